@@ -1,0 +1,59 @@
+cmake_minimum_required(VERSION 3.20)
+project(rdmactl VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Start, check and prove the RDMA stack of a Linux host")
+
+option(RDMACTL_TESTS "Build the tests" ON)
+option(RDMACTL_WERROR "Treat warnings as errors" OFF)
+option(RDMACTL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RDMACTL_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+
+if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)
+  set(CMAKE_INSTALL_PREFIX /usr CACHE PATH "Installation prefix" FORCE)
+endif()
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+
+find_package(PkgConfig REQUIRED)
+foreach(name systemd kmod mnl ibverbs rdmacm ibumad ibmad)
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET GLOBAL lib${name})
+endforeach()
+find_package(nlohmann_json 3.9 REQUIRED)
+find_package(CLI11 2.1 REQUIRED)
+find_package(tl-expected REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+set(RDMACTL_LIBEXECDIR ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rdmactl)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# Declares the calling folder of lib/ as a library that may use the given targets.
+function(rdmactl_library)
+  get_filename_component(name ${CMAKE_CURRENT_SOURCE_DIR} NAME)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY RDMACTL_LIBRARIES ${name})
+endfunction()
+
+file(GLOB folders CONFIGURE_DEPENDS lib/*/CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+foreach(folder ${folders})
+  add_subdirectory(${folder})
+endforeach()
+get_property(RDMACTL_LIBRARIES GLOBAL PROPERTY RDMACTL_LIBRARIES)
+
+add_subdirectory(cli)
+add_subdirectory(daemon)
+
+if(RDMACTL_TESTS)
+  enable_testing()
+  add_subdirectory(tests/unit)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/tests/lab/CMakeLists.txt)
+    add_subdirectory(tests/lab)
+  endif()
+endif()
+if(RDMACTL_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
+
+include(cmake/Install.cmake)
+include(cmake/Package.cmake)

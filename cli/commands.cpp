@@ -1,0 +1,28 @@
+#include <algorithm>
+
+#include "cli/command.hpp"
+
+namespace rdmactl::cli {
+
+Command all_commands() {
+    Command root{.name = "rdmactl",
+                 .summary = "Start, check and prove the RDMA stack of this host",
+                 .example = "rdmactl start && rdmactl probe node2"};
+    auto& commands = root.subcommands;
+    for (const auto file : {status_commands, stack_commands, config_commands, sm_commands,
+                            memlock_commands, vma_commands, probe_commands, pingpong_commands,
+                            doctor_commands, packages_commands, mesh_commands, metrics_commands}) {
+        for (auto& command : file()) {
+            const auto same =
+                std::find_if(commands.begin(), commands.end(),
+                             [&](const Command& one) { return one.name == command.name; });
+            if (same == commands.end())
+                commands.push_back(std::move(command));
+            else
+                for (auto& sub : command.subcommands) same->subcommands.push_back(std::move(sub));
+        }
+    }
+    return root;
+}
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,68 @@
+// One run of the CLI: calls to the daemon, and the choice between text and JSON.
+#pragma once
+
+#include "api/client.hpp"
+#include "cli/render.hpp"
+
+namespace rdmactl::cli {
+
+// Escapes every string in a reply, so that no renderer can forget to.
+template <class T>
+void make_printable(T& value) {
+    if constexpr (std::is_same_v<T, std::string>) {
+        value = printable(value);
+    } else if constexpr (Record<T>) {
+        for_each_field(value, [](std::string_view, auto& member) { make_printable(member); });
+    } else if constexpr (is_a<T, std::optional>) {
+        if (value) make_printable(*value);
+    } else if constexpr (is_a<T, std::vector>) {
+        for (auto& element : value) make_printable(element);
+    } else if constexpr (is_a<T, std::map>) {
+        T safe;
+        for (auto& [key, element] : value)
+            make_printable(safe[printable(key)] = std::move(element));
+        value = std::move(safe);
+    }
+}
+
+class Session {
+  public:
+    explicit Session(bool json) : json_(json) {}
+    bool json() const { return json_; }
+
+    template <class Request, class Reply>
+    Result<Reply> call(const api::Method<Request, Reply>& method, const Request& request) const {
+        return call_on(api::Client::connect(), method, request);
+    }
+
+    // Through a private daemon, which runs as the caller and sees what the caller sees.
+    template <class Request, class Reply>
+    Result<Reply> call_private(const api::Method<Request, Reply>& method, const Request& request,
+                               const Scope& scope = {}) const {
+        return call_on(api::Client::start_private(scope), method, request);
+    }
+
+    // Prints the reply as JSON, or as text through render(const Reply&).
+    template <class Reply, class Render>
+    void show(Reply reply, Render render) const {
+        if (json_) return print("{}\n", api::to_json(reply, 2));
+        make_printable(reply);
+        render(reply);
+    }
+
+    Exit report(const Error& error) const;
+
+  private:
+    template <class Request, class Reply>
+    static Result<Reply> call_on(Result<api::Client> client,
+                                 const api::Method<Request, Reply>& method,
+                                 const Request& request) {
+        if (!client) return Failure(client.error());
+        ProgressLine line;
+        return client->call(method, request, [&line](const std::string& text) { line.show(text); });
+    }
+
+    bool json_;
+};
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,25 @@
+# Everything that is installed besides the programs.
+
+set(RDMACTL_UNITDIR lib/systemd/system CACHE STRING "Where systemd units go")
+
+# Units name the programs as @CMAKE_INSTALL_FULL_BINDIR@/... and @RDMACTL_LIBEXECDIR@/...
+file(GLOB units CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     units/*.service units/*.socket)
+foreach(unit ${units})
+  configure_file(${unit} ${unit} @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${unit} DESTINATION ${RDMACTL_UNITDIR})
+endforeach()
+install(FILES units/sysusers.conf DESTINATION lib/sysusers.d RENAME rdmactl.conf)
+install(FILES units/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME rdmactl.conf)
+
+# A reinstall from source must not overwrite an edited file.
+install(CODE "
+  if(NOT EXISTS \"\$ENV{DESTDIR}/etc/rdma/rdma.conf\")
+    file(INSTALL \"${PROJECT_SOURCE_DIR}/etc/rdma.conf\" DESTINATION /etc/rdma)
+  endif()")
+
+install(DIRECTORY etc/ DESTINATION ${CMAKE_INSTALL_DOCDIR}/examples USE_SOURCE_PERMISSIONS
+        PATTERN completion EXCLUDE)
+install(DIRECTORY docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR} PATTERN man EXCLUDE)
+install(FILES README.md DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DOCDIR} RENAME copyright)

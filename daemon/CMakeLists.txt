@@ -1,0 +1,19 @@
+# The probe_*.cpp files make up rdmactl-probe, and all the others rdmactld.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB probe_sources CONFIGURE_DEPENDS probe_*.cpp)
+list(REMOVE_ITEM sources ${probe_sources} ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+
+add_library(daemon STATIC ${sources})
+target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(daemon PUBLIC ${RDMACTL_LIBRARIES})
+
+add_executable(rdmactld main.cpp)
+target_link_libraries(rdmactld PRIVATE daemon)
+install(TARGETS rdmactld DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
+
+if(probe_sources)
+  add_executable(rdmactl-probe ${probe_sources})
+  target_include_directories(rdmactl-probe PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(rdmactl-probe PRIVATE ${RDMACTL_LIBRARIES})
+  install(TARGETS rdmactl-probe DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
+endif()

@@ -1,0 +1,1 @@
+rdmactl_library(host config nlohmann_json::nlohmann_json)

@@ -1,0 +1,66 @@
+// Child processes that never outlive their owner. No shell is involved.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/deadline.hpp"
+#include "base/handle.hpp"
+#include "base/text.hpp"
+
+namespace rdmactl {
+
+struct Launch {
+    Strings argv;         // argv[0] is looked up in PATH unless it has a slash
+    Strings environment;  // NAME=value, on top of ours
+    // Become the child's descriptors 0 to 3; -1 leaves ours in place. All others are closed.
+    int in = -1;
+    int out = -1;
+    int err = -1;
+    int extra = -1;
+    // Runs in the child just before exec, say to set limits or to become() another user.
+    std::function<Result<>()> prepare;
+};
+
+class Child {
+  public:
+    // A program that does not exist is Code::not_installed.
+    static Result<Child> start(const Launch& launch);
+
+    Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, -1)) {}
+    Child& operator=(Child&&) = delete;
+    // Kills the child. One that is stuck in the kernel is left behind rather than waited for.
+    ~Child();
+
+    pid_t pid() const { return pid_; }
+    // The exit code, or 128 plus the signal.
+    Result<int> wait(Deadline deadline);
+
+  private:
+    explicit Child(pid_t pid) : pid_(pid) {}
+    pid_t pid_;
+};
+
+struct Captured {
+    int status = 0;
+    std::string out;
+    std::string err;
+};
+
+inline constexpr size_t max_captured = size_t{64} << 20;
+
+// Runs a program to its end with `input` on its standard input, and collects what it prints.
+Result<Captured> capture(Launch launch, Deadline deadline, std::string_view input = {});
+
+// The path of an executable in PATH or the system's sbin directories.
+std::optional<std::string> find_program(std::string_view name);
+
+// A connected pair of non-blocking Unix stream sockets.
+Result<std::pair<Fd, Fd>> socket_pair();
+
+void close_descriptors_from(int first);
+
+}  // namespace rdmactl

@@ -1,0 +1,100 @@
+// Errors and findings: values that carry a code, a cause and a remedy.
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <tl/expected.hpp>
+#include <vector>
+
+#include "base/format.hpp"
+#include "base/reflect.hpp"
+
+namespace rdmactl {
+
+// clang-format off
+RDMACTL_ENUM(Code,
+    // Causes that probe and doctor name; docs/troubleshooting.md explains each.
+    unknown, module_not_loaded, module_blocked, module_missing, no_device, provider_missing,
+    device_node_missing, device_node_denied, device_hidden, memlock_low, memlock_line_misread,
+    pam_limits_missing, cgroup_limit, port_down, no_address, link_degraded, link_flapping,
+    no_subnet_manager, peer_unreachable, responder_absent, responder_denied, responder_busy,
+    rdma_traffic_blocked, mtu_mismatch, large_frames_dropped, route_mismatch, pkey_mismatch,
+    packet_loss, high_latency, data_corrupt,
+    // Why a command could not run.
+    usage, not_permitted, not_installed, bad_config, not_found, unsupported, refused, busy,
+    timeout, too_large, protocol, system, daemon_unavailable, change_stuck, stack_stopped,
+    module_in_use, module_failed, unit_failed, not_infiniband, sm_conflict, sm_failed,
+    package_failed,
+    // Remarks.
+    unknown_key, obsolete_key, restart_needed, no_standby, fallback, memlock_overridden,
+    capability_missing, huge_pages_missing)
+// clang-format on
+
+enum class Exit {
+    ok = 0,
+    failed = 1,
+    usage = 2,
+    stopped = 3,
+    not_permitted = 4,
+    not_installed = 5,
+    bad_config = 6,
+};
+
+Exit exit_for(Code code);
+
+struct Error {
+    Code code = Code::unknown;
+    std::string message;
+    std::string remedy;                // a bare command where one mends it, else a sentence
+    std::vector<std::string> details;  // evidence, a line each
+    int number = 0;                    // errno, where a system call failed
+    RDMACTL_FIELDS(Error, code, message, remedy, details)
+};
+
+template <class T = void>
+using Result = tl::expected<T, Error>;
+using Failure = tl::unexpected<Error>;
+
+Failure fail(Code code, std::string message, std::string remedy = {});
+
+// "what: reason", with the errno kept in Error::number.
+Failure fail_errno(std::string_view what, int number = errno);
+
+std::string errno_text(int number);
+
+RDMACTL_ENUM(Severity, error, warning)
+RDMACTL_ENUM(Where, local, peer, path)
+
+struct Finding {
+    Code code = Code::unknown;
+    Severity severity = Severity::error;
+    Where where = Where::local;
+    std::string message;
+    std::string remedy;
+    RDMACTL_FIELDS(Finding, code, severity, where, message, remedy)
+    bool operator==(const Finding&) const = default;
+};
+using Findings = std::vector<Finding>;
+
+Finding error_finding(Code code, std::string message, std::string remedy = {});
+Finding warning_finding(Code code, std::string message, std::string remedy = {});
+Finding to_finding(const Error& error, Severity severity = Severity::error);
+Error to_error(const Finding& finding);
+
+// Warnings alone leave a result healthy.
+bool has_error(const Findings& findings);
+
+template <class T>
+T unwrap(Result<T>&& result) {
+    if constexpr (!std::is_void_v<T>) return *std::move(result);
+}
+
+}  // namespace rdmactl
+
+// The value of a Result, or an early return of its error.
+#define TRY(...)                                                           \
+    __extension__({                                                        \
+        auto tried_ = (__VA_ARGS__);                                       \
+        if (!tried_) return ::rdmactl::Failure(std::move(tried_.error())); \
+        ::rdmactl::unwrap(std::move(tried_));                              \
+    })

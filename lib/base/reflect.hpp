@@ -1,0 +1,71 @@
+// Names for fields and enumerators. JSON, the Varlink interface definition and terminal escaping
+// are all derived from them, so the three cannot drift apart.
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+// Inside a struct: names the struct in the interface, and lists the members that are serialised.
+#define RDMACTL_FIELDS(Name, ...)                                 \
+    static constexpr std::string_view type_name = #Name;          \
+    static constexpr std::string_view field_names = #__VA_ARGS__; \
+    auto fields() {                                               \
+        return std::tie(__VA_ARGS__);                             \
+    }                                                             \
+    auto fields() const {                                         \
+        return std::tie(__VA_ARGS__);                             \
+    }
+
+// Defines an enum class whose enumerators serialise as their own names.
+#define RDMACTL_ENUM(Name, ...)                                    \
+    enum class Name { __VA_ARGS__ };                               \
+    [[maybe_unused]] constexpr std::string_view enum_names(Name) { \
+        return #__VA_ARGS__;                                       \
+    }
+
+namespace rdmactl {
+
+// Takes the first name off a list such as "a, b". A trailing underscore, which lets a keyword be
+// a name, is dropped.
+std::string_view pop_name(std::string_view& names);
+
+template <class T>
+concept Record = requires { T::field_names; };
+
+template <class T>
+concept NamedEnum = std::is_enum_v<T> && requires(T value) { enum_names(value); };
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_a = false;
+template <template <class...> class Template, class... Args>
+inline constexpr bool is_a<Template<Args...>, Template> = true;
+
+template <NamedEnum E>
+std::string_view name_of(E value) {
+    auto names = enum_names(value);
+    for (int i = 0; i < static_cast<int>(value); ++i) pop_name(names);
+    return pop_name(names);
+}
+
+template <NamedEnum E>
+std::optional<E> enum_from(std::string_view name) {
+    auto names = enum_names(E{});
+    for (int i = 0; !names.empty(); ++i)
+        if (pop_name(names) == name) return static_cast<E>(i);
+    return std::nullopt;
+}
+
+// Calls visit(name, member) for each listed member, in order.
+template <class T, class Visit>
+void for_each_field(T& record, Visit visit) {
+    [[maybe_unused]] auto names = std::remove_const_t<T>::field_names;
+    std::apply([&](auto&... member) { (visit(pop_name(names), member), ...); }, record.fields());
+}
+
+}  // namespace rdmactl

@@ -1,0 +1,198 @@
+#include "base/text.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+namespace rdmactl {
+namespace {
+
+constexpr auto npos = std::string_view::npos;
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector<size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b.size(); ++j) {
+            const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+            diagonal = row[j];
+            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+        }
+    }
+    return row.back();
+}
+
+struct Quantity {
+    std::optional<double> number;
+    std::string unit;
+};
+
+Quantity split_quantity(std::string_view text) {
+    text = trim(text);
+    const auto end = std::min(text.find_first_not_of("0123456789."), text.size());
+    return {parse_decimal(text.substr(0, end)), to_lower(trim(text.substr(end)))};
+}
+
+// The length of the harmless character at the start of `text`, or 0 if there is none.
+size_t harmless_prefix(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
+    if (lead < 0xc2 || lead > 0xf4) return 0;
+    const size_t length = lead >= 0xf0 ? 4 : (lead >= 0xe0 ? 3 : 2);
+    if (text.size() < length) return 0;
+    char32_t point = lead & (0x7fU >> length);
+    for (const char byte : text.substr(1, length - 1)) {
+        if ((byte & 0xc0) != 0x80) return 0;
+        point = point << 6 | (byte & 0x3f);
+    }
+    constexpr char32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};  // bars C1 controls and overlongs
+    const auto in = [point](char32_t low, char32_t high) { return point >= low && point <= high; };
+    const bool invisible = in(0x200b, 0x200f) || in(0x2028, 0x202e) || in(0x2066, 0x2069) ||
+                           in(0xd800, 0xdfff) || point == 0xfeff;
+    return in(least[length], 0x10ffff) && !invisible ? length : 0;
+}
+
+}  // namespace
+
+std::string_view trim(std::string_view text, std::string_view junk) {
+    const auto first = text.find_first_not_of(junk);
+    if (first == npos) return {};
+    return text.substr(first, text.find_last_not_of(junk) - first + 1);
+}
+
+Strings split(std::string_view text, std::string_view separators) {
+    Strings pieces;
+    for (auto start = text.find_first_not_of(separators); start != npos;) {
+        const auto end = text.find_first_of(separators, start);
+        pieces.emplace_back(text.substr(start, end - start));
+        start = text.find_first_not_of(separators, end);
+    }
+    return pieces;
+}
+
+std::vector<std::string_view> lines_of(std::string_view text) {
+    std::vector<std::string_view> lines;
+    while (!text.empty()) {
+        const auto end = text.find('\n');
+        lines.push_back(text.substr(0, end));
+        text.remove_prefix(end == npos ? text.size() : end + 1);
+    }
+    return lines;
+}
+
+std::string join(const Strings& pieces, std::string_view separator) {
+    std::string joined;
+    for (const auto& piece : pieces) {
+        if (&piece != &pieces.front()) joined += separator;
+        joined += piece;
+    }
+    return joined;
+}
+
+std::string to_lower(std::string_view text) {
+    std::string lower(text);
+    for (char& letter : lower)
+        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    return lower;
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+    return strf("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+bool natural_less(const std::string& a, const std::string& b) {
+    return strverscmp(a.c_str(), b.c_str()) < 0;
+}
+
+std::string nearest(std::string_view word, const Strings& candidates) {
+    const auto lower = to_lower(word.substr(0, 64));
+    std::string best;
+    size_t least = SIZE_MAX;
+    for (const auto& candidate : candidates) {
+        const auto distance = edit_distance(lower, to_lower(candidate));
+        if (distance < least) {
+            least = distance;
+            best = candidate;
+        }
+    }
+    return best;
+}
+
+std::optional<double> parse_decimal(std::string_view text) {
+    double value = 0;
+    const char* const first = text.data();
+    const char* const last = first + text.size();
+    const auto [end, error] = std::from_chars(first, last, value, std::chars_format::fixed);
+    if (error != std::errc{} || end != last || !std::isfinite(value) || value < 0) return {};
+    return value;
+}
+
+Result<int64_t> parse_size(std::string_view text) {
+    const auto [number, unit] = split_quantity(text);
+    if (contains(Strings{"unlimited", "infinity", "-1"}, to_lower(trim(text)))) return unlimited;
+    if (number && unit.empty()) {
+        if (*number == 0) return 0;
+        return fail(
+            Code::usage,
+            strf("the size {} is ambiguous: limits.conf counts KiB and systemd bytes", text),
+            strf("Add a unit, as in {0}K, {0}M or {0}G.", trim(text)));
+    }
+    const auto power = number ? std::string_view("bkmgtp").find(unit[0]) : npos;
+    const auto rest = number ? unit.substr(1) : "";
+    if (power == npos || !(rest.empty() || (power > 0 && (rest == "b" || rest == "ib"))))
+        return fail(Code::usage, strf("'{}' is not a size", text),
+                    "Write unlimited, or a number with a unit, as in 64G or 512MiB.");
+    const double bytes = std::ldexp(*number, static_cast<int>(10 * power));
+    if (bytes >= 0x1p63)
+        return fail(Code::usage, strf("the size {} is too large", text), "Write unlimited.");
+    return static_cast<int64_t>(std::ceil(bytes));
+}
+
+std::string format_size(int64_t bytes) {
+    if (bytes < 0) return "unlimited";
+    constexpr const char* units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    int power = 0;
+    while (power < 6 && bytes >> (10 * (power + 1)) != 0) ++power;
+    const int64_t unit = int64_t{1} << (10 * power);
+    if (bytes % unit == 0) return strf("{} {}", bytes / unit, units[power]);
+    return strf("{:.1f} {}", static_cast<double>(bytes) / static_cast<double>(unit), units[power]);
+}
+
+Result<double> parse_seconds(std::string_view text) {
+    constexpr std::pair<std::string_view, double> units[] = {{"", 1},      {"s", 1},     {"sec", 1},
+                                                             {"us", 1e-6}, {"ms", 1e-3}, {"m", 60},
+                                                             {"min", 60},  {"h", 3600}};
+    const auto [number, unit] = split_quantity(text);
+    for (const auto& [name, seconds] : units)
+        if (number && unit == name) return *number * seconds;
+    return fail(Code::usage, strf("'{}' is not a length of time", text),
+                "Write seconds, or a number with a unit, as in 500ms or 5min.");
+}
+
+std::string printable(std::string_view text) {
+    std::string safe;
+    while (!text.empty()) {
+        const auto length = harmless_prefix(text);
+        if (length > 0)
+            safe += text.substr(0, length);
+        else if (text[0] == '\t')
+            safe += ' ';
+        else
+            safe += strf("\\x{:02x}", static_cast<unsigned char>(text[0]));
+        text.remove_prefix(std::max<size_t>(length, 1));
+    }
+    return safe;
+}
+
+std::string shell_quote(std::string_view word) {
+    constexpr std::string_view plain =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+    if (!word.empty() && word.find_first_not_of(plain) == npos) return std::string(word);
+    std::string quoted = "'";
+    for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    return quoted + "'";
+}
+
+}  // namespace rdmactl

@@ -1,0 +1,73 @@
+// Splitting, parsing and escaping text.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.hpp"
+
+namespace rdmactl {
+
+using Strings = std::vector<std::string>;
+
+inline constexpr std::string_view white_space = " \t\r\n\v\f";
+
+std::string_view trim(std::string_view text, std::string_view junk = white_space);
+// The non-empty pieces between any of the separators.
+Strings split(std::string_view text, std::string_view separators = white_space);
+// Lines without their "\n". Empty ones are kept, so the index gives the line number.
+std::vector<std::string_view> lines_of(std::string_view text);
+std::string join(const Strings& pieces, std::string_view separator = ", ");
+std::string to_lower(std::string_view text);
+// "1 port", "2 ports".
+std::string count_of(size_t count, std::string_view noun);
+// Orders digit runs by value: mlx5_2 before mlx5_10.
+bool natural_less(const std::string& a, const std::string& b);
+// The candidate with the fewest edits from `word`, ignoring case.
+std::string nearest(std::string_view word, const Strings& candidates);
+
+template <class Range, class Value>
+bool contains(const Range& range, const Value& value) {
+    for (const auto& element : range)
+        if (element == value) return true;
+    return false;
+}
+
+inline bool mentions(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+// The whole text as an integer. Base 16 allows a leading 0x.
+template <class Integer>
+std::optional<Integer> parse_int(std::string_view text, int base = 10) {
+    if (base == 16 && (text.starts_with("0x") || text.starts_with("0X"))) text.remove_prefix(2);
+    Integer value{};
+    const char* const first = text.data();
+    const auto [end, error] = std::from_chars(first, first + text.size(), value, base);
+    if (error != std::errc{} || end != first + text.size()) return std::nullopt;
+    return value;
+}
+
+// A finite, non-negative decimal number.
+std::optional<double> parse_decimal(std::string_view text);
+
+// Sizes are bytes, and -1 is no limit.
+inline constexpr int64_t unlimited = -1;
+// "unlimited", "64G", "512MiB", "1.5 TB", all in powers of 1024. A bare number is refused, because
+// limits.conf would read it as KiB and systemd as bytes.
+Result<int64_t> parse_size(std::string_view text);
+std::string format_size(int64_t bytes);
+
+// "10", "2.5s", "500ms", "5min", "1h"; a bare number is seconds.
+Result<double> parse_seconds(std::string_view text);
+
+// Escapes control characters, direction overrides and invalid UTF-8 as \xNN, for a terminal or log.
+std::string printable(std::string_view text);
+// One shell word, for the commands that remedies print.
+std::string shell_quote(std::string_view word);
+
+}  // namespace rdmactl

@@ -1,0 +1,149 @@
+#include "config/config.hpp"
+
+#include "config/syntax.hpp"
+
+namespace rdmactl::config {
+namespace {
+
+// Keeps a file of rubbish from flooding the reply.
+constexpr size_t max_findings = 100;
+
+Result<std::string> normalise(Key key, std::string_view value) {
+    value = trim(value);
+    if (value.empty()) return std::string(info(key).fallback);
+    return info(key).normalise(value);
+}
+
+Result<> check_is_text(const std::string& path, std::string_view text) {
+    if (!mentions(text, {"\0", 1})) return {};
+    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+        return fail(Code::bad_config, strf("{}:1: the file is UTF-16", path),
+                    strf("iconv -f UTF-16 -t UTF-8 -o {0} {0}", shell_quote(path)));
+    const auto line = lines_of(text.substr(0, text.find('\0') + 1)).size();
+    return fail(Code::bad_config,
+                strf("{}:{}: the file holds a NUL byte, so it is not text", path, line));
+}
+
+std::optional<Assignment> last_assignment(std::string_view text, Key key) {
+    std::optional<Assignment> last;
+    const auto name = to_lower(info(key).name);
+    for (auto& assignment : parse_assignments(text))
+        if (to_lower(assignment.key) == name) last = std::move(assignment);
+    return last;
+}
+
+}  // namespace
+
+Config::Config() {
+    for (const auto& key : all_keys())
+        settings_.push_back({std::string(key.name), std::string(key.fallback), "default"});
+}
+
+Config Config::load(const Root& root) {
+    Config config;
+    for (const auto& path : config_files(root)) {
+        const auto content = root.read(path);
+        if (content || (content.error().number != ENOENT && content.error().number != EISDIR))
+            config.add_file(path, content);
+    }
+    return config;
+}
+
+void Config::report(Finding finding) {
+    const bool first_error = finding.severity == Severity::error && !has_error(findings_);
+    if (findings_.size() < max_findings || first_error) findings_.push_back(std::move(finding));
+}
+
+void Config::add_file(const std::string& path, const Result<std::string>& content) {
+    const auto readable = content ? check_is_text(path, *content) : Failure(content.error());
+    if (!readable)
+        return report(
+            error_finding(Code::bad_config, readable.error().message, readable.error().remedy));
+
+    for (const auto& assignment : parse_assignments(*content)) {
+        const auto place = strf("{}:{}", path, assignment.line);
+        const auto bad = [&](std::string_view problem, std::string remedy) {
+            report(error_finding(Code::bad_config,
+                                 strf("{}: {}{}{}", place, assignment.key.substr(0, 60),
+                                      assignment.key.empty() ? "" : ": ", problem),
+                                 remedy.empty()
+                                     ? strf("Correct line {} of {}.", assignment.line, path)
+                                     : std::move(remedy)));
+        };
+        if (!assignment.problem.empty()) {
+            bad(assignment.problem, "");
+        } else if (const auto key = find_key(assignment.key); !key) {
+            report(warning_finding(Code::unknown_key, strf("{}: {}", place, key.error().message),
+                                   key.error().remedy));
+        } else if (auto value = normalise(*key, assignment.value); !value) {
+            bad(value.error().message, value.error().remedy);
+        } else {
+            auto& setting = settings_[static_cast<size_t>(*key)];
+            setting.value = std::move(*value);
+            setting.source = place;
+            if (info(*key).obsolete)
+                report(warning_finding(
+                    Code::obsolete_key,
+                    strf("{}: {} is obsolete and has no effect", place, setting.key)));
+        }
+    }
+}
+
+Result<> Config::valid() const {
+    std::optional<Error> error;
+    for (const auto& finding : findings_) {
+        if (finding.severity != Severity::error) continue;
+        if (error)
+            error->details.push_back(finding.message);
+        else
+            error = to_error(finding);
+    }
+    if (error) return Failure(*error);
+    return {};
+}
+
+Strings config_files(const Root& root) {
+    Strings files{main_file};
+    for (const auto& name : root.list(drop_in_directory))
+        if (name.ends_with(".conf") && name[0] != '.')
+            files.push_back(strf("{}/{}", drop_in_directory, name));
+    return files;
+}
+
+std::string with_value(std::string_view text, Key key, std::string_view value) {
+    std::string edited(text);
+    auto word = value.empty() ? "\"\"" : shell_quote(value);
+    if (const auto last = last_assignment(text, key)) {
+        if (text.substr(last->end).starts_with('#')) word += ' ';
+        return edited.replace(last->begin, last->end - last->begin, word);
+    }
+    const std::string line_end = mentions(text, "\r\n") ? "\r\n" : "\n";
+    if (!text.empty() && !text.ends_with('\n')) edited += line_end;
+    // A backslash at the very end would join our line to the last one.
+    if (trim(text, "\r\n").ends_with('\\')) edited += line_end;
+    return edited + strf("{}={}{}", info(key).name, word, line_end);
+}
+
+Result<> set(const Root& root, Key key, std::string_view value) {
+    std::string normal;
+    if (!trim(value).empty()) {
+        auto checked = normalise(key, value);
+        if (!checked)
+            return fail(Code::bad_config, strf("{}: {}", info(key).name, checked.error().message),
+                        checked.error().remedy);
+        normal = std::move(*checked);
+    }
+
+    std::string deciding = main_file;
+    for (const auto& path : config_files(root))
+        if (last_assignment(root.read(path).value_or(""), key)) deciding = path;
+    const auto old = root.read(deciding);
+    if (!old && old.error().number != ENOENT) return fail(Code::bad_config, old.error().message);
+    const auto text = old.value_or("");
+    TRY(check_is_text(deciding, text));
+    const auto edited = with_value(text, key, normal);
+    if (edited == text) return {};
+    return root.replace(deciding, edited);
+}
+
+}  // namespace rdmactl::config

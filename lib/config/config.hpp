@@ -1,0 +1,55 @@
+// rdma.conf and its drop-ins: the effective values, and edits that keep every other byte.
+#pragma once
+
+#include "base/files.hpp"
+#include "config/keys.hpp"
+
+namespace rdmactl::config {
+
+inline constexpr const char* main_file = "/etc/rdma/rdma.conf";
+inline constexpr const char* drop_in_directory = "/etc/rdma/rdma.conf.d";
+
+struct Setting {
+    std::string key;
+    std::string value;   // in its one spelling; empty when unset
+    std::string source;  // FILE:LINE, or "default"
+    RDMACTL_FIELDS(Setting, key, value, source)
+};
+
+// Loading never fails. A bad line leaves a finding and changes no value, so `stop` and `status`
+// carry on; whatever acts on the values calls valid() first.
+class Config {
+  public:
+    Config();  // the defaults
+    static Config load(const Root& root);
+    void add_file(const std::string& path, const Result<std::string>& content);
+
+    const Findings& findings() const { return findings_; }
+    Result<> valid() const;
+
+    const Setting& setting(Key key) const { return settings_[static_cast<size_t>(key)]; }
+    const std::string& text(Key key) const { return setting(key).value; }
+    bool is_yes(Key key) const { return text(key) == "yes"; }
+    bool is_no(Key key) const { return text(key) == "no"; }
+    Strings list(Key key) const { return split(text(key)); }
+    std::optional<int> number(Key key) const { return parse_int<int>(text(key)); }
+    int64_t bytes(Key key) const { return parse_size(text(key)).value_or(unlimited); }
+    double seconds(Key key) const { return parse_seconds(text(key)).value_or(0); }
+
+  private:
+    void report(Finding finding);
+
+    std::vector<Setting> settings_;
+    Findings findings_;
+};
+
+// The files that make up the configuration, in the order in which they are read.
+Strings config_files(const Root& root);
+
+// `text` with the last assignment to the key rewritten, or with one appended.
+std::string with_value(std::string_view text, Key key, std::string_view value);
+
+// Checks the value, then writes it to the file that decides the key. An empty value unsets it.
+Result<> set(const Root& root, Key key, std::string_view value);
+
+}  // namespace rdmactl::config

@@ -1,0 +1,186 @@
+#include "config/keys.hpp"
+
+#include <arpa/inet.h>
+#include <net/if.h>
+
+#include "base/text.hpp"
+
+namespace rdmactl::config {
+namespace {
+
+using Value = Result<std::string>;
+
+Failure expected(std::string_view what, std::string_view value) {
+    return fail(Code::bad_config, strf("expected {}, not '{}'", what, value.substr(0, 60)));
+}
+
+// Letters, digits and the given punctuation, and nothing that reads as an option.
+bool is_word(std::string_view text, std::string_view punctuation) {
+    for (const char c : text)
+        if (isalnum(static_cast<unsigned char>(c)) == 0 && !contains(punctuation, c)) return false;
+    return !text.empty() && text.size() <= 255 && text[0] != '-';
+}
+
+Value on_off(std::string_view value) {
+    const auto word = to_lower(value);
+    if (contains(Strings{"yes", "y", "true", "on", "1"}, word)) return "yes";
+    if (contains(Strings{"no", "n", "false", "off", "0"}, word)) return "no";
+    return expected("yes or no", value);
+}
+
+template <int least, int most>
+Value integer(std::string_view value) {
+    const auto number = parse_int<int>(value);
+    if (number && *number >= least && *number <= most) return std::to_string(*number);
+    return expected(strf("a number from {} to {}", least, most), value);
+}
+
+Value path(std::string_view value) {
+    if (value[0] == '/' && printable(value) == value) return std::string(value);
+    return expected("an absolute path", value);
+}
+
+Value size(std::string_view value) {
+    TRY(parse_size(value));
+    return std::string(value);
+}
+
+Value interval(std::string_view value) {
+    const double seconds = TRY(parse_seconds(value));
+    if (seconds >= 1 && seconds <= 86400) return std::string(value);
+    return expected("a time from 1s to 24h", value);
+}
+
+Value rate(std::string_view value) {
+    const auto end = std::min(value.find_first_not_of("0123456789."), value.size());
+    const auto gbps = parse_decimal(value.substr(0, end));
+    const auto unit = to_lower(trim(value.substr(end)));
+    if (gbps && contains(Strings{"", "g", "gb", "gb/s", "gb/sec", "gbps", "gbit/s"}, unit))
+        return strf("{}", *gbps);
+    return expected("a rate in Gb/s, such as 200", value);
+}
+
+Value anything(std::string_view value) {
+    return on_off(value).value_or(std::string(value));
+}
+
+Value module(std::string_view value) {
+    if (!is_word(value, "_-")) return expected("names of modules", value);
+    std::string name(value);
+    for (char& c : name) c = c == '-' ? '_' : c;
+    return name;
+}
+
+Value netdev(std::string_view value) {
+    TRY(check_netdev_name(value));
+    return std::string(value);
+}
+
+Value port(std::string_view value) {
+    if (is_word(value, "_-./:")) return std::string(value);
+    return expected("ports, as DEVICE/N or GUID", value);
+}
+
+Value host(std::string_view value) {
+    if (is_word(value, "_-.:%")) return std::string(value);
+    return expected("host names or addresses", value);
+}
+
+Value subnet(std::string_view value) {
+    const auto slash = value.find('/');
+    const std::string address(value.substr(0, slash));
+    const bool v6 = mentions(address, ":");
+    const auto bits =
+        slash == std::string_view::npos ? 0U : parse_int<unsigned>(value.substr(slash + 1));
+    in6_addr parsed{};
+    if (inet_pton(v6 ? AF_INET6 : AF_INET, address.c_str(), &parsed) == 1 && bits &&
+        *bits <= (v6 ? 128U : 32U) && !contains(value, '\0'))
+        return std::string(value);
+    return expected("addresses or subnets, such as 10.0.0.0/8", value);
+}
+
+template <Value (*item)(std::string_view)>
+Value list_of(std::string_view value) {
+    constexpr size_t max_items = 4096;
+    Strings items;
+    for (const auto& word : split(value, " \t,")) {
+        auto normal = TRY(item(word));
+        if (!contains(items, normal)) items.push_back(std::move(normal));
+        if (items.size() > max_items) return expected(strf("at most {} items", max_items), value);
+    }
+    // An empty access list must never be mistaken for the default one.
+    if (items.empty()) return expected("at least one item", value);
+    return join(items, " ");
+}
+
+constexpr KeyInfo keys[] = {
+    {Key::ipoib_load, "IPOIB_LOAD", on_off},
+    {Key::srp_load, "SRP_LOAD", on_off},
+    {Key::srpt_load, "SRPT_LOAD", on_off},
+    {Key::iser_load, "ISER_LOAD", on_off},
+    {Key::isert_load, "ISERT_LOAD", on_off},
+    {Key::rds_load, "RDS_LOAD", on_off},
+    {Key::xprtrdma_load, "XPRTRDMA_LOAD", on_off},
+    {Key::svcrdma_load, "SVCRDMA_LOAD", on_off},
+    {Key::nfsordma_load, "NFSoRDMA_LOAD", on_off},
+    {Key::nvme_load, "NVME_LOAD", on_off},
+    {Key::nvmet_load, "NVMET_LOAD", on_off},
+    {Key::nfsordma_port, "NFSoRDMA_PORT", integer<1, 65535>, "20049"},
+    {Key::extra_modules, "EXTRA_MODULES", list_of<module>},
+    {Key::soft_roce, "SOFT_ROCE", list_of<netdev>},
+    {Key::soft_iwarp, "SOFT_IWARP", list_of<netdev>},
+    {Key::sm_start, "SM_START", on_off, "no"},
+    {Key::sm_ports, "SM_PORTS", list_of<port>},
+    {Key::sm_priority, "SM_PRIORITY", integer<0, 15>},
+    {Key::sm_binary, "SM_BINARY", path, "/usr/sbin/opensm"},
+    {Key::sm_config, "SM_CONFIG", path},
+    {Key::responder, "RESPONDER", on_off, "yes"},
+    {Key::responder_port, "RESPONDER_PORT", integer<1, 65535>, "18514"},
+    {Key::responder_allow, "RESPONDER_ALLOW", list_of<subnet>},
+    {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
+    {Key::expect_ports, "EXPECT_PORTS", list_of<port>},
+    {Key::expect_rate, "EXPECT_RATE", rate},
+    {Key::monitor_peers, "MONITOR_PEERS", list_of<host>},
+    {Key::monitor_interval, "MONITOR_INTERVAL", interval, "60s"},
+    {Key::metrics_file, "METRICS_FILE", path},
+    {Key::fixup_mtrr_regs, "FIXUP_MTRR_REGS", anything, "", true},
+    {Key::tech_preview_load, "TECH_PREVIEW_LOAD", anything, "", true},
+    {Key::load_rds, "LOAD_RDS", anything, "", true},
+};
+
+consteval bool in_enum_order() {
+    for (size_t i = 0; i < std::size(keys); ++i)
+        if (static_cast<size_t>(keys[i].key) != i) return false;
+    return true;
+}
+static_assert(in_enum_order());
+
+}  // namespace
+
+std::span<const KeyInfo> all_keys() {
+    return keys;
+}
+
+const KeyInfo& info(Key key) {
+    return keys[static_cast<size_t>(key)];
+}
+
+Result<Key> find_key(std::string_view name) {
+    const auto lower = to_lower(name);
+    for (const auto& key : keys)
+        if (to_lower(key.name) == lower) return key.key;
+    Strings current;
+    for (const auto& key : keys)
+        if (!key.obsolete) current.emplace_back(key.name);
+    return fail(Code::unknown_key,
+                strf("unknown key {}; the nearest known one is {}", name.substr(0, 60),
+                     nearest(name, current)),
+                "man 5 rdma.conf");
+}
+
+Result<> check_netdev_name(std::string_view name) {
+    if (is_word(name, "_-.@+") && name.size() < IFNAMSIZ && name != "." && name != "..") return {};
+    return expected("the name of a network interface", name);
+}
+
+}  // namespace rdmactl::config

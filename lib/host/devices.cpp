@@ -1,0 +1,183 @@
+#include "host/devices.hpp"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <array>
+
+namespace rdmactl::host {
+namespace {
+
+constexpr std::string_view class_directory = "/sys/class/infiniband";
+
+// "4: ACTIVE" gives "ACTIVE".
+std::string after_colon(std::string_view text) {
+    return std::string(trim(text.substr(text.find(':') + 1)));
+}
+
+std::vector<int> numbered_entries(const Root& root, const std::string& directory) {
+    std::vector<int> numbers;
+    for (const auto& name : root.list(directory))
+        if (const auto number = parse_int<int>(name)) numbers.push_back(*number);
+    std::sort(numbers.begin(), numbers.end());
+    return numbers;
+}
+
+std::string normal_guid(std::string_view text) {
+    const auto guid = parse_guid(text);
+    return guid ? format_guid(*guid) : "";
+}
+
+std::optional<Gid> read_gid(const Root& root, const Port& port, int index) {
+    Gid gid{.index = index, .gid = root.attribute(strf("{}/gids/{}", port.sysfs(), index))};
+    in6_addr raw{};
+    if (inet_pton(AF_INET6, gid.gid.c_str(), &raw) != 1) return std::nullopt;
+    // An unused entry is all zeros, but on InfiniBand it keeps the subnet prefix.
+    const bool no_interface_id = raw.s6_addr32[2] == 0 && raw.s6_addr32[3] == 0;
+    if (IN6_IS_ADDR_UNSPECIFIED(&raw) ||
+        (no_interface_id && (gid.is_link_local() || port.transport == Transport::infiniband)))
+        return std::nullopt;
+
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    if (IN6_IS_ADDR_V4MAPPED(&raw))
+        inet_ntop(AF_INET, &raw.s6_addr32[3], text.data(), text.size());
+    else
+        inet_ntop(AF_INET6, &raw, text.data(), text.size());
+    gid.address = text.data();
+    if (port.link_layer == LinkLayer::ethernet)
+        gid.netdev = root.attribute(strf("{}/gid_attrs/ndevs/{}", port.sysfs(), index));
+    if (port.transport == Transport::roce) {
+        const auto type = root.attribute(strf("{}/gid_attrs/types/{}", port.sysfs(), index));
+        gid.type = mentions(type, "v2") ? GidType::roce_v2 : GidType::roce_v1;
+    }
+    return gid;
+}
+
+std::string find_netdev(const Root& root, const std::string& base, const Port& port) {
+    if (auto parent = root.attribute(base + "/parent"); !parent.empty()) return parent;
+    for (const auto& gid : port.gids)
+        if (!gid.netdev.empty()) return gid.netdev;
+    for (const auto& name : root.list(base + "/device/net")) {
+        const auto index = root.attribute(strf("{}/device/net/{}/dev_port", base, name));
+        if (parse_int<int>(index).value_or(0) == port.port - 1) return name;
+    }
+    return "";
+}
+
+Port read_port(const Root& root, const Device& device, const std::string& base, int number) {
+    Port port{.device = device.name, .port = number};
+    const auto attribute = [&](std::string_view name) {
+        return root.attribute(strf("{}/{}", port.sysfs(), name));
+    };
+    const auto state = to_lower(after_colon(attribute("state")));
+    port.state = enum_from<PortState>(state == "active_defer" ? "active" : state)
+                     .value_or(PortState::unknown);
+    port.physical_state = after_colon(attribute("phys_state"));
+    if (const auto rate = split(attribute("rate")); !rate.empty())
+        port.rate_gbps = parse_decimal(rate[0]).value_or(0);
+
+    // Go by the link layer, since some RoCE adapters report a LID. ibsim has no such file.
+    if (attribute("link_layer") != "Ethernet") {
+        port.link_layer = LinkLayer::infiniband;
+        port.transport = Transport::infiniband;
+        port.lid = parse_int<int>(attribute("lid"), 16).value_or(0);
+        port.sm_lid = parse_int<int>(attribute("sm_lid"), 16).value_or(0);
+    } else if (mentions(root.attribute(base + "/node_type"), "RNIC")) {
+        port.transport = Transport::iwarp;
+    }
+
+    // The kernel fills a table from the front, so a long run of holes is its end. Tables have up
+    // to 1,024 entries, and each read may go to the firmware.
+    constexpr int longest_hole = 32;
+    for (int index = 0, last_used = -1; index - last_used <= longest_hole; ++index) {
+        if (auto gid = read_gid(root, port, index)) {
+            port.gids.push_back(std::move(*gid));
+            last_used = index;
+        }
+    }
+    port.guid = device.node_guid;
+    if (port.transport != Transport::iwarp && !port.gids.empty() && port.gids[0].index == 0 &&
+        !port.gids[0].is_ipv4())
+        port.guid = normal_guid(port.gids[0].gid.substr(port.gids[0].gid.size() / 2 + 1));
+    port.netdev = find_netdev(root, base, port);
+    return port;
+}
+
+Device read_device(const Root& root, const std::string& name) {
+    const auto base = strf("{}/{}", class_directory, name);
+    Device device{.name = name,
+                  .node_guid = normal_guid(root.attribute(base + "/node_guid")),
+                  .firmware = root.attribute(base + "/fw_ver")};
+    const auto description = root.attribute(base + "/node_desc");
+    if (!root.attribute(base + "/parent").empty() || description == "rxe") {
+        device.driver = "rdma_rxe";
+        device.software = true;
+    } else if (description.starts_with("Software iWARP")) {
+        device.driver = "siw";
+        device.software = true;
+    } else if (const auto function = root.link(base + "/device")) {
+        device.pci = base_name(*function);
+        device.driver = base_name(root.link(base + "/device/driver").value_or(""));
+    }
+    for (const int number : numbered_entries(root, base + "/ports"))
+        device.ports.push_back(read_port(root, device, base, number));
+    return device;
+}
+
+}  // namespace
+
+bool Port::is_named(std::string_view name) const {
+    return name == device || name == label() || (!guid.empty() && normal_guid(name) == guid);
+}
+
+std::vector<Device> read_devices(const Root& root) {
+    std::vector<Device> devices;
+    for (const auto& name : root.list(class_directory)) devices.push_back(read_device(root, name));
+    std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) {
+        if (a.software != b.software) return b.software;
+        return a.pci != b.pci ? a.pci < b.pci : natural_less(a.name, b.name);
+    });
+    return devices;
+}
+
+std::vector<Port> ports_of(const std::vector<Device>& devices) {
+    std::vector<Port> ports;
+    for (const auto& device : devices)
+        ports.insert(ports.end(), device.ports.begin(), device.ports.end());
+    return ports;
+}
+
+std::vector<Port> read_ports(const Root& root) {
+    return ports_of(read_devices(root));
+}
+
+std::vector<uint16_t> read_pkeys(const Root& root, const Port& port) {
+    std::vector<uint16_t> pkeys;
+    for (const int index : numbered_entries(root, port.sysfs() + "/pkeys")) {
+        const auto text = root.attribute(strf("{}/pkeys/{}", port.sysfs(), index));
+        pkeys.push_back(parse_int<uint16_t>(text, 16).value_or(0));
+    }
+    return pkeys;
+}
+
+Counters read_counters(const Root& root, const Port& port) {
+    Counters counters;
+    for (const auto& directory : {port.sysfs() + "/counters", port.sysfs() + "/hw_counters"})
+        for (const auto& name : root.list(directory))
+            if (const auto value = parse_int<uint64_t>(root.attribute(directory + "/" + name)))
+                counters[name] = *value;
+    counters.erase("lifespan");  // a setting, not a count
+    return counters;
+}
+
+std::string format_guid(uint64_t guid) {
+    return strf("{:#018x}", guid);
+}
+
+std::optional<uint64_t> parse_guid(std::string_view text) {
+    if (text.starts_with("0x") || text.starts_with("0X")) return parse_int<uint64_t>(text, 16);
+    const auto digits = join(split(text, ":"), "");
+    return digits.size() == 16 ? parse_int<uint64_t>(digits, 16) : std::nullopt;
+}
+
+}  // namespace rdmactl::host

@@ -1,0 +1,77 @@
+// RDMA devices and their ports, from sysfs alone: unlike netlink and libibverbs, reading sysfs
+// never loads a module.
+#pragma once
+
+#include <map>
+
+#include "base/files.hpp"
+
+namespace rdmactl::host {
+
+RDMACTL_ENUM(PortState, unknown, down, init, armed, active)
+RDMACTL_ENUM(LinkLayer, ethernet, infiniband)
+RDMACTL_ENUM(Transport, roce, infiniband, iwarp)
+RDMACTL_ENUM(GidType, ib, roce_v1, roce_v2)
+
+struct Gid {
+    int index = 0;
+    std::string gid;      // as sysfs prints it: eight groups of four hex digits
+    std::string address;  // the same as an IP address; dotted if it is IPv4-mapped
+    GidType type = GidType::ib;
+    std::string netdev;
+    RDMACTL_FIELDS(Gid, index, gid, address, type, netdev)
+
+    bool is_ipv4() const { return !mentions(address, ":"); }
+    bool is_link_local() const { return gid.starts_with("fe80:"); }
+};
+
+struct Port {
+    std::string device;
+    int port = 0;
+    PortState state = PortState::unknown;
+    std::string physical_state;  // "LinkUp", "Polling", "Disabled", ...
+    LinkLayer link_layer = LinkLayer::ethernet;
+    Transport transport = Transport::roce;
+    double rate_gbps = 0;
+    std::string guid;  // "0x" and 16 hex digits; it survives a rename of the device
+    int lid = 0;
+    int sm_lid = 0;
+    std::string netdev;
+    std::vector<Gid> gids;  // without the table's holes
+    RDMACTL_FIELDS(Port, device, port, state, physical_state, link_layer, transport, rate_gbps,
+                   guid, lid, sm_lid, netdev, gids)
+
+    std::string label() const { return strf("{}/{}", device, port); }
+    std::string sysfs() const { return strf("/sys/class/infiniband/{}/ports/{}", device, port); }
+    // Whether the text is this port's DEV/N, its GUID, or the name of its device.
+    bool is_named(std::string_view name) const;
+};
+
+struct Device {
+    std::string name;
+    std::string node_guid;
+    std::string driver;  // of the PCI function; rdma_rxe or siw for a software device
+    std::string pci;     // the bus address, or empty
+    std::string firmware;
+    bool software = false;
+    std::vector<Port> ports;
+    RDMACTL_FIELDS(Device, name, node_guid, driver, pci, firmware, software, ports)
+};
+
+// In PCI order, then by name.
+std::vector<Device> read_devices(const Root& root);
+std::vector<Port> read_ports(const Root& root);
+std::vector<Port> ports_of(const std::vector<Device>& devices);
+
+// The P_Key table by index, zeros included.
+std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);
+
+// counters/ and hw_counters/ together.
+using Counters = std::map<std::string, uint64_t>;
+Counters read_counters(const Root& root, const Port& port);
+
+std::string format_guid(uint64_t guid);
+// Takes 0x0002c90300001234 and 0002:c903:0000:1234.
+std::optional<uint64_t> parse_guid(std::string_view text);
+
+}  // namespace rdmactl::host

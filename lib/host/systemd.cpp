@@ -1,0 +1,263 @@
+#include "host/systemd.hpp"
+
+#include <systemd/sd-bus.h>
+
+#include <cstdlib>
+
+namespace rdmactl::host {
+namespace {
+
+constexpr const char* service = "org.freedesktop.systemd1";
+constexpr const char* manager_path = "/org/freedesktop/systemd1";
+constexpr const char* manager = "org.freedesktop.systemd1.Manager";
+
+struct JobKind {
+    const char* method;
+    const char* verb;
+};
+constexpr JobKind job_kinds[] = {{"StartUnit", "start"},
+                                 {"StopUnit", "stop"},
+                                 {"RestartUnit", "restart"},
+                                 {"ReloadUnit", "reload"}};
+
+// sd-bus reads a timeout of 0 as its default.
+uint64_t microseconds_left(Deadline deadline) {
+    return deadline.left().count() * 1000 + 1;
+}
+
+Result<> checked(int result) {
+    if (result < 0) return fail_errno("cannot talk to systemd", -result);
+    return {};
+}
+
+Result<> append_strings(sd_bus_message* message, const Strings& strings) {
+    TRY(checked(sd_bus_message_open_container(message, 'a', "s")));
+    for (const auto& text : strings)
+        TRY(checked(sd_bus_message_append(message, "s", text.c_str())));
+    return checked(sd_bus_message_close_container(message));
+}
+
+// Root's direct line to PID 1 works early in boot and with a dead bus daemon.
+int open_direct(sd_bus** bus) {
+    int result = sd_bus_new(bus);
+    if (result >= 0) result = sd_bus_set_address(*bus, "unix:path=/run/systemd/private");
+    return result < 0 ? result : sd_bus_start(*bus);
+}
+
+struct JobWatch {
+    std::string path;
+    std::optional<std::string> result;
+};
+
+int on_job_removed(sd_bus_message* message, void* data, sd_bus_error* /*error*/) noexcept {
+    auto& watch = *static_cast<JobWatch*>(data);
+    uint32_t id = 0;
+    const char* path = nullptr;
+    const char* unit = nullptr;
+    const char* result = nullptr;
+    if (sd_bus_message_read(message, "uoss", &id, &path, &unit, &result) > 0 && watch.path == path)
+        watch.result = result;
+    return 0;
+}
+
+}  // namespace
+
+Result<std::string> unit_name(std::string_view name) {
+    constexpr std::string_view allowed =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:-_.\\@";
+    if (name.empty() || name.size() > 240 || name[0] == '.' || name[0] == '@' || name[0] == '-' ||
+        name.find_first_not_of(allowed) != std::string_view::npos)
+        return fail(Code::usage, strf("'{}' is not the name of a unit", name),
+                    "systemctl list-units --type=service");
+    for (const auto* suffix : {".service", ".socket", ".scope", ".slice", ".target", ".mount"})
+        if (name.ends_with(suffix)) return std::string(name);
+    return strf("{}.service", name);
+}
+
+void Systemd::close_bus(sd_bus* bus) {
+    sd_bus_close_unref(bus);
+}
+
+void Systemd::unref(sd_bus_message* message) {
+    sd_bus_message_unref(message);
+}
+
+Result<Systemd> Systemd::connect(Deadline deadline) {
+    if (access("/run/systemd/system", F_OK) < 0)
+        return fail(Code::not_installed, "this host does not run systemd");
+    Systemd systemd(deadline);
+    if (geteuid() != 0 || open_direct(Out(systemd.bus_)) < 0)
+        TRY(checked(sd_bus_open_system(Out(systemd.bus_))));
+    // sd-bus would wait 90 s for the greeting, whatever the timeout of the first call.
+    while (sd_bus_is_ready(systemd.bus_.get()) <= 0) {
+        if (deadline.passed()) return fail(Code::timeout, "systemd does not answer");
+        const int progress = sd_bus_process(systemd.bus_.get(), nullptr);
+        TRY(checked(progress));
+        if (progress == 0) sd_bus_wait(systemd.bus_.get(), microseconds_left(deadline));
+    }
+    return systemd;
+}
+
+Result<Systemd::Message> Systemd::manager_call(const char* method) {
+    Message call;
+    TRY(checked(sd_bus_message_new_method_call(bus_.get(), Out(call), service, manager_path,
+                                               manager, method)));
+    return call;
+}
+
+Result<Systemd::Message> Systemd::send(const Message& call) {
+    sd_bus_error error{};
+    const Owned<sd_bus_error, sd_bus_error_free> owner(&error);
+    Message reply;
+    const int result =
+        sd_bus_call(bus_.get(), call.get(), microseconds_left(deadline_), &error, Out(reply));
+    if (result >= 0) return reply;
+    auto failure = fail_errno("systemd", -result);
+    if (error.message != nullptr) failure.value().message = strf("systemd: {}", error.message);
+    return failure;
+}
+
+Result<std::vector<Unit>> Systemd::list(const char* method, bool with_states,
+                                        const Strings& names) {
+    const auto call = TRY(manager_call(method));
+    if (with_states) TRY(append_strings(call.get(), {}));
+    TRY(append_strings(call.get(), names));
+    const auto reply = TRY(send(call));
+    TRY(checked(sd_bus_message_enter_container(reply.get(), 'a', "(ssssssouso)")));
+    std::vector<Unit> units;
+    const char* field[5] = {};
+    while (sd_bus_message_read(reply.get(), "(ssssssouso)", &field[0], nullptr, &field[1],
+                               &field[2], &field[3], nullptr, nullptr, nullptr, &field[4],
+                               nullptr) > 0)
+        units.push_back({field[0], field[1], field[2], field[3], field[4]});
+    return units;
+}
+
+Result<Unit> Systemd::unit(const std::string& name) {
+    auto found = TRY(list("ListUnitsByNames", false, {name}));
+    if (found.empty()) return Unit{name, "not-found", "inactive", "dead"};
+    return std::move(found[0]);
+}
+
+Result<std::vector<Unit>> Systemd::units(const Strings& patterns) {
+    return list("ListUnitsByPatterns", true, patterns);
+}
+
+bool Systemd::shutting_down() {
+    return text("", "SystemState") == "stopping";
+}
+
+Result<Systemd::Message> Systemd::property(const std::string& unit, const char* name) {
+    Owned<char, free> path;
+    if (!unit.empty())
+        TRY(checked(sd_bus_path_encode("/org/freedesktop/systemd1/unit", unit.c_str(), Out(path))));
+    // A property is on the generic interface or on the one for the unit's type.
+    auto type = unit.substr(unit.rfind('.') + 1);
+    if (!type.empty()) type[0] = static_cast<char>(toupper(type[0]));
+    Result<Message> reply;
+    for (const auto& interface : unit.empty() ? Strings{"Manager"} : Strings{type, "Unit"}) {
+        Message call;
+        TRY(checked(sd_bus_message_new_method_call(bus_.get(), Out(call), service,
+                                                   path ? path.get() : manager_path,
+                                                   "org.freedesktop.DBus.Properties", "Get")));
+        const auto full = strf("{}.{}", service, interface);
+        TRY(checked(sd_bus_message_append(call.get(), "ss", full.c_str(), name)));
+        reply = send(call);
+        if (reply) break;
+    }
+    if (reply) TRY(checked(sd_bus_message_enter_container(reply->get(), 'v', nullptr)));
+    return reply;
+}
+
+Result<std::string> Systemd::text(const std::string& unit, const char* property) {
+    const auto reply = TRY(this->property(unit, property));
+    const char* value = "";
+    TRY(checked(sd_bus_message_read(reply.get(), "s", &value)));
+    return value;
+}
+
+Result<Strings> Systemd::texts(const std::string& unit, const char* property) {
+    const auto reply = TRY(this->property(unit, property));
+    TRY(checked(sd_bus_message_enter_container(reply.get(), 'a', "s")));
+    Strings values;
+    for (const char* value = nullptr; sd_bus_message_read(reply.get(), "s", &value) > 0;)
+        values.emplace_back(value);
+    return values;
+}
+
+Result<int64_t> Systemd::number(const std::string& unit, const char* property) {
+    const auto reply = TRY(this->property(unit, property));
+    char type = 0;
+    TRY(checked(sd_bus_message_peek_type(reply.get(), &type, nullptr)));
+    if (type == 't' || type == 'x') {
+        int64_t wide = 0;
+        TRY(checked(sd_bus_message_read_basic(reply.get(), type, &wide)));
+        return wide;
+    }
+    if (type != 'u' && type != 'i' && type != 'b')
+        return fail(Code::protocol, strf("systemd: {} is not a number", property));
+    int32_t narrow = 0;
+    TRY(checked(sd_bus_message_read_basic(reply.get(), type, &narrow)));
+    return narrow;
+}
+
+Result<std::string> Systemd::queue(Job job, const std::string& unit) {
+    const auto call = TRY(manager_call(job_kinds[static_cast<int>(job)].method));
+    TRY(checked(sd_bus_message_append(call.get(), "ss", unit.c_str(), "replace")));
+    const auto reply = TRY(send(call));
+    const char* path = "";
+    TRY(checked(sd_bus_message_read(reply.get(), "o", &path)));
+    return path;
+}
+
+Result<> Systemd::enqueue(Job job, const std::string& unit) {
+    TRY(queue(job, unit));
+    return {};
+}
+
+Result<> Systemd::run(Job job, const std::string& unit) {
+    JobWatch watch;
+    Owned<sd_bus_slot, sd_bus_slot_unref> slot;
+    TRY(checked(sd_bus_match_signal(bus_.get(), Out(slot), nullptr, manager_path, manager,
+                                    "JobRemoved", on_job_removed, &watch)));
+    watch.path = TRY(queue(job, unit));
+    while (!watch.result && !deadline_.passed()) {
+        const int progress = sd_bus_process(bus_.get(), nullptr);
+        TRY(checked(progress));
+        if (progress == 0) sd_bus_wait(bus_.get(), microseconds_left(deadline_));
+    }
+    if (watch.result == "done") return {};
+    return fail(watch.result ? Code::unit_failed : Code::timeout,
+                strf("systemd could not {} {} ({})", job_kinds[static_cast<int>(job)].verb, unit,
+                     watch.result.value_or("it is still trying")),
+                strf("journalctl -n 20 -u {}", shell_quote(unit)));
+}
+
+Result<> Systemd::signal(const std::string& unit, int number) {
+    const auto call = TRY(manager_call("KillUnit"));
+    TRY(checked(sd_bus_message_append(call.get(), "ssi", unit.c_str(), "main", number)));
+    TRY(send(call));
+    return {};
+}
+
+void Systemd::reset_failed(const std::string& unit) {
+    const auto call = manager_call("ResetFailedUnit");
+    // It fails for a unit that is not in memory, which has nothing to reset.
+    if (call && sd_bus_message_append(call->get(), "s", unit.c_str()) >= 0) (void)send(*call);
+}
+
+Result<> Systemd::set_enabled(const std::string& unit, bool enabled) {
+    const auto call = TRY(manager_call(enabled ? "EnableUnitFiles" : "DisableUnitFiles"));
+    TRY(append_strings(call.get(), {unit}));
+    const int no = 0;  // neither for this boot only, nor by force
+    TRY(checked(sd_bus_message_append(call.get(), enabled ? "bb" : "b", no, no)));
+    TRY(send(call));
+    return reload();
+}
+
+Result<> Systemd::reload() {
+    TRY(send(TRY(manager_call("Reload"))));
+    return {};
+}
+
+}  // namespace rdmactl::host
