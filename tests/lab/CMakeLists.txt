@@ -1,0 +1,22 @@
+# One CTest entry for each pytest module. The guests boot when first needed and are shared.
+set(python ${PROJECT_SOURCE_DIR}/tools/lab-python)
+set(package ${PROJECT_BINARY_DIR}/lab/rdmactl.deb)
+
+add_test(NAME lab-package COMMAND ${PROJECT_SOURCE_DIR}/tools/lab-package ${PROJECT_BINARY_DIR})
+add_test(NAME lab-images COMMAND ${python} -m harness images)
+add_test(NAME lab-down COMMAND ${python} -m harness down --temporary)
+set_tests_properties(lab-package lab-images PROPERTIES FIXTURES_SETUP lab LABELS lab TIMEOUT 3600)
+set_tests_properties(lab-down PROPERTIES FIXTURES_CLEANUP lab LABELS lab)
+
+file(GLOB modules CONFIGURE_DEPENDS test_*.py)
+foreach(module IN LISTS modules)
+  get_filename_component(name ${module} NAME_WE)
+  string(REGEX REPLACE "^test_" "lab." name ${name})
+  add_test(NAME ${name} COMMAND ${python} -m pytest --verbose ${module})
+  set_tests_properties(${name} PROPERTIES
+    LABELS lab
+    FIXTURES_REQUIRED lab
+    RESOURCE_LOCK guests
+    TIMEOUT 1800
+    ENVIRONMENT "RDMACTL_PACKAGE=${package};RDMACTL_LAB_TEMPORARY=1")
+endforeach()
