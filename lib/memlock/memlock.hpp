@@ -1,0 +1,28 @@
+// RLIMIT_MEMLOCK: what each way of starting a process gets, and edits that take effect.
+#pragma once
+
+#include "api/memlock.hpp"
+#include "base/call.hpp"
+
+namespace rdmactl::memlock {
+
+// What a new login of `caller` gets. For root it is an ordinary user's instead, because root's
+// CAP_IPC_LOCK makes its own limit prove nothing. This only reads files and NSS.
+Result<api::LoginLimit> login_limit(const Root& root, uid_t caller);
+
+enum class Grading {
+    strict,   // anything under the need is an error
+    lenient,  // only at 8 MiB or less, or under a need that somebody stated; else a warning
+};
+
+// Findings come errors first. The process is that of call.scope.pid.
+Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call,
+                                Grading grading = Grading::strict);
+
+Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const Call& call);
+Result<api::EditMemlockReply> reset(const api::ResetMemlockRequest& request, const Call& call);
+
+// "unlimited", "8 MiB", or "unknown".
+std::string format_limit(std::optional<int64_t> bytes);
+
+}  // namespace rdmactl::memlock
