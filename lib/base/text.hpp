@@ -37,6 +37,11 @@ bool contains(const Range& range, const Value& value) {
     return false;
 }
 
+template <class T>
+void append(std::vector<T>& to, std::vector<T> more) {
+    for (auto& element : more) to.push_back(std::move(element));
+}
+
 inline bool mentions(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }

@@ -151,6 +151,14 @@ std::vector<Port> read_ports(const Root& root) {
     return ports_of(read_devices(root));
 }
 
+const Device* find_soft_device(const std::vector<Device>& devices, std::string_view driver,
+                               std::string_view netdev) {
+    for (const auto& device : devices)
+        if (device.driver == driver && !device.ports.empty() && device.ports[0].netdev == netdev)
+            return &device;
+    return nullptr;
+}
+
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port) {
     std::vector<uint16_t> pkeys;
     for (const int index : numbered_entries(root, port.sysfs() + "/pkeys")) {

@@ -63,6 +63,10 @@ std::vector<Device> read_devices(const Root& root);
 std::vector<Port> read_ports(const Root& root);
 std::vector<Port> ports_of(const std::vector<Device>& devices);
 
+// The software device that `driver` has made on an interface, whatever its name.
+const Device* find_soft_device(const std::vector<Device>& devices, std::string_view driver,
+                               std::string_view netdev);
+
 // The P_Key table by index, zeros included.
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);
 

@@ -1,0 +1,158 @@
+#include "host/catalogue.hpp"
+
+#include <algorithm>
+
+namespace rdmactl::host {
+namespace {
+
+using config::Key;
+
+struct Driver {
+    std::string_view bus_driver;  // what binds to the PCI function
+    std::string_view module;      // what makes an RDMA device of it
+};
+
+constexpr Driver drivers[] = {
+    {"mlx5_core", "mlx5_ib"}, {"mlx4_core", "mlx4_ib"}, {"mlx4_en", "mlx4_ib"},
+    {"ice", "irdma"},         {"i40e", "irdma"},        {"idpf", "irdma"},
+    {"bnxt_en", "bnxt_re"},   {"qede", "qedr"},         {"qed", "qedr"},
+    {"cxgb4", "iw_cxgb4"},    {"be2net", "ocrdma"},     {"enic", "usnic_verbs"},
+    {"mana", "mana_ib"},      {"ionic", "ionic_rdma"},  {"hns3", "hns_roce_hw_v2"},
+};
+
+// These drive the PCI function themselves, so while unloaded they are found by its IDs.
+struct Standalone {
+    std::string_view module;
+    std::string_view vendor;
+    std::string_view devices;
+};
+
+constexpr Standalone standalone[] = {
+    {"hfi1", "0x8086", "0x24f0 0x24f1"},
+    {"efa", "0x1d0f", "0xefa0 0xefa1 0xefa2 0xefa3"},
+    {"erdma", "0x1ded", "0x107f"},
+    {"vmw_pvrdma", "0x15ad", "0x0820"},
+    {"ib_qib", "0x1077", "0x7220 0x7322"},
+    {"ib_mthca", "0x15b3", "0x5a44 0x5e8c 0x6274 0x6278 0x6282"},
+};
+
+struct Protocol {
+    Key key;
+    std::string_view module;
+};
+
+constexpr Protocol protocols[] = {
+    {Key::ipoib_load, "ib_ipoib"},   {Key::srp_load, "ib_srp"},
+    {Key::srpt_load, "ib_srpt"},     {Key::iser_load, "ib_iser"},
+    {Key::isert_load, "ib_isert"},   {Key::rds_load, "rds_rdma"},
+    {Key::xprtrdma_load, "rpcrdma"}, {Key::svcrdma_load, "rpcrdma"},
+    {Key::nfsordma_load, "rpcrdma"}, {Key::nvme_load, "nvme_rdma"},
+    {Key::nvmet_load, "nvmet_rdma"},
+};
+
+constexpr std::pair<std::string_view, Role> others[] = {
+    {"ib_core", Role::core},    {"ib_uverbs", Role::core},  {"ib_cm", Role::core},
+    {"iw_cm", Role::core},      {"rdma_cm", Role::core},    {"rdmavt", Role::core},
+    {"ib_umad", Role::access},  {"rdma_ucm", Role::access}, {"ib_ucm", Role::access},
+    {"rdma_rxe", Role::driver}, {"siw", Role::driver},      {"i40iw", Role::driver},
+};
+
+void want(std::vector<WantedModule>& wanted, std::string_view name, Need need, std::string reason) {
+    if (std::none_of(wanted.begin(), wanted.end(),
+                     [name](const WantedModule& one) { return one.name == name; }))
+        wanted.push_back({std::string(name), need, std::move(reason)});
+}
+
+void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
+    const auto present = root.list("/sys/bus/pci/drivers");
+    for (const auto& driver : drivers) {
+        if (!contains(present, driver.bus_driver)) continue;
+        for (const auto& entry : root.list(strf("/sys/bus/pci/drivers/{}", driver.bus_driver)))
+            if (mentions(entry, ":"))
+                want(wanted, driver.module, Need::adapter, "adapter " + entry);
+    }
+    for (const auto& address : root.list("/sys/bus/pci/devices")) {
+        const auto base = "/sys/bus/pci/devices/" + address;
+        const auto vendor = root.attribute(base + "/vendor");
+        for (const auto& driver : standalone)
+            if (vendor == driver.vendor &&
+                contains(split(driver.devices), root.attribute(base + "/device")) &&
+                base_name(root.link(base + "/driver").value_or("")) != "vfio-pci")
+                want(wanted, driver.module, Need::adapter, "adapter " + address);
+    }
+}
+
+void want_configured(std::vector<WantedModule>& wanted, const config::Config& config) {
+    const auto key_name = [](Key key) { return std::string(config::info(key).name); };
+    for (const auto& protocol : protocols)
+        if (config.is_yes(protocol.key))
+            want(wanted, protocol.module, Need::configured, key_name(protocol.key));
+    // RDS finds its peers by their IPoIB addresses.
+    if (config.is_yes(Key::rds_load))
+        want(wanted, "ib_ipoib", Need::configured, key_name(Key::rds_load));
+    for (const auto& module : config.list(Key::extra_modules))
+        want(wanted, module, Need::configured, key_name(Key::extra_modules));
+}
+
+}  // namespace
+
+std::optional<Role> role_of(std::string_view module) {
+    for (const auto& [name, role] : others)
+        if (name == module) return role;
+    for (const auto& protocol : protocols)
+        if (protocol.module == module) return Role::protocol;
+    if (contains(known_modules(), module)) return Role::driver;
+    return std::nullopt;
+}
+
+Strings known_modules() {
+    Strings names;
+    const auto add = [&names](std::string_view name) {
+        if (!contains(names, name)) names.emplace_back(name);
+    };
+    for (const auto& [name, role] : others) add(name);
+    for (const auto& protocol : protocols) add(protocol.module);
+    for (const auto& driver : drivers) add(driver.module);
+    for (const auto& driver : standalone) add(driver.module);
+    return names;
+}
+
+bool carries_ethernet(const Root& root, std::string_view module) {
+    if (role_of(module)) return false;
+    for (const auto& driver : drivers)
+        if (driver.bus_driver == module) return true;
+    for (const auto& netdev : root.list("/sys/class/net")) {
+        const auto owner = root.link(strf("/sys/class/net/{}/device/driver/module", netdev));
+        if (owner && base_name(*owner) == module) return true;
+    }
+    // These take their interfaces with them, yet show no references.
+    return contains(
+        Strings{"bonding", "8021q", "bridge", "team", "macvlan", "ipvlan", "veth", "vxlan"},
+        module);
+}
+
+std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config) {
+    std::vector<WantedModule> wanted;
+    for (const auto* name : {"ib_core", "ib_uverbs"}) want(wanted, name, Need::essential, "core");
+    for (const auto* name : {"ib_umad", "rdma_cm", "rdma_ucm"})
+        want(wanted, name, Need::standard, "core");
+    want_adapters(wanted, root);
+    for (const auto& kind : soft_kinds)
+        if (!config.text(kind.key).empty())
+            want(wanted, kind.module, Need::essential, std::string(config::info(kind.key).name));
+    want_configured(wanted, config);
+    return wanted;
+}
+
+Strings refused_modules(const config::Config& config) {
+    std::vector<WantedModule> wanted;
+    want_configured(wanted, config);
+    const auto accepted = wanted.size();
+    for (const auto& protocol : protocols)
+        if (config.is_no(protocol.key)) want(wanted, protocol.module, Need::configured, "");
+    Strings names;
+    for (size_t i = accepted; i < wanted.size(); ++i) names.push_back(wanted[i].name);
+    return names;
+}
+
+}  // namespace rdmactl::host

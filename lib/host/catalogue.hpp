@@ -1,0 +1,47 @@
+// The kernel modules that make up the RDMA stack, and which of them this host should have.
+#pragma once
+
+#include "config/config.hpp"
+
+namespace rdmactl::host {
+
+// In the order in which `stop` prefers to unload them.
+enum class Role { extra, protocol, access, driver, core };
+
+// Empty for a module that is not part of the stack.
+std::optional<Role> role_of(std::string_view module);
+Strings known_modules();
+
+// Whether the module is the half of an adapter's driver that carries its Ethernet traffic, or
+// drives any network interface here.
+bool carries_ethernet(const Root& root, std::string_view module);
+
+struct SoftKind {
+    config::Key key;
+    std::string_view module;
+    std::string_view type;  // the kernel's link type, and the prefix of our device names
+    std::string_view flag;  // of `rdmactl soft add`
+};
+inline constexpr SoftKind soft_roce{config::Key::soft_roce, "rdma_rxe", "rxe", ""};
+inline constexpr SoftKind soft_iwarp{config::Key::soft_iwarp, "siw", "siw", " --iwarp"};
+inline constexpr SoftKind soft_kinds[] = {soft_roce, soft_iwarp};
+
+enum class Need {
+    essential,   // nothing works without it
+    standard,    // part of every started stack
+    adapter,     // the adapter may be there for Ethernet alone
+    configured,  // rdma.conf asks for it
+};
+
+struct WantedModule {
+    std::string name;
+    Need need;
+    std::string reason;
+};
+
+// In the order of loading.
+std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config);
+// Those that a key turns off and no other key turns on.
+Strings refused_modules(const config::Config& config);
+
+}  // namespace rdmactl::host

@@ -1,0 +1,174 @@
+#include "host/processes.hpp"
+
+#include <fcntl.h>
+#include <linux/netlink.h>
+#include <sys/stat.h>
+
+#include <map>
+#include <set>
+
+#include "base/account.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+// A container host's mount tables and a large job's memory map are long.
+constexpr size_t max_table_size = size_t{64} << 20;
+
+// mountinfo writes a space as \040.
+std::string unescape(std::string_view text) {
+    std::string plain;
+    while (!text.empty()) {
+        const auto code = text[0] == '\\' && text.size() >= 4
+                              ? parse_int<uint8_t>(text.substr(1, 3), 8)
+                              : std::nullopt;
+        plain += code ? static_cast<char>(*code) : text[0];
+        text.remove_prefix(code ? 4 : 1);
+    }
+    return plain;
+}
+
+struct Node {
+    std::string name;
+    std::string device;
+};
+
+class HolderScan {
+  public:
+    explicit HolderScan(const Root& root) : root_(root) {
+        for (const auto* directory : {"/sys/class/infiniband_verbs", "/sys/class/infiniband_mad"})
+            for (const auto& name : root.list(directory)) add_node(strf("{}/{}", directory, name));
+        add_node("/sys/class/misc/rdma_cm");
+    }
+
+    Holder scan(const std::string& pid) {
+        Holder holder;
+        const auto directory = strf("/proc/{}/fd", pid);
+        for (const auto& fd : root_.list(directory)) {
+            // By number, since a container may give the node any path. DONT_SYNC keeps a file on
+            // a dead NFS server from hanging the scan.
+            struct statx status{};
+            if (statx(AT_FDCWD, root_.path(directory + "/" + fd).c_str(), AT_STATX_DONT_SYNC,
+                      STATX_TYPE, &status) < 0)
+                continue;
+            if (S_ISSOCK(status.stx_mode) && rdma_sockets(pid).contains(status.stx_ino))
+                note(holder, {"netlink", ""});
+            if (!S_ISCHR(status.stx_mode)) continue;
+            const auto node =
+                nodes_.find(strf("{}:{}", status.stx_rdev_major, status.stx_rdev_minor));
+            if (node != nodes_.end()) note(holder, node->second);
+        }
+        // A mapping keeps the device open after its descriptor has been closed.
+        if (holder.nodes.empty()) {
+            const auto maps = root_.read(strf("/proc/{}/maps", pid), max_table_size).value_or("");
+            for (const auto& [number, node] : nodes_)
+                if (mentions(maps, strf("/infiniband/{}\n", node.name))) note(holder, node);
+        }
+        return holder;
+    }
+
+  private:
+    void add_node(const std::string& sysfs) {
+        if (const auto number = root_.attribute(sysfs + "/dev"); !number.empty())
+            nodes_[number] = {base_name(sysfs), root_.attribute(sysfs + "/ibdev")};
+    }
+
+    static void note(Holder& holder, const Node& node) {
+        if (!contains(holder.nodes, node.name)) holder.nodes.push_back(node.name);
+        if (!node.device.empty() && !contains(holder.devices, node.device))
+            holder.devices.push_back(node.device);
+    }
+
+    // The inodes of the RDMA netlink sockets in the process's namespace. Each pins ib_core.
+    const std::set<uint64_t>& rdma_sockets(const std::string& pid) {
+        const auto [entry, added] =
+            sockets_.try_emplace(root_.link(strf("/proc/{}/ns/net", pid)).value_or(pid));
+        const auto table = added ? root_.read(strf("/proc/{}/net/netlink", pid)).value_or("") : "";
+        for (const auto line : lines_of(table))
+            if (const auto words = split(line);
+                words.size() > 2 && parse_int<int>(words[1]) == NETLINK_RDMA)
+                entry->second.insert(parse_int<uint64_t>(words.back()).value_or(0));
+        return entry->second;
+    }
+
+    const Root& root_;
+    std::map<std::string, Node> nodes_;
+    std::map<std::string, std::set<uint64_t>> sockets_;
+};
+
+std::string owner_of(const Root& root, const std::string& pid) {
+    const auto status = root.attribute(strf("/proc/{}/status", pid));
+    for (const auto line : lines_of(status))
+        if (const auto words = split(line); words.size() > 1 && words[0] == "Uid:")
+            return user_name(parse_int<uid_t>(words[1]).value_or(0));
+    return "";
+}
+
+}  // namespace
+
+Strings list_processes(const Root& root) {
+    auto names = root.list("/proc");
+    std::erase_if(names, [](const std::string& name) { return !parse_int<pid_t>(name); });
+    return names;
+}
+
+Strings one_per_namespace(const Root& root, std::string_view kind) {
+    Strings pids;
+    std::set<std::string> seen;
+    for (const auto& pid : list_processes(root))
+        if (const auto id = root.link(strf("/proc/{}/ns/{}", pid, kind));
+            id && seen.insert(*id).second)
+            pids.push_back(pid);
+    return pids;
+}
+
+std::string read_cgroup(const Root& root, std::string_view pid, std::string_view controller) {
+    const auto text = root.attribute(strf("/proc/{}/cgroup", pid));
+    const auto wanted = strf(":{}:", controller);
+    for (const auto line : lines_of(text))
+        if (const auto colon = line.find(':');
+            colon != std::string_view::npos && line.substr(colon).starts_with(wanted))
+            return std::string(line.substr(colon + wanted.size()));
+    return "";
+}
+
+std::string unit_of(const Root& root, std::string_view pid) {
+    auto path = read_cgroup(root, pid);
+    if (path.empty()) path = read_cgroup(root, pid, "name=systemd");
+    std::string unit;
+    for (const auto& part : split(path, "/"))
+        if (part.ends_with(".service") || part.ends_with(".scope")) unit = part;
+    return unit;
+}
+
+std::vector<Mount> read_mounts(const Root& root, std::string_view pid) {
+    std::vector<Mount> mounts;
+    const auto text = root.read(strf("/proc/{}/mountinfo", pid), max_table_size).value_or("");
+    for (const auto line : lines_of(text)) {
+        const auto dash = line.find(" - ");
+        if (dash == std::string_view::npos) continue;
+        const auto before = split(line.substr(0, dash), " ");
+        const auto after = split(line.substr(dash + 3), " ");
+        if (before.size() >= 5 && after.size() >= 3)
+            mounts.push_back({unescape(before[3]), unescape(before[4]), after[0],
+                              unescape(after[1]), split(after[2], ",")});
+    }
+    return mounts;
+}
+
+std::vector<Holder> find_holders(const Root& root) {
+    std::vector<Holder> holders;
+    HolderScan scan(root);
+    for (const auto& pid : list_processes(root)) {
+        auto holder = scan.scan(pid);
+        if (holder.nodes.empty()) continue;
+        holder.pid = *parse_int<pid_t>(pid);
+        holder.user = owner_of(root, pid);
+        holder.command = root.attribute(strf("/proc/{}/comm", pid));
+        holder.unit = unit_of(root, pid);
+        holders.push_back(std::move(holder));
+    }
+    return holders;
+}
+
+}  // namespace rdmactl::host
