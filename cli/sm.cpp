@@ -1,9 +1,181 @@
+#include "api/sm.hpp"
+
+#include <algorithm>
+
 #include "cli/command.hpp"
 
 namespace rdmactl::cli {
+namespace {
+
+using api::SmState;
+
+struct Arguments {
+    Strings ports;
+    std::optional<int> priority;
+    bool force = false;
+    uint32_t lines = api::SmLogsRequest{}.lines;
+};
+
+std::string painted(SmState state) {
+    if (state == SmState::master || state == SmState::standby)
+        return paint(name_of(state), Tone::good);
+    if (state == SmState::stopped) return std::string(name_of(state));
+    return paint(name_of(state), state == SmState::failed ? Tone::bad : Tone::warning);
+}
+
+Exit verdict(const api::SmReply& reply) {
+    const auto unwell = [](const api::SmPort& port) {
+        return port.state == SmState::failed || (port.running() && !port.master_guid);
+    };
+    if (std::ranges::any_of(reply.ports, unwell)) return Exit::failed;
+    return std::ranges::any_of(reply.ports, &api::SmPort::running) ? Exit::ok : Exit::stopped;
+}
+
+void print_port(const api::SmPort& port) {
+    print("● Subnet manager on {}: {}\n", port.name, painted(port.state));
+    print_field("Port", port.guid);
+    const bool unknown = port.error && port.state != SmState::failed;
+    print_field("Master",
+                port.master_guid.value_or(unknown ? "unknown" : paint("no master", Tone::bad)));
+    if (!port.managers.empty()) {
+        Table table({"GUID", "LID", "PRIORITY", "STATE", "OURS", "NODE"});
+        for (const auto& manager : port.managers)
+            table.add({manager.guid, std::to_string(manager.lid), std::to_string(manager.priority),
+                       painted(manager.state), manager.ours ? "yes" : "", manager.node});
+        print("\n{}", table.text());
+    }
+    if (port.error) {
+        print_findings({to_finding(*port.error)});
+        for (const auto& line : port.error->details) print("  | {}\n", line);
+    }
+    print("\n");
+}
+
+void print_status(const api::SmReply& reply) {
+    for (const auto& port : reply.ports) print_port(port);
+    if (reply.ports.empty())
+        print(
+            "This host has no InfiniBand port, and only InfiniBand needs a subnet manager.\n"
+            "To see its ports: rdmactl status\n");
+    else
+        print("With the stack: {}\n", reply.enabled ? "enabled" : "disabled");
+    const auto unmanaged = [](const api::SmPort& port) {
+        return port.state == SmState::stopped && port.managers.empty() && !port.error;
+    };
+    if (!reply.ports.empty() && std::ranges::all_of(reply.ports, unmanaged))
+        print("To start one: rdmactl sm start\n");
+    print_findings(reply.findings);
+}
+
+Result<Exit> status(const Session& session, const Arguments& arguments) {
+    const auto reply = TRY(session.call(api::get_sm, {arguments.ports}));
+    session.show(reply, print_status);
+    return verdict(reply);
+}
+
+Result<Exit> logs(const Session& session, const Arguments& arguments) {
+    const auto reply = TRY(session.call(api::get_sm_logs, {arguments.ports, arguments.lines}));
+    session.show(reply, [](const api::SmLogsReply& shown) {
+        for (const auto& log : shown.logs) {
+            if (shown.logs.size() > 1) print("==> {} <==\n", log.file);
+            for (const auto& line : log.lines) print("{}\n", line);
+        }
+        if (shown.logs.empty()) print("No subnet manager of ours has run here.\n");
+    });
+    return Exit::ok;
+}
+
+Result<Exit> show_change(const Session& session, Result<api::SmReply> reply) {
+    session.show(TRY(std::move(reply)), [](const api::SmReply& shown) {
+        for (const auto& action : shown.actions) print("{}\n", action);
+        for (const auto& port : shown.ports)
+            if (port.master_guid && port.state != SmState::master && !port.managers.empty())
+                print("The master behind {} is {} ({}).\n", port.name, *port.master_guid,
+                      port.managers[0].node);
+        print_findings(shown.findings);
+    });
+    return Exit::ok;
+}
+
+}  // namespace
 
 Commands sm_commands() {
-    return {};
+    const auto given = std::make_shared<Arguments>();
+    const auto port = option("--port", "PORT", given->ports, "A port's GUID or DEV/N; may repeat");
+    const auto priority =
+        option("--priority", "N", given->priority, "0 to 15; above the master's, it takes over");
+    const auto force =
+        flag("--force", given->force, "Start even if a tie of priorities makes it the master");
+    return {{
+        .name = "sm",
+        .summary = "Run and inspect the InfiniBand subnet manager",
+        .subcommands =
+            {
+                {.name = "start",
+                 .summary = "Start opensm, and wait until it is master or standby",
+                 .example = "rdmactl sm start --port mlx5_0/1 --priority 10",
+                 .options = {port, priority, force},
+                 .run =
+                     [given](const Session& session) {
+                         return show_change(
+                             session, session.call(api::start_sm,
+                                                   {given->ports, given->priority, given->force}));
+                     }},
+                {.name = "stop",
+                 .summary = "Stop opensm; a master hands over to a standby",
+                 .example = "rdmactl sm stop",
+                 .options = {port},
+                 .run =
+                     [given](const Session& session) {
+                         return show_change(session, session.call(api::stop_sm, {given->ports}));
+                     }},
+                {.name = "restart",
+                 .summary = "Restart opensm; a standby is master meanwhile",
+                 .example = "rdmactl sm restart --priority 5",
+                 .options = {port, priority, force},
+                 .run =
+                     [given](const Session& session) {
+                         return show_change(
+                             session, session.call(api::restart_sm,
+                                                   {given->ports, given->priority, given->force}));
+                     }},
+                {.name = "status",
+                 .summary = "Ask the fabric for its subnet managers",
+                 .example = "rdmactl sm status",
+                 .options = {port},
+                 .run = [given](const Session& session) { return status(session, *given); }},
+                {.name = "sweep",
+                 .summary = "Have our master reread its files and sweep the subnet",
+                 .example = "rdmactl sm sweep",
+                 .options = {port},
+                 .run =
+                     [given](const Session& session) {
+                         return show_change(session, session.call(api::sweep_sm, {given->ports}));
+                     }},
+                {.name = "logs",
+                 .summary = "Show the end of opensm's log",
+                 .example = "rdmactl sm logs -n 200",
+                 .options = {port,
+                             option("-n,--lines", "N", given->lines, "How many; 50 by default")},
+                 .run = [given](const Session& session) { return logs(session, *given); }},
+                {.name = "enable",
+                 .summary = "Start opensm with the stack, and the stack at boot",
+                 .example = "rdmactl sm enable --port mlx5_0/1 --priority 10",
+                 .options = {port, priority},
+                 .run =
+                     [given](const Session& session) {
+                         return show_change(session, session.call(api::enable_sm,
+                                                                  {given->ports, given->priority}));
+                     }},
+                {.name = "disable",
+                 .summary = "No longer start opensm with the stack; a running one stays",
+                 .example = "rdmactl sm disable",
+                 .run =
+                     [](const Session& session) {
+                         return show_change(session, session.call(api::disable_sm, {}));
+                     }},
+            },
+    }};
 }
 
 }  // namespace rdmactl::cli

@@ -1,0 +1,105 @@
+// The InfiniBand subnet manager.
+#pragma once
+
+#include "api/method.hpp"
+
+namespace rdmactl::api {
+
+RDMACTL_ENUM(SmState, stopped, discovering, standby, master, failed, inactive)
+
+// A subnet manager anywhere on the fabric, as it describes itself in SMInfo.
+struct Manager {
+    std::string guid;
+    int lid = 0;
+    int priority = 0;
+    SmState state = SmState::discovering;
+    std::string node;
+    bool ours = false;
+    RDMACTL_FIELDS(Manager, guid, lid, priority, state, node, ours)
+};
+
+// A port of this host, and the subnet behind it.
+struct SmPort {
+    std::string guid;
+    std::string name;                        // DEV/N
+    SmState state = SmState::stopped;        // of our opensm on this port; never `inactive`
+    std::optional<std::string> master_guid;  // absent when no master answers
+    std::vector<Manager> managers;           // the master first, then in order of succession
+    std::optional<Error> error;              // why ours failed, or why the fabric cannot be asked
+    RDMACTL_FIELDS(SmPort, guid, name, state, master_guid, managers, error)
+
+    bool running() const { return state != SmState::stopped && state != SmState::failed; }
+
+    // One line, such as "standby on mlx5_0/1; the master is 0x0002c90300001234 (head1)".
+    std::string summary() const {
+        auto line = strf("{} on {}", name_of(state), name);
+        if (state == SmState::master) return line;
+        if (master_guid && !managers.empty())
+            return strf("{}; the master is {} ({})", line, *master_guid, managers[0].node);
+        return line + (error && state != SmState::failed ? "; master unknown" : "; no master");
+    }
+};
+
+struct SmReply {
+    std::vector<SmPort> ports;
+    bool enabled = false;  // SM_START
+    Strings actions;       // what a change did, a line each
+    Findings findings;
+    RDMACTL_FIELDS(SmReply, ports, enabled, actions, findings)
+};
+
+// Ports are GUIDs or DEV/N. With none, each method picks those that its summary names.
+struct SmRequest {
+    Strings ports;
+    RDMACTL_FIELDS(SmRequest, ports)
+};
+
+struct SmStartRequest {
+    Strings ports;
+    std::optional<int> priority;
+    bool force = false;  // take mastership on a tie of priorities
+    RDMACTL_FIELDS(SmStartRequest, ports, priority, force)
+};
+
+struct SmEnableRequest {
+    Strings ports;
+    std::optional<int> priority;
+    RDMACTL_FIELDS(SmEnableRequest, ports, priority)
+};
+
+struct SmLogsRequest {
+    Strings ports;
+    uint32_t lines = 50;
+    RDMACTL_FIELDS(SmLogsRequest, ports, lines)
+};
+
+struct SmLog {
+    std::string guid;
+    std::string file;
+    Strings lines;
+    RDMACTL_FIELDS(SmLog, guid, file, lines)
+};
+
+struct SmLogsReply {
+    std::vector<SmLog> logs;
+    RDMACTL_FIELDS(SmLogsReply, logs)
+};
+
+inline constexpr Method<SmRequest, SmReply> get_sm{
+    "GetSm", Access::anyone, 60s, "Every subnet manager behind each InfiniBand port."};
+inline constexpr Method<SmLogsRequest, SmLogsReply> get_sm_logs{
+    "GetSmLogs", Access::root, 10s, "The end of each instance's log, which may hold keys."};
+inline constexpr Method<SmStartRequest, SmReply> start_sm{
+    "StartSm", Access::change, 120s, "Starts opensm on SM_PORTS, or the first port with a link."};
+inline constexpr Method<SmRequest, SmReply> stop_sm{
+    "StopSm", Access::change, 120s, "Stops every instance. A master hands over to a standby."};
+inline constexpr Method<SmStartRequest, SmReply> restart_sm{
+    "RestartSm", Access::change, 140s, "Restarts every instance. A master hands over meanwhile."};
+inline constexpr Method<SmRequest, SmReply> sweep_sm{
+    "SweepSm", Access::change, 120s, "Has every master reread its files and sweep the subnet."};
+inline constexpr Method<SmEnableRequest, SmReply> enable_sm{
+    "EnableSm", Access::change, 60s, "Sets SM_START, and has the stack start at boot."};
+inline constexpr Method<Empty, SmReply> disable_sm{"DisableSm", Access::change, 20s,
+                                                   "Clears SM_START."};
+
+}  // namespace rdmactl::api

@@ -1,0 +1,75 @@
+// One opensm of ours: its unit, its files and its log.
+#pragma once
+
+#include "api/json.hpp"
+#include "base/files.hpp"
+#include "host/systemd.hpp"
+#include "sm/settings.hpp"
+
+namespace rdmactl::sm {
+
+// What the command line asked for. It holds for restarts after a crash, until `sm stop`.
+struct Wishes {
+    std::optional<int> priority;
+    bool force = false;
+    RDMACTL_FIELDS(Wishes, priority, force)
+};
+
+// The run of opensm that the unit has prepared.
+struct Run {
+    std::string binary;
+    int priority = 0;
+    uint64_t log_start = 0;
+    RDMACTL_FIELDS(Run, binary, priority, log_start)
+};
+
+class Instance {
+  public:
+    Instance(Root root, std::string guid) : root_(std::move(root)), guid_(std::move(guid)) {}
+
+    const std::string& guid() const { return guid_; }
+    std::string unit() const { return strf("rdmactl-opensm@{}.service", guid_); }
+    std::string conf_file() const { return runtime_file("opensm.conf"); }
+    std::string log_file() const;
+    std::string cache_directory() const;
+
+    // The unit and the daemon tell each other a Wishes, a Run or an Error through files in /run.
+    template <class Note>
+    Result<> leave(const Note& note) const {
+        return root_.replace(runtime_file(Note::type_name), api::to_json(note));
+    }
+    template <class Note>
+    std::optional<Note> find() const {
+        const auto note =
+            api::from_json<Note>(root_.read(runtime_file(Note::type_name)).value_or(""));
+        return note ? std::optional(*note) : std::nullopt;
+    }
+    Result<> forget() const;
+
+    Result<> write_conf(const SiteFile& site, int priority) const;
+    // Takes over the LIDs and keys of the distribution's opensm, if it ran here after ours did.
+    Result<> adopt_cache() const;
+
+    uint64_t log_size() const;
+    // The lines written since the log was `offset` long; of very many, the last.
+    Strings log_since(uint64_t offset) const;
+
+  private:
+    std::string runtime_file(std::string_view name) const;
+
+    Root root_;
+    std::string guid_;
+};
+
+// Our units that are running or have failed, by port GUID.
+using Units = std::map<std::string, host::Unit>;
+Result<Units> our_units(host::Systemd& systemd);
+
+// The GUIDs that have a log.
+Strings logged_guids(const Root& root);
+
+// Why opensm ended, from its log: it exits 0 when it fails, and blames the wrong thing.
+// `how` is a phrase such as "exited with status 0".
+Error explain_end(const std::string& guid, std::string_view how, const Strings& log);
+
+}  // namespace rdmactl::sm

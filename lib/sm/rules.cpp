@@ -1,0 +1,95 @@
+#include "sm/rules.hpp"
+
+#include <algorithm>
+
+namespace rdmactl::sm {
+namespace {
+
+bool is_infiniband(const host::Port& port) {
+    return port.link_layer == host::LinkLayer::infiniband;
+}
+
+Failure not_infiniband(const host::Port& port, std::string_view preamble = {}) {
+    return fail(
+        Code::not_infiniband,
+        strf("{}{} is {} port, and only InfiniBand needs a subnet manager", preamble, port.label(),
+             port.transport == host::Transport::iwarp ? "an iWARP" : "a RoCE"),
+        "Ethernet ports work without one. To test this one: rdmactl probe HOST");
+}
+
+}  // namespace
+
+bool outranks(const api::Manager& a, const api::Manager& b) {
+    // GUIDs are written at full width, so they sort as text.
+    return a.priority != b.priority ? a.priority > b.priority : a.guid < b.guid;
+}
+
+bool precedes(const api::Manager& a, const api::Manager& b) {
+    const auto tier = [](const api::Manager& manager) {
+        if (manager.state == api::SmState::master) return 0;
+        return manager.state == api::SmState::inactive ? 2 : 1;
+    };
+    return tier(a) != tier(b) ? tier(a) < tier(b) : outranks(a, b);
+}
+
+Result<> check_tie(const api::Manager& ours, const api::Manager& master) {
+    if (ours.priority != master.priority || !outranks(ours, master)) return {};
+    const auto join_as_standby =
+        ours.priority > 0 ? strf("To join as standby, add --priority {}.", ours.priority - 1)
+                          : "To join as standby, first raise the master's priority.";
+    const auto or_higher =
+        ours.priority < max_priority ? strf(" or --priority {}", ours.priority + 1) : "";
+    return fail(Code::sm_conflict,
+                strf("opensm would take mastership from {} ({}): both have priority {}, and the "
+                     "lower GUID, our {}, wins a tie",
+                     master.guid, master.node, ours.priority, ours.guid),
+                strf("{} To take over, add --force{}.", join_as_standby, or_higher));
+}
+
+Result<> check_priority(std::optional<int> priority) {
+    if (!priority || (*priority >= 0 && *priority <= max_priority)) return {};
+    return fail(Code::usage, strf("a priority is 0 to {}, not {}", max_priority, *priority));
+}
+
+Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports,
+                                            const Strings& names) {
+    for (const auto& name : names) {
+        const auto named = [&name](const host::Port& port) { return port.is_named(name); };
+        const auto first = std::ranges::find_if(ports, named);
+        if (first == ports.end())
+            return fail(Code::no_device, strf("this host has no port '{}'", name),
+                        "rdmactl status");
+        // A device may have one port of each kind.
+        if (std::ranges::none_of(ports,
+                                 [&](const auto& p) { return named(p) && is_infiniband(p); }))
+            return not_infiniband(*first);
+    }
+    auto chosen = ports;
+    std::erase_if(chosen, [&names](const host::Port& port) {
+        const auto names_it = [&port](const std::string& name) { return port.is_named(name); };
+        return !is_infiniband(port) || (!names.empty() && std::ranges::none_of(names, names_it));
+    });
+    return chosen;
+}
+
+Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& ports,
+                                               const Strings& names, const Strings& running) {
+    if (ports.empty())
+        return fail(Code::no_device,
+                    "this host has no InfiniBand port: it has no adapter, or the stack is stopped",
+                    "rdmactl start");
+    auto chosen = TRY(named_ports(ports, names));
+    if (chosen.empty()) return not_infiniband(ports[0], "this host has no InfiniBand port: ");
+    if (names.empty()) {
+        const auto linked = std::ranges::find_if(
+            chosen, [](const host::Port& port) { return port.state > host::PortState::down; });
+        const auto first = linked == chosen.end() ? chosen[0] : *linked;
+        std::erase_if(chosen,
+                      [&](const host::Port& port) { return !contains(running, port.guid); });
+        if (chosen.empty()) chosen.push_back(first);
+    }
+    std::ranges::sort(chosen, {}, &host::Port::guid);
+    return chosen;
+}
+
+}  // namespace rdmactl::sm

@@ -1,0 +1,30 @@
+// The decisions, as pure functions.
+#pragma once
+
+#include "api/sm.hpp"
+#include "host/devices.hpp"
+
+namespace rdmactl::sm {
+
+inline constexpr int max_priority = 15;
+
+// The election's rule: the higher priority wins, then the lower GUID.
+bool outranks(const api::Manager& a, const api::Manager& b);
+// A master first, then by rank, and those that cannot be elected last.
+bool precedes(const api::Manager& a, const api::Manager& b);
+
+// A higher priority is a request to take over. Winning on GUID alone is an accident, and refused.
+Result<> check_tie(const api::Manager& ours, const api::Manager& master);
+
+Result<> check_priority(std::optional<int> priority);
+
+// The InfiniBand ports with these names (GUID, DEV/N or DEV), or all of them for no names.
+Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports,
+                                            const Strings& names);
+
+// Where to start: the named ports, else those in `running`, else the first that has a link. They
+// come in order of rank, so that two on one subnet never meet in a tie.
+Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& ports,
+                                               const Strings& names, const Strings& running);
+
+}  // namespace rdmactl::sm

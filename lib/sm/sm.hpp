@@ -1,0 +1,40 @@
+// Our opensm instances, and the other subnet managers on the fabric.
+#pragma once
+
+#include "api/sm.hpp"
+#include "base/call.hpp"
+#include "host/devices.hpp"
+
+namespace rdmactl::sm {
+
+// The methods of api/sm.hpp.
+Result<api::SmReply> status(const api::SmRequest& request, const Call& call);
+Result<api::SmLogsReply> logs(const api::SmLogsRequest& request, const Call& call);
+Result<api::SmReply> start(const api::SmStartRequest& request, const Call& call);
+Result<api::SmReply> stop(const api::SmRequest& request, const Call& call);
+Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call);
+Result<api::SmReply> sweep(const api::SmRequest& request, const Call& call);
+Result<api::SmReply> enable(const api::SmEnableRequest& request, const Call& call);
+Result<api::SmReply> disable(const api::Empty& request, const Call& call);
+
+// Like start(), for the stack's own start: on a port whose link is still training, opensm is left
+// to start when it comes up, with a warning.
+Result<api::SmReply> start_with_stack(const Call& call);
+
+// Like status(), in a few packets: `managers` holds only the master. A host with no InfiniBand
+// port among `ports` costs nothing.
+std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call);
+
+// The master that answers SMInfo on this InfiniBand port. It fails where the question cannot be
+// put: without ib_umad, or for an ordinary user.
+Result<std::optional<api::Manager>> find_master(const host::Port& port, const Call& call);
+
+// What stopping the stack would do to subnet managers.
+struct StopImpact {
+    Findings foreign;  // on a port of this host, and not ours
+    Findings only;     // ours, and the only one that its fabric has
+    Strings ours;      // the DEV/N of each instance that stop() would end
+};
+StopImpact stop_impact(const Call& call);
+
+}  // namespace rdmactl::sm

@@ -1,0 +1,217 @@
+#include "sm/status.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+
+#include "sm/admission.hpp"
+#include "sm/rules.hpp"
+
+namespace rdmactl::sm {
+namespace {
+
+using api::SmState;
+
+// Without systemd there can be none.
+Units running_or_failed(const Call& call) {
+    if (!call.root.is_live()) return {};
+    auto systemd = host::Systemd::connect(call.deadline);
+    return systemd ? our_units(*systemd).value_or(Units{}) : Units{};
+}
+
+// A walk loads the whole fabric, so ordinary users take turns.
+Result<Fd> take_turn(const Call& call) {
+    if (call.uid == 0) return Fd{};
+    Fd lock(open("/run/rdmactl/survey.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
+    const auto locked = [&lock] { return flock(lock.get(), LOCK_EX | LOCK_NB) == 0; };
+    if (!lock || wait_until(call.deadline.within(survey_limit / 2), locked)) return lock;
+    return fail(Code::busy, "other users' requests are already searching the fabric",
+                "Try again in a moment.");
+}
+
+class Observer {
+  public:
+    Observer(Depth depth, const Call& call)
+        : depth_(depth), call_(call), units_(running_or_failed(call)) {}
+
+    const Units& units() const { return units_; }
+
+    api::SmPort observe(const host::Port& port, Findings& findings) {
+        auto seen = from_unit(port.guid, port.label());
+        if (const auto asked = ask_fabric(port, seen, findings); !asked && !seen.error)
+            seen.error = asked.error();
+        for (auto& manager : seen.managers) {
+            const auto unit = units_.find(manager.guid);
+            manager.ours = unit != units_.end() && unit->second.sub_state == "running";
+        }
+        if (!seen.managers.empty() && seen.managers[0].state == SmState::master)
+            seen.master_guid = seen.managers[0].guid;
+        return seen;
+    }
+
+    api::SmPort from_unit(const std::string& guid, const std::string& name) const {
+        api::SmPort seen{.guid = guid, .name = name};
+        const auto unit = units_.find(guid);
+        if (unit == units_.end()) return seen;
+        seen.state = SmState::discovering;
+        if (unit->second.active_state == "failed") {
+            seen.state = SmState::failed;
+            seen.error =
+                Instance(call_.root, guid)
+                    .find<Error>()
+                    .value_or(Error{Code::sm_failed, strf("{} has failed", unit->second.name),
+                                    strf("journalctl -n 20 -u {}", unit->second.name)});
+        }
+        return seen;
+    }
+
+  private:
+    Result<> ask_fabric(const host::Port& port, api::SmPort& seen, Findings& findings) {
+        auto fabric = TRY(Fabric::open(call_.root, port, call_.deadline));
+        const auto local = TRY(fabric.local_port());
+        if (seen.running() && local.has_manager) ask_ours(fabric, seen);
+        if (const auto link = check_link(local, port); !link) {
+            findings.push_back(to_finding(link.error(), Severity::warning));
+        } else if (depth_ == Depth::master_only) {
+            if (seen.error && local.has_manager && local.last_swept_from_here()) return {};
+            if (auto master = fabric.master()) seen.managers.push_back(std::move(*master));
+        } else {
+            const auto& survey = survey_from(fabric, port);
+            for (const auto& peer : survey.peers) seen.managers.push_back(peer.manager);
+            if (!survey.complete)
+                return fail(Code::timeout, strf("the search of the fabric behind {} did not "
+                                                "finish, so it may have more subnet managers",
+                                                seen.name));
+        }
+        return {};
+    }
+
+    static void ask_ours(Fabric& fabric, api::SmPort& seen) {
+        // opensm ignores SMInfo for a moment after it has claimed the port.
+        auto ours = fabric.local_manager();
+        if (!ours) ours = fabric.local_manager();
+        if (ours) {
+            seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
+        } else if (fabric.local_port().value_or(LocalPort{}).has_manager) {
+            seen.state = SmState::failed;
+            seen.error = Error{Code::sm_failed,
+                               strf("opensm on {} is running but does not answer", seen.name),
+                               strf("rdmactl sm restart --port {}", seen.guid)};
+        }
+    }
+
+    // Ports on one subnet share one walk.
+    const Survey& survey_from(Fabric& fabric, const host::Port& port) {
+        for (const auto& survey : surveys_)
+            if (survey.ports.contains(port.guid)) return survey;
+        call_.progress(strf("Searching the fabric behind {}", port.label()));
+        return surveys_.emplace_back(fabric.survey(survey_limit));
+    }
+
+    Depth depth_;
+    const Call& call_;
+    Units units_;
+    std::vector<Survey> surveys_;
+};
+
+bool has_heir(const api::SmPort& port) {
+    return std::ranges::any_of(port.managers, [](const api::Manager& manager) {
+        return !manager.ours && manager.state != SmState::inactive;
+    });
+}
+
+}  // namespace
+
+api::SmReply describe(const std::vector<host::Port>& ports, Depth depth, const Call& call) {
+    api::SmReply reply{.enabled = config::Config::load(call.root).is_yes(config::Key::sm_start)};
+    Observer observer(depth, call);
+    for (const auto& port : ports) reply.ports.push_back(observer.observe(port, reply.findings));
+    return reply;
+}
+
+Result<Strings> select_guids(const Strings& known, const Strings& names,
+                             const std::vector<host::Port>& ports) {
+    if (names.empty()) return known;
+    std::set<std::string> chosen;
+    for (const auto& name : names) {
+        const auto guid = host::format_guid(host::parse_guid(name).value_or(0));
+        if (contains(known, guid))
+            chosen.insert(guid);
+        else
+            for (const auto& port : TRY(named_ports(ports, {name})))
+                if (contains(known, port.guid)) chosen.insert(port.guid);
+    }
+    return Strings(chosen.begin(), chosen.end());
+}
+
+Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
+    const auto ports = TRY(named_ports(host::read_ports(call.root), request.ports));
+    const auto turn = TRY(take_turn(call));
+    auto reply = describe(ports, Depth::whole_fabric, call);
+    if (!request.ports.empty()) return reply;
+
+    const Observer observer(Depth::master_only, call);
+    for (const auto& [guid, unit] : observer.units())
+        if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
+            reply.ports.push_back(observer.from_unit(guid, "a missing port"));
+    return reply;
+}
+
+std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call) {
+    const auto infiniband = named_ports(ports, {}).value_or(std::vector<host::Port>{});
+    if (infiniband.empty()) return {};
+    return describe(infiniband, Depth::master_only, call).ports;
+}
+
+Result<std::optional<api::Manager>> find_master(const host::Port& port, const Call& call) {
+    auto fabric = TRY(Fabric::open(call.root, port, call.deadline));
+    TRY(fabric.local_port());
+    auto master = fabric.master();
+    // Silence that the deadline cut short proves nothing.
+    if (!master && call.deadline.passed())
+        return fail(Code::timeout, strf("no time was left to ask {} for a master", port.label()));
+    return master;
+}
+
+StopImpact stop_impact(const Call& call) {
+    StopImpact impact;
+    const auto ports = named_ports(host::read_ports(call.root), {});
+    if (!ports || ports->empty()) return impact;
+    Observer observer(Depth::whole_fabric, call);
+    for (const auto& port : *ports) {
+        const auto unit = observer.units().find(port.guid);
+        if (unit == observer.units().end() || !unit->second.running()) {
+            auto fabric = Fabric::open(call.root, port, call.deadline);
+            const auto free = fabric ? check_port_free(*fabric, port, call.deadline) : Result<>{};
+            if (!free && free.error().code == Code::sm_conflict)
+                impact.foreign.push_back(to_finding(free.error()));
+            continue;
+        }
+        impact.ours.push_back(port.label());
+        Findings ignored;
+        const auto seen = observer.observe(port, ignored);
+        if (!seen.managers.empty() && !has_heir(seen))
+            impact.only.push_back(error_finding(
+                Code::no_standby,
+                strf("opensm on {} is the fabric's only subnet manager", port.label()),
+                "Start a standby on another host, or run: rdmactl sm stop"));
+    }
+    return impact;
+}
+
+Result<api::SmLogsReply> logs(const api::SmLogsRequest& request, const Call& call) {
+    api::SmLogsReply reply;
+    const auto ports = host::read_ports(call.root);
+    for (const auto& guid : TRY(select_guids(logged_guids(call.root), request.ports, ports))) {
+        const Instance instance(call.root, guid);
+        if (access(call.root.path(instance.log_file()).c_str(), R_OK) < 0)
+            return fail_errno(strf("cannot read {}", instance.log_file()));
+        auto lines = instance.log_since(0);
+        if (lines.size() > request.lines) lines.erase(lines.begin(), lines.end() - request.lines);
+        reply.logs.push_back({guid, instance.log_file(), std::move(lines)});
+    }
+    return reply;
+}
+
+}  // namespace rdmactl::sm

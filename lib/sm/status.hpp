@@ -1,0 +1,20 @@
+// Putting together what systemd and the fabric say about a port.
+#pragma once
+
+#include "sm/fabric.hpp"
+#include "sm/instance.hpp"
+#include "sm/sm.hpp"
+
+namespace rdmactl::sm {
+
+enum class Depth { master_only, whole_fabric };
+
+// The InfiniBand ports among `ports`, with warnings about them.
+api::SmReply describe(const std::vector<host::Port>& ports, Depth depth, const Call& call);
+
+// The GUIDs among `known` that the names select; all of them for no names. A GUID is taken at its
+// word, since an instance can outlive its adapter.
+Result<Strings> select_guids(const Strings& known, const Strings& names,
+                             const std::vector<host::Port>& ports);
+
+}  // namespace rdmactl::sm
