@@ -1,0 +1,378 @@
+// `memlock set` and `memlock reset`: plan edits to our own drop-ins, foresee what they will do,
+// and make them.
+
+#include <linux/capability.h>
+
+#include <algorithm>
+
+#include "memlock/memlock.hpp"
+#include "memlock/services.hpp"
+
+namespace rdmactl::memlock {
+namespace {
+
+constexpr std::string_view header =
+    "# Written by 'rdmactl memlock set', and removed by 'rdmactl memlock reset'.";
+constexpr const char* unit_directory = "/etc/systemd/system";
+constexpr const char* manager_directory = "/etc/systemd/system.conf.d";
+constexpr size_t max_name_length = 256;
+
+// No size removes our setting.
+using Size = std::optional<Bytes>;
+
+std::string drop_in_of(const std::string& unit) {
+    return strf("{}/{}.d/{}", unit_directory, unit, our_drop_in);
+}
+
+// Any other name, such as "domain users", is written as its number, so none can break a line.
+bool is_plain(std::string_view name) {
+    constexpr std::string_view plain =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.$@";
+    return !name.empty() && name.size() <= max_name_length && name[0] != '@' &&
+           name.find_first_not_of(plain) == std::string_view::npos;
+}
+
+// When `must_exist` is off, a name is taken as it is, so that a deleted user can be reset.
+Result<Strings> domains_of(const api::MemlockTargets& targets, const Users& users,
+                           bool must_exist) {
+    Strings domains;
+    for (const auto& name : targets.users) {
+        const auto user = users.find(name);
+        if (!user && (must_exist || !is_plain(name))) return Failure(user.error());
+        const auto& known = user ? user->name : name;
+        domains.push_back(is_plain(known) ? known : strf(":{}", user->uid));
+    }
+    for (const auto& name : targets.groups) {
+        const auto group = users.find_group(name);
+        if (!group && (must_exist || !is_plain(name))) return Failure(group.error());
+        const auto& known = group ? group->name : name;
+        domains.push_back(is_plain(known) ? "@" + known : strf("@:{}", group->gid));
+    }
+    return domains;
+}
+
+// The domain of a line in the form that we write, or nothing.
+std::string our_domain(std::string_view line) {
+    const auto words = split(line, "\t");
+    const bool ours = words.size() == 4 && words[2] == "memlock" && !line.starts_with('#');
+    return ours ? words[0] : "";
+}
+
+class Plan {
+  public:
+    explicit Plan(const Root& root) : tree_{root} {}
+
+    const Tree& tree() const { return tree_; }
+    // No domains means all that the file has.
+    Result<> edit_limits(const Strings& domains, Size size);
+    Result<> edit_unit(const std::string& unit, Size size) {
+        return edit_ini(drop_in_of(unit), "[Service]", "LimitMEMLOCK=", size);
+    }
+    Result<> edit_manager(Size size) {
+        return edit_ini(strf("{}/{}", manager_directory, our_drop_in), "[Manager]",
+                        "DefaultLimitMEMLOCK=", size);
+    }
+    std::vector<api::FileChange> changes() const;
+    Result<> apply(const Call& call, Findings& findings) const;
+
+  private:
+    Result<> edit_ini(const std::string& path, const std::string& section, const std::string& key,
+                      Size size);
+    Result<> edit(const std::string& path, const Strings& preamble,
+                  const std::function<bool(std::string_view)>& replaces, const Strings& added);
+    Result<> put(const std::string& path, const std::optional<std::string>& content) const;
+
+    Tree tree_;
+    std::map<std::string, std::optional<std::string>> before_;
+    bool touches_systemd_ = false;
+};
+
+// Lines that somebody else added to the file stay, and so then does the file.
+Result<> Plan::edit(const std::string& path, const Strings& preamble,
+                    const std::function<bool(std::string_view)>& replaces, const Strings& added) {
+    const auto old = tree_.root.read(path);
+    if (!old && old.error().code != Code::not_found) return Failure(old.error());
+    if (old && !mentions(*old, header)) {
+        if (added.empty()) return {};
+        return fail(Code::refused, strf("{} was not written by rdmactl", path),
+                    "Give that file another name.");
+    }
+    Strings lines = old ? Strings{} : preamble;
+    for (const auto line : lines_of(old ? std::string_view(*old) : ""))
+        if (!replaces(line)) lines.emplace_back(line);
+    lines.insert(lines.end(), added.begin(), added.end());
+
+    const auto before = old ? std::optional(*old) : std::nullopt;
+    const auto after = lines == preamble ? std::nullopt : std::optional(join(lines, "\n") + "\n");
+    if (after == before) return {};
+    before_[path] = before;
+    tree_.edits[path] = after;
+    return {};
+}
+
+Result<> Plan::edit_limits(const Strings& domains, Size size) {
+    // Two lines rather than one with "-", which pam_limits drops whole if it loses on soft.
+    Strings added;
+    for (const auto& domain : size ? domains : Strings{})
+        for (const auto* type : {"soft", "hard"})
+            added.push_back(strf("{}\t{}\tmemlock\t{}", domain, type, limits_value(*size)));
+    const auto replaces = [&domains](std::string_view line) {
+        const auto domain = our_domain(line);
+        return !domain.empty() && (domains.empty() || contains(domains, domain));
+    };
+    return edit(our_limits_file, {std::string(header)}, replaces, added);
+}
+
+Result<> Plan::edit_ini(const std::string& path, const std::string& section, const std::string& key,
+                        Size size) {
+    TRY(edit(
+        path, {std::string(header), section},
+        [&key](std::string_view line) { return line.starts_with(key); },
+        size ? Strings{key + unit_value(*size)} : Strings{}));
+    // Even with nothing to write: an earlier run may have been killed before its reload.
+    if (size || before_.contains(path)) touches_systemd_ = true;
+    return {};
+}
+
+// One hunk, with all of the file as its context.
+Strings unified_diff(const std::string& path, const std::optional<std::string>& before,
+                     const std::optional<std::string>& after) {
+    const auto old_lines = lines_of(before ? std::string_view(*before) : "");
+    const auto new_lines = lines_of(after ? std::string_view(*after) : "");
+    const auto range = [](size_t count) { return strf("{},{}", count == 0 ? 0 : 1, count); };
+    Strings diff{"--- " + (before ? path : "/dev/null"), "+++ " + (after ? path : "/dev/null"),
+                 strf("@@ -{} +{} @@", range(old_lines.size()), range(new_lines.size()))};
+    // An edit only drops lines and appends others, so one pass finds those that stay.
+    size_t next = 0;
+    for (const auto line : old_lines) {
+        const bool stays = next < new_lines.size() && new_lines[next] == line;
+        diff.push_back(strf("{}{}", stays ? ' ' : '-', line));
+        if (stays) ++next;
+    }
+    for (; next < new_lines.size(); ++next) diff.push_back(strf("+{}", new_lines[next]));
+    return diff;
+}
+
+std::vector<api::FileChange> Plan::changes() const {
+    std::vector<api::FileChange> changes;
+    for (const auto& [path, after] : tree_.edits) {
+        const auto& before = before_.at(path);
+        auto action = before ? api::FileAction::change : api::FileAction::create;
+        if (!after) action = api::FileAction::remove;
+        changes.push_back({path, action, unified_diff(path, before, after)});
+    }
+    return changes;
+}
+
+Result<> Plan::put(const std::string& path, const std::optional<std::string>& content) const {
+    const auto& root = tree_.root;
+    auto done = content ? root.replace(path, *content) : root.remove(path);
+    // This fails, as it should, unless the directory is empty.
+    if (path != our_limits_file) rmdir(root.path(parent_of(path)).c_str());
+    return done;
+}
+
+Result<> Plan::apply(const Call& call, Findings& findings) const {
+    Strings written;
+    for (const auto& [path, content] : tree_.edits) {
+        auto done = put(path, content);
+        if (!done) {
+            for (const auto& earlier : written)
+                if (!put(earlier, before_.at(earlier)))
+                    done.error().details.push_back(earlier + " has been changed all the same");
+            return done;
+        }
+        written.push_back(path);
+    }
+    if (!touches_systemd_ || !tree_.root.is_live()) return {};
+    auto systemd = host::Systemd::connect(call.deadline);
+    if (const auto loaded = systemd ? systemd->reload() : Failure(systemd.error()); !loaded)
+        findings.push_back(warning_finding(
+            Code::restart_needed, "systemd has not loaded the change: " + loaded.error().message,
+            "systemctl daemon-reload"));
+    return {};
+}
+
+// pam_limits refuses a session whose limit it cannot set, and raising one takes CAP_SYS_RESOURCE.
+Result<> guard_logins(const Root& root, Bytes bytes) {
+    const auto pid1 = read_process(root, 1);
+    for (const auto& parent : {find_sshd(root), pid1 ? std::optional(*pid1) : std::nullopt}) {
+        if (!parent || parent->has(CAP_SYS_RESOURCE) || bytes <= parent->limit.hard.bytes) continue;
+        return fail(
+            Code::refused,
+            strf("this would lock users out: {} lacks CAP_SYS_RESOURCE, so pam_limits could "
+                 "not raise its limit of {} and would refuse the login",
+                 parent->limit.hard.place.text(), parent->limit.hard.text()),
+            parent->unit.ends_with(".service")
+                ? strf("rdmactl memlock set {0} --unit {1} && systemctl restart {1}",
+                       size_argument(bytes), shell_quote(parent->unit))
+                : "Raise the limit of this container, on its host.");
+    }
+    return {};
+}
+
+std::optional<Finding> beaten(const std::string& whom, const Limit& limit, Bytes bytes,
+                              Severity severity) {
+    const bool on_soft = limit.soft.bytes != bytes;
+    const auto& winner = on_soft ? limit.soft : limit.hard;
+    if (winner.bytes == bytes) return std::nullopt;
+    return Finding{Code::memlock_overridden, severity, Where::local,
+                   strf("{} still wins for {}, with {}{}", winner.place.text(), whom,
+                        on_soft ? "" : "a hard limit of ", winner.text()),
+                   winner.place.line != 0 ? winner.place.comment_out() : "rdmactl check memlock"};
+}
+
+void foresee_logins(const Logins& logins, const Strings& domains, Bytes bytes, const Root& root,
+                    Findings& findings) {
+    const auto add = [&findings](const std::optional<Finding>& finding) {
+        if (finding) findings.push_back(*finding);
+    };
+    if (const auto& conf = logins.main().stack.calls.back().conf; !conf.empty()) {
+        add(error_finding(Code::memlock_overridden,
+                          strf("{} has pam_limits read only {}", logins.main().stack.file, conf),
+                          "Set the limit in that file, or remove the conf= argument."));
+        return;
+    }
+    for (const auto& text : domains) {
+        const auto domain = Domain::parse(text);
+        if (const auto user = logins.example_of(domain))
+            add(beaten(domain.label(), logins.resolve(*user).limit, bytes, Severity::error));
+        for (const auto& other : logins.exceptions(domain, bytes, bytes)) {
+            const auto& limit = other.resolved.limit;
+            // An earlier `memlock set` for one user or group is meant to stand.
+            auto finding = beaten(other.label, limit, bytes, Severity::warning);
+            if (finding && limit.soft.place.file == our_limits_file)
+                finding->remedy = strf("rdmactl memlock reset --{} {}",
+                                       other.domain.text[0] == '@' ? "group" : "user",
+                                       trim(other.domain.text, "@:"));
+            if (!contains(domains, other.domain.text)) add(finding);
+        }
+    }
+    if (const auto& refusal = logins.files().refusal)
+        add(error_finding(Code::memlock_line_misread,
+                          "pam_limits fails every login: " + refusal->message, refusal->remedy));
+    for (const auto& entrance : logins.entrances())
+        if (!entrance.applies_limits()) add(missing_pam_limits(entrance, root));
+}
+
+// What the edits will do, resolved from the files as they will then be.
+struct Foresight {
+    Strings domains;
+    Strings units;
+    bool logins = false;
+    bool services = false;
+    Size size;
+};
+
+Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
+                 api::EditMemlockReply& reply) {
+    Services services(tree, call);
+    auto logins = TRY(Logins::read(tree, services.defaults().limit));
+    const auto check = [&](const Service& service, Severity severity) {
+        const auto whom = service.role == api::ServiceRole::default_ ? "services" : service.name;
+        if (auto finding =
+                edit.size ? beaten(whom, service.limit, *edit.size, severity) : std::nullopt)
+            reply.findings.push_back(std::move(*finding));
+        if (service.live && !service.live->limit.same_as(service.limit))
+            reply.pending.push_back(strf("{} keeps {} until: systemctl restart {}", service.name,
+                                         service.live->limit.soft.text(),
+                                         shell_quote(service.name)));
+    };
+    if (edit.logins) {
+        if (edit.size) foresee_logins(logins, edit.domains, *edit.size, tree.root, reply.findings);
+        reply.pending.emplace_back("Open sessions keep their limit until a new login.");
+    }
+    Strings named;
+    for (const auto& unit : edit.units) {
+        const auto service = services.named(unit, logins);
+        if (!service) continue;
+        named.push_back(service->name);
+        check(*service, Severity::error);
+    }
+    if (edit.services) {
+        check(services.defaults(), Severity::error);
+        reply.pending.emplace_back("Running services keep their limit until they are restarted.");
+    }
+    for (const auto& launcher : services.launchers(logins)) {
+        if (!launcher.found || contains(named, launcher.name)) continue;
+        if (edit.services)
+            check(launcher, Severity::warning);
+        else if (contains(edit.domains, "*") && launcher.limit.soft.bytes < edit.size)
+            reply.findings.push_back(
+                warning_finding(Code::memlock_low,
+                                strf("{} ignores limits.conf, and still gives what it starts {}",
+                                     launcher.name, launcher.limit.soft.text()),
+                                remedy_for(launcher, *edit.size)));
+    }
+    return {};
+}
+
+Result<api::EditMemlockReply> carry_out(const Plan& plan, const Foresight& edit, bool dry_run,
+                                        const Call& call) {
+    api::EditMemlockReply reply{.dry_run = dry_run, .changes = plan.changes()};
+    // A reset must work even when some other file cannot be read.
+    if (const auto seen = foresee(edit, plan.tree(), call, reply); !seen && edit.size)
+        return Failure(seen.error());
+    if (!dry_run) TRY(plan.apply(call, reply.findings));
+    reply.ok = !has_error(reply.findings);
+    return reply;
+}
+
+}  // namespace
+
+Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const Call& call) {
+    if (request.bytes.value_or(INT64_MIN) < unlimited)
+        return fail(Code::usage, "the size must be a number of bytes, or -1 for unlimited");
+    // limits.conf counts KiB, and systemd is given the same so that the two agree.
+    auto bytes = static_cast<Bytes>(*request.bytes);
+    if (bytes != infinite) bytes = (bytes + kib - 1) / kib * kib;
+    if (to_size(bytes) == unlimited) bytes = infinite;
+
+    const auto& targets = request.targets;
+    Foresight edit{.domains = TRY(domains_of(targets, Users(call.root), true)),
+                   .services = targets.services,
+                   .size = bytes};
+    // On Debian, * does not apply to root.
+    if (targets.empty()) edit.domains = {"*", "root"};
+    edit.logins = !edit.domains.empty();
+
+    Plan plan(call.root);
+    if (edit.logins) {
+        TRY(guard_logins(call.root, bytes));
+        TRY(plan.edit_limits(edit.domains, bytes));
+    }
+    for (const auto& unit : targets.units) {
+        const auto service = TRY(find_service(Tree{call.root}, unit));
+        edit.units.push_back(service);
+        TRY(plan.edit_unit(service, bytes));
+    }
+    if (targets.services) TRY(plan.edit_manager(bytes));
+    return carry_out(plan, edit, request.dry_run, call);
+}
+
+Result<api::EditMemlockReply> reset(const api::ResetMemlockRequest& request, const Call& call) {
+    const auto& targets = request.targets;
+    const auto& root = call.root;
+    const auto domains = TRY(domains_of(targets, Users(root), false));
+    Strings units;
+    for (const auto& unit : targets.units)
+        units.push_back(find_service(Tree{root}, unit).value_or(TRY(host::unit_name(unit))));
+    for (const auto& name : targets.empty() ? root.list(unit_directory) : Strings{})
+        if (name.ends_with(".service.d")) units.push_back(name.substr(0, name.size() - 2));
+
+    Plan plan(root);
+    const auto& edits = plan.tree().edits;
+    Foresight edit;
+    if (targets.empty() || !domains.empty()) TRY(plan.edit_limits(domains, std::nullopt));
+    edit.logins = !edits.empty();
+    for (const auto& unit : units) {
+        TRY(plan.edit_unit(unit, std::nullopt));
+        if (edits.contains(drop_in_of(unit))) edit.units.push_back(unit);
+    }
+    const auto so_far = edits.size();
+    if (targets.empty() || targets.services) TRY(plan.edit_manager(std::nullopt));
+    edit.services = edits.size() > so_far;
+    return carry_out(plan, edit, request.dry_run, call);
+}
+
+}  // namespace rdmactl::memlock

@@ -1,0 +1,32 @@
+// What /proc says about a process's limit.
+#pragma once
+
+#include <sys/types.h>
+
+#include "memlock/limit.hpp"
+
+namespace rdmactl::memlock {
+
+struct Process {
+    pid_t pid = 0;
+    uid_t uid = 0;
+    std::string command;
+    std::string unit;
+    Limit limit;
+    Bytes pinned = 0;
+    // The effective ones, and only in the first user namespace: no other counts for a limit.
+    uint64_t capabilities = 0;
+
+    bool has(int capability) const { return (capabilities >> capability & 1) != 0; }
+};
+
+Result<Process> read_process(const Root& root, pid_t pid);
+// The one that listens for logins.
+std::optional<Process> find_sshd(const Root& root);
+// Root's processes by command name, the oldest of each, leaving out those in containers.
+std::map<std::string, pid_t> find_daemons(const Root& root, const Strings& commands);
+
+// The words after `key` at the start of a line, as in /proc/meminfo; at least two, maybe empty.
+Strings proc_row(std::string_view text, std::string_view key);
+
+}  // namespace rdmactl::memlock
