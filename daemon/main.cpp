@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "base/build.hpp"
+#include "daemon/hotplug.hpp"
 #include "daemon/server.hpp"
 
 namespace rdmactl::daemon {
@@ -73,10 +74,12 @@ Result<> serve(const Strings& arguments) {
     Workers workers(loop.get());
     Server server(loop.get(), workers, mode, std::move(scope));
     Shutdown shutdown{loop.get(), server, workers};
+    std::optional<Hotplug> hotplug;
     if (mode == Mode::private_) {
         server.adopt(Fd(inherited_socket));
     } else {
         server.listen(Fd(inherited_socket));
+        hotplug.emplace(loop.get(), workers);
         sd_event_add_signal(loop.get(), nullptr, SIGTERM, on_terminate, &shutdown);
         sd_event_set_watchdog(loop.get(), 1);
         sd_notify(0, "READY=1");

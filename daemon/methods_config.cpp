@@ -1,5 +1,6 @@
 #include "api/config.hpp"
 #include "daemon/methods.hpp"
+#include "stack/changes.hpp"
 
 namespace rdmactl::daemon {
 namespace {
@@ -22,6 +23,7 @@ Result<api::ConfigReply> set_config(const api::SetConfigRequest& request, const 
     const auto key = config::find_key(request.key);
     if (!key) return fail(Code::bad_config, key.error().message, key.error().remedy);
     TRY(config::set(call.root, *key, request.value));
+    TRY(stack::update_deny_list(call));
     const auto config = config::Config::load(call.root);
     return api::ConfigReply{
         !has_error(config.findings()), {config.setting(*key)}, config.findings()};

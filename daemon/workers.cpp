@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/epoll.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -13,6 +14,16 @@
 
 namespace rdmactl::daemon {
 namespace {
+
+// The queue orders this daemon's changes. The lock covers one that a dead daemon left stuck.
+Result<Fd> lock_changes() {
+    Fd lock(open("/run/rdmactl/change.lock", O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (!lock) return fail_errno("cannot open /run/rdmactl/change.lock");
+    if (wait_until(Deadline(10s), [&lock] { return flock(lock.get(), LOCK_EX | LOCK_NB) == 0; }))
+        return lock;
+    return fail(Code::change_stuck, "a change of an earlier rdmactld is stuck in the kernel",
+                "journalctl -k -n 50");
+}
 
 [[noreturn]] void run_worker(Task& task, int socket) noexcept {
     constexpr int reply_fd = 3;
@@ -30,7 +41,8 @@ namespace {
     task.call.deadline = Deadline(task.work.limit);
     task.call.progress = [send](const std::string& text) { send(api::progress_message(text)); };
     try {
-        const auto reply = task.work.run(task.call);
+        const auto lock = task.is_change ? lock_changes() : Fd{};
+        const auto reply = lock ? task.work.run(task.call) : Failure(lock.error());
         send(reply ? api::reply_message(*reply) : api::error_message(reply.error()));
     } catch (const std::exception& exception) {
         send(
@@ -53,6 +65,7 @@ Error stuck_error(const std::string& name, pid_t pid) {
 }
 
 void journal_change(const Task& task, int priority, std::string_view what) {
+    if (!task.journalled) return;
     journal(priority,
             strf("{} {} for uid {}, pid {}: {}", task.name, task.parameters, task.call.uid,
                  task.call.pid, what),

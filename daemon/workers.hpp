@@ -19,6 +19,7 @@ struct Task {
     // Gets whole Varlink messages: any progress, then exactly one that is the last. It is never
     // called from within submit().
     std::function<void(const std::string& message, bool last)> deliver;
+    bool journalled = true;  // if it is a change
 };
 
 class Workers {

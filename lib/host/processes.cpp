@@ -156,6 +156,10 @@ std::vector<Mount> read_mounts(const Root& root, std::string_view pid) {
     return mounts;
 }
 
+bool is_holder(const Root& root, pid_t pid) {
+    return !HolderScan(root).scan(std::to_string(pid)).nodes.empty();
+}
+
 std::vector<Holder> find_holders(const Root& root) {
     std::vector<Holder> holders;
     HolderScan scan(root);

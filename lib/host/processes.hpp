@@ -37,5 +37,6 @@ struct Holder {
 
 // Every process that pins the stack, in whatever namespace. It takes root to see them all.
 std::vector<Holder> find_holders(const Root& root);
+bool is_holder(const Root& root, pid_t pid);
 
 }  // namespace rdmactl::host

@@ -1,1 +1,1 @@
-rdmactl_library(api)
+rdmactl_library(api memlock sm)

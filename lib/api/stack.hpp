@@ -1,0 +1,89 @@
+// Starting and stopping the stack.
+#pragma once
+
+#include "api/method.hpp"
+
+namespace rdmactl::api {
+
+RDMACTL_ENUM(Action, load, unload, add_device, remove_device, start_unit, stop_unit, start_sm,
+             stop_sm, end_process, link_down, hold, release, deny, set_port, nfs_listen, configure,
+             enable, disable)
+
+// `waiting` is for a device whose interface does not exist yet, and `kept` for what is left alone.
+RDMACTL_ENUM(Outcome, planned, done, unchanged, built_in, denied, missing, waiting, kept, failed,
+             undone, skipped)
+
+struct Step {
+    Action action = Action::load;
+    std::string subject;  // a module, device, unit, port, pid, interface, file or key
+    Outcome outcome = Outcome::planned;
+    std::string detail;
+    // What the action needs besides its subject.
+    std::string type;
+    std::string value;
+    RDMACTL_FIELDS(Step, action, subject, outcome, detail)
+};
+using Steps = std::vector<Step>;
+
+RDMACTL_ENUM(BlockerKind, process, nfs_mount, nfs_listener, nvme_host, nvme_target, srp_session,
+             srp_target, iser_session, iser_target, ipoib_link, module, subnet_manager)
+
+struct Blocker {
+    BlockerKind kind = BlockerKind::process;
+    std::string message;
+    std::string remedy;
+    bool forceable = false;
+    std::optional<int> pid;
+    std::string module;   // the one that it keeps busy, if it is in the kernel
+    std::string subject;  // for ipoib_link, the interface
+    RDMACTL_FIELDS(Blocker, kind, message, remedy, forceable, pid)
+};
+using Blockers = std::vector<Blocker>;
+
+struct ChangeRequest {
+    bool dry_run = false;
+    RDMACTL_FIELDS(ChangeRequest, dry_run)
+};
+
+struct StopRequest {
+    bool dry_run = false;
+    bool force = false;
+    RDMACTL_FIELDS(StopRequest, dry_run, force)
+};
+
+struct SoftRequest {
+    std::string netdev;
+    bool iwarp = false;
+    bool dry_run = false;
+    RDMACTL_FIELDS(SoftRequest, netdev, iwarp, dry_run)
+};
+
+// A change that is refused, or that fails half way, still answers with its steps and blockers.
+struct ChangeReply {
+    bool ok = true;
+    bool dry_run = false;
+    Steps steps;
+    Blockers blockers;
+    Findings findings;
+    std::optional<Error> error;
+    RDMACTL_FIELDS(ChangeReply, ok, dry_run, steps, blockers, findings, error)
+};
+
+inline constexpr Method<ChangeRequest, ChangeReply> start{
+    "Start", Access::change, 120s, "Brings the stack to what rdma.conf says. Unloads nothing."};
+inline constexpr Method<StopRequest, ChangeReply> stop{
+    "Stop", Access::change, 120s, "Unloads the stack and holds it down, unless it is in use."};
+inline constexpr Method<StopRequest, ChangeReply> restart{
+    "Restart", Access::change, 240s, "Stops the stack, and starts it with all that it had."};
+inline constexpr Method<ChangeRequest, ChangeReply> reload{"Reload", Access::change, 120s,
+                                                           "Applies rdma.conf to a started stack."};
+inline constexpr Method<Empty, ChangeReply> enable{"Enable", Access::change, 60s,
+                                                   "Starts the stack at every boot."};
+inline constexpr Method<Empty, ChangeReply> disable{"Disable", Access::change, 60s,
+                                                    "No longer starts the stack at boot."};
+inline constexpr Method<SoftRequest, ChangeReply> add_soft{
+    "AddSoft", Access::change, 60s, "Adds a software device, now and in rdma.conf."};
+inline constexpr Method<SoftRequest, ChangeReply> remove_soft{
+    "RemoveSoft", Access::change, 60s, "Removes a software device, now and from rdma.conf."};
+
+}  // namespace rdmactl::api

@@ -1,0 +1,260 @@
+#include "stack/apply.hpp"
+
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "stack/observe.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+using api::Action;
+using api::Outcome;
+using api::Step;
+
+constexpr Duration term_grace = 5s;
+// The kernel drops the references of a closed file or connection a moment after the close.
+constexpr Duration release_grace = 5s;
+
+constexpr Code nothing_to_manage[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict};
+
+struct Context {
+    const Call& call;
+    const Root& root;
+    host::Systemd& systemd;
+    host::Kmod kmod;
+    Findings& findings;
+};
+
+std::optional<host::Holder> first_holder(const Root& root, const std::string& device) {
+    for (auto& holder : host::find_holders(root))
+        if (device.empty() ? !holder.devices.empty() : contains(holder.devices, device))
+            return holder;
+    return std::nullopt;
+}
+
+int open_verbs_files(const Root& root) {
+    const auto modules = host::read_modules(root);
+    const auto* const uverbs = host::find_module(modules, "ib_uverbs");
+    return uverbs != nullptr ? uverbs->users() : 0;
+}
+
+// Taking a device from under its user hangs in the kernel or kills the job, so look once more at
+// the last moment. `device` is empty when all devices go.
+Result<> confirm_idle(const Context& context, const std::string& device) {
+    std::optional<host::Holder> holder;
+    const auto idle = [&] {
+        if (open_verbs_files(context.root) == 0) return true;
+        holder = first_holder(context.root, device);
+        // With no holder in sight for any device, the hidden one could be on this device.
+        return !holder && !device.empty() && first_holder(context.root, "");
+    };
+    if (wait_until(context.call.deadline.within(release_grace), idle, 100ms)) return {};
+    return fail(Code::module_in_use,
+                holder ? strf("pid {} ({}) has opened {}", holder->pid, holder->command,
+                              join(holder->devices))
+                       : "a device is open, though no process shows it",
+                "rdmactl stop --dry-run");
+}
+
+Result<> load(const Context& context, const Step& step) {
+    return context.kmod.load(step.subject);
+}
+
+Result<> unload(const Context& context, const Step& step) {
+    if (host::role_of(step.subject) == host::Role::driver) TRY(confirm_idle(context, ""));
+    Result<> unloaded;
+    wait_until(context.call.deadline.within(release_grace), [&] {
+        unloaded = context.kmod.unload(step.subject);
+        return unloaded || unloaded.error().code != Code::module_in_use;
+    });
+    return unloaded;
+}
+
+Result<> add_device(const Context& context, const Step& step) {
+    const auto& kind = step.type == host::soft_roce.type ? host::soft_roce : host::soft_iwarp;
+    // The kernel would load the driver by itself, past a deny-list that we have just failed on.
+    if (!context.kmod.is_present(std::string(kind.module)))
+        return fail(Code::module_not_loaded, strf("{} is not loaded", kind.module),
+                    "rdmactl start");
+    TRY(host::add_link(step.subject, step.type, step.value));
+    // Its GIDs, and the permissions of its node, follow a moment later; a probe needs both.
+    wait_until(context.call.deadline.within(3s),
+               [&] { return !context.root.exists("/run/udev/queue"); });
+    return {};
+}
+
+Result<> remove_device(const Context& context, const Step& step) {
+    TRY(confirm_idle(context, step.subject));
+    return host::delete_link(step.subject);
+}
+
+Result<> start_unit(const Context& context, const Step& step) {
+    context.systemd.reset_failed(step.subject);
+    return context.systemd.run(host::Job::start, step.subject);
+}
+
+Result<> stop_unit(const Context& context, const Step& step) {
+    return context.systemd.run(host::Job::stop, step.subject);
+}
+
+Result<> start_sm(const Context& context, const Step& step) {
+    // A port that has just come back is still training.
+    if (!step.value.empty())
+        wait_until(
+            context.call.deadline.within(30s),
+            [&] {
+                const auto ports = host::read_ports(context.root);
+                return std::any_of(ports.begin(), ports.end(), [&step](const host::Port& port) {
+                    return port.is_named(step.value) && port.state >= host::PortState::init;
+                });
+            },
+            200ms);
+    const auto reply = TRY(step.value.empty() ? sm::start_with_stack(context.call)
+                                              : sm::start({.ports = {step.value}}, context.call));
+    append(context.findings, reply.findings);
+    return {};
+}
+
+Result<> stop_sm(const Context& context, const Step& step) {
+    append(context.findings, TRY(sm::stop({.ports = {step.value}}, context.call)).findings);
+    return {};
+}
+
+Result<> end_process(const Context& context, const Step& step) {
+    const pid_t pid = parse_int<pid_t>(step.subject).value_or(0);
+    // Asked afresh before each signal, so that a reused pid is never hit.
+    const auto gone = [&] { return !host::is_holder(context.root, pid); };
+    for (const int signal : {SIGTERM, SIGKILL}) {
+        if (gone()) return {};
+        kill(pid, signal);
+        kill(pid, SIGCONT);
+        wait_until(context.call.deadline.within(term_grace), gone, 50ms);
+    }
+    if (gone()) return {};
+    return fail(Code::module_in_use,
+                strf("pid {} survives SIGKILL; it is stuck in the kernel", pid),
+                strf("cat /proc/{}/stack", pid));
+}
+
+template <bool up>
+Result<> set_link(const Context& /*context*/, const Step& step) {
+    const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    ifreq request{};
+    step.subject.copy(request.ifr_name, IFNAMSIZ - 1);
+    if (ioctl(socket.get(), SIOCGIFFLAGS, &request) == 0) {
+        request.ifr_flags =
+            static_cast<short>(up ? request.ifr_flags | IFF_UP : request.ifr_flags & ~IFF_UP);
+        if (ioctl(socket.get(), SIOCSIFFLAGS, &request) == 0) return {};
+    }
+    return fail_errno(strf("cannot set {} {}", step.subject, up ? "up" : "down"));
+}
+
+Result<> write_file(const Context& context, const Step& step) {
+    return step.value.empty() ? context.root.remove(step.subject)
+                              : context.root.replace(step.subject, step.value);
+}
+
+Result<> remove_file(const Context& context, const Step& step) {
+    return context.root.remove(step.subject);
+}
+
+Result<> set_port(const Context& context, const Step& step) {
+    TRY(context.root.replace(port_drop_in,
+                             strf("[Socket]\nListenStream=\nListenStream={}\n", step.value)));
+    return context.systemd.reload();
+}
+
+Result<> nfs_listen(const Context& context, const Step& step) {
+    return context.root.set_attribute("/proc/fs/nfsd/portlist", strf("rdma {}\n", step.subject));
+}
+
+Result<> configure(const Context& context, const Step& step) {
+    return config::set(context.root, TRY(config::find_key(step.subject)), step.value);
+}
+
+template <bool enabled>
+Result<> set_enabled(const Context& context, const Step& step) {
+    return context.systemd.set_enabled(step.subject, enabled);
+}
+
+struct Row {
+    Action action;
+    Result<> (*perform)(const Context&, const Step&);
+    Result<> (*undo)(const Context&, const Step&) = nullptr;
+};
+
+constexpr Row rows[] = {
+    {Action::load, load},
+    {Action::unload, unload, load},
+    {Action::add_device, add_device, remove_device},
+    {Action::remove_device, remove_device, add_device},
+    {Action::start_unit, start_unit},
+    {Action::stop_unit, stop_unit, start_unit},
+    {Action::start_sm, start_sm},
+    {Action::stop_sm, stop_sm, start_sm},
+    {Action::end_process, end_process},
+
+    {Action::link_down, set_link<false>, set_link<true>},
+    {Action::hold, write_file, remove_file},
+    {Action::release, remove_file},
+    {Action::deny, write_file},
+    {Action::set_port, set_port},
+    {Action::nfs_listen, nfs_listen},
+    {Action::configure, configure},
+    {Action::enable, set_enabled<true>},
+    {Action::disable, set_enabled<false>},
+};
+
+const Row& row_for(Action action) {
+    return *std::find_if(std::begin(rows), std::end(rows),
+                         [action](const Row& row) { return row.action == action; });
+}
+
+void roll_back(const Context& context, api::Steps& steps, Error& error) {
+    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+        if (step->outcome == Outcome::planned) step->outcome = Outcome::skipped;
+        const auto undo = row_for(step->action).undo;
+        if (step->outcome != Outcome::done || undo == nullptr) continue;
+        context.call.progress(strf("restoring {}", step->subject));
+        if (const auto undone = undo(context, *step))
+            step->outcome = Outcome::undone;
+        else
+            error.details.push_back(
+                strf("could not restore {}: {}", step->subject, undone.error().message));
+    }
+}
+
+}  // namespace
+
+Result<> apply(Plan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd) {
+    const Context context{call, call.root, systemd, host::Kmod(call.root), plan.findings};
+    Result<> first;
+    for (auto& step : plan.steps) {
+        if (step.outcome != Outcome::planned) continue;
+        call.progress(strf("{} {}", name_of(step.action), step.subject));
+        auto performed = row_for(step.action).perform(context, step);
+        step.outcome = performed ? Outcome::done : Outcome::failed;
+        if (performed) continue;
+        step.detail = performed.error().message;
+        if (on_failure == OnFailure::roll_back) {
+            roll_back(context, plan.steps, performed.error());
+            return performed;
+        }
+        // One rdma.conf may serve hosts with and without InfiniBand.
+        if (step.action == Action::start_sm &&
+            contains(nothing_to_manage, performed.error().code)) {
+            step.outcome = Outcome::skipped;
+            plan.findings.push_back(to_finding(performed.error(), Severity::warning));
+        } else if (first) {
+            first = std::move(performed);
+        }
+    }
+    return first;
+}
+
+}  // namespace rdmactl::stack

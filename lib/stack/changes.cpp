@@ -1,0 +1,327 @@
+#include "stack/changes.hpp"
+
+#include <algorithm>
+
+#include "host/health.hpp"
+#include "stack/apply.hpp"
+#include "stack/observe.hpp"
+#include "stack/plan.hpp"
+#include "stack/status.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+using api::Action;
+using api::Outcome;
+
+// One command's way through its plans, and the reply that grows along it.
+class Change {
+  public:
+    static Result<Change> begin(const Call& call, bool dry_run) {
+        return Change(call, TRY(host::Systemd::connect(call.deadline)), dry_run);
+    }
+
+    const config::Config& config() const { return config_; }
+    host::Systemd& systemd() { return systemd_; }
+    api::ChangeReply& reply() { return reply_; }
+
+    Result<HostState> look(const Strings& also = {}) {
+        auto state = observe(call_.root, config_, also);
+        TRY(observe_units(state, systemd_));
+        return state;
+    }
+
+    Result<HostState> look_at_users() {
+        auto state = TRY(look());
+        TRY(observe_users(state, call_));
+        return state;
+    }
+
+    // False if the plan was refused or failed; the reply then says why.
+    bool run(Plan plan, OnFailure on_failure) {
+        if (!plan.blockers.empty()) refuse(std::move(plan.blockers));
+        for (const auto& finding : plan.findings)
+            if (finding.severity == Severity::error) failed(to_error(finding));
+        if (!reply_.dry_run)
+            if (auto applied = apply(plan, on_failure, call_, systemd_); !applied)
+                failed(std::move(applied.error()));
+        append(reply_.steps, std::move(plan.steps));
+        append(reply_.findings, std::move(plan.findings));
+        return reply_.ok;
+    }
+
+    Result<> bring_up(const Plan& plan, Marker marker);
+    Result<Before> bring_down(bool force);
+    Result<api::ChangeReply> finish();
+
+  private:
+    Change(const Call& call, host::Systemd systemd, bool dry_run)
+        : call_(call),
+          config_(config::Config::load(call.root)),
+          systemd_(std::move(systemd)),
+          reply_{.dry_run = dry_run} {}
+
+    void failed(Error error) {
+        if (std::exchange(reply_.ok, false)) reply_.error = std::move(error);
+    }
+
+    void refuse(api::Blockers blockers) {
+        const bool forceable = std::all_of(blockers.begin(), blockers.end(),
+                                           [](const api::Blocker& one) { return one.forceable; });
+        failed({Code::module_in_use, "the stack is in use, so nothing was changed",
+                forceable ? "rdmactl stop --force" : ""});
+        reply_.blockers = std::move(blockers);
+    }
+
+    Result<Plan> plan_stop_when_settled(bool force, HostState& state);
+    void wait_for_module_loader();
+
+    const Call& call_;
+    config::Config config_;
+    host::Systemd systemd_;
+    api::ChangeReply reply_;
+};
+
+Result<> Change::bring_up(const Plan& plan, Marker marker) {
+    run(plan, OnFailure::carry_on);
+    append(reply_.findings, config_.findings());
+    if (reply_.dry_run) return {};
+    // A helper that fails to resume is reported once, and does not fail every later start.
+    if (!call_.root.exists(host::hold_file)) marker.paused.clear();
+    marker.started = marker.started || reply_.ok;
+    TRY(write_marker(call_.root, marker));
+    if (!reply_.ok) return {};
+    // What is still wrong may mend itself, as when a link comes up, so it does not fail the start.
+    for (auto& finding : check_health(call_.root, config_, host::read_devices(call_.root))) {
+        finding.severity = Severity::warning;
+        if (!contains(reply_.findings, finding)) reply_.findings.push_back(std::move(finding));
+    }
+    return {};
+}
+
+// References outlive a closed connection or file by a moment, as after an umount.
+Result<Plan> Change::plan_stop_when_settled(bool force, HostState& state) {
+    const auto patience = call_.deadline.within(3s);
+    while (true) {
+        state = TRY(look_at_users());
+        auto plan = plan_stop(state, force);
+        const bool may_settle = std::all_of(
+            plan.blockers.begin(), plan.blockers.end(), [force](const api::Blocker& one) {
+                return (force && one.forceable) ||
+                       (one.kind == api::BlockerKind::module && host::role_of(one.module));
+            });
+        if (plan.blockers.empty() || !may_settle || patience.passed()) return plan;
+        patience.pause(200ms);
+    }
+}
+
+// The first device of a boot makes udev start rdma-core's loader, which would undo our unloading.
+void Change::wait_for_module_loader() {
+    wait_until(
+        call_.deadline.within(20s),
+        [this] {
+            const auto units = systemd_.units({"rdma-load-modules@*.service"});
+            return !units || std::all_of(units->begin(), units->end(),
+                                         [](const host::Unit& unit) { return unit.job.empty(); });
+        },
+        100ms);
+}
+
+Result<Before> Change::bring_down(bool force) {
+    HostState state;
+    auto plan = TRY(plan_stop_when_settled(force, state));
+    const auto marker = state.marker;
+    if (plan.blockers.empty() && !reply_.dry_run && !state.held) {
+        // Nothing loads by itself once the hold is in place, so only then is the list final.
+        Plan hold{.steps = {plan.steps.at(0)}};
+        TRY(apply(hold, OnFailure::roll_back, call_, systemd_));
+        wait_for_module_loader();
+        auto final_plan = host::read_modules(call_.root) == state.modules
+                              ? plan
+                              : plan_stop_when_settled(force, state);
+        if (!final_plan || !final_plan->blockers.empty())
+            TRY(call_.root.remove(host::hold_file));
+        else
+            final_plan->steps.at(0) = hold.steps[0];
+        plan = TRY(std::move(final_plan));
+    }
+
+    // Written first, so that a stop that is killed half way still knows what it paused.
+    Marker stopping{.started = marker.started, .paused = marker.paused};
+    for (const auto& unit : state.running_units)
+        if (!unit.starts_with("rdmactl-") && !contains(stopping.paused, unit))
+            stopping.paused.push_back(unit);
+    const bool acts = plan.blockers.empty() && !reply_.dry_run;
+    if (acts) TRY(write_marker(call_.root, stopping));
+    stopping.started = false;
+    const bool stopped = run(std::move(plan), OnFailure::roll_back);
+    if (acts) TRY(write_marker(call_.root, stopped ? stopping : marker));
+
+    auto modules = unload_order(state);
+    std::reverse(modules.begin(), modules.end());
+    std::erase_if(modules, [refused = host::refused_modules(config_)](const std::string& name) {
+        return contains(refused, name);
+    });
+    return Before{modules, soft_devices(state.devices), state.sms.ours};
+}
+
+// Makes rdmactl.service agree with the marker. The unit's own commands do nothing when the two
+// already agree, so waiting for them here cannot deadlock.
+Result<api::ChangeReply> Change::finish() {
+    if (reply_.dry_run) return reply_;
+    const bool started = read_marker(call_.root).started;
+    const auto unit = TRY(systemd_.unit(stack_unit));
+    Result<> synced;
+    if (unit.job == "stop" && started && !reply_.ok)
+        // This fails the `systemctl stop` that was refused, and leaves the unit active.
+        synced = systemd_.enqueue(host::Job::start, stack_unit);
+    else if (unit.job.empty() && unit.load_state == "loaded" && started != unit.running())
+        synced = systemd_.run(started ? host::Job::start : host::Job::stop, stack_unit);
+    else if (unit.active_state == "failed" && reply_.ok)
+        systemd_.reset_failed(stack_unit);
+    if (!synced) reply_.findings.push_back(to_finding(synced.error(), Severity::warning));
+    return reply_;
+}
+
+// A restart that could not load a module again would leave the host without it, as after a
+// kernel upgrade that removed the running kernel's modules.
+Result<> check_reloadable(const Root& root, const HostState& state) {
+    const host::Kmod kmod(root);
+    for (const auto& name : unload_order(state))
+        if (auto obstacle = kmod.obstacle(name)) {
+            obstacle->message = strf("nothing was stopped, because {}", obstacle->message);
+            return Failure(*obstacle);
+        }
+    return {};
+}
+
+// The host as a stop would leave it, for the second half of `restart --dry-run`.
+HostState as_if_stopped(HostState state) {
+    const auto gone = unload_order(state);
+    for (auto& wanted : state.wanted)
+        wanted.present = wanted.present && !contains(gone, wanted.module.name);
+    state.held = true;
+    state.devices.clear();
+
+    for (const auto& unit : std::exchange(state.running_units, {}))
+        if (!unit.starts_with("rdmactl-")) state.marker.paused.push_back(unit);
+    return state;
+}
+
+Result<> check_netdev(const std::string& netdev) {
+    if (const auto valid = config::check_netdev_name(netdev); !valid)
+        return fail(Code::usage, valid.error().message, "ip -brief link");
+    return {};
+}
+
+}  // namespace
+
+Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& call) {
+    auto change = TRY(Change::begin(call, request.dry_run));
+    TRY(change.config().valid());
+    const auto state = TRY(change.look());
+    TRY(change.bring_up(plan_start(state, change.config()), state.marker));
+    return change.finish();
+}
+
+Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call) {
+    auto change = TRY(Change::begin(call, request.dry_run));
+    // File systems may need the stack until the very end of a shutdown.
+    if (change.systemd().shutting_down()) return change.reply();
+    TRY(change.bring_down(request.force));
+    return change.finish();
+}
+
+Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& call) {
+    auto change = TRY(Change::begin(call, request.dry_run));
+    TRY(change.config().valid());
+    TRY(check_reloadable(call.root, TRY(change.look())));
+    const auto before = TRY(change.bring_down(request.force));
+    if (change.reply().ok) {
+        auto state = TRY(change.look(before.modules));
+        if (request.dry_run) state = as_if_stopped(std::move(state));
+        TRY(change.bring_up(plan_start(state, change.config(), before), state.marker));
+    }
+    return change.finish();
+}
+
+Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call) {
+    auto change = TRY(Change::begin(call, request.dry_run));
+    TRY(change.config().valid());
+    if (!read_marker(call.root).started) {
+        auto plan = plan_deny(TRY(change.look()), change.config());
+        plan.findings.push_back(warning_finding(
+            Code::stack_stopped, "the stack is not started, so nothing was loaded or unloaded",
+            "rdmactl start"));
+        change.run(std::move(plan), OnFailure::carry_on);
+        return change.reply();
+    }
+    const auto state = TRY(change.look_at_users());
+    TRY(change.bring_up(plan_reload(state, change.config()), state.marker));
+    return change.reply();
+}
+
+Result<api::ChangeReply> set_enabled(bool enabled, const Call& call) {
+    auto change = TRY(Change::begin(call, false));
+    Plan plan;
+    if (enabled) {
+        TRY(change.config().valid());
+        const auto state = TRY(change.look());
+        plan = plan_deny(state, change.config());
+        for (const auto& finding : host::check_stack(call.root, change.config(), state.devices))
+            if (finding.code != Code::module_not_loaded)
+                plan.findings.push_back(to_finding(to_error(finding), Severity::warning));
+    }
+    plan.steps.push_back(
+        {enabled ? Action::enable : Action::disable, stack_unit,
+         is_enabled(call.root) == enabled ? Outcome::unchanged : Outcome::planned});
+    change.run(std::move(plan), OnFailure::carry_on);
+    return change.reply();
+}
+
+Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call) {
+    TRY(check_netdev(request.netdev));
+    auto change = TRY(Change::begin(call, request.dry_run));
+    TRY(change.config().valid());
+    const auto& kind = request.iwarp ? host::soft_iwarp : host::soft_roce;
+    const auto state = TRY(change.look({std::string(kind.module)}));
+    if (!contains(state.netdevs, request.netdev))
+        return fail(Code::not_found,
+                    strf("there is no network interface {}; the nearest is {}", request.netdev,
+                         nearest(request.netdev, state.netdevs)),
+                    "ip -brief link");
+    change.run(plan_add_soft(state, change.config(), kind, request.netdev), OnFailure::roll_back);
+    return change.reply();
+}
+
+Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call) {
+    TRY(check_netdev(request.netdev));
+    auto change = TRY(Change::begin(call, request.dry_run));
+    const auto state = TRY(change.look_at_users());
+    change.run(plan_remove_soft(state, change.config(), request.netdev, request.iwarp),
+               OnFailure::roll_back);
+    return change.reply();
+}
+
+Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
+    if (!read_marker(call.root).started || call.root.exists(host::hold_file))
+        return api::ChangeReply{};
+    auto change = TRY(Change::begin(call, false));
+    TRY(change.config().valid());
+    auto plan = arrivals.hardware
+                    ? plan_reconcile(observe(call.root, change.config()), change.config())
+                    : Plan{};
+    if (arrivals.rdma_device) append(plan.steps, plan_sm(change.config(), {}));
+    change.run(std::move(plan), OnFailure::carry_on);
+    return change.reply();
+}
+
+Result<> update_deny_list(const Call& call) {
+    auto change = TRY(Change::begin(call, false));
+    if (!change.config().valid()) return {};
+    const HostState state{.refused_list = call.root.read(host::refused_file).value_or("")};
+    if (change.run(plan_deny(state, change.config()), OnFailure::carry_on)) return {};
+    return Failure(*change.reply().error);
+}
+
+}  // namespace rdmactl::stack

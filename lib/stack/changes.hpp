@@ -1,0 +1,28 @@
+// The commands that change the stack. Each observes, plans, applies, and observes again.
+#pragma once
+
+#include "api/stack.hpp"
+#include "base/call.hpp"
+
+namespace rdmactl::stack {
+
+Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& call);
+Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call);
+Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& call);
+Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call);
+Result<api::ChangeReply> set_enabled(bool enabled, const Call& call);
+Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call);
+Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call);
+
+struct Arrivals {
+    bool hardware = false;     // an interface or adapter, which may need a driver or a device
+    bool rdma_device = false;  // which may need a subnet manager
+};
+
+// Does nothing unless the stack is started.
+Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call);
+
+// Makes a key that was set to "no" hold at the next boot, even if nothing is started before then.
+Result<> update_deny_list(const Call& call);
+
+}  // namespace rdmactl::stack

@@ -1,0 +1,259 @@
+#include "stack/kernel_users.hpp"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if_arp.h>
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+#include "base/handle.hpp"
+#include "host/processes.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+using api::Blocker;
+using api::BlockerKind;
+using api::Blockers;
+
+struct Host {
+    const Root& root;
+    const std::vector<IpoibLink>& links;
+};
+
+Blocker storage(BlockerKind kind, std::string module, std::string message, std::string remedy) {
+    return {.kind = kind,
+            .message = std::move(message),
+            .remedy = std::move(remedy),
+            .module = std::move(module)};
+}
+
+// The value of NAME=value in a list of options.
+std::string option_value(const Strings& options, std::string_view name) {
+    for (const auto& option : options)
+        if (option.starts_with(name) && option.substr(name.size()).starts_with('='))
+            return option.substr(name.size() + 1);
+    return "";
+}
+
+bool in_subnet(const std::string& address, const std::string& subnet) {
+    const auto parts = split(subnet, "/");
+    const int family = mentions(subnet, ":") ? AF_INET6 : AF_INET;
+    in6_addr a{};
+    in6_addr b{};
+    if (inet_pton(family, address.c_str(), &a) != 1 ||
+        inet_pton(family, parts.at(0).c_str(), &b) != 1)
+        return false;
+    const int bits = parse_int<int>(parts.at(1)).value_or(0);
+    for (int bit = 0; bit < bits; ++bit)
+        if (((a.s6_addr[bit / 8] ^ b.s6_addr[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
+    return true;
+}
+
+// Storage over TCP depends on the stack too when its server is reached over IPoIB.
+std::string ipoib_route(const Host& host, const std::string& address) {
+    for (const auto& link : host.links)
+        for (const auto& subnet : link.addresses)
+            if (in_subnet(address, subnet)) return "IPoIB link " + link.carrier;
+    return "";
+}
+
+// Every path that matches a pattern in which "*" stands for a whole name.
+Strings expand(const Root& root, std::string_view pattern) {
+    Strings paths{""};
+    for (const auto& part : split(pattern, "/")) {
+        Strings longer;
+        for (const auto& path : paths)
+            for (const auto& name : part == "*" ? root.list(path) : Strings{part})
+                longer.push_back(strf("{}/{}", path, name));
+        paths = std::move(longer);
+    }
+    return paths;
+}
+
+void nfs_mounts(const Host& host, Blockers& found) {
+    Strings seen;
+    for (const auto& pid : host::one_per_namespace(host.root, "mnt")) {
+        for (const auto& mount : host::read_mounts(host.root, pid)) {
+            if (!mount.type.starts_with("nfs") && mount.type != "cifs") continue;
+            const bool rdma = option_value(mount.options, "proto").starts_with("rdma") ||
+                              contains(mount.options, "rdma");
+            const auto way = rdma ? "RDMA" : ipoib_route(host, option_value(mount.options, "addr"));
+            // Sandboxed services have copies of the host's mounts.
+            if (way.empty() || contains(seen, mount.source + mount.point)) continue;
+            seen.push_back(mount.source + mount.point);
+            const auto umount = "umount " + shell_quote(mount.point);
+            found.push_back(
+                storage(BlockerKind::nfs_mount, rdma ? "rpcrdma" : "ib_ipoib",
+                        strf("{} is mounted on {} over {}{}", mount.source, mount.point, way,
+                             pid == "1" ? "" : strf(", in the mount namespace of pid {}", pid)),
+                        pid == "1" ? umount : strf("nsenter -m -t {} {}", pid, umount)));
+        }
+    }
+}
+
+void nfs_listeners(const Host& host, Blockers& found) {
+    for (const auto& port : nfs_rdma_ports(host.root))
+        found.push_back(storage(BlockerKind::nfs_listener, "rpcrdma",
+                                strf("the NFS server listens for RDMA on port {}", port),
+                                "systemctl stop nfs-server"));
+}
+
+void nvme_hosts(const Host& host, Blockers& found) {
+    for (const auto& path : expand(host.root, "/sys/class/nvme/*")) {
+        const bool rdma = host.root.attribute(path + "/transport") == "rdma";
+        const auto target =
+            option_value(split(host.root.attribute(path + "/address"), ","), "traddr");
+        const auto way = rdma ? "RDMA" : ipoib_route(host, target);
+        if (way.empty()) continue;
+        found.push_back(
+            storage(BlockerKind::nvme_host, rdma ? "nvme_rdma" : "ib_ipoib",
+                    strf("{} is connected to {} at {} over {}", base_name(path),
+                         host.root.attribute(path + "/subsysnqn"), target, way),
+                    strf("Unmount what is on it, then: nvme disconnect -d {}", base_name(path))));
+    }
+}
+
+void nvme_targets(const Host& host, Blockers& found) {
+    for (const auto& path : expand(host.root, "/sys/kernel/config/nvmet/ports/*")) {
+        const bool rdma = host.root.attribute(path + "/addr_trtype") == "rdma";
+        const auto way =
+            rdma ? "RDMA" : ipoib_route(host, host.root.attribute(path + "/addr_traddr"));
+        for (const auto& subsystem : way.empty() ? Strings{} : host.root.list(path + "/subsystems"))
+            found.push_back(storage(
+                BlockerKind::nvme_target, rdma ? "nvmet_rdma" : "ib_ipoib",
+                strf("NVMe target port {} exports {} over {}", base_name(path), subsystem, way),
+                strf("Disconnect its hosts, then: rm {}",
+                     shell_quote(path + "/subsystems/" + subsystem))));
+    }
+}
+
+void scsi_sessions(const Host& host, Blockers& found) {
+    for (const auto& path : expand(host.root, "/sys/class/scsi_host/*")) {
+        const auto driver = host.root.attribute(path + "/proc_name");
+        const auto name = base_name(path);
+        if (driver == "ib_srp")
+            found.push_back(storage(
+                BlockerKind::srp_session, "ib_srp", strf("SCSI {} is an SRP session", name),
+                strf(
+                    "Unmount its disks, then: echo 1 >/sys/class/srp_remote_ports/port-{}:1/delete",
+                    trim(name, "host"))));
+        if (driver == "iscsi_iser")
+            found.push_back(storage(
+                BlockerKind::iser_session, "ib_iser", strf("SCSI {} is an iSER session", name),
+                "Unmount its disks, then log out with iscsiadm -m session -r SID -u"));
+    }
+    for (const auto& path : expand(host.root, "/sys/class/iscsi_connection/*"))
+        if (const auto way = ipoib_route(host, host.root.attribute(path + "/persistent_address"));
+            !way.empty())
+            found.push_back(
+                storage(BlockerKind::iser_session, "ib_ipoib",
+                        strf("iSCSI {} goes over {}", base_name(path), way),
+                        "Unmount its disks, then log out with iscsiadm -m session -r SID -u"));
+}
+
+void scsi_targets(const Host& host, Blockers& found) {
+    for (const auto& path : expand(host.root, "/sys/kernel/config/target/srpt/*/*"))
+        if (host.root.attribute(path + "/enable") == "1")
+            found.push_back(storage(BlockerKind::srp_target, "ib_srpt",
+                                    strf("SRP target {} is enabled", base_name(parent_of(path))),
+                                    "Log its initiators out, then delete it with targetcli."));
+    for (const auto& path : expand(host.root, "/sys/kernel/config/target/iscsi/*/*/np/*"))
+        if (host.root.attribute(path + "/iser") == "1")
+            found.push_back(storage(BlockerKind::iser_target, "ib_isert",
+                                    strf("iSCSI portal {} accepts iSER", base_name(path)),
+                                    "Log its initiators out, then turn iSER off with targetcli."));
+}
+
+void ipoib_links(const Host& host, Blockers& found) {
+    for (const auto& link : host.links) {
+        if (link.addresses.empty()) continue;
+        found.push_back(
+            {.kind = BlockerKind::ipoib_link,
+             .message =
+                 strf("IPoIB link {}{} has the address {}", link.name,
+                      link.carrier == link.name ? "" : strf(", as part of {},", link.carrier),
+                      join(link.addresses)),
+             .remedy = strf("ip address flush dev {}", shell_quote(link.carrier)),
+             .forceable = true,
+             .module = "ib_ipoib",
+             .subject = link.name});
+    }
+}
+
+// What no other source explains, such as a lazily unmounted file system.
+void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blockers& found) {
+    for (const auto& endpoint : endpoints) {
+        const bool always_listens = endpoint.module == "rds_rdma" || endpoint.module == "ib_srpt";
+        const bool explained = std::any_of(found.begin(), found.end(), [&](const Blocker& blocker) {
+            return blocker.module == endpoint.module;
+        });
+        if (explained || (endpoint.listening && always_listens)) continue;
+        found.push_back(
+            storage(BlockerKind::module, endpoint.module,
+                    strf("{} has a {} on {}", endpoint.module,
+                         endpoint.listening ? "listener" : "connection", endpoint.device),
+                    "rdma resource show cm_id"));
+    }
+}
+
+std::optional<std::string> subnet_of(const ifaddrs& entry) {
+    if (entry.ifa_addr == nullptr || entry.ifa_netmask == nullptr) return std::nullopt;
+    const int family = entry.ifa_addr->sa_family;
+    if (family != AF_INET && family != AF_INET6) return std::nullopt;
+    const auto bytes = [family](const sockaddr* address) {
+        return family == AF_INET
+                   ? std::as_bytes(
+                         std::span(&reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 1))
+                   : std::as_bytes(
+                         std::span(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, 1));
+    };
+    char text[INET6_ADDRSTRLEN] = {};
+    inet_ntop(family, bytes(entry.ifa_addr).data(), text, sizeof text);
+    if (std::string_view(text).starts_with("fe80:")) return std::nullopt;
+    int bits = 0;
+    for (const auto byte : bytes(entry.ifa_netmask))
+        bits += std::popcount(static_cast<unsigned>(byte));
+    return strf("{}/{}", text, bits);
+}
+
+}  // namespace
+
+std::vector<IpoibLink> read_ipoib_links(const Root& root) {
+    std::vector<IpoibLink> links;
+    for (const auto& path : expand(root, "/sys/class/net/*"))
+        if (parse_int<int>(root.attribute(path + "/type")) == ARPHRD_INFINIBAND &&
+            !root.exists(path + "/bonding"))
+            links.push_back(
+                {base_name(path), base_name(root.link(path + "/master").value_or(path))});
+    Owned<ifaddrs, freeifaddrs> all;
+    if (links.empty() || getifaddrs(Out(all)) < 0) return links;
+    for (const ifaddrs* entry = all.get(); entry != nullptr; entry = entry->ifa_next)
+        for (auto& link : links)
+            if (const auto subnet = subnet_of(*entry);
+                subnet && split(entry->ifa_name, ":").at(0) == link.carrier)
+                link.addresses.push_back(*subnet);
+    return links;
+}
+
+Strings nfs_rdma_ports(const Root& root) {
+    Strings ports;
+    const auto words = split(root.attribute("/proc/fs/nfsd/portlist"));
+    for (size_t i = 0; i + 1 < words.size(); i += 2)
+        if (words[i] == "rdma" && !contains(ports, words[i + 1])) ports.push_back(words[i + 1]);
+    return ports;
+}
+
+Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpoint>& endpoints,
+                           const std::vector<IpoibLink>& links) {
+    Blockers found;
+    for (const auto source : {nfs_mounts, nfs_listeners, nvme_hosts, nvme_targets, scsi_sessions,
+                              scsi_targets, ipoib_links})
+        source({root, links}, found);
+    other_endpoints(endpoints, found);
+    return found;
+}
+
+}  // namespace rdmactl::stack

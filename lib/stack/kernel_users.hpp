@@ -1,0 +1,24 @@
+// Users of the stack inside the kernel. Reference counts do not show them: nvme_rdma has none
+// under a mounted file system.
+#pragma once
+
+#include "api/stack.hpp"
+#include "base/files.hpp"
+#include "host/nldev.hpp"
+
+namespace rdmactl::stack {
+
+struct IpoibLink {
+    std::string name;
+    std::string carrier;  // the link itself, or the bond that it is part of
+    Strings addresses;    // of the carrier, as ADDRESS/PREFIX, without link-local ones
+};
+
+std::vector<IpoibLink> read_ipoib_links(const Root& root);
+Strings nfs_rdma_ports(const Root& root);
+
+api::Blockers find_kernel_users(const Root& root,
+                                const std::vector<host::KernelEndpoint>& endpoints,
+                                const std::vector<IpoibLink>& links);
+
+}  // namespace rdmactl::stack

@@ -1,0 +1,91 @@
+#include "stack/observe.hpp"
+
+#include <algorithm>
+
+#include "host/nldev.hpp"
+#include "stack/kernel_users.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+// Sockets before their services, which is the order in which they must stop.
+const Strings& pausable_units() {
+    static const Strings patterns{
+        responder_socket, responder_service,           "ibacm.socket",       "ibacm.service",
+        "iwpmd.service",  "srp_daemon_port@*.service", "srp_daemon.service", "rdma-ndd.service"};
+    return patterns;
+}
+
+}  // namespace
+
+std::vector<SoftDevice> soft_devices(const std::vector<host::Device>& devices) {
+    std::vector<SoftDevice> found;
+    for (const auto& device : devices)
+        for (const auto& kind : host::soft_kinds)
+            if (device.driver == kind.module && !device.ports.empty())
+                found.push_back({device.name, std::string(kind.type), device.ports[0].netdev});
+    return found;
+}
+
+int responder_port(const Root& root) {
+    const auto text = root.attribute(port_drop_in);
+    return parse_int<int>(text.substr(text.rfind('=') + 1))
+        .value_or(*config::Config{}.number(config::Key::responder_port));
+}
+
+HostState observe(const Root& root, const config::Config& config, const Strings& also) {
+    HostState state{.marker = read_marker(root),
+                    .held = root.exists(host::hold_file),
+                    .modules = host::read_modules(root),
+                    .devices = host::read_devices(root),
+                    .netdevs = root.list("/sys/class/net"),
+                    .refused_list = root.read(host::refused_file).value_or(""),
+                    .responder_port = responder_port(root),
+                    .nfs_rdma_ports = nfs_rdma_ports(root)};
+    state.nfsd_running = parse_int<int>(root.attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
+
+    const host::Kmod kmod(root);
+    auto wanted = host::wanted_modules(root, config);
+    for (const auto& name : also)
+        if (std::none_of(wanted.begin(), wanted.end(),
+                         [&](const auto& one) { return one.name == name; }))
+            wanted.push_back({name, host::Need::configured, "loaded before"});
+    for (auto& module : wanted) {
+        const bool present = kmod.is_present(module.name);
+        const bool built_in = present && kmod.is_built_in(module.name);
+        auto obstacle = present ? std::nullopt : kmod.obstacle(module.name);
+        state.wanted.push_back({std::move(module), present, built_in, std::move(obstacle)});
+    }
+    for (const auto& name : config.list(config::Key::extra_modules))
+        state.extra.push_back(kmod.resolve(name));
+
+    auto candidates = state.extra;
+    if (const auto* core = host::find_module(state.modules, "ib_core"))
+        append(candidates, core->holders);
+    for (const auto& name : candidates)
+        if (host::carries_ethernet(root, name)) state.carriers.push_back(name);
+    return state;
+}
+
+Result<> observe_units(HostState& state, host::Systemd& systemd) {
+    for (const auto& unit : TRY(systemd.units(pausable_units())))
+        if (unit.running()) state.running_units.push_back(unit.name);
+    const auto rank = [](const std::string& name) {
+        return std::pair(!name.ends_with(".socket"), name);
+    };
+    std::sort(state.running_units.begin(), state.running_units.end(),
+              [&rank](const std::string& a, const std::string& b) { return rank(a) < rank(b); });
+    return {};
+}
+
+Result<> observe_users(HostState& state, const Call& call) {
+    const auto& root = call.root;
+    state.sms = sm::stop_impact(call);
+    if (!root.exists("/sys/module/ib_core")) return {};
+    state.holders = host::find_holders(root);
+    if (!state.devices.empty()) state.endpoints = TRY(host::read_kernel_endpoints());
+    state.kernel_users = find_kernel_users(root, state.endpoints, read_ipoib_links(root));
+    return {};
+}
+
+}  // namespace rdmactl::stack

@@ -1,0 +1,43 @@
+// What a change would do. These functions are pure: --dry-run prints what they return.
+#pragma once
+
+#include "stack/state.hpp"
+
+namespace rdmactl::stack {
+
+struct Plan {
+    api::Steps steps;
+    api::Blockers blockers;  // any of these refuses the whole plan
+    Findings findings;       // an error among these fails it, after the other steps have run
+};
+
+// What a restart brings back beyond rdma.conf.
+struct Before {
+    Strings modules;
+    std::vector<SoftDevice> devices;
+    Strings sm_ports;
+};
+
+Plan plan_start(const HostState& host, const config::Config& config, const Before& before = {});
+api::Steps plan_sm(const config::Config& config, const Strings& ports);
+Plan plan_reload(const HostState& host, const config::Config& config);
+// Only the drivers and devices for what has appeared since the start.
+Plan plan_reconcile(const HostState& host, const config::Config& config);
+Plan plan_add_soft(const HostState& host, const config::Config& config, const host::SoftKind& kind,
+                   const std::string& netdev);
+// Brings the deny-list in line with the keys that say "no".
+Plan plan_deny(const HostState& host, const config::Config& config);
+
+Plan plan_stop(const HostState& host, bool force);
+Plan plan_remove_soft(const HostState& host, const config::Config& config,
+                      const std::string& netdev, bool only_iwarp);
+
+// The loaded modules that go with the stack, each before those that it depends on.
+Strings unload_order(const HostState& host);
+
+// A process that goes away when `stop` pauses its unit, or that rdmactl itself started.
+bool is_managed(const HostState& host, const host::Holder& holder);
+
+std::string deny_list(std::string_view heading, const Strings& modules);
+
+}  // namespace rdmactl::stack

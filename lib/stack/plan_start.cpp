@@ -1,0 +1,208 @@
+#include <algorithm>
+
+#include "stack/plan.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+using api::Action;
+using api::Outcome;
+using config::Key;
+using host::Need;
+
+bool can_have(const HostState& host, std::string_view module) {
+    return std::none_of(host.wanted.begin(), host.wanted.end(), [module](const Wanted& wanted) {
+        return wanted.module.name == module && wanted.obstacle;
+    });
+}
+
+void plan_module(Plan& plan, const Wanted& wanted) {
+    const auto& [name, need, reason] = wanted.module;
+    api::Step step{Action::load, name, Outcome::planned, reason == "core" ? "" : reason};
+    if (wanted.present) {
+        step.outcome = wanted.built_in ? Outcome::built_in : Outcome::unchanged;
+    } else if (wanted.obstacle) {
+        // A denial is the administrator's wish, and fails the start only if nothing can work.
+        const bool denied = wanted.obstacle->code == Code::module_blocked;
+        const bool fails = need == Need::essential || (need == Need::configured && !denied);
+        step.outcome = denied ? Outcome::denied : Outcome::missing;
+        plan.findings.push_back(
+            to_finding(*wanted.obstacle, fails ? Severity::error : Severity::warning));
+    }
+    plan.steps.push_back(std::move(step));
+}
+
+void plan_device(Plan& plan, const HostState& host, const host::SoftKind& kind,
+                 const SoftDevice& device) {
+    api::Step step{Action::add_device,    device.name, Outcome::planned,
+                   "on " + device.netdev, device.type, device.netdev};
+    if (const auto* existing = host::find_soft_device(host.devices, kind.module, device.netdev)) {
+        step.subject = existing->name;
+        step.outcome = Outcome::unchanged;
+    } else if (!can_have(host, kind.module)) {
+        step.outcome = Outcome::skipped;
+    } else if (!contains(host.netdevs, device.netdev)) {
+        step.outcome = Outcome::waiting;
+        step.detail = strf("until {} appears", device.netdev);
+    }
+    plan.steps.push_back(std::move(step));
+}
+
+SoftDevice named_device(const host::SoftKind& kind, const std::string& netdev) {
+    return {strf("{}_{}", kind.type, netdev), std::string(kind.type), netdev};
+}
+
+void plan_devices(Plan& plan, const HostState& host, const config::Config& config,
+                  const std::vector<SoftDevice>& also) {
+    for (const auto& kind : host::soft_kinds) {
+        Strings covered;
+        for (const auto& device : also) {
+            if (device.type != kind.type) continue;
+            plan_device(plan, host, kind, device);
+            covered.push_back(device.netdev);
+        }
+        for (const auto& netdev : config.list(kind.key))
+            if (!contains(covered, netdev))
+                plan_device(plan, host, kind, named_device(kind, netdev));
+    }
+}
+
+void plan_responder(Plan& plan, const HostState& host, const config::Config& config) {
+    const bool wanted = config.is_yes(Key::responder);
+    const auto& port = config.text(Key::responder_port);
+    const bool moves = wanted && config.number(Key::responder_port) != host.responder_port;
+    for (const auto* unit : {responder_socket, responder_service})
+        if ((moves || !wanted) && contains(host.running_units, unit))
+            plan.steps.push_back({Action::stop_unit, unit});
+    if (moves)
+        plan.steps.push_back(
+            {Action::set_port, responder_socket, Outcome::planned, "TCP port " + port, "", port});
+    if (!wanted) return;
+    const bool listens = !moves && contains(host.running_units, responder_socket);
+    plan.steps.push_back({Action::start_unit, responder_socket,
+                          listens ? Outcome::unchanged : Outcome::planned, "TCP port " + port});
+}
+
+void plan_nfs_listener(Plan& plan, const HostState& host, const config::Config& config) {
+    if (!config.is_yes(Key::svcrdma_load) || !can_have(host, "rpcrdma")) return;
+    const auto& port = config.text(Key::nfsordma_port);
+    if (contains(host.nfs_rdma_ports, port))
+        plan.steps.push_back({Action::nfs_listen, port, Outcome::unchanged});
+    else if (host.nfsd_running)
+        plan.steps.push_back({Action::nfs_listen, port});
+    else
+        plan.steps.push_back(
+            {Action::nfs_listen, port, Outcome::skipped, "the NFS server is not running"});
+}
+
+// Why a module that rdma.conf turns off must stay for now, if it must.
+std::optional<std::string> keeps(const HostState& host, const host::LoadedModule& module) {
+    for (const auto& user : host.kernel_users)
+        if (user.module == module.name) return user.message;
+    if (module.references > 0) return "it is in use";
+    return std::nullopt;
+}
+
+}  // namespace
+
+std::string deny_list(std::string_view heading, const Strings& modules) {
+    auto text = strf("# {}\n", heading);
+    for (const auto& module : modules) text += strf("blacklist {}\n", module);
+    return modules.empty() ? "" : text;
+}
+
+Plan plan_deny(const HostState& host, const config::Config& config) {
+    const auto modules = host::refused_modules(config);
+    const auto text =
+        deny_list("Written by rdmactl from the keys of rdma.conf that say no.", modules);
+    if (text == host.refused_list) return {};
+    return {.steps = {{Action::deny, host::refused_file, Outcome::planned,
+                       modules.empty() ? "nothing" : join(modules), "", text}}};
+}
+
+api::Steps plan_sm(const config::Config& config, const Strings& ports) {
+    api::Steps steps;
+    for (const auto& port : ports)
+        steps.push_back({Action::start_sm, port, Outcome::planned, "", "", port});
+    if (config.is_yes(Key::sm_start))
+        steps.push_back({Action::start_sm, "opensm", Outcome::planned, "SM_START"});
+    return steps;
+}
+
+Plan plan_start(const HostState& host, const config::Config& config, const Before& before) {
+    // A kernel without the core has nothing to start, and one cause is enough.
+    if (!can_have(host, "ib_core")) {
+        Plan plan;
+        plan_module(plan, host.wanted.at(0));
+        return plan;
+    }
+    auto plan = plan_deny(host, config);
+    if (host.held) plan.steps.push_back({Action::release, host::hold_file});
+    for (const auto& wanted : host.wanted) plan_module(plan, wanted);
+    plan_devices(plan, host, config, before.devices);
+    append(plan.steps, plan_sm(config, before.sm_ports));
+    plan_nfs_listener(plan, host, config);
+    for (const auto& unit : host.marker.paused)
+        plan.steps.push_back(
+            {Action::start_unit, unit,
+             contains(host.running_units, unit) ? Outcome::unchanged : Outcome::planned,
+             "paused by stop"});
+    plan_responder(plan, host, config);
+    return plan;
+}
+
+Plan plan_reload(const HostState& host, const config::Config& config) {
+    auto plan = plan_start(host, config);
+    for (const auto& name : host::refused_modules(config)) {
+        const auto* const module = host::find_module(host.modules, name);
+        if (module == nullptr) continue;
+        const auto reason = keeps(host, *module);
+        plan.steps.push_back(
+            {Action::unload, name, reason ? Outcome::kept : Outcome::planned, reason.value_or("")});
+        if (reason)
+            plan.findings.push_back(warning_finding(
+                Code::module_in_use, strf("{} is turned off but stays: {}", name, *reason),
+                "Once it is idle: rdmactl reload"));
+    }
+    return plan;
+}
+
+Plan plan_reconcile(const HostState& host, const config::Config& config) {
+    Plan plan;
+    for (const auto& wanted : host.wanted)
+        if (wanted.module.need == Need::adapter && !wanted.obstacle) plan_module(plan, wanted);
+    plan_devices(plan, host, config, {});
+    std::erase_if(plan.steps,
+                  [](const api::Step& step) { return step.outcome != Outcome::planned; });
+    return plan;
+}
+
+Plan plan_add_soft(const HostState& host, const config::Config& config, const host::SoftKind& kind,
+                   const std::string& netdev) {
+    Plan plan;
+    for (auto wanted : host.wanted) {
+        if (wanted.module.name != kind.module && wanted.module.name != "ib_uverbs") continue;
+        wanted.module = {wanted.module.name, Need::essential, ""};
+        plan_module(plan, wanted);
+    }
+    if (has_error(plan.findings)) return plan;
+    plan_device(plan, host, kind, named_device(kind, netdev));
+    if (host.held) {
+        for (auto& step : plan.steps) {
+            if (step.outcome != Outcome::planned) continue;
+            step.outcome = Outcome::waiting;
+            step.detail = "until the next start";
+        }
+        plan.findings.push_back(warning_finding(
+            Code::stack_stopped, "rdmactl stop holds the stack down", "rdmactl start"));
+    }
+    auto netdevs = config.list(kind.key);
+    const bool listed = contains(netdevs, netdev);
+    if (!listed) netdevs.push_back(netdev);
+    plan.steps.push_back({Action::configure, std::string(config::info(kind.key).name),
+                          listed ? Outcome::unchanged : Outcome::planned, join(netdevs, " "), "",
+                          join(netdevs, " ")});
+    return plan;
+}
+
+}  // namespace rdmactl::stack

@@ -1,0 +1,59 @@
+// Everything that planning needs to know about the host, as plain values.
+#pragma once
+
+#include <map>
+
+#include "api/stack.hpp"
+#include "host/catalogue.hpp"
+#include "host/devices.hpp"
+#include "host/modules.hpp"
+#include "host/nldev.hpp"
+#include "host/processes.hpp"
+#include "sm/sm.hpp"
+#include "stack/marker.hpp"
+
+namespace rdmactl::stack {
+
+inline constexpr const char* stack_unit = "rdmactl.service";
+inline constexpr const char* daemon_unit = "rdmactld.service";
+inline constexpr const char* responder_socket = "rdmactl-responder.socket";
+inline constexpr const char* responder_service = "rdmactl-responder.service";
+
+struct Wanted {
+    host::WantedModule module;
+    bool present = false;
+    bool built_in = false;
+    std::optional<Error> obstacle;
+};
+
+struct SoftDevice {
+    std::string name;
+    std::string type;
+    std::string netdev;
+};
+
+struct HostState {
+    Marker marker;
+    bool held = false;
+    std::vector<host::LoadedModule> modules;
+    std::vector<Wanted> wanted;
+    Strings extra;     // EXTRA_MODULES, with aliases resolved
+    Strings carriers;  // loaded modules that carry Ethernet
+    std::vector<host::Device> devices;
+    Strings netdevs;
+    Strings running_units;     // of the responder and the helpers
+    std::string refused_list;  // the content of host::refused_file
+    int responder_port = 0;    // that the socket unit is set to
+    Strings nfs_rdma_ports;
+    bool nfsd_running = false;
+
+    // Only observe_users() fills these in, since it reads all of /proc.
+    std::vector<host::Holder> holders;
+    std::vector<host::KernelEndpoint> endpoints;
+    api::Blockers kernel_users;
+    sm::StopImpact sms;
+};
+
+std::vector<SoftDevice> soft_devices(const std::vector<host::Device>& devices);
+
+}  // namespace rdmactl::stack
