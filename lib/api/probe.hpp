@@ -73,6 +73,14 @@ struct Bucket {
     RDMACTL_FIELDS(Bucket, from_us, to_us, count)
 };
 
+// The device's clock between one receive completion and the next.
+struct Cycles {
+    uint64_t min = 0;
+    uint64_t max = 0;
+    double mean = 0;
+    RDMACTL_FIELDS(Cycles, min, max, mean)
+};
+
 // One local port and one port of the peer.
 struct Path {
     std::string host;
@@ -85,10 +93,11 @@ struct Path {
     uint64_t iterations = 0;  // timed round trips that completed
     RoundTrips rtt_us;
     std::optional<double> bandwidth_gbps;
+    std::optional<Cycles> completion_cycles;  // with `timestamps`
     std::vector<Bucket> histogram;  // on request: the buckets that are not empty, under 1% wide
     Findings findings;
     RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, size, iterations, rtt_us,
-                   bandwidth_gbps, histogram, findings)
+                   bandwidth_gbps, completion_cycles, histogram, findings)
 };
 
 // A host that could not be reached has no paths, but always one of these.
@@ -105,6 +114,16 @@ struct ProbeReply {
     std::vector<Path> paths;
     std::vector<HostVerdict> hosts;  // in the order of the request
     RDMACTL_FIELDS(ProbeReply, ok, findings, paths, hosts)
+};
+
+// What `rdmactl pingpong` hands to rdmactl-probe. It is no method: it always runs as the caller.
+struct PingpongRequest {
+    std::optional<std::string> host;  // absent for the server
+    std::optional<int> port;
+    Tuning tuning;
+    bool check = false;
+    bool json = false;
+    RDMACTL_FIELDS(PingpongRequest, host, port, tuning, check, json)
 };
 
 inline constexpr Method<ProbeRequest, ProbeReply> probe{

@@ -1,1 +1,15 @@
 rdmactl_library(api PkgConfig::ibverbs PkgConfig::rdmacm)
+
+# The timed loops.
+set_source_files_properties(link.cpp histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
+
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_INCLUDES ${ibverbs_INCLUDE_DIRS})
+check_cxx_source_compiles("
+  #include <infiniband/verbs.h>
+  int main() {
+    return IBV_PARENT_DOMAIN_INIT_ATTR_ALLOW_CC_UNPROTECTED_ALLOC + sizeof &ibv_reg_buf_mr;
+  }" RDMACTL_HAVE_CC_UNPROTECTED)
+if(RDMACTL_HAVE_CC_UNPROTECTED)
+  target_compile_definitions(probe PUBLIC RDMACTL_HAVE_CC_UNPROTECTED)
+endif()

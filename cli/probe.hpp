@@ -1,0 +1,22 @@
+// What `probe` shares with `pingpong` and `doctor`.
+#pragma once
+
+#include "api/probe.hpp"
+#include "cli/command.hpp"
+
+namespace rdmactl::cli {
+
+// ibv_rc_pingpong's options, but for -p and -c. The defaults are for the help text.
+struct TuningDefaults {
+    std::string_view device, size, mtu, rx_depth, iterations;
+};
+std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& defaults);
+
+// "50us", "1.5ms", "1s"; a bare number is microseconds.
+Result<double> parse_microseconds(std::string_view text);
+
+// One row for each path, and one for each host that has none.
+std::string paths_table(const api::ProbeReply& reply);
+std::string draw_histogram(const std::vector<api::Bucket>& buckets);
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,223 @@
+#include "host/network.hpp"
+
+#include <arpa/inet.h>
+#include <libmnl/libmnl.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cstring>
+#include <functional>
+#include <span>
+
+#include "base/handle.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+constexpr size_t ipv4_offset = 12;
+
+Ip from_bytes(const void* raw, size_t size) {
+    Ip ip;
+    if (size == sizeof(in_addr)) {
+        ip.bytes[10] = ip.bytes[11] = 0xff;
+        std::memcpy(&ip.bytes[ipv4_offset], raw, size);
+    } else if (size == sizeof(in6_addr)) {
+        std::memcpy(ip.bytes.data(), raw, size);
+    }
+    return ip;
+}
+
+std::span<const uint8_t> own_bytes(const Ip& ip) {
+    return std::span(ip.bytes).subspan(ip.is_ipv4() ? ipv4_offset : 0);
+}
+
+Ip masked(Ip ip, int prefix) {
+    const int kept = prefix + (ip.is_ipv4() ? 96 : 0);
+    for (int i = 0; i < std::ssize(ip.bytes); ++i)
+        ip.bytes[i] &= 0xff00 >> std::clamp(kept - 8 * i, 0, 8);
+    return ip;
+}
+
+std::string interface_name(unsigned index) {
+    std::array<char, IF_NAMESIZE> name{};
+    return if_indextoname(index, name.data()) != nullptr ? name.data() : "";
+}
+
+const nlattr* find_attribute(const nlmsghdr* message, size_t header_size, uint16_t type) {
+    const auto* const end = static_cast<const char*>(mnl_nlmsg_get_payload_tail(message));
+    const auto* attribute =
+        static_cast<const nlattr*>(mnl_nlmsg_get_payload_offset(message, header_size));
+    while (
+        mnl_attr_ok(attribute, static_cast<int>(end - reinterpret_cast<const char*>(attribute)))) {
+        if (mnl_attr_get_type(attribute) == type) return attribute;
+        attribute = mnl_attr_next(attribute);
+    }
+    return nullptr;
+}
+
+using OnMessage = std::function<void(const nlmsghdr*)>;
+
+Result<> ask_kernel(const nlmsghdr* request, OnMessage on_message) {
+    const Owned<mnl_socket, mnl_socket_close> socket(mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC));
+    if (!socket || mnl_socket_sendto(socket.get(), request, request->nlmsg_len) < 0)
+        return fail_errno("cannot use route netlink");
+    const auto relay = [](const nlmsghdr* message, void* callback) noexcept {
+        (*static_cast<OnMessage*>(callback))(message);
+        return MNL_CB_OK;
+    };
+    std::vector<char> buffer(size_t{32} << 10);
+    int status = MNL_CB_OK;
+    while (status == MNL_CB_OK) {
+        const auto size = mnl_socket_recvfrom(socket.get(), buffer.data(), buffer.size());
+        status =
+            size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer.data(), size, 0, 0, relay, &on_message);
+    }
+    if (status == MNL_CB_ERROR) return fail_errno("route netlink");
+    return {};
+}
+
+}  // namespace
+
+std::optional<Ip> Ip::parse(const std::string& text) {
+    in6_addr raw{};
+    if (inet_pton(AF_INET, text.c_str(), &raw) == 1) return from_bytes(&raw, sizeof(in_addr));
+    if (inet_pton(AF_INET6, text.c_str(), &raw) == 1) return from_bytes(&raw, sizeof raw);
+    return std::nullopt;
+}
+
+Ip Ip::of(const sockaddr_storage& address) {
+    if (address.ss_family == AF_INET)
+        return from_bytes(&reinterpret_cast<const sockaddr_in&>(address).sin_addr, sizeof(in_addr));
+    if (address.ss_family == AF_INET6)
+        return from_bytes(&reinterpret_cast<const sockaddr_in6&>(address).sin6_addr,
+                          sizeof(in6_addr));
+    return {};
+}
+
+bool Ip::is_ipv4() const {
+    constexpr std::array<uint8_t, ipv4_offset> mapped{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
+    return std::equal(mapped.begin(), mapped.end(), bytes.begin());
+}
+
+bool Ip::is_globally_routable() const {
+    // The unicast blocks that IANA's special-purpose registries mark as not globally reachable.
+    for (const char* const block :
+         {"10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16", "172.16.0.0/12",
+          "192.0.2.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24", "203.0.113.0/24",
+          "240.0.0.0/4", "::1", "2001:2::/48", "2001:db8::/32", "3fff::/20", "fc00::/7",
+          "fe80::/10"})
+        if (Subnet::parse(block)->contains(*this)) return false;
+    return true;
+}
+
+std::string Ip::text() const {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    inet_ntop(is_ipv4() ? AF_INET : AF_INET6, own_bytes(*this).data(), text.data(), text.size());
+    return text.data();
+}
+
+std::string Ip::gid_text() const {
+    Strings groups;
+    for (size_t i = 0; i < bytes.size(); i += 2)
+        groups.push_back(strf("{:02x}{:02x}", bytes[i], bytes[i + 1]));
+    return join(groups, ":");
+}
+
+sockaddr_storage Ip::with_port(uint16_t port, const std::string& netdev) const {
+    sockaddr_storage storage{};
+    if (is_ipv4()) {
+        sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+        std::memcpy(&address.sin_addr, &bytes[ipv4_offset], sizeof address.sin_addr);
+        std::memcpy(&storage, &address, sizeof address);
+    } else {
+        sockaddr_in6 address{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+        std::memcpy(&address.sin6_addr, bytes.data(), bytes.size());
+        if (is_link_local()) address.sin6_scope_id = if_nametoindex(netdev.c_str());
+        std::memcpy(&storage, &address, sizeof address);
+    }
+    return storage;
+}
+
+std::optional<Subnet> Subnet::parse(const std::string& text) {
+    const auto slash = text.find('/');
+    const auto written = text.substr(0, slash);
+    const auto address = Ip::parse(written);
+    if (!address) return std::nullopt;
+    const int most = address->is_ipv4() ? 32 : 128;
+    if (slash == std::string::npos) return Subnet{*address, most};
+    auto prefix = parse_int<int>(text.substr(slash + 1)).value_or(-1);
+    if (address->is_ipv4() && mentions(written, ":")) prefix -= 96;
+    if (prefix < 0 || prefix > most) return std::nullopt;
+    return Subnet{*address, prefix};
+}
+
+bool Subnet::contains(const Ip& other) const {
+    return address.is_ipv4() == other.is_ipv4() && masked(address, prefix) == masked(other, prefix);
+}
+
+std::string Subnet::text() const {
+    return strf("{}/{}", masked(address, prefix).text(), prefix);
+}
+
+Result<std::vector<InterfaceAddress>> read_addresses() {
+    alignas(nlmsghdr) std::array<char, 64> buffer{};
+    auto* const request = mnl_nlmsg_put_header(buffer.data());
+    request->nlmsg_type = RTM_GETADDR;
+    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
+    mnl_nlmsg_put_extra_header(request, sizeof(ifaddrmsg));
+
+    std::vector<InterfaceAddress> found;
+    const auto take = [&found](const nlmsghdr* message) {
+        const auto& header = *static_cast<const ifaddrmsg*>(mnl_nlmsg_get_payload(message));
+        if (header.ifa_family != AF_INET && header.ifa_family != AF_INET6) return;
+        // On a point-to-point link IFA_ADDRESS is the other end.
+        const auto* own = find_attribute(message, sizeof header, IFA_LOCAL);
+        if (own == nullptr) own = find_attribute(message, sizeof header, IFA_ADDRESS);
+        if (own == nullptr) return;
+        found.push_back({interface_name(header.ifa_index),
+                         {from_bytes(mnl_attr_get_payload(own), mnl_attr_get_payload_len(own)),
+                          header.ifa_prefixlen}});
+    };
+    // A dump is interrupted when an address changes meanwhile.
+    for (int tries_left = 3;; --tries_left) {
+        found.clear();
+        const auto dumped = ask_kernel(request, take);
+        if (dumped) return found;
+        if (dumped.error().number != EINTR || tries_left == 0) return Failure(dumped.error());
+    }
+}
+
+std::optional<std::string> route_interface(const Ip& from, const Ip& to,
+                                           const std::string& through) {
+    alignas(nlmsghdr) std::array<char, 128> buffer{};
+    auto* const request = mnl_nlmsg_put_header(buffer.data());
+    request->nlmsg_type = RTM_GETROUTE;
+    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+    auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
+    header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
+    const auto put = [request](uint16_t type, const Ip& ip) {
+        const auto raw = own_bytes(ip);
+        mnl_attr_put(request, type, raw.size(), raw.data());
+        return static_cast<unsigned char>(8 * raw.size());
+    };
+    header.rtm_dst_len = put(RTA_DST, to);
+    if (!from.is_unspecified()) header.rtm_src_len = put(RTA_SRC, from);
+    if (!through.empty()) {
+        const unsigned index = if_nametoindex(through.c_str());
+        if (index == 0) return std::nullopt;
+        mnl_attr_put_u32(request, RTA_OIF, index);
+        // Otherwise IPv4 takes any address to be on the link of an interface that was named.
+        header.rtm_flags = RTM_F_FIB_MATCH;
+    }
+
+    std::string netdev = through;
+    const auto take = [&netdev](const nlmsghdr* message) {
+        if (const auto* const index = find_attribute(message, sizeof(rtmsg), RTA_OIF))
+            netdev = interface_name(mnl_attr_get_u32(index));
+    };
+    if (!ask_kernel(request, take) || (!through.empty() && netdev != through)) return std::nullopt;
+    return netdev;
+}
+
+}  // namespace rdmactl::host

@@ -1,0 +1,53 @@
+// IP addresses and routes. Unlike RDMA netlink, route netlink loads no module.
+#pragma once
+
+#include <netinet/in.h>
+
+#include <array>
+
+#include "base/text.hpp"
+
+namespace rdmactl::host {
+
+// IPv4 is held in its mapped form, so the bytes are also a GID.
+struct Ip {
+    std::array<uint8_t, 16> bytes{};
+
+    static std::optional<Ip> parse(const std::string& text);
+    static Ip of(const sockaddr_storage& address);
+
+    bool operator==(const Ip&) const = default;
+    bool is_unspecified() const { return *this == Ip{}; }
+    bool is_ipv4() const;
+    bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
+    bool is_globally_routable() const;
+
+    std::string text() const;
+    std::string gid_text() const;  // as sysfs prints a GID
+    // `netdev` is the scope of a link-local address.
+    sockaddr_storage with_port(uint16_t port, const std::string& netdev = {}) const;
+};
+
+struct Subnet {
+    Ip address;
+    int prefix = 0;  // counted within the address's own family
+
+    // "10.0.0.0/8", or one address.
+    static std::optional<Subnet> parse(const std::string& text);
+    bool contains(const Ip& other) const;
+    std::string text() const;  // without the host's bits
+};
+
+struct InterfaceAddress {
+    std::string netdev;
+    Subnet subnet;
+};
+
+Result<std::vector<InterfaceAddress>> read_addresses();
+
+// The interface by which the kernel sends to `to`, or nothing if there is no route. An unspecified
+// `from` leaves the source to the kernel; `through` admits only routes by that interface.
+std::optional<std::string> route_interface(const Ip& from, const Ip& to,
+                                           const std::string& through = {});
+
+}  // namespace rdmactl::host

@@ -1,0 +1,201 @@
+#include "probe/link.hpp"
+
+#include <poll.h>
+
+namespace rdmactl::probe {
+namespace {
+
+// Some milliseconds on hardware. Counting spares the loop a clock.
+constexpr unsigned max_empty_polls = 1U << 19;
+
+}  // namespace
+
+Result<std::unique_ptr<Link>> Link::open(const EndpointSpec& spec, int pkey_index,
+                                         size_t receive_offset) {
+    auto link = std::make_unique<Link>(TRY(Endpoint::open(spec, pkey_index)), receive_offset);
+    TRY(link->restock());
+    return link;
+}
+
+Link::Link(Endpoint endpoint, size_t receive_offset)
+    : endpoint_(std::move(endpoint)),
+      send_depth_(endpoint_.spec_.send_depth),
+      receive_depth_(endpoint_.spec_.receive_depth) {
+    if (endpoint_.spec_.tuning.new_send) extended_qp_ = ibv_qp_to_qp_ex(endpoint_.qp_.get());
+    const auto buffer = endpoint_.buffer();
+    const auto base = endpoint_.device_memory_ ? 0 : reinterpret_cast<uintptr_t>(buffer.data());
+    const uint32_t key = endpoint_.mr_->lkey;
+
+    send_part_ = {base, 0, key};
+    send_request_.sg_list = &send_part_;
+    send_request_.opcode = IBV_WR_SEND;
+
+    receive_part_ = {base + receive_offset, static_cast<uint32_t>(buffer.size() - receive_offset),
+                     key};
+    ibv_recv_wr* next = nullptr;
+    for (auto& request : receive_chain_) {
+        request = {receive_id, next, &receive_part_, 1};
+        next = &request;
+    }
+}
+
+Result<> Link::restock() {
+    const uint32_t batch = std::clamp(receive_depth_ / 2, 1U, receive_batch);
+    while (posted_ - arrived_ + batch <= receive_depth_) {
+        ibv_recv_wr* refused = nullptr;
+        if (const int status =
+                ibv_post_recv(endpoint_.qp_.get(), &receive_chain_[batch - 1], &refused))
+            return fail_errno("cannot post a receive", std::abs(status));
+        posted_ += batch;
+    }
+    return {};
+}
+
+Result<> Link::send(uint32_t size, bool last) {
+    if (posted_ == arrived_) TRY(restock());
+
+    unsigned flags = size > 0 && size <= endpoint_.max_inline_ ? IBV_SEND_INLINE : 0;
+    if (++sent_ - signalled_ >= send_depth_ / 2 || last) {
+        flags |= IBV_SEND_SIGNALED;
+        signalled_ = sent_;
+    }
+    // A part of length 0 means 2 GiB to some devices, so an empty message has none.
+    const int parts = size > 0 ? 1 : 0;
+    send_part_.length = size;
+    int status = 0;
+    if (extended_qp_ == nullptr) {
+        send_request_.wr_id = sent_;
+        send_request_.num_sge = parts;
+        send_request_.send_flags = flags;
+        ibv_send_wr* refused = nullptr;
+        status = ibv_post_send(endpoint_.qp_.get(), &send_request_, &refused);
+    } else {
+        ibv_wr_start(extended_qp_);
+        extended_qp_->wr_id = sent_;
+        extended_qp_->wr_flags = flags & ~IBV_SEND_INLINE;
+        ibv_wr_send(extended_qp_);
+        if ((flags & IBV_SEND_INLINE) != 0)
+            ibv_wr_set_inline_data(extended_qp_, endpoint_.memory_.get(), size);
+        else
+            ibv_wr_set_sge_list(extended_qp_, parts, &send_part_);
+        status = ibv_wr_complete(extended_qp_);
+    }
+    if (status != 0) return fail_errno("cannot post a send", std::abs(status));
+    // Now, while the message is on its way, this costs no time.
+    return restock();
+}
+
+bool Link::take(uint64_t id, ibv_wc_status status, uint32_t size) {
+    if (status != IBV_WC_SUCCESS) {
+        status_ = status;
+        return false;
+    }
+    if (id == receive_id) {
+        ++arrived_;
+        received_size_ = size;
+    } else {
+        completed_ = id;
+    }
+    return true;
+}
+
+// These give the number of completions, or a negative number after a failure.
+int Link::poll() {
+    if (endpoint_.extended_cq_ != nullptr) return poll_extended();
+    std::array<ibv_wc, 4> completions;
+    const int count = ibv_poll_cq(endpoint_.cq_.get(), completions.size(), completions.data());
+    for (int i = 0; i < count; ++i)
+        if (!take(completions[i].wr_id, completions[i].status, completions[i].byte_len)) return -1;
+    return count;
+}
+
+int Link::poll_extended() {
+    ibv_cq_ex* const cq = endpoint_.extended_cq_;
+    ibv_poll_cq_attr nothing{};
+    if (const int status = ibv_start_poll(cq, &nothing)) return status == ENOENT ? 0 : -1;
+    const bool message = cq->status == IBV_WC_SUCCESS && cq->wr_id == receive_id;
+    const bool fine = take(cq->wr_id, cq->status, message ? ibv_wc_read_byte_len(cq) : 0);
+    if (message && endpoint_.spec_.tuning.timestamps) {
+        const uint64_t stamp = ibv_wc_read_completion_ts(cq);
+        const uint64_t gap =
+            (stamp - std::exchange(last_stamp_, stamp)) & endpoint_.timestamp_mask_;
+        if (arrived_ > 1) {
+            cycles_.min = std::min(cycles_.min, gap);
+            cycles_.max = std::max(cycles_.max, gap);
+            cycle_sum_ += gap;
+        }
+    }
+    ibv_end_poll(cq);
+    return fine ? 1 : -1;
+}
+
+std::optional<api::Cycles> Link::cycles() const {
+    if (!endpoint_.spec_.tuning.timestamps || arrived_ < 2) return std::nullopt;
+    return api::Cycles{cycles_.min, cycles_.max,
+                       static_cast<double>(cycle_sum_) / static_cast<double>(arrived_ - 1)};
+}
+
+Failure Link::completion_failure() const {
+    if (status_ == IBV_WC_SUCCESS) return fail(Code::system, "cannot poll the completion queue");
+    auto failure =
+        fail(Code::unknown, strf("a work request failed: {}", ibv_wc_status_str(status_)));
+    if (status_ == IBV_WC_RETRY_EXC_ERR) failure.value().number = ETIMEDOUT;
+    if (status_ == IBV_WC_LOC_LEN_ERR || status_ == IBV_WC_REM_INV_REQ_ERR)
+        failure.value().number = EMSGSIZE;
+    return failure;
+}
+
+// Wake::done here means only that the queue is worth another look.
+Result<Wake> Link::sleep(Duration patience) {
+    if (!armed_) {
+        if (const int status = ibv_req_notify_cq(endpoint_.cq_.get(), 0))
+            return fail_errno("cannot ask for completion events", std::abs(status));
+        armed_ = true;
+        return Wake::done;
+    }
+    std::array<pollfd, 2> watched{{{endpoint_.channel_->fd, POLLIN}, {control_, POLLIN}}};
+    const int ready = ::poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
+    if (ready == 0) return Wake::silence;
+    if (ready < 0 && errno == EINTR) return Wake::done;
+    if (ready < 0) return fail_errno("poll");
+    if (watched[0].revents == 0) return Wake::control;
+
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(endpoint_.channel_.get(), &cq, &context) != 0)
+        return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
+    ibv_ack_cq_events(cq, 1);
+    armed_ = false;
+    return Wake::done;
+}
+
+template <class Condition>
+Result<Wake> Link::wait(Duration patience, Condition holds) {
+    unsigned polls_left = polling_ ? max_empty_polls : 0;
+    while (!holds()) {
+        const int count = poll();
+        if (count < 0) return completion_failure();
+        if (count > 0) continue;
+        if (polls_left > 0)
+            --polls_left;
+        else if (const Wake wake = TRY(sleep(patience)); wake != Wake::done)
+            return wake;
+    }
+    return Wake::done;
+}
+
+Result<Wake> Link::receive(Duration patience) {
+    auto wake = wait(patience, [this] { return arrived_ > taken_; });
+    if (wake == Wake::done) ++taken_;
+    return wake;
+}
+
+Result<Wake> Link::make_room(Duration patience) {
+    return wait(patience, [this] { return can_send(); });
+}
+
+Result<Wake> Link::drain(Duration patience) {
+    return wait(patience, [this] { return completed_ >= signalled_; });
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,191 @@
+#include "probe/survey.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/account.hpp"
+#include "host/health.hpp"
+#include "host/processes.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+// The kernel answers reads of hw_counters from a cache for 10 ms, rounded up to its tick.
+constexpr Duration counter_lifespan = 20ms;
+
+std::vector<Address> addresses_of(const host::Port& port,
+                                  const std::vector<host::InterfaceAddress>& assigned) {
+    std::vector<Address> addresses;
+    // An iWARP port's GID is its MAC address, and is never used.
+    if (port.transport != host::Transport::iwarp)
+        for (const auto& gid : port.gids)
+            addresses.push_back(
+                {gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type, gid.netdev});
+    if (port.transport == host::Transport::infiniband) return addresses;
+
+    for (const auto& [netdev, subnet] : assigned) {
+        bool has_gid = false;
+        for (auto& address : addresses) {
+            if (address.netdev != netdev || address.ip() != subnet.address) continue;
+            address.prefix = subnet.prefix;
+            has_gid = true;
+        }
+        if (!has_gid && netdev == port.netdev)
+            addresses.push_back(
+                {.text = subnet.address.text(), .prefix = subnet.prefix, .netdev = netdev});
+    }
+    return addresses;
+}
+
+Offer offer_of(const Root& root, const host::Device& device, const host::Port& port,
+               const std::vector<host::InterfaceAddress>& assigned) {
+    Offer offer{.device = port.device,
+                .port = port.port,
+                .transport = port.transport,
+                .software = device.software,
+                .lid = port.lid,
+                .sm_lid = port.sm_lid,
+                .netdev = port.netdev,
+                .addresses = addresses_of(port, assigned)};
+    if (port.link_layer == host::LinkLayer::ethernet)
+        offer.netdev_mtu =
+            parse_int<int>(root.attribute(strf("/sys/class/net/{}/mtu", port.netdev))).value_or(0);
+    offer.pkeys = host::read_pkeys(root, port);
+    while (!offer.pkeys.empty() && (offer.pkeys.back() & partition_bits) == 0)
+        offer.pkeys.pop_back();
+
+    auto problem = host::check_port(root, port);
+    offer.active = !problem || problem->code == Code::no_address;
+    const auto is_link_local = [](const Address& address) { return address.ip().is_link_local(); };
+    if (!problem && port.transport == host::Transport::iwarp &&
+        std::ranges::all_of(offer.addresses, is_link_local))
+        problem = error_finding(
+            Code::no_address,
+            strf("{} is active, but {} has no IP address", port.label(), port.netdev),
+            strf("Give it an address on the fabric: ip address add ADDRESS/PREFIX dev {}",
+                 shell_quote(port.netdev)));
+    if (problem) offer.problems.push_back(*problem);
+    return offer;
+}
+
+bool filters_strictly(const std::string& netdev) {
+    const auto mode = [](std::string_view scope) {
+        return Root{}.attribute(strf("/proc/sys/net/ipv4/conf/{}/rp_filter", scope));
+    };
+    return std::max(mode("all"), mode(netdev)) == "1";
+}
+
+std::optional<Finding> memlock_finding(const Error& error) {
+    rlimit limit{};
+    if ((error.number != ENOMEM && error.number != EPERM) ||
+        getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return std::nullopt;
+    const auto unit = host::unit_of(Root{}, "self");
+    const bool in_service =
+        unit.ends_with(".service") && !mentions(host::read_cgroup(Root{}, "self"), "/user@");
+    auto remedy = strf("rdmactl memlock set unlimited {} {}", in_service ? "--unit" : "--user",
+                       shell_quote(in_service ? unit : user_name(geteuid())));
+    if (limit.rlim_max == RLIM_INFINITY && !in_service) remedy = "ulimit -l unlimited";
+    return error_finding(Code::memlock_low,
+                         strf("{}; this process may lock only {}", error.message,
+                              format_size(static_cast<int64_t>(limit.rlim_cur))),
+                         remedy);
+}
+
+}  // namespace
+
+std::vector<Offer> offers_of(const Root& root,
+                             const std::vector<host::InterfaceAddress>& assigned) {
+    std::vector<Offer> offers;
+    for (const auto& device : host::read_devices(root))
+        for (const auto& port : device.ports)
+            offers.push_back(offer_of(root, device, port, assigned));
+    return offers;
+}
+
+Survey survey_host() {
+    const Root root;
+    const auto assigned = host::read_addresses();
+    if (!assigned) return {.findings = {error_finding(Code::unknown, assigned.error().message)}};
+    Survey survey{.ports = offers_of(root, *assigned)};
+    if (!survey.ports.empty()) return survey;
+    survey.findings = host::check_stack(root);
+    if (!has_error(survey.findings))
+        survey.findings = {
+            error_finding(Code::no_device, "there is no RDMA port", "rdmactl doctor")};
+    return survey;
+}
+
+Result<Strings> chosen_ports(const std::vector<Offer>& ports, const api::Tuning& tuning) {
+    Strings all;
+    Strings chosen;
+    for (const auto& port : ports) {
+        all.push_back(port.label());
+        const bool named =
+            tuning.device.empty() || tuning.device == port.device || tuning.device == port.label();
+        if (named && tuning.ib_port.value_or(port.port) == port.port)
+            chosen.push_back(port.label());
+    }
+    if (!chosen.empty()) return chosen;
+    return fail(
+        Code::no_device,
+        strf("{} not found; this host has {}",
+             tuning.ib_port
+                 ? strf("port {}/{}", tuning.device.empty() ? "*" : tuning.device, *tuning.ib_port)
+                 : "device " + tuning.device,
+             join(all)),
+        "rdmactl status");
+}
+
+CounterWatch::CounterWatch(const Offer& offer)
+    : port_{.device = offer.device, .port = offer.port},
+      before_(host::read_counters(Root{}, port_)),
+      fresh_(counter_lifespan) {}
+
+host::Counters CounterWatch::changes() const {
+    fresh_.pause(counter_lifespan);
+    host::Counters changed;
+    for (const auto& [name, now] : host::read_counters(Root{}, port_))
+        if (const auto then = before_.find(name); then != before_.end() && now > then->second)
+            changed[name] = now - then->second;
+    return changed;
+}
+
+void investigate(const Offer& offer, const Address& own, const host::Ip& other,
+                 Evidence& evidence) {
+    const auto now = survey_host();
+    const auto port = std::ranges::find(now.ports, offer.label(), &Offer::label);
+    if (port == now.ports.end()) {
+        evidence.problems = {error_finding(Code::no_device,
+                                           strf("{} went away during the probe", offer.label()),
+                                           "rdmactl status")};
+        return;
+    }
+    if (port->problems != offer.problems) evidence.problems = port->problems;
+    if (offer.transport == host::Transport::infiniband || own.ip() == other) return;
+    if (other.is_link_local()) return;  // such an address has its interface for a route
+    evidence.has_route = host::route_interface(own.ip(), other, own.netdev).has_value();
+    evidence.routed_by = host::route_interface(own.ip(), other).value_or("");
+    evidence.strict_paths = other.is_ipv4() && filters_strictly(own.netdev);
+}
+
+Findings explain(const Error& error, const std::string& device) {
+    if (error.code == Code::refused)
+        return {warning_finding(Code::unknown, error.message, error.remedy)};
+    if (error.number == 0) return {to_finding(error)};
+
+    const Root root;
+    if (auto findings = host::check_access(root); !findings.empty()) return findings;
+    if (auto findings = host::check_cgroup(root); !findings.empty()) return findings;
+    if (error.number == ENODEV) {
+        if (auto findings = host::check_stack(root); has_error(findings)) return findings;
+        for (const auto& known : host::read_devices(root))
+            if (known.name == device) return {host::provider_missing(root, known)};
+    }
+    if (auto finding = memlock_finding(error)) return {*finding};
+    return {
+        error_finding(Code::unknown, strf("{}: {}", device, error.message), "journalctl -k -n 20")};
+}
+
+}  // namespace rdmactl::probe
