@@ -178,6 +178,7 @@ class Control {
 
     Result<> confirm(const host::Port& port, std::optional<int> priority) {
         const Instance instance(call_.root, port.guid);
+        TRY(instance.discard<Error>());  // it has come back from that one
         const auto ours = TRY(await_role(port, instance));
         if (priority && *priority != ours.priority)
             return fail(
@@ -192,13 +193,13 @@ class Control {
     // A running unit proves nothing: opensm takes a moment to fail.
     Result<api::Manager> await_role(const host::Port& port, const Instance& instance) const {
         call_.progress(strf("Waiting for opensm on {} to become master or standby", port.label()));
-        const bool was_up = is_up(port.guid);
         const auto election = waits_.within(election_limit);
         auto fabric = TRY(open(port));
         std::optional<api::Manager> ours;
         std::optional<Error> ending;
         const auto settled = [&] {
-            if (!was_up && (ending = instance.find<Error>())) return true;
+            ending = instance.find<Error>();
+            if (ending) return true;
             const auto local = fabric.local_port().value_or(LocalPort{});
             ours = local.has_manager ? fabric.local_manager() : std::nullopt;
             if (!ours || ours->state == SmState::discovering) return false;
@@ -278,7 +279,7 @@ class Control {
     }
 
     api::SmReply reply(const std::vector<host::Port>& ports) const {
-        auto reply = describe(ports, Depth::master_only, call_);
+        auto reply = describe(ports, call_);
         reply.actions = actions_;
         reply.findings.insert(reply.findings.end(), findings_.begin(), findings_.end());
         return reply;

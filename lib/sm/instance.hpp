@@ -44,7 +44,11 @@ class Instance {
             api::from_json<Note>(root_.read(runtime_file(Note::type_name)).value_or(""));
         return note ? std::optional(*note) : std::nullopt;
     }
-    Result<> forget() const;
+    template <class Note>
+    Result<> discard() const {
+        return root_.remove(runtime_file(Note::type_name));
+    }
+    Result<> forget() const;  // all of them
 
     Result<> write_conf(const SiteFile& site, int priority) const;
     // Takes over the LIDs and keys of the distribution's opensm, if it ran here after ours did.

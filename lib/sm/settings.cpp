@@ -1,5 +1,6 @@
 #include "sm/settings.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +15,13 @@ using config::Key;
 
 // Debian and NVIDIA; Red Hat.
 constexpr std::array usual_files{"/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"};
+
+// An errno, or 0.
+int why_not_executable(const std::string& path) {
+    struct stat status{};
+    if (stat(path.c_str(), &status) < 0 || access(path.c_str(), X_OK) < 0) return errno;
+    return S_ISDIR(status.st_mode) ? EISDIR : 0;
+}
 
 struct Override {
     std::string key;
@@ -94,8 +102,8 @@ Result<Settings> Settings::load(const Root& root) {
     Settings settings{config::Config::load(root)};
     TRY(settings.config.valid());
     const auto& binary = settings.config.setting(Key::sm_binary);
-    if (access(root.path(binary.value).c_str(), X_OK) < 0) {
-        const auto problem = strf("{}: {}", binary.value, errno_text(errno));
+    if (const int number = why_not_executable(root.path(binary.value))) {
+        const auto problem = strf("{}: {}", binary.value, errno_text(number));
         if (binary.value == config::info(Key::sm_binary).fallback)
             return fail(Code::not_installed, strf("opensm is not installed ({})", problem),
                         "rdmactl packages install sm");

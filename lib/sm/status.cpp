@@ -13,12 +13,7 @@ namespace {
 
 using api::SmState;
 
-// Without systemd there can be none.
-Units running_or_failed(const Call& call) {
-    if (!call.root.is_live()) return {};
-    auto systemd = host::Systemd::connect(call.deadline);
-    return systemd ? our_units(*systemd).value_or(Units{}) : Units{};
-}
+enum class Depth { master_only, whole_fabric };
 
 // A walk loads the whole fabric, so ordinary users take turns.
 Result<Fd> take_turn(const Call& call) {
@@ -33,7 +28,17 @@ Result<Fd> take_turn(const Call& call) {
 class Observer {
   public:
     Observer(Depth depth, const Call& call)
-        : depth_(depth), call_(call), units_(running_or_failed(call)) {}
+        : depth_(depth), call_(call), systemd_(host::Systemd::connect(call.deadline)) {
+        // Without systemd we can have no instance, but the fabric can still be asked.
+        if (systemd_) units_ = our_units(*systemd_).value_or(Units{});
+    }
+
+    api::SmReply describe(const std::vector<host::Port>& ports) {
+        api::SmReply reply{.enabled =
+                               config::Config::load(call_.root).is_yes(config::Key::sm_start)};
+        for (const auto& port : ports) reply.ports.push_back(observe(port, reply.findings));
+        return reply;
+    }
 
     const Units& units() const { return units_; }
 
@@ -47,6 +52,7 @@ class Observer {
         }
         if (!seen.managers.empty() && seen.managers[0].state == SmState::master)
             seen.master_guid = seen.managers[0].guid;
+        if (depth_ == Depth::whole_fabric && seen.running()) note_restarts(port, findings);
         return seen;
     }
 
@@ -101,6 +107,18 @@ class Observer {
         }
     }
 
+    // Crashes that are too far apart to count as a loop should still be seen.
+    void note_restarts(const host::Port& port, Findings& findings) {
+        const Instance instance(call_.root, port.guid);
+        const auto last = instance.find<Error>();
+        const auto count = last ? systemd_->number(instance.unit(), "NRestarts").value_or(0) : 0;
+        if (count > 0)
+            findings.push_back(warning_finding(
+                Code::sm_failed,
+                strf("{}; systemd has restarted it {}", last->message, count_of(count, "time")),
+                last->remedy));
+    }
+
     // Ports on one subnet share one walk.
     const Survey& survey_from(Fabric& fabric, const host::Port& port) {
         for (const auto& survey : surveys_)
@@ -111,6 +129,7 @@ class Observer {
 
     Depth depth_;
     const Call& call_;
+    Result<host::Systemd> systemd_;
     Units units_;
     std::vector<Survey> surveys_;
 };
@@ -123,11 +142,8 @@ bool has_heir(const api::SmPort& port) {
 
 }  // namespace
 
-api::SmReply describe(const std::vector<host::Port>& ports, Depth depth, const Call& call) {
-    api::SmReply reply{.enabled = config::Config::load(call.root).is_yes(config::Key::sm_start)};
-    Observer observer(depth, call);
-    for (const auto& port : ports) reply.ports.push_back(observer.observe(port, reply.findings));
-    return reply;
+api::SmReply describe(const std::vector<host::Port>& ports, const Call& call) {
+    return Observer(Depth::master_only, call).describe(ports);
 }
 
 Result<Strings> select_guids(const Strings& known, const Strings& names,
@@ -148,10 +164,10 @@ Result<Strings> select_guids(const Strings& known, const Strings& names,
 Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
     const auto ports = TRY(named_ports(host::read_ports(call.root), request.ports));
     const auto turn = TRY(take_turn(call));
-    auto reply = describe(ports, Depth::whole_fabric, call);
+    Observer observer(Depth::whole_fabric, call);
+    auto reply = observer.describe(ports);
     if (!request.ports.empty()) return reply;
 
-    const Observer observer(Depth::master_only, call);
     for (const auto& [guid, unit] : observer.units())
         if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
             reply.ports.push_back(observer.from_unit(guid, "a missing port"));
@@ -161,7 +177,7 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
 std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call) {
     const auto infiniband = named_ports(ports, {}).value_or(std::vector<host::Port>{});
     if (infiniband.empty()) return {};
-    return describe(infiniband, Depth::master_only, call).ports;
+    return describe(infiniband, call).ports;
 }
 
 Result<std::optional<api::Manager>> find_master(const host::Port& port, const Call& call) {

@@ -7,10 +7,8 @@
 
 namespace rdmactl::sm {
 
-enum class Depth { master_only, whole_fabric };
-
-// The InfiniBand ports among `ports`, with warnings about them.
-api::SmReply describe(const std::vector<host::Port>& ports, Depth depth, const Call& call);
+// These InfiniBand ports, each with our state and the master, but no other managers.
+api::SmReply describe(const std::vector<host::Port>& ports, const Call& call);
 
 // The GUIDs among `known` that the names select; all of them for no names. A GUID is taken at its
 // word, since an instance can outlive its adapter.
