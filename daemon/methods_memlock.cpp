@@ -1,5 +1,6 @@
 #include "daemon/methods.hpp"
 #include "memlock/memlock.hpp"
+#include "packages/vma.hpp"
 
 namespace rdmactl::daemon {
 
@@ -8,7 +9,7 @@ Methods memlock_methods() {
         return memlock::check(request, call);
     };
     return {serve(api::check_memlock, check), serve(api::set_memlock, memlock::set),
-            serve(api::reset_memlock, memlock::reset)};
+            serve(api::reset_memlock, memlock::reset), serve(api::check_vma, packages::check_vma)};
 }
 
 }  // namespace rdmactl::daemon

@@ -54,7 +54,8 @@ Result<Strings> domains_of(const api::MemlockTargets& targets, const Users& user
 // The domain of a line in the form that we write, or nothing.
 std::string our_domain(std::string_view line) {
     const auto words = split(line, "\t");
-    const bool ours = words.size() == 4 && words[2] == "memlock" && !line.starts_with('#');
+    const bool ours = words.size() == 4 && (words[1] == "soft" || words[1] == "hard") &&
+                      words[2] == "memlock" && !line.starts_with('#');
     return ours ? words[0] : "";
 }
 

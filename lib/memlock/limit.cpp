@@ -31,16 +31,6 @@ std::string size_argument(Bytes bytes) {
     return strf("{}{}", bytes, units[0]);
 }
 
-Strings library_directories(const Root& root) {
-    Strings directories{"/usr/lib64", "/lib64"};
-    for (const auto* parent : {"/usr/lib", "/lib"}) {
-        for (const auto& name : root.list(parent))
-            if (mentions(name, "-linux-gnu")) directories.push_back(strf("{}/{}", parent, name));
-        directories.emplace_back(parent);
-    }
-    return directories;
-}
-
 Result<std::string> Tree::read(const std::string& path) const {
     const auto edit = edits.find(path);
     if (edit == edits.end()) return root.read(path);

@@ -71,9 +71,6 @@ struct Misread {
 // The exact size as `memlock set` takes it: "unlimited", "64G".
 std::string size_argument(Bytes bytes);
 
-// Where distributions keep shared libraries and their plug-ins.
-Strings library_directories(const Root& root);
-
 // A root as it will be once some edits are made, so that a dry run resolves like a real one.
 struct Tree {
     Root root;

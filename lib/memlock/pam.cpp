@@ -1,6 +1,9 @@
 #include "memlock/pam.hpp"
 
 #include <fnmatch.h>
+#include <unistd.h>
+
+#include "host/distribution.hpp"
 
 namespace rdmactl::memlock {
 namespace {
@@ -21,12 +24,6 @@ constexpr Release releases[] = {{"ubuntu", 26, PamVersion::v1_6_1},
                                 {"debian", 13, PamVersion::v1_6_1},
                                 {"rhel", 10, PamVersion::v1_6_1},
                                 {"fedora", 40, PamVersion::v1_6_1}};
-
-std::string release_value(std::string_view text, std::string_view key) {
-    for (const auto line : lines_of(text))
-        if (line.starts_with(key)) return std::string(trim(line.substr(key.size()), "\"' \r"));
-    return "";
-}
 
 PamVersion version_by_release(const Strings& ids, int major) {
     if (major == 0) return PamVersion::v1_6_1;  // a rolling release
@@ -117,7 +114,8 @@ std::optional<bool> find_use_pam(const Root& root, const std::string& file, int&
         for (size_t i = 1; key == "include" && i < words.size(); ++i) {
             const auto pattern = words[i].starts_with('/') ? words[i] : "/etc/ssh/" + words[i];
             const auto directory = parent_of(pattern);
-            if (root.exists(directory) && !root.exists(directory + "/.")) return true;
+            if (root.exists(directory) && access(root.path(directory).c_str(), R_OK) < 0)
+                return true;
             for (const auto& name : root.list(directory)) {
                 const auto path = strf("{}/{}", directory, name);
                 if (fnmatch(pattern.c_str(), path.c_str(), FNM_PATHNAME | FNM_PERIOD) != 0)
@@ -132,15 +130,10 @@ std::optional<bool> find_use_pam(const Root& root, const std::string& file, int&
 }  // namespace
 
 Dialect detect_dialect(const Root& root) {
-    auto release = root.read("/etc/os-release");
-    if (!release) release = root.read("/usr/lib/os-release");
-    const auto text = release.value_or("");
-    const auto ids = split(release_value(text, "ID=") + " " + release_value(text, "ID_LIKE="));
-    const auto number = release_value(text, "VERSION_ID=");
-    const auto major = parse_int<int>(number.substr(0, number.find('.'))).value_or(0);
+    const auto [ids, major] = host::read_distribution(root);
     Dialect dialect{version_by_release(ids, major),
                     contains(ids, "debian") || root.exists("/etc/debian_version")};
-    for (const auto& directory : library_directories(root)) {
+    for (const auto& directory : host::library_directories(root)) {
         const auto module = root.read(directory + "/security/pam_limits.so");
         if (!module || !mentions(*module, "memlock")) continue;
         inspect_module(*module, dialect);

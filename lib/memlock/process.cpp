@@ -2,15 +2,10 @@
 
 #include <algorithm>
 
+#include "host/processes.hpp"
+
 namespace rdmactl::memlock {
 namespace {
-
-std::string unit_of(std::string_view cgroups) {
-    std::string unit;
-    for (const auto& part : split(cgroups, "/\n"))
-        if (part.ends_with(".service") || part.ends_with(".scope")) unit = part;
-    return unit;
-}
 
 bool in_first_user_namespace(const Root& root, const std::string& directory) {
     const auto map = root.read(directory + "/uid_map");
@@ -36,8 +31,7 @@ Result<Process> read_process(const Root& root, pid_t pid) {
         return fail(Code::not_found, strf("there is no process {} that this user can see", pid));
 
     Process process{pid, parse_int<uid_t>(proc_row(*status, "Uid:")[1]).value_or(0),
-                    root.attribute(directory + "/comm"),
-                    unit_of(root.attribute(directory + "/cgroup"))};
+                    root.attribute(directory + "/comm"), host::unit_of(root, std::to_string(pid))};
     process.limit = Limit::of(parse_int<Bytes>(limits[0]).value_or(infinite),
                               parse_int<Bytes>(limits[1]).value_or(infinite),
                               {pid == 1 ? "PID 1" : "the running " + process.command});

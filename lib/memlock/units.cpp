@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "host/distribution.hpp"
+
 namespace rdmactl::memlock {
 namespace {
 
@@ -142,7 +144,7 @@ Strings drop_in_directories(const Strings& names) {
 
 int systemd_version(const Root& root) {
     constexpr std::string_view prefix = "libsystemd-shared-";
-    for (const auto& directory : library_directories(root))
+    for (const auto& directory : host::library_directories(root))
         for (const auto& name : root.list(directory + "/systemd"))
             if (name.starts_with(prefix))
                 return parse_int<int>(name.substr(prefix.size(), 3)).value_or(0);

@@ -1,0 +1,52 @@
+// What `rdmactl packages` reports. It has no methods: a package manager belongs on the terminal
+// of whoever runs it.
+#pragma once
+
+#include "base/text.hpp"
+
+namespace rdmactl::api {
+
+RDMACTL_ENUM(PackageManager, apt, dnf, yum, zypper)
+RDMACTL_ENUM(PackageTier, mandatory, default_, optional)
+// `unknown`: not installed, and the repositories could not be asked.
+RDMACTL_ENUM(PackageState, unavailable, available, installed, unknown)
+
+struct Package {
+    std::string name;
+    std::string group;
+    PackageTier tier = PackageTier::optional;
+    PackageState state = PackageState::unavailable;
+    std::optional<std::string> version;  // the installed one
+    std::string summary;
+    RDMACTL_FIELDS(Package, name, group, tier, state, version, summary)
+};
+
+struct PackageList {
+    PackageManager manager = PackageManager::apt;
+    std::vector<Package> packages;
+    Findings findings;
+    RDMACTL_FIELDS(PackageList, manager, packages, findings)
+};
+
+RDMACTL_ENUM(PackageAction, install, upgrade, remove)
+
+struct PackageStep {
+    PackageAction action = PackageAction::install;
+    std::string name;
+    std::string version;
+    bool requested = false;  // else a dependency brings it about
+    RDMACTL_FIELDS(PackageStep, action, name, version, requested)
+    bool operator==(const PackageStep&) const = default;
+};
+
+struct PackagePlan {
+    PackageManager manager = PackageManager::apt;
+    std::vector<PackageStep> steps;
+    Strings command;
+    Strings notes;
+    bool applied = false;
+    Findings findings;
+    RDMACTL_FIELDS(PackagePlan, manager, steps, command, notes, applied, findings)
+};
+
+}  // namespace rdmactl::api

@@ -1,0 +1,262 @@
+#include "packages/packages.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/child.hpp"
+#include "host/devices.hpp"
+#include "host/systemd.hpp"
+#include "memlock/process.hpp"
+#include "packages/table.hpp"
+#include "stack/marker.hpp"
+
+namespace rdmactl::packages {
+namespace {
+
+using api::PackageAction;
+using api::PackageState;
+
+constexpr Duration transaction_limit = 2h;
+// zypper's way of saying that it succeeded, and that something should be restarted.
+constexpr int zypper_advice[] = {102, 103, 106};
+
+constexpr const char* unit_directory = "/etc/systemd/system";
+// The distributions' unit, and NVIDIA's.
+constexpr const char* sm_units[] = {"opensm.service", "opensmd.service"};
+constexpr std::string_view sm_hold =
+    "# 'rdmactl packages install' keeps the package from starting a subnet manager with this.\n"
+    "# If it is still here, the installation did not finish: run that command again.\n"
+    "[Unit]\n"
+    "ConditionPathExists=!/\n";
+
+std::string hold_file(const char* unit) {
+    return strf("{}/{}.d/rdmactl-install.conf", unit_directory, unit);
+}
+
+Strings names_of(const std::vector<Choice>& choices, api::PackageManager manager) {
+    Strings names;
+    for (const auto& choice : choices) names.push_back(choice.entry->name(manager));
+    return names;
+}
+
+Failure lacking(const Strings& names, api::PackageManager manager) {
+    return fail(Code::not_installed,
+                strf("this distribution's repositories do not have {}", join(names)),
+                manager == api::PackageManager::apt
+                    ? "Add a repository that does, or run apt-get update if the lists are stale."
+                    : "Add or enable a repository that does.");
+}
+
+Result<Strings> names_to_install(const Request& request, api::PackagePlan& plan) {
+    const auto words = request.words.empty() ? Strings{"core", "tools"} : request.words;
+    auto choices = TRY(choose(words, request.manager));
+    std::erase_if(choices, [&request](const Choice& choice) {
+        return choice.entry->tier == api::PackageTier::optional && !choice.by_name &&
+               !request.with_optional;
+    });
+    const auto stock = TRY(take_stock(request.manager, names_of(choices, request.manager), true));
+    Strings wanted;
+    Strings missing;
+    for (const auto& choice : choices) {
+        const auto name = choice.entry->name(request.manager);
+        if (stock.installed.contains(name)) continue;
+        if (contains(stock.offered, name))
+            wanted.push_back(name);
+        else if (choice.by_name)
+            return lacking({name}, request.manager);
+        else
+            missing.push_back(name);
+    }
+    if (missing.size() == choices.size()) return lacking(missing, request.manager);
+    if (!missing.empty())
+        plan.findings.push_back(
+            to_finding(lacking(missing, request.manager).value(), Severity::warning));
+    return wanted;
+}
+
+Result<Strings> names_to_remove(const Request& request, api::PackagePlan& plan) {
+    if (request.words.empty()) return fail(Code::usage, "name a group or a package to remove");
+    const auto choices = TRY(choose(request.words, request.manager));
+    const auto stock = TRY(take_stock(request.manager, names_of(choices, request.manager), false));
+    Strings unwanted;
+    for (const auto& choice : choices) {
+        const auto name = choice.entry->name(request.manager);
+        if (!stock.installed.contains(name)) continue;
+        if (choice.entry->shared && !choice.by_name)
+            plan.notes.push_back(name + " has uses besides RDMA, so it stays unless you name it.");
+        else
+            unwanted.push_back(name);
+    }
+    return unwanted;
+}
+
+Activity observe(const Root& root, const api::PackagePlan& plan) {
+    Strings daemons;
+    for (const auto& step : plan.steps)
+        if (const auto* entry = find_entry(step.name, plan.manager);
+            entry && !entry->daemon.empty())
+            daemons.emplace_back(entry->daemon);
+    return {stack::read_marker(root).started || !host::read_devices(root).empty(),
+            memlock::find_daemons(root, daemons)};
+}
+
+bool brings_sm(const api::PackagePlan& plan) {
+    return std::any_of(plan.steps.begin(), plan.steps.end(), [](const api::PackageStep& step) {
+        return step.name == "opensm" && step.action == PackageAction::install;
+    });
+}
+
+// Without systemd, as in a chroot, nothing runs that could need telling.
+void reload_systemd() {
+    if (auto systemd = host::Systemd::connect(Deadline(60s))) (void)systemd->reload();
+}
+
+// A file under /etc rather than a mask under /run: should we be killed after the package has
+// enabled its unit, the next boot must not start it either.
+Result<> hold_sm(const Root& root) {
+    for (const auto* unit : sm_units) TRY(root.replace(hold_file(unit), sm_hold));
+    reload_systemd();
+    return {};
+}
+
+Result<> release_sm(const Root& root) {
+    for (const auto* unit : sm_units) {
+        for (const auto& name : root.list(unit_directory))
+            if (name.ends_with(".wants"))
+                TRY(root.remove(strf("{}/{}/{}", unit_directory, name, unit)));
+        TRY(root.remove(hold_file(unit)));
+        rmdir(root.path(parent_of(hold_file(unit))).c_str());
+    }
+    reload_systemd();
+    return {};
+}
+
+// The package manager gets the terminal's signals itself and stops where it is safe. If we ended
+// first, it would be killed in the middle of a transaction.
+class DeferSignals {
+  public:
+    DeferSignals() {
+        sigset_t deferred;
+        sigemptyset(&deferred);
+        for (const int number : {SIGINT, SIGQUIT, SIGHUP, SIGTERM}) sigaddset(&deferred, number);
+        sigprocmask(SIG_BLOCK, &deferred, &before_);
+    }
+    DeferSignals(const DeferSignals&) = delete;
+    DeferSignals& operator=(const DeferSignals&) = delete;
+    ~DeferSignals() { sigprocmask(SIG_SETMASK, &before_, nullptr); }
+
+  private:
+    sigset_t before_{};
+};
+
+Result<> run(const api::PackagePlan& plan, int output) {
+    // The package manager runs scripts that expect sbin in their PATH, which su leaves out.
+    const char* const path = getenv("PATH");
+    auto child = TRY(Child::start(
+        {.argv = plan.command,
+         .environment = {"DEBIAN_FRONTEND=noninteractive",
+                         strf("PATH={}:/usr/sbin:/sbin", path != nullptr ? path : "/usr/bin:/bin")},
+         .out = output}));
+    const int status = TRY(child.wait(Deadline(transaction_limit)));
+    if (status == 0 ||
+        (plan.manager == api::PackageManager::zypper && contains(zypper_advice, status)))
+        return {};
+    return fail(Code::package_failed, strf("{} failed with status {}", plan.command[0], status),
+                "Mend what it reported above, and run the command again.");
+}
+
+}  // namespace
+
+Result<api::PackageList> list(const Request& request) {
+    const auto choices = TRY(choose(request.words, request.manager));
+    const auto names = names_of(choices, request.manager);
+    api::PackageList listed{request.manager};
+    auto stock = take_stock(request.manager, names, true);
+    auto absent = PackageState::unavailable;
+    if (!stock && stock.error().code != Code::not_installed) {
+        listed.findings.push_back(
+            warning_finding(Code::package_failed,
+                            "the repositories cannot be read: " + join(stock.error().details, " "),
+                            "Check the network and the repositories' settings."));
+        stock = take_stock(request.manager, names, false);
+        absent = PackageState::unknown;
+    }
+    if (!stock) return Failure(stock.error());
+    for (const auto& choice : choices) {
+        const auto& entry = *choice.entry;
+        api::Package package{
+            entry.name(request.manager), std::string(entry.group), entry.tier, absent, std::nullopt,
+            std::string(entry.summary)};
+        if (contains(stock->offered, package.name)) package.state = PackageState::available;
+        if (const auto found = stock->installed.find(package.name);
+            found != stock->installed.end()) {
+            package.state = PackageState::installed;
+            package.version = found->second;
+        }
+        listed.packages.push_back(std::move(package));
+    }
+    return listed;
+}
+
+Result<> check_harmless(const api::PackagePlan& plan, Operation operation,
+                        const Activity& activity) {
+    const auto refuse = [](std::string message, std::string remedy, Strings details) {
+        return Failure(
+            Error{Code::refused, std::move(message), std::move(remedy), std::move(details)});
+    };
+    Strings bystanders;
+    Strings in_use;
+    std::string remedy = "Stop those programs first.";
+    for (const auto& step : plan.steps) {
+        if (step.action != PackageAction::remove) continue;
+        if (!step.requested &&
+            (operation == Operation::install || !is_part_of_stack(step.name, plan.manager)))
+            bystanders.push_back(step.name);
+        const auto* entry = find_entry(step.name, plan.manager);
+        if (entry == nullptr) continue;
+        if (const auto daemon = activity.daemons.find(std::string(entry->daemon));
+            daemon != activity.daemons.end()) {
+            in_use.push_back(
+                strf("{}: {} runs as pid {}", step.name, daemon->first, daemon->second));
+        } else if (activity.stack_runs && entry->group == "core" && entry->daemon.empty()) {
+            in_use.push_back(step.name + ": the RDMA stack is running");
+            remedy = "rdmactl stop";
+        }
+    }
+    if (!bystanders.empty())
+        return refuse(
+            strf("that would also remove {}:", count_of(bystanders.size(), "other package")),
+            "If you mean to lose them, use the package manager itself.", bystanders);
+    if (!in_use.empty()) return refuse("that would remove what is in use:", remedy, in_use);
+    return {};
+}
+
+Result<api::PackagePlan> plan(const Root& root, Operation operation, const Request& request) {
+    api::PackagePlan plan{request.manager};
+    const auto names = TRY(operation == Operation::install ? names_to_install(request, plan)
+                                                           : names_to_remove(request, plan));
+    if (names.empty()) return plan;
+    plan.steps = TRY(simulate(request.manager, operation, names));
+    plan.command = command_for(request.manager, operation, names);
+    TRY(check_harmless(plan, operation, observe(root, plan)));
+    if (brings_sm(plan))
+        plan.notes.emplace_back(
+            "opensm is neither started nor enabled. To run it: rdmactl sm start");
+    return plan;
+}
+
+Result<> apply(const Root& root, const api::PackagePlan& plan, int output) {
+    const DeferSignals deferred;
+    if (!brings_sm(plan)) return run(plan, output);
+    TRY(hold_sm(root));
+    auto done = run(plan, output);
+    // A package that is only unpacked would start it when somebody finishes the job.
+    if (!done && find_program("opensm"))
+        done.error().details.push_back(hold_file(sm_units[0]) +
+                                       " still keeps opensm from starting");
+    else
+        TRY(release_sm(root));
+    return done;
+}
+
+}  // namespace rdmactl::packages
