@@ -1,0 +1,99 @@
+# Alerts on the metrics that rdmactl writes to METRICS_FILE. See docs/cluster.md.
+# Test with: promtool test rules rdmactl.test.yml
+groups:
+  - name: rdmactl
+    rules:
+      # No "for": a link that goes down has already broken every job that used it.
+      - alert: RdmaPortDown
+        expr: rdmactl_port_dropped == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} has lost its link"
+
+      - alert: RdmaPortFlapping
+        expr: rdmactl_port_flapping == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} keeps losing its link"
+
+      - alert: RdmaPortErrorsRising
+        expr: rdmactl_port_errors_rising == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Errors are rising on {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }}"
+
+      - alert: RdmaPortSlow
+        expr: >
+          (rdmactl_port_rate_bytes_per_second and rdmactl_port_active == 1)
+          < ignoring (device, port) group_left () rdmactl_expected_rate_bytes_per_second
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} runs below EXPECT_RATE"
+
+      - alert: RdmaStackDegraded
+        expr: rdmactl_stack_state{state="degraded"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The RDMA stack on {{ $labels.instance }} is degraded; run rdmactl doctor there"
+
+      - alert: RdmaStackStopped
+        expr: rdmactl_stack_state{state="stopped"} == 1 and ignoring (state) rdmactl_stack_enabled == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The RDMA stack on {{ $labels.instance }} is enabled and not running"
+
+      - alert: RdmaNoSubnetManager
+        expr: rdmactl_sm_master_present == 0 and rdmactl_port_active == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No subnet manager answers {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }}"
+
+      - alert: RdmaSubnetManagerFailed
+        expr: rdmactl_sm_state{state="failed"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "opensm on {{ $labels.instance }} has failed; run rdmactl sm status there"
+
+      - alert: RdmaMemlockLow
+        expr: rdmactl_memlock_ok == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Jobs on {{ $labels.instance }} cannot pin enough memory; run rdmactl check memlock there"
+
+      # The next two name the one bad host, where an alert for each probe would name all the others.
+      # A host that reaches nobody has no say about its peers.
+      - alert: RdmaPeerFailing
+        expr: >
+          avg by (job, peer) (
+            rdmactl_probe_success and ignoring (peer) max without (peer) (rdmactl_probe_success) == 1
+          ) < 0.5
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "Most hosts that probe {{ $labels.peer }} cannot reach it over RDMA"
+
+      - alert: RdmaHostIsolated
+        expr: max without (peer) (rdmactl_probe_success) == 0
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} reaches none of its peers over RDMA"
+
+      - alert: RdmaProbesFailing
+        expr: increase(rdmactl_probe_failures_total[30m]) >= 3
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: "Probes of {{ $labels.peer }} from {{ $labels.instance }} keep failing"
+
+      - alert: RdmaMetricsStale
+        expr: time() - rdmactl_updated_timestamp_seconds > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "rdmactld on {{ $labels.instance }} has stopped updating its metrics"
