@@ -80,16 +80,6 @@ bool has_code(const Findings& findings, Code code) {
     return std::ranges::any_of(findings, [code](const Finding& one) { return one.code == code; });
 }
 
-std::optional<Finding> first_error(const Findings& findings) {
-    for (const auto& finding : findings)
-        if (finding.severity == Severity::error) return finding;
-    return std::nullopt;
-}
-
-Finding cause_of(const api::PeerHealth& peer) {
-    return first_error(peer.findings).value_or(error_finding(Code::unknown, "the probe failed"));
-}
-
 void report_port(const std::string& label, const Findings& before, const PortHistory& port,
                  uint64_t drops, Changes& changes) {
     const auto after = port.findings();
@@ -155,6 +145,12 @@ Findings peer_findings(const std::vector<api::PeerHealth>& peers) {
 }
 
 }  // namespace
+
+Finding cause_of(const api::PeerHealth& peer) {
+    for (const auto& finding : peer.findings)
+        if (finding.severity == Severity::error) return finding;
+    return error_finding(Code::unknown, "the probe failed");
+}
 
 Moment Moment::now() {
     timespec uptime{};
@@ -254,11 +250,12 @@ Changes History::observe_probe(const api::ProbeReply& reply, Moment now) {
     return changes;
 }
 
-Strings History::keep_peers(const Strings& hosts) {
+Strings History::due_peers(const Strings& hosts, double before_s) {
     const std::set<std::string> wanted(hosts.begin(), hosts.end());
     std::erase_if(peers, [&wanted](const auto& entry) { return !wanted.contains(entry.first); });
-    for (const auto& host : hosts) peers.try_emplace(host);
-    Strings order = hosts;
+    Strings order;
+    for (const auto& host : hosts)
+        if (peers[host].tried_s <= std::max(before_s, 0.0)) order.push_back(host);
     std::ranges::stable_sort(order, {}, [this](const auto& host) { return peers[host].tried_s; });
     return order;
 }

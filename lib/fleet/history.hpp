@@ -6,7 +6,8 @@
 
 namespace rdmactl::fleet {
 
-inline constexpr const char* history_file = "/run/rdmactl/health.json";
+inline constexpr const char* monitor_directory = "/run/rdmactl/monitor";
+inline constexpr const char* history_file = "/run/rdmactl/monitor/health.json";
 
 // Drops and errors count against a port for this long.
 inline constexpr int64_t trouble_window_s = 900;
@@ -90,7 +91,7 @@ struct RttHistogram {
 
 // One entry for the journal.
 struct Change {
-    std::string peer;  // one of these two is set
+    std::string peer;  // neither is set for news of the monitor itself
     std::string port;
     std::string message;
     std::optional<Finding> cause;  // absent when all is well again
@@ -101,20 +102,23 @@ struct History {
     Moment checked;
     double interval_s = 0;
     bool started = false;
-    double next_probe_s = 0;
+    std::string metrics_file;  // the last one written, to remove when the setting changes
     std::map<std::string, PortHistory> ports;  // by DEVICE/N
     std::map<std::string, PeerHistory> peers;
     std::map<std::string, RttHistogram> round_trips;  // by DEVICE/N
     std::optional<Finding> trouble;                   // with the monitor itself
-    RDMACTL_FIELDS(History, checked, interval_s, started, next_probe_s, ports, peers, round_trips,
+    RDMACTL_FIELDS(History, checked, interval_s, started, metrics_file, ports, peers, round_trips,
                    trouble)
 
     Changes observe_ports(const std::vector<PortSample>& samples, Moment now);
     Changes observe_probe(const api::ProbeReply& reply, Moment now);
-    // Forgets every peer but these, and returns them with the longest-waiting first.
-    Strings keep_peers(const Strings& hosts);
+    // Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
+    Strings due_peers(const Strings& hosts, double before_s);
     api::Health health(Moment now) const;
 };
+
+// Why its last probe failed.
+Finding cause_of(const api::PeerHealth& peer);
 
 // The error counters that count against a port, as the kernel names them.
 bool is_error_counter(std::string_view name);
