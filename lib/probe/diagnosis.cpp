@@ -160,12 +160,12 @@ Findings cause_of_failure(const Attempt& attempt) {
         if (auto cause = cause_at_end(local, peer.address.text, attempt.local)) return {*cause};
         if (auto cause = cause_at_end(peer, local.address.text, attempt.peer))
             return at_peer({*cause});
-        const bool silent = attempt.stage != Stage::connecting || attempt.local.no_neighbour ||
-                            attempt.peer.no_neighbour ||
-                            local.port.transport == host::Transport::iwarp;
-        if (silent && !attempt.out_of_time) return {blocked(attempt)};
+        const bool rejected = attempt.stage == Stage::connecting && attempt.peer.failure.empty() &&
+                              local.port.transport == host::Transport::iwarp;
+        if ((attempt.silent || rejected || attempt.peer.no_neighbour) && !attempt.out_of_time)
+            return {blocked(attempt)};
     }
-    if (attempt.small_passes == true && attempt.stage == Stage::sizes &&
+    if (attempt.silent && attempt.small_passes == true && attempt.stage == Stage::sizes &&
         attempt.last_size > attempt.largest_passed &&
         std::cmp_less(attempt.largest_passed, attempt.mtu))
         return {large_frames_dropped(attempt)};

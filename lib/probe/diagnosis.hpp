@@ -15,6 +15,7 @@ struct Attempt {
     Findings findings;                // causes that were plain when they were met
     Evidence local;
     Evidence peer;
+    bool silent = false;  // it ended for want of an answer, and not with an error
     bool out_of_time = false;
 
     int local_mtu = 0;

@@ -72,7 +72,7 @@ Result<> Link::send(uint32_t size, bool last) {
     } else {
         ibv_wr_start(extended_qp_);
         extended_qp_->wr_id = sent_;
-        extended_qp_->wr_flags = flags & ~IBV_SEND_INLINE;
+        extended_qp_->wr_flags = flags;
         ibv_wr_send(extended_qp_);
         if ((flags & IBV_SEND_INLINE) != 0)
             ibv_wr_set_inline_data(extended_qp_, endpoint_.memory_.get(), size);

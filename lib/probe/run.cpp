@@ -48,7 +48,8 @@ std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeReques
     std::vector<HostResult> results(
         hosts.size(), undecided("the time ran out before its turn", "Give it a longer --timeout."));
     // The children stop early enough to say what they found.
-    const Deadline work(deadline.left() - std::min<Duration>(deadline.left() / 10, 2s));
+    const auto left = deadline.left();
+    const Deadline work(left - std::min<Duration>(left / 4, 1s));
     std::list<Job> jobs;
     size_t next = 0;
     while (!deadline.passed()) {

@@ -92,6 +92,7 @@ class Trial {
         if (error.code == Code::data_corrupt)
             attempt_.findings = {
                 {error.code, Severity::error, Where::path, error.message, error.remedy}};
+        attempt_.silent = error.number == ETIMEDOUT;
         attempt_.out_of_time = error.code == Code::timeout && schedule_.deadline.passed();
         attempt_.local.failure = error.message;
     }

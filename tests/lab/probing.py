@@ -1,0 +1,68 @@
+"""What the tests of probe and pingpong share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from harness import Guest, in_parallel
+
+RESPONDER = "rdmactl-responder.service"
+
+
+def start_soft_roce(*guests: Guest, netdevs: tuple[str, ...] = ("fab0",)) -> None:
+    """Also takes the addresses out of networkd's hands, so that a test may change them."""
+    script = "systemctl stop systemd-networkd.socket systemd-networkd\n"
+    script += "".join(f"rdmactl soft add {netdev}\n" for netdev in netdevs)
+    script += f"rdmactl start; systemctl start {RESPONDER}"
+
+    def start(guest: Guest) -> None:
+        guest.run(script)
+
+    in_parallel(start, guests)
+
+
+def gid_index(guest: Guest) -> int:
+    """Where the GID of fab0's IPv4 address is at present."""
+    path = guest.out("grep -l :ffff:c000:02 /sys/class/infiniband/rxe_fab0/ports/1/gids/? 2>/dev/null || true")
+    return int(path.rsplit("/", 1)[1])
+
+
+@contextmanager
+def changed(guest: Guest, change: str, undo: str) -> Iterator[None]:
+    try:
+        guest.run(change)
+        yield
+    finally:
+        guest.run(undo)
+
+
+@contextmanager
+def firewall(guest: Guest, hook: str, rule: str) -> Iterator[None]:
+    chain = f"chain c {{ type filter hook {hook} priority 0; {rule}; }}"
+    with changed(guest, f"nft 'table inet fault {{ {chain}; }}'", "nft flush ruleset"):
+        yield
+
+
+def healthy(guest: Guest, arguments: str, user: str = "root") -> Any:
+    """The reply of a probe that must have nothing to remark."""
+    reply = guest.rdmactl(f"probe --timeout 60 {arguments}", user=user)
+    assert reply["ok"] and reply["findings"] == [], reply["findings"]
+    return reply
+
+
+def cause(guest: Guest, arguments: str, code: str, where: str, user: str = "root") -> Any:
+    """The one error of a probe that must fail."""
+    reply = guest.rdmactl(f"probe {arguments}", code=1, user=user)
+    errors = [finding for finding in reply["findings"] if finding["severity"] == "error"]
+    assert [(error["code"], error["where"]) for error in errors] == [(code, where)], reply["findings"]
+    assert not reply["ok"] and reply["findings"][0] == errors[0] and errors[0]["remedy"]
+    return errors[0]
+
+
+def wait_until_responder_is_idle(guest: Guest) -> None:
+    """One process, with no device open and nothing pinned."""
+    guest.wait_until(f"[[ $(wc -l </sys/fs/cgroup/system.slice/{RESPONDER}/cgroup.procs) == 1 ]]")
+    guest.wait_until("! rdma resource show qp | grep -q 'type RC' && [[ -z $(rdma resource show mr) ]]")
+    pid = guest.out(f"systemctl show --value -p MainPID {RESPONDER}")
+    assert "infiniband" not in guest.out(f"ls -l /proc/{pid}/fd")
+    assert guest.out(f"awk '/VmPin/ {{ print $2 }}' /proc/{pid}/status") == "0"
