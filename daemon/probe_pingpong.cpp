@@ -95,7 +95,7 @@ class Pingpong {
         if (!request_.json) print_figures(summary(elapsed.count()));
         if (request_.check) {
             TRY(link_->endpoint().collect(payload()));
-            TRY(check_stock(payload(), true));
+            TRY(check_stock(payload()));
         }
         if (request_.json) std::puts(api::to_json(summary(elapsed.count()), 2).c_str());
         return {};
@@ -128,7 +128,8 @@ class Pingpong {
                 Code::mtu_mismatch,
                 strf("the MTU of {} is {}, so -m {} cannot work", port_.label(), most, route_.mtu),
                 strf("Give both ends -m {}.", most));
-        fill_stock(payload(), request_.host && request_.check);
+        fill_stock(payload());
+        if (request_.host && request_.check) mark_pages(payload());
         return link_->endpoint().publish(payload());
     }
 

@@ -11,7 +11,7 @@
 namespace rdmactl::probe {
 namespace {
 
-constexpr Duration longest_patience = 3s;
+constexpr Duration longest_patience = 2s;
 constexpr Duration fallback_patience = 1s;
 
 bool has_route(const Address& from, const Address& to) {
@@ -39,14 +39,18 @@ Findings local_cause(const Caller& caller, const host::Ip& target) {
             if (port.is_usable()) investigate(port, address, target, evidence);
             // TCP does not choose its source, so it is the plain route that counts.
             evidence.routed_by = routed_by.value_or("");
-            evidence.has_route = evidence.has_route && evidence.strict_paths;
+            evidence.has_route = evidence.has_route && !evidence.strict_filter.empty();
             if (auto cause = cause_at_end({port, address}, target.text(), evidence))
                 findings.push_back(*cause);
         }
     }
     if (!findings.empty()) return findings;
-    if (std::ranges::none_of(ports, &Offer::is_usable) || !routed_by)
-        for (const auto& port : ports) append(findings, Findings(port.problems));
+    const bool none_works = std::ranges::none_of(ports, &Offer::is_usable);
+    if (!none_works && routed_by) return {};
+    for (const auto& port : ports) append(findings, Findings(port.problems));
+    // The missing route may have been such a port's, but nothing shows that it was.
+    if (!none_works)
+        for (auto& finding : findings) finding.severity = Severity::warning;
     return findings;
 }
 
@@ -58,11 +62,13 @@ Findings why_no_session(const Error& error, const Caller& caller, const host::Ip
                  error.message + "; no responder runs there, or a firewall rejects the port",
                  "rdmactl start"}};
     }
-    if (auto findings = local_cause(caller, target); !findings.empty()) return findings;
-    return {
-        {error.code, Severity::error, Where::path, error.message,
-         strf("Check that the host is up, and that routes and firewalls let TCP port {} through.",
-              caller.responder_port)}};
+    auto findings = local_cause(caller, target);
+    if (!has_error(findings))
+        findings.push_back({error.code, Severity::error, Where::path, error.message,
+                            strf("Check that the host is up and that TCP port {} gets through, or "
+                                 "probe its management address.",
+                                 caller.responder_port)});
+    return findings;
 }
 
 // Shares the time that is left among the attempts that are still to come.

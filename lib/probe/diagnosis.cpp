@@ -106,6 +106,20 @@ std::optional<Finding> mtu_too_large(const Attempt& attempt, std::optional<int> 
     return finding;
 }
 
+// Linux answers ARP for any of its addresses on any interface, and the RDMA device hears only its
+// own.
+std::optional<Finding> wrong_interface(const Side& side, const Evidence& own,
+                                       const Evidence& other) {
+    for (const auto& [netdev, mac] : own.other_interfaces)
+        if (mac == other.neighbour)
+            return error_finding(
+                Code::route_mismatch,
+                strf("{} is on {}, but the other host sends its packets to {}, which is {}",
+                     name_of(side), side.address.netdev, mac, netdev),
+                "Set net.ipv4.conf.all.arp_ignore=1, and clear the other host's neighbour entry.");
+    return std::nullopt;
+}
+
 Finding blocked(const Attempt& attempt) {
     const auto& local = attempt.pairing.local;
     if (attempt.local.no_neighbour || attempt.peer.no_neighbour)
@@ -160,6 +174,9 @@ Findings cause_of_failure(const Attempt& attempt) {
         if (auto cause = cause_at_end(local, peer.address.text, attempt.local)) return {*cause};
         if (auto cause = cause_at_end(peer, local.address.text, attempt.peer))
             return at_peer({*cause});
+        if (auto cause = wrong_interface(local, attempt.local, attempt.peer)) return {*cause};
+        if (auto cause = wrong_interface(peer, attempt.peer, attempt.local))
+            return at_peer({*cause});
         const bool rejected = attempt.stage == Stage::connecting && attempt.peer.failure.empty() &&
                               local.port.transport == host::Transport::iwarp;
         if ((attempt.silent || rejected || attempt.peer.no_neighbour) && !attempt.out_of_time)
@@ -199,14 +216,14 @@ std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
                              "Allow outbound UDP port 4791; see: nft list ruleset");
     const auto& netdev = side.address.netdev;
     const bool elsewhere = !evidence.routed_by.empty() && evidence.routed_by != netdev;
-    if (elsewhere && (evidence.strict_paths || !evidence.has_route))
-        return error_finding(
-            Code::route_mismatch,
-            strf(
-                "{} is on {}, but the route to {} leaves by {}{}", name_of(side), netdev, other,
-                evidence.routed_by,
-                evidence.has_route ? strf(", and rp_filter drops what arrives on {}", netdev) : ""),
-            source_routing(side, other));
+    if (elsewhere && (!evidence.strict_filter.empty() || !evidence.has_route))
+        return error_finding(Code::route_mismatch,
+                             strf("{} is on {}, but the route to {} leaves by {}{}", name_of(side),
+                                  netdev, other, evidence.routed_by,
+                                  evidence.has_route ? strf(", and {} then ignores it on {}",
+                                                            evidence.strict_filter, netdev)
+                                                     : ""),
+                             source_routing(side, other));
     if (evidence.has_route) return std::nullopt;
     if (side.address.subnet().contains(host::Ip::parse(other).value_or(host::Ip{})))
         return error_finding(Code::route_mismatch,

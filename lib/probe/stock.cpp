@@ -87,7 +87,8 @@ Result<> run_against(Fd socket, const Side& side, const api::ProbeRequest& reque
 
     link.set_polling(!tuning.events);
     Traffic traffic(link, deadline.left() / 4, deadline, [] { return Result<>{}; });
-    fill_stock(traffic.outgoing(), true);
+    fill_stock(traffic.outgoing());
+    mark_pages(traffic.outgoing());
     const uint32_t count = tuning.iterations.value_or(stock_iterations);
     Histogram times;
     const auto timed =
@@ -157,19 +158,22 @@ Result<> answer_stock(int socket, const QpAddress& own, Deadline deadline) {
     return read_up_to(socket, done, stock_done.size(), deadline).map_error(handshake_error);
 }
 
-void fill_stock(std::span<std::byte> payload, bool marked) {
+void fill_stock(std::span<std::byte> payload) {
     std::ranges::fill(payload, filler);
-    const auto page = static_cast<size_t>(getpagesize());
-    for (size_t i = 0; marked && i < payload.size(); i += page) payload[i] = std::byte{0};
 }
 
-Result<> check_stock(std::span<const std::byte> payload, bool marked) {
+void mark_pages(std::span<std::byte> payload) {
+    const auto page = static_cast<size_t>(getpagesize());
+    for (size_t i = 0; i < payload.size(); i += page) payload[i] = std::byte{0};
+}
+
+Result<> check_stock(std::span<const std::byte> payload) {
     const auto page = static_cast<size_t>(getpagesize());
     for (size_t i = 0; i < payload.size(); ++i) {
-        if (payload[i] == (marked && i % page == 0 ? std::byte{0} : filler)) continue;
+        if (payload[i] == (i % page == 0 ? std::byte{0} : filler)) continue;
         // The client's pages may have another size than ours.
         const bool either = payload[i] == filler || payload[i] == std::byte{0};
-        if (marked && i > 0 && i % smallest_page == 0 && either) continue;
+        if (i > 0 && i % smallest_page == 0 && either) continue;
         return fail(Code::data_corrupt,
                     strf("invalid data in page {}: byte {} is {:#04x}", i / page, i,
                          static_cast<int>(payload[i])),

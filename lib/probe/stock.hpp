@@ -30,10 +30,12 @@ Result<QpAddress> call_stock(int socket, const QpAddress& own, Deadline deadline
 Result<QpAddress> read_stock(int socket, Deadline deadline);
 Result<> answer_stock(int socket, const QpAddress& own, Deadline deadline);
 
-// What a client sends: with `marked`, as its -c does, each page starts with a zero.
-void fill_stock(std::span<std::byte> payload, bool marked);
-// Code::data_corrupt, unless it is that.
-Result<> check_stock(std::span<const std::byte> payload, bool marked);
+// What both ends' buffers start as.
+void fill_stock(std::span<std::byte> payload);
+// A client with -c then zeroes the first byte of each page.
+void mark_pages(std::span<std::byte> payload);
+// Code::data_corrupt, unless the payload is filled and marked.
+Result<> check_stock(std::span<const std::byte> payload);
 
 // Why the traffic stopped, as far as one end can tell.
 Finding stock_failure(const Error& error, const Link& link, const Side& side,

@@ -69,11 +69,32 @@ Offer offer_of(const Root& root, const host::Device& device, const host::Port& p
     return offer;
 }
 
-bool filters_strictly(const std::string& netdev) {
-    const auto mode = [](std::string_view scope) {
-        return Root{}.attribute(strf("/proc/sys/net/ipv4/conf/{}/rp_filter", scope));
+std::string strict_filter(const std::string& netdev) {
+    for (const char* const name : {"rp_filter", "arp_filter"}) {
+        const auto mode = [name](std::string_view scope) {
+            return Root{}.attribute(strf("/proc/sys/net/ipv4/conf/{}/{}", scope, name));
+        };
+        if (std::max(mode("all"), mode(netdev)) == "1") return name;
+    }
+    return "";
+}
+
+void note_mac_addresses(const std::string& netdev, const host::Ip& other, Evidence& evidence) {
+    constexpr size_t max_interfaces = 256;
+    const Root root;
+    const auto table = root.read("/proc/net/arp").value_or("");
+    for (const auto line : lines_of(table))
+        if (const auto words = split(line); words.size() == 6 && words[0] == other.text() &&
+                                            words[2] != "0x0" && words[5] == netdev)
+            evidence.neighbour = words[3];
+    const auto mac_of = [&root](const std::string& name) {
+        return root.attribute(strf("/sys/class/net/{}/address", name));
     };
-    return std::max(mode("all"), mode(netdev)) == "1";
+    const auto own = mac_of(netdev);
+    for (const auto& name : root.list("/sys/class/net"))
+        if (auto mac = mac_of(name);
+            !mac.empty() && mac != own && evidence.other_interfaces.size() < max_interfaces)
+            evidence.other_interfaces[name] = std::move(mac);
 }
 
 std::optional<Finding> memlock_finding(const Error& error) {
@@ -167,7 +188,9 @@ void investigate(const Offer& offer, const Address& own, const host::Ip& other,
     if (other.is_link_local()) return;  // such an address has its interface for a route
     evidence.has_route = host::route_interface(own.ip(), other, own.netdev).has_value();
     evidence.routed_by = host::route_interface(own.ip(), other).value_or("");
-    evidence.strict_paths = other.is_ipv4() && filters_strictly(own.netdev);
+    if (!other.is_ipv4()) return;
+    evidence.strict_filter = strict_filter(own.netdev);
+    note_mac_addresses(own.netdev, other, evidence);
 }
 
 Findings explain(const Error& error, const std::string& device) {

@@ -65,12 +65,15 @@ struct Evidence {
     std::string failure;      // the error of a work request, or of connecting
     bool no_neighbour = false;
     bool firewall_refuses = false;
-    bool has_route = true;      // through the port's own interface
-    std::string routed_by;      // the interface that the routing tables choose
-    bool strict_paths = false;  // rp_filter=1 on the port's interface
-    Findings problems;          // of the port, by now
+    bool has_route = true;  // through the port's own interface
+    std::string routed_by;  // the interface that the routing tables choose
+    // rp_filter or arp_filter, if it makes the port's interface ignore hosts routed by another.
+    std::string strict_filter;
+    std::string neighbour;  // the MAC address that ARP gave for the other end
+    std::map<std::string, std::string> other_interfaces;  // their MAC addresses, by name
+    Findings problems;                                    // of the port, by now
     RDMACTL_FIELDS(Evidence, counters, received, failure, no_neighbour, firewall_refuses, has_route,
-                   routed_by, strict_paths, problems)
+                   routed_by, strict_filter, neighbour, other_interfaces, problems)
 };
 
 // Measures how a port's counters move while it lives.

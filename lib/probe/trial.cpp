@@ -307,7 +307,10 @@ Tried try_pairing(Responder& responder, const Pairing& pairing, const api::Probe
     const bool stalled = attempt.stage > Stage::greeting && attempt.stage != Stage::finished &&
                          !has_error(attempt.findings) && !attempt.out_of_time;
     if (stalled) {
-        const auto again = Trial(responder, pairing, request, schedule).run(Stage::sizes);
+        auto rest = schedule;
+        rest.patience =
+            std::clamp(schedule.deadline.left() / 3, schedule.patience / 4, schedule.patience);
+        const auto again = Trial(responder, pairing, request, rest).run(Stage::sizes);
         if (again.stage == Stage::finished) attempt.small_passes = true;
         if (again.stage != Stage::finished && !again.out_of_time) {
             attempt.small_passes = false;

@@ -1,5 +1,6 @@
 """What the tests of probe and pingpong share."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,11 +15,7 @@ def start_soft_roce(*guests: Guest, netdevs: tuple[str, ...] = ("fab0",)) -> Non
     script = "systemctl stop systemd-networkd.socket systemd-networkd\n"
     script += "".join(f"rdmactl soft add {netdev}\n" for netdev in netdevs)
     script += f"rdmactl start; systemctl start {RESPONDER}"
-
-    def start(guest: Guest) -> None:
-        guest.run(script)
-
-    in_parallel(start, guests)
+    in_parallel(lambda guest: guest.run(script), guests)
 
 
 def gid_index(guest: Guest) -> int:
@@ -41,6 +38,19 @@ def firewall(guest: Guest, hook: str, rule: str) -> Iterator[None]:
     chain = f"chain c {{ type filter hook {hook} priority 0; {rule}; }}"
     with changed(guest, f"nft 'table inet fault {{ {chain}; }}'", "nft flush ruleset"):
         yield
+
+
+@contextmanager
+def server(guest: Guest, command: str, port: int = 18515) -> Iterator["subprocess.Popen[str]"]:
+    """Straight over ssh, which is far quicker than a unit."""
+    ssh = [*guest.ssh(), f"echo $$ >/run/server.pid; exec {command} 2>&1"]
+    with subprocess.Popen(ssh, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            guest.run(f"until ss -Hltn | grep -q :{port}; do sleep 0.05; done")
+            yield process
+        finally:
+            if process.poll() is None:
+                guest.run("kill $(cat /run/server.pid)", code=None)
 
 
 def healthy(guest: Guest, arguments: str, user: str = "root") -> Any:

@@ -2,13 +2,11 @@
 
 import re
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import pytest
 
 from harness import Guest
-from probing import cause, changed, firewall, gid_index, start_soft_roce, wait_until_responder_is_idle
+from probing import cause, changed, firewall, gid_index, server, start_soft_roce, wait_until_responder_is_idle
 
 OURS = "rdmactl pingpong"
 STOCK = "ibv_rc_pingpong"
@@ -24,19 +22,6 @@ OUTPUT = re.compile(
 def fabric(node1: Guest, node2: Guest) -> None:
     start_soft_roce(node1, node2)
     assert gid_index(node1) == gid_index(node2) == 1
-
-
-@contextmanager
-def server(guest: Guest, command: str, port: int = 18515) -> Iterator["subprocess.Popen[str]"]:
-    """Straight over ssh, which is far quicker than a unit."""
-    ssh = [*guest.ssh(), f"echo $$ >/run/server.pid; exec {command} 2>&1"]
-    with subprocess.Popen(ssh, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            guest.run(f"until ss -Hltn | grep -q :{port}; do sleep 0.05; done")
-            yield process
-        finally:
-            if process.poll() is None:
-                guest.run("kill $(cat /run/server.pid)", code=None)
 
 
 def ending(process: "subprocess.Popen[str]", code: int = 0) -> str:

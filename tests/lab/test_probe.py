@@ -7,6 +7,18 @@ import pytest
 from harness import Guest
 from probing import cause, changed, firewall, gid_index, healthy, start_soft_roce
 
+TRACE_MALLOC = """
+libc=/lib/x86_64-linux-gnu/libc.so.6
+offset=$(python3 -c '
+from ctypes import CDLL, c_void_p, cast
+base = next(line for line in open("/proc/self/maps") if "libc.so" in line).split("-")[0]
+print(hex(cast(CDLL("libc.so.6").malloc, c_void_p).value - int(base, 16)))')
+cd /sys/kernel/tracing
+echo "p:malloc $libc:$offset" >uprobe_events
+echo 'comm == "rdmactl-probe"' >events/uprobes/malloc/filter
+echo 1 >events/uprobes/malloc/enable
+"""
+
 
 def test_a_host_without_rdma_says_so_and_loads_nothing(node1: Guest) -> None:
     for user in ("root", "alice"):
@@ -63,7 +75,7 @@ class TestOneRail:
         assert reply["ok"] and [finding["code"] for finding in reply["findings"]] == ["timeout"]
         assert reply["paths"][0]["iterations"] > 0
 
-    def test_the_timed_loop_neither_allocates_nor_calls_the_kernel(self, node1: Guest) -> None:
+    def test_the_timed_loop_makes_no_system_call(self, node1: Guest) -> None:
         """Soft-RoCE's doorbell is a write, and an emulated clock may need clock_gettime."""
 
         def calls(iterations: int) -> dict[str, int]:
@@ -74,7 +86,19 @@ class TestOneRail:
         few, many = calls(10), calls(1010)
         grown = {name for name, count in many.items() if count - few.get(name, 0) > 500}
         assert grown - {"clock_gettime", "total"} == {"write"}
-        assert all(many[name] <= few[name] + 2 for name in ("brk", "mmap"))
+        
+    def test_the_timed_loop_allocates_nothing(self, node1: Guest, node2: Guest) -> None:
+        """A uprobe counts the calls of malloc, in the caller and in the responder."""
+
+        def allocations(iterations: int) -> list[int]:
+            healthy(node1, f"node2 -e -n {iterations}")
+            take = "cd /sys/kernel/tracing; grep -c malloc: trace; echo >trace"
+            return [int(guest.out(take)) for guest in (node1, node2)]
+
+        off = "echo 0 >/sys/kernel/tracing/events/uprobes/malloc/enable"
+        with changed(node1, TRACE_MALLOC, off), changed(node2, TRACE_MALLOC, off):
+            for few, many in zip(allocations(10), allocations(1010)):
+                assert few > 100 and many < few + 100
 
     def test_follows_a_gid_that_moved(self, node1: Guest, node2: Guest) -> None:
         before = gid_index(node2)

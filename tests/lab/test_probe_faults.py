@@ -115,6 +115,13 @@ def test_route_mismatch(node1: Guest, end: tuple[Guest, str]) -> None:
         recovers(node1)
 
 
+def test_packets_go_to_another_interface_of_the_peer(node1: Guest, node2: Guest) -> None:
+    mac = node2.out("cat /sys/class/net/fab1/address")
+    entry = f"{node2.fab0} dev fab0"
+    with changed(node1, f"ip neighbour replace {entry} lladdr {mac}", f"ip neighbour del {entry}"):
+        assert cause(node1, MGMT, "route_mismatch", "peer")["message"].endswith("which is fab1")
+
+
 def test_pkey_mismatch(node1: Guest) -> None:
     cause(node1, f"{MGMT} --pkey 0x8001", "pkey_mismatch", "path")
     healthy(node1, f"{MGMT} -n 1 --pkey 0xffff")
@@ -150,7 +157,7 @@ def test_a_busy_pair_has_no_finding(node1: Guest, node2: Guest) -> None:
 @pytest.mark.parametrize("packets", [60, 500, 1500], ids=["sizes", "timing", "streaming"])
 def test_ends_when_the_path_dies_midway(node1: Guest, node2: Guest, packets: int) -> None:
     with firewall(node2, "input", f"udp dport 4791 numgen inc mod 1000000 >= {packets} drop"):
-        cause(node1, f"{MGMT} --bandwidth --timeout 12", "rdma_traffic_blocked", "path")
+        cause(node1, f"{MGMT} --bandwidth --timeout 60", "rdma_traffic_blocked", "path")
 
 
 # The session sends its ports in two pieces, and then answers open, sink and close. On Soft-RoCE

@@ -1,0 +1,47 @@
+// Our own handshake, as the responder and as the caller read it.
+
+#include <cstdlib>
+
+#include "probe/diagnosis.hpp"
+#include "probe/wire.hpp"
+
+using namespace rdmactl;
+using namespace rdmactl::probe;
+
+namespace {
+
+// What the caller does with an answer before it touches a device.
+void act_on(const Answer& answer) {
+    const Offer own{.device = "rxe0",
+                    .port = 1,
+                    .active = true,
+                    .addresses = {{"192.0.2.1", 24, 1, host::GidType::roce_v2, "eth0"}}};
+    const auto ports = answer.survey.value_or(Survey{}).ports;
+    const auto anywhere = [](const Address&, const Address&) { return true; };
+    for (const auto& rail : plan_paths({own}, ports, {own.label()}, {}, anywhere).rails) {
+        const auto& pairing = rail.candidates.at(0);
+        if (ports.at(pairing.peer_port).addresses.at(pairing.peer_address).text !=
+            pairing.peer.address.text)
+            std::abort();
+        (void)common_partition(own, pairing.peer.port, 0xffff);
+        if (diagnose({.pairing = pairing, .peer = answer.evidence.value_or(Evidence{})}, {})
+                .empty())
+            std::abort();
+    }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    std::string_view input(reinterpret_cast<const char*>(data), size);
+    if (const auto body = decode_header(input.substr(0, header_size), max_answer_size))
+        input = input.substr(header_size, *body);
+
+    if (const auto ask = decode_ask(input)) {
+        if (ask->open && (ask->open->size > max_message_size || !is_mtu(ask->open->mtu)))
+            std::abort();
+        if (!decode_ask(frame(*ask).substr(header_size))) std::abort();
+    }
+    if (const auto answer = decode_answer(input)) act_on(*answer);
+    return 0;
+}
