@@ -189,6 +189,20 @@ def test_master_hands_over(node4, fabric, priority, standbys, heir):
     wait_for(lambda: {r[0]: r[1] for r in roles(node4, code=3)} == expected, "the others to follow")
 
 
+def test_stack_stop_spares_the_only_manager(node4, fabric):
+    node4.run("rdmactl config set SM_START yes; rdmactl start")
+    assert fabric.master() == OURS
+    assert "master on ibsim0/1" in node4.out("rdmactl status", code=None)
+    (blocker,) = node4.rdmactl("stop", code=1)["blockers"]
+    assert "only subnet manager" in blocker["message"]
+    assert fabric.master() == OURS
+
+    fabric.start_plain("high", 0, "standby")
+    node4.run("rdmactl stop")
+    assert fabric.master() == GUID["high"]
+    assert not node4.ok(f"systemctl is-active {UNIT} || test -e /sys/module/ib_core")
+
+
 def test_fat_tree_of_256_hosts(node4, attached):
     attached.reset(LARGE)
     node4.run("rdmactl sm start --priority 2")
@@ -212,6 +226,8 @@ def test_move_from_the_distribution_then_boot(node4, fabric):
     error = refusal(node4, "sm start")
     assert error["code"] == "sm_conflict" and f"opensm@{OURS}.service" in error["message"]
     assert roles(node4, code=3) == [("ours", "master", 0, False)]
+    (blocker,) = node4.rdmactl("stop --force", code=1)["blockers"]
+    assert f"opensm@{OURS}.service" in blocker["message"]
     node4.run(error["remedy"])
 
     fabric.power_cycle()
