@@ -76,10 +76,12 @@ Result<> hand_over(const Instance& instance) {
     const auto pid = parse_int<pid_t>(environment("MAINPID"));
     if (!pid) return {};
     auto fabric = TRY(Fabric::open({}, TRY(port_of(instance)), Deadline(step_limit)));
+    const auto port = TRY(fabric.local_port());
+    if (!port.has_manager) return {};
     const auto ours = fabric.local_manager();
-    const bool is_master = ours ? ours->state == api::SmState::master
-                                : TRY(fabric.local_port()).last_swept_from_here();
-    if (!is_master) return {};
+    // One that is hung would only sit out the unit's timeout.
+    if (!ours) kill(*pid, SIGKILL);
+    if (ours ? ours->state != api::SmState::master : !port.last_swept_from_here()) return {};
 
     // The search is the slow part, so it happens while the fabric still has its master.
     auto heirs = fabric.survey(survey_limit).peers;
@@ -93,8 +95,8 @@ Result<> hand_over(const Instance& instance) {
     const auto released = [&fabric] {
         return !fabric.local_port().value_or(LocalPort{}).has_manager;
     };
-    kill(*pid, ours ? SIGTERM : SIGKILL);
-    if (!wait_until(Deadline(ours ? release_limit : 500ms), released, 5ms)) kill(*pid, SIGKILL);
+    if (ours && kill(*pid, SIGTERM) == 0 && !wait_until(Deadline(release_limit), released, 5ms))
+        kill(*pid, SIGKILL);
 
     const auto heir = fabric.hand_over(ours.value_or(api::Manager{instance.guid()}), heirs);
     if (!heir) return fail(Code::sm_failed, "no standby accepted the handover");

@@ -22,6 +22,11 @@ constexpr Duration reporting_time = 10s;
 
 enum class NoLink { refuse, start_later };
 
+struct Suspended {
+    Wishes wishes;
+    RDMACTL_FIELDS(Suspended, wishes)
+};
+
 class Control {
   public:
     static Result<Control> begin(const Call& call) {
@@ -45,7 +50,7 @@ class Control {
     Result<api::SmReply> stop(const api::SmRequest& request) {
         auto guids = TRY(select_guids(instances(), request.ports, ports_));
         // Standbys go first, lest a master hand over to one that is about to stop.
-        std::ranges::stable_partition(guids, [this](const auto& guid) { return !is_master(guid); });
+        std::ranges::partition(guids, [this](const auto& guid) { return !is_master(guid); });
         std::vector<host::Port> stopped;
         for (const auto& guid : guids) {
             TRY(halt(guid));
@@ -65,11 +70,9 @@ class Control {
         const auto ports = TRY(choose(named));
         const auto settings = TRY(Settings::load(call_.root));
         for (const auto& port : ports) {
-            auto wishes = Instance(call_.root, port.guid).find<Wishes>().value_or(Wishes{});
-            if (!units_.contains(port.guid)) wishes = {};
+            auto wishes = wishes_for_return(port.guid);
             if (request.priority) wishes.priority = request.priority;
-            // A master only lends its place to the standby.
-            wishes.force = request.force || is_master(port.guid);
+            wishes.force = wishes.force || request.force;
             if (is_up(port.guid)) {
                 TRY(admit(port, settings, wishes));
                 TRY(halt(port.guid));
@@ -77,6 +80,21 @@ class Control {
             TRY(launch(port, settings, wishes, NoLink::refuse));
         }
         return reply(ports);
+    }
+
+    Result<api::SmReply> suspend(const std::string& name) {
+        const auto guid = TRY(named_ports(ports_, {name})).front().guid;
+        const Suspended suspended{wishes_for_return(guid)};
+        auto reply = stop({{guid}});
+        if (reply) TRY(Instance(call_.root, guid).leave(suspended));
+        return reply;
+    }
+
+    Result<api::SmReply> resume(const std::string& name) {
+        const auto guid = TRY(named_ports(ports_, {name})).front().guid;
+        const auto wishes =
+            Instance(call_.root, guid).find<Suspended>().value_or(Suspended{}).wishes;
+        return start({{guid}, wishes.priority, wishes.force}, NoLink::start_later);
     }
 
     Result<api::SmReply> sweep(const api::SmRequest& request) {
@@ -118,15 +136,25 @@ class Control {
         return unit != units_.end() && unit->second.sub_state == "running";
     }
 
-    Result<Fabric> open(const host::Port& port) const {
-        return Fabric::open(call_.root, port, call_.deadline);
+    // A port stays open for the whole call, so that late answers have somewhere to go.
+    Result<Fabric*> open(const host::Port& port) {
+        if (!fabrics_.contains(port.guid))
+            fabrics_.emplace(port.guid, TRY(Fabric::open(call_.root, port, call_.deadline)));
+        return &fabrics_.at(port.guid);
     }
 
-    bool is_master(const std::string& guid) const {
+    bool is_master(const std::string& guid) {
         if (!is_up(guid) || port_of(guid) == nullptr) return false;
-        auto fabric = open(*port_of(guid));
-        const auto ours = fabric ? fabric->local_manager() : std::nullopt;
+        auto* fabric = open(*port_of(guid)).value_or(nullptr);
+        const auto ours = fabric != nullptr ? fabric->local_manager() : std::nullopt;
         return ours && ours->state == SmState::master;
+    }
+
+    // A master that is to come back only lends its place to the standby.
+    Wishes wishes_for_return(const std::string& guid) {
+        if (!units_.contains(guid)) return {};
+        return {Instance(call_.root, guid).find<Wishes>().value_or(Wishes{}).priority,
+                is_master(guid)};
     }
 
     Result<std::vector<host::Port>> choose(const api::SmStartRequest& request) const {
@@ -140,8 +168,8 @@ class Control {
                               instances());
     }
 
-    Result<> admit(const host::Port& port, const Settings& settings, const Wishes& wishes) const {
-        auto fabric = TRY(open(port));
+    Result<> admit(const host::Port& port, const Settings& settings, const Wishes& wishes) {
+        auto& fabric = *TRY(open(port));
         if (!is_up(port.guid)) TRY(check_port_free(fabric, port, call_.deadline));
         TRY(check_link(TRY(fabric.local_port()), port));
         if (wishes.force) return {};
@@ -155,7 +183,7 @@ class Control {
         const Instance instance(call_.root, port.guid);
         // It may be between two attempts, with other wishes.
         if (units_.contains(port.guid)) TRY(clear(instance));
-        const auto admitted = admit(port, settings, wishes);
+        auto admitted = admit(port, settings, wishes);
         const bool later =
             !admitted && admitted.error().code == Code::port_down && no_link == NoLink::start_later;
         if (!admitted && !later) return admitted;
@@ -191,27 +219,29 @@ class Control {
     }
 
     // A running unit proves nothing: opensm takes a moment to fail.
-    Result<api::Manager> await_role(const host::Port& port, const Instance& instance) const {
+    Result<api::Manager> await_role(const host::Port& port, const Instance& instance) {
         call_.progress(strf("Waiting for opensm on {} to become master or standby", port.label()));
         const auto election = waits_.within(election_limit);
-        auto fabric = TRY(open(port));
+        auto& fabric = *TRY(open(port));
         std::optional<api::Manager> ours;
         std::optional<Error> ending;
         const auto settled = [&] {
             ending = instance.find<Error>();
             if (ending) return true;
             const auto local = fabric.local_port().value_or(LocalPort{});
-            ours = local.has_manager ? fabric.local_manager() : std::nullopt;
-            if (!ours || ours->state == SmState::discovering) return false;
+            if (auto answer = local.has_manager ? fabric.local_manager() : std::nullopt)
+                ours = std::move(answer);
+            else
+                return !ours && election.passed();  // only a large fabric deserves longer
+            if (ours->state == SmState::discovering) return false;
             if (ours->state == SmState::master) return local.active && local.last_swept_from_here();
             // One that outranks the master is a standby only until that hands over.
             const auto master = fabric.master();
             return (master && !outranks(*ours, *master)) || election.passed();
         };
-        if (wait_until(waits_, settled, poll_interval)) {
-            if (ending) return Failure(*ending);
-            return *ours;
-        }
+        const bool in_time = wait_until(waits_, settled, poll_interval);
+        if (ending) return Failure(*ending);
+        if (in_time && ours) return *ours;
         const char* how = "does not answer SMInfo";
         if (ours && ours->state == SmState::master)
             how = "is master but has not activated its port";
@@ -237,8 +267,8 @@ class Control {
     }
 
     void await_successor(const host::Port& port) {
-        auto fabric = open(port);
-        if (!fabric || !fabric->local_port().value_or(LocalPort{}).has_link) return;
+        auto* fabric = open(port).value_or(nullptr);
+        if (fabric == nullptr || !fabric->local_port().value_or(LocalPort{}).has_link) return;
         const auto answers = [&fabric] { return fabric->master().has_value(); };
         if (answers()) return;
         const auto survey = fabric->survey(survey_limit);
@@ -278,7 +308,8 @@ class Control {
         return {};
     }
 
-    api::SmReply reply(const std::vector<host::Port>& ports) const {
+    api::SmReply reply(const std::vector<host::Port>& ports) {
+        fabrics_.clear();
         auto reply = describe(ports, call_);
         reply.actions = actions_;
         reply.findings.insert(reply.findings.end(), findings_.begin(), findings_.end());
@@ -290,6 +321,7 @@ class Control {
     host::Systemd systemd_;
     Units units_;  // as the call found them, less those that it has stopped
     std::vector<host::Port> ports_;
+    std::map<std::string, Fabric> fabrics_;
     Strings actions_;
     Findings findings_;
 };
@@ -310,6 +342,14 @@ Result<api::SmReply> stop(const api::SmRequest& request, const Call& call) {
 
 Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call) {
     return TRY(Control::begin(call)).restart(request);
+}
+
+Result<api::SmReply> suspend(const std::string& port, const Call& call) {
+    return TRY(Control::begin(call)).suspend(port);
+}
+
+Result<api::SmReply> resume(const std::string& port, const Call& call) {
+    return TRY(Control::begin(call)).resume(port);
 }
 
 Result<api::SmReply> sweep(const api::SmRequest& request, const Call& call) {

@@ -33,7 +33,7 @@ class Instance {
     std::string log_file() const;
     std::string cache_directory() const;
 
-    // The unit and the daemon tell each other a Wishes, a Run or an Error through files in /run.
+    // Notes in /run, one of each type, through which the unit and the daemon talk.
     template <class Note>
     Result<> leave(const Note& note) const {
         return root_.replace(runtime_file(Note::type_name), api::to_json(note));

@@ -49,8 +49,8 @@ std::vector<Override> overrides(int priority, const std::string& directory) {
 
 SiteFile::SiteFile(std::string_view text) {
     if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-    for (auto line : lines_of(text)) {
-        line = trim(line.substr(0, line.find('#')));
+    for (const auto& whole : split(text, "\r\n")) {
+        const auto line = trim(std::string_view(whole).substr(0, whole.find('#')));
         const auto key = line.substr(0, line.find_first_of(white_space));
         if (!key.empty()) options_.emplace_back(key, trim(line.substr(key.size())));
     }

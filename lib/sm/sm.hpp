@@ -21,6 +21,10 @@ Result<api::SmReply> disable(const api::Empty& request, const Call& call);
 // to start when it comes up, with a warning.
 Result<api::SmReply> start_with_stack(const Call& call);
 
+// Stop one instance while the stack restarts, and start it again with the same priority and role.
+Result<api::SmReply> suspend(const std::string& port, const Call& call);
+Result<api::SmReply> resume(const std::string& port, const Call& call);
+
 // Like status(), in a few packets: `managers` holds only the master. A host with no InfiniBand
 // port among `ports` costs nothing.
 std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call);

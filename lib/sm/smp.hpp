@@ -46,7 +46,8 @@ class Agent {
     int by_lid_ = -1;
     uint64_t m_key_;
     Deadline deadline_;
-    uint32_t last_transaction_ = 0;
+    // From the clock, so that an answer meant for an earlier agent matches nothing of ours.
+    uint32_t last_transaction_ = std::chrono::steady_clock::now().time_since_epoch() / 1us;
 };
 
 }  // namespace rdmactl::sm

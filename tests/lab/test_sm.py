@@ -109,11 +109,13 @@ def test_killed_or_hung_opensm(node4, fabric):
     assert fabric.sminfo().priority == 7
     assert "SIGKILL" in node4.rdmactl("sm status")["findings"][0]["message"]
 
+    fabric.start_plain("high", 0, "standby")
     node4.run(f"kill -STOP $({MAIN_PID})")
     hung = port(node4, code=1)
     assert (hung["state"], hung["master_guid"]) == ("failed", None)
     assert "does not answer" in hung["error"]["message"]
     node4.run(hung["error"]["remedy"])
+    assert "SUBNET UP" in node4.read("/run/ibsim/high/log")
     assert fabric.master() == OURS
 
 
@@ -190,8 +192,12 @@ def test_master_hands_over(node4, fabric, priority, standbys, heir):
 
 
 def test_stack_stop_spares_the_only_manager(node4, fabric):
+    # As at boot, the link comes up after the stack.
+    fabric.console('Unlink "ours"')
     node4.run("rdmactl config set SM_START yes; rdmactl start")
-    assert fabric.master() == OURS
+    assert port(node4, code=1)["state"] == "discovering"
+    fabric.console('ReLink "ours"')
+    fabric.await_master("ours")
     assert "master on ibsim0/1" in node4.out("rdmactl status", code=None)
     (blocker,) = node4.rdmactl("stop", code=1)["blockers"]
     assert "only subnet manager" in blocker["message"]
@@ -221,12 +227,12 @@ def test_move_from_the_distribution_then_boot(node4, fabric):
     wanted = {host: 0x100 + index for index, host in enumerate(GUID)}
     entries = (f"{GUID[host]} {lid:#06x} {lid:#06x}\n\n" for host, lid in wanted.items())
     node4.write("/var/cache/opensm/guid2lid", "".join(entries))
-    node4.run(f"systemctl start opensm@{OURS}")
+    node4.run(f"ln -s ../init.d/opensm /etc/rc2.d/S01opensm; systemctl start opensm@{OURS}")
     fabric.await_master("ours")
     error = refusal(node4, "sm start")
     assert error["code"] == "sm_conflict" and f"opensm@{OURS}.service" in error["message"]
     assert roles(node4, code=3) == [("ours", "master", 0, False)]
-    (blocker,) = node4.rdmactl("stop --force", code=1)["blockers"]
+    (blocker,) = node4.rdmactl("stop", code=1)["blockers"]
     assert f"opensm@{OURS}.service" in blocker["message"]
     node4.run(error["remedy"])
 
