@@ -99,16 +99,6 @@ std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& de
     };
 }
 
-Result<double> parse_microseconds(std::string_view text) {
-    constexpr std::pair<std::string_view, double> units[] = {{"ns", 1e-3}, {"us", 1},  {"µs", 1},
-                                                             {"ms", 1e3},  {"s", 1e6}, {"", 1}};
-    for (const auto& [unit, factor] : units)
-        if (text.ends_with(unit))
-            if (const auto number = parse_decimal(trim(text.substr(0, text.size() - unit.size()))))
-                return *number * factor;
-    return fail(Code::usage, strf("'{}' is not a time such as 50us or 2ms", text));
-}
-
 std::string paths_table(const api::ProbeReply& reply) {
     const bool bandwidth = std::ranges::any_of(
         reply.paths, [](const api::Path& path) { return path.bandwidth_gbps.has_value(); });

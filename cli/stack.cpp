@@ -84,7 +84,7 @@ Command soft_command() {
                              flag("--iwarp", request->iwarp,
                                   "Soft-iWARP (siw) instead of Soft-RoCE (rxe)"),
                              dry_run(request->dry_run)},
-                 .run = change(api::add_soft, request, "The software device is set up.")},
+                 .run = change(api::add_soft, request, "The software device is in rdma.conf.")},
                 {.name = "remove",
                  .summary = "Remove an interface's software devices, now and from rdma.conf",
                  .example = "rdmactl soft remove eth0",
@@ -110,6 +110,9 @@ Command unit_command() {
             {.name = "stop",
              .run = unless([] { return !stack::read_marker(Root{}).started; },
                            change(api::stop, std::make_shared<api::StopRequest>(), stopped))},
+            {.name = "nfs",
+             .run = change(api::listen_nfs, std::make_shared<api::Empty>(),
+                           "The NFS server has its RDMA port.")},
         }};
 }
 

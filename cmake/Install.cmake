@@ -9,6 +9,10 @@ foreach(unit ${units})
   configure_file(${unit} ${unit} @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${unit} DESTINATION ${RDMACTL_UNITDIR})
 endforeach()
+install(CODE "
+  set(wants \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${RDMACTL_UNITDIR}/nfs-server.service.wants\")
+  file(MAKE_DIRECTORY \"\${wants}\")
+  file(CREATE_LINK ../rdmactl-nfs.service \"\${wants}/rdmactl-nfs.service\" SYMBOLIC)")
 install(FILES units/sysusers.conf DESTINATION lib/sysusers.d RENAME rdmactl.conf)
 install(FILES units/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME rdmactl.conf)
 

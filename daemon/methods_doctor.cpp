@@ -1,9 +1,10 @@
 #include "daemon/methods.hpp"
+#include "doctor/doctor.hpp"
 
 namespace rdmactl::daemon {
 
 Methods doctor_methods() {
-    return {};
+    return {serve(api::doctor, doctor::examine)};
 }
 
 }  // namespace rdmactl::daemon

@@ -32,6 +32,7 @@ Methods stack_methods() {
               [](const api::Empty&, const Call& call) { return stack::set_enabled(false, call); }),
         serve(api::add_soft, stack::add_soft),
         serve(api::remove_soft, stack::remove_soft),
+        serve(api::listen_nfs, stack::listen_nfs),
     };
 }
 

@@ -86,4 +86,7 @@ inline constexpr Method<SoftRequest, ChangeReply> add_soft{
 inline constexpr Method<SoftRequest, ChangeReply> remove_soft{
     "RemoveSoft", Access::change, 60s, "Removes a software device, now and from rdma.conf."};
 
+inline constexpr Method<Empty, ChangeReply> listen_nfs{
+    "ListenNfs", Access::change, 20s, "Gives a freshly started NFS server its RDMA port."};
+
 }  // namespace rdmactl::api

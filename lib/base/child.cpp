@@ -62,7 +62,7 @@ Result<Child> Child::start(const Launch& launch) {
     if (!program) return fail(Code::not_installed, strf("{} is not installed", launch.argv[0]));
     auto report = TRY(make_pipe());
     const pid_t parent = getpid();
-    const pid_t pid = fork();
+    const pid_t pid = ::fork();
     if (pid < 0) return fail_errno("cannot fork");
     if (pid == 0) {
         int fd = report.second.get();
@@ -75,6 +75,16 @@ Result<Child> Child::start(const Launch& launch) {
     TRY(read_some(report.first.get(), why, 4096, Deadline(30s)));
     if (!why.empty()) return fail(Code::system, why);
     return child;
+}
+
+Result<Child> Child::fork(const std::function<void()>& function) {
+    const pid_t pid = ::fork();
+    if (pid < 0) return fail_errno("cannot fork");
+    if (pid > 0) return Child(pid);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    // An exception must not unwind into the copy of the caller.
+    [&function]() noexcept { function(); }();
+    _exit(0);
 }
 
 Child::~Child() {

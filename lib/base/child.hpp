@@ -29,6 +29,8 @@ class Child {
   public:
     // A program that does not exist is Code::not_installed.
     static Result<Child> start(const Launch& launch);
+    // Runs the function in a copy of this process, which must have no other thread.
+    static Result<Child> fork(const std::function<void()>& function);
 
     Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, -1)) {}
     Child& operator=(Child&&) = delete;

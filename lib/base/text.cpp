@@ -161,14 +161,21 @@ std::string format_size(int64_t bytes) {
 }
 
 Result<double> parse_seconds(std::string_view text) {
-    constexpr std::pair<std::string_view, double> units[] = {{"", 1},      {"s", 1},     {"sec", 1},
-                                                             {"us", 1e-6}, {"ms", 1e-3}, {"m", 60},
-                                                             {"min", 60},  {"h", 3600}};
+    constexpr std::pair<std::string_view, double> units[] = {
+        {"", 1},      {"s", 1},     {"sec", 1}, {"ns", 1e-9}, {"us", 1e-6},
+        {"µs", 1e-6}, {"ms", 1e-3}, {"m", 60},  {"min", 60},  {"h", 3600}};
     const auto [number, unit] = split_quantity(text);
     for (const auto& [name, seconds] : units)
         if (number && unit == name) return *number * seconds;
     return fail(Code::usage, strf("'{}' is not a length of time", text),
                 "Write seconds, or a number with a unit, as in 500ms or 5min.");
+}
+
+Result<double> parse_microseconds(std::string_view text) {
+    if (const auto bare = parse_decimal(trim(text))) return *bare;
+    const auto seconds = parse_seconds(text);
+    if (!seconds) return fail(Code::usage, strf("'{}' is not a time such as 50us or 2ms", text));
+    return *seconds * 1e6;
 }
 
 std::string printable(std::string_view text) {

@@ -69,6 +69,8 @@ std::string format_size(int64_t bytes);
 
 // "10", "2.5s", "500ms", "5min", "1h"; a bare number is seconds.
 Result<double> parse_seconds(std::string_view text);
+// The same units; a bare number is microseconds.
+Result<double> parse_microseconds(std::string_view text);
 
 // Escapes control characters, direction overrides and invalid UTF-8 as \xNN, for a terminal or log.
 std::string printable(std::string_view text);

@@ -53,10 +53,28 @@ std::optional<Gid> read_gid(const Root& root, const Port& port, int index) {
     return gid;
 }
 
-std::string find_netdev(const Root& root, const std::string& base, const Port& port) {
+std::string netdev_by_mac(const Root& root, const Port& port) {
+    const auto digits = [](std::string_view text) {
+        return join(split(text, ":"), "").substr(0, 12);
+    };
+    const auto mac = digits(root.attribute(port.sysfs() + "/gids/0"));
+    std::string found;
+    for (const auto& name : root.list("/sys/class/net")) {
+        // VLANs and bonds share an address, so the name of the device has the last word.
+        if (port.device == "siw_" + name) return name;
+        if (found.empty() && digits(root.attribute(strf("/sys/class/net/{}/address", name))) == mac)
+            found = name;
+    }
+    return found;
+}
+
+std::string find_netdev(const Root& root, const std::string& base, const Port& port,
+                        bool software) {
     if (auto parent = root.attribute(base + "/parent"); !parent.empty()) return parent;
     for (const auto& gid : port.gids)
         if (!gid.netdev.empty()) return gid.netdev;
+    // A software iWARP device tells only its interface's MAC address, at the start of its GID.
+    if (software && port.transport == Transport::iwarp) return netdev_by_mac(root, port);
     for (const auto& name : root.list(base + "/device/net")) {
         const auto index = root.attribute(strf("{}/device/net/{}/dev_port", base, name));
         if (parse_int<int>(index).value_or(0) == port.port - 1) return name;
@@ -99,7 +117,7 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
     if (port.transport != Transport::iwarp && !port.gids.empty() && port.gids[0].index == 0 &&
         !port.gids[0].is_ipv4())
         port.guid = normal_guid(port.gids[0].gid.substr(port.gids[0].gid.size() / 2 + 1));
-    port.netdev = find_netdev(root, base, port);
+    port.netdev = find_netdev(root, base, port, device.software);
     return port;
 }
 

@@ -20,7 +20,8 @@ Findings check_access(const Root& root);
 Finding provider_missing(const Root& root, const Device& device);
 
 // cgroup_limit, when rdma.max of this cgroup or an ancestor leaves no room for a connection.
-Findings check_cgroup(const Root& root);
+// `group` names another cgroup than the caller's.
+Findings check_cgroup(const Root& root, std::string group = {});
 
 // port_down, no_subnet_manager or no_address: why this one port is of no use.
 std::optional<Finding> check_port(const Root& root, const Port& port);

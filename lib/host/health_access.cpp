@@ -130,13 +130,13 @@ Finding provider_missing(const Root& root, const Device& device) {
         remedy);
 }
 
-Findings check_cgroup(const Root& root) {
+Findings check_cgroup(const Root& root, std::string group) {
     // The least for one RC connection: a context, then a PD, an MR, a CQ and a QP.
     constexpr std::pair<std::string_view, int> needs[] = {{"hca_handle", 1}, {"hca_object", 4}};
     const bool legacy = root.exists("/sys/fs/cgroup/rdma/tasks");
     Findings findings;
-    for (auto group = read_cgroup(root, "self", legacy ? "rdma" : ""); group.size() > 1;
-         group = parent_of(group)) {
+    if (group.empty()) group = read_cgroup(root, "self", legacy ? "rdma" : "");
+    for (; group.size() > 1; group = parent_of(group)) {
         const auto directory = (legacy ? "/sys/fs/cgroup/rdma" : "/sys/fs/cgroup") + group;
         const auto limits = root.attribute(directory + "/rdma.max");
         const auto usage = root.attribute(directory + "/rdma.current");

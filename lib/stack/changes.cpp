@@ -316,6 +316,13 @@ Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
     return change.reply();
 }
 
+Result<api::ChangeReply> listen_nfs(const api::Empty& /*request*/, const Call& call) {
+    auto change = TRY(Change::begin(call, false));
+    if (const auto state = TRY(change.look()); state.marker.started)
+        change.run({.steps = plan_nfs_listener(state, change.config())}, OnFailure::carry_on);
+    return change.reply();
+}
+
 Result<> update_deny_list(const Call& call) {
     auto change = TRY(Change::begin(call, false));
     if (!change.config().valid()) return {};

@@ -14,6 +14,8 @@ Result<api::ChangeReply> set_enabled(bool enabled, const Call& call);
 Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call);
 Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call);
 
+Result<api::ChangeReply> listen_nfs(const api::Empty& request, const Call& call);
+
 struct Arrivals {
     bool hardware = false;     // an interface or adapter, which may need a driver or a device
     bool rdma_device = false;  // which may need a subnet manager

@@ -1,14 +1,9 @@
 #include "stack/kernel_users.hpp"
 
-#include <arpa/inet.h>
-#include <ifaddrs.h>
 #include <net/if_arp.h>
 
 #include <algorithm>
-#include <bit>
-#include <span>
 
-#include "base/handle.hpp"
 #include "host/processes.hpp"
 
 namespace rdmactl::stack {
@@ -38,25 +33,12 @@ std::string option_value(const Strings& options, std::string_view name) {
     return "";
 }
 
-bool in_subnet(const std::string& address, const std::string& subnet) {
-    const auto parts = split(subnet, "/");
-    const int family = mentions(subnet, ":") ? AF_INET6 : AF_INET;
-    in6_addr a{};
-    in6_addr b{};
-    if (inet_pton(family, address.c_str(), &a) != 1 ||
-        inet_pton(family, parts.at(0).c_str(), &b) != 1)
-        return false;
-    const int bits = parse_int<int>(parts.at(1)).value_or(0);
-    for (int bit = 0; bit < bits; ++bit)
-        if (((a.s6_addr[bit / 8] ^ b.s6_addr[bit / 8]) & (0x80 >> bit % 8)) != 0) return false;
-    return true;
-}
-
 // Storage over TCP depends on the stack too when its server is reached over IPoIB.
 std::string ipoib_route(const Host& host, const std::string& address) {
+    const auto ip = host::Ip::parse(address);
     for (const auto& link : host.links)
         for (const auto& subnet : link.addresses)
-            if (in_subnet(address, subnet)) return "IPoIB link " + link.carrier;
+            if (ip && subnet.contains(*ip)) return "IPoIB link " + link.carrier;
     return "";
 }
 
@@ -175,7 +157,7 @@ void ipoib_links(const Host& host, Blockers& found) {
              .message =
                  strf("IPoIB link {}{} has the address {}", link.name,
                       link.carrier == link.name ? "" : strf(", as part of {},", link.carrier),
-                      join(link.addresses)),
+                      link.addresses[0].address.text()),
              .remedy = strf("ip address flush dev {}", shell_quote(link.carrier)),
              .forceable = true,
              .module = "ib_ipoib",
@@ -199,26 +181,6 @@ void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blocker
     }
 }
 
-std::optional<std::string> subnet_of(const ifaddrs& entry) {
-    if (entry.ifa_addr == nullptr || entry.ifa_netmask == nullptr) return std::nullopt;
-    const int family = entry.ifa_addr->sa_family;
-    if (family != AF_INET && family != AF_INET6) return std::nullopt;
-    const auto bytes = [family](const sockaddr* address) {
-        return family == AF_INET
-                   ? std::as_bytes(
-                         std::span(&reinterpret_cast<const sockaddr_in*>(address)->sin_addr, 1))
-                   : std::as_bytes(
-                         std::span(&reinterpret_cast<const sockaddr_in6*>(address)->sin6_addr, 1));
-    };
-    char text[INET6_ADDRSTRLEN] = {};
-    inet_ntop(family, bytes(entry.ifa_addr).data(), text, sizeof text);
-    if (std::string_view(text).starts_with("fe80:")) return std::nullopt;
-    int bits = 0;
-    for (const auto byte : bytes(entry.ifa_netmask))
-        bits += std::popcount(static_cast<unsigned>(byte));
-    return strf("{}/{}", text, bits);
-}
-
 }  // namespace
 
 std::vector<IpoibLink> read_ipoib_links(const Root& root) {
@@ -228,13 +190,12 @@ std::vector<IpoibLink> read_ipoib_links(const Root& root) {
             !root.exists(path + "/bonding"))
             links.push_back(
                 {base_name(path), base_name(root.link(path + "/master").value_or(path))});
-    Owned<ifaddrs, freeifaddrs> all;
-    if (links.empty() || getifaddrs(Out(all)) < 0) return links;
-    for (const ifaddrs* entry = all.get(); entry != nullptr; entry = entry->ifa_next)
+    if (links.empty()) return links;
+    for (const auto& address :
+         host::read_addresses().value_or(std::vector<host::InterfaceAddress>{}))
         for (auto& link : links)
-            if (const auto subnet = subnet_of(*entry);
-                subnet && split(entry->ifa_name, ":").at(0) == link.carrier)
-                link.addresses.push_back(*subnet);
+            if (address.netdev == link.carrier && !address.subnet.address.is_link_local())
+                link.addresses.push_back(address.subnet);
     return links;
 }
 

@@ -4,14 +4,15 @@
 
 #include "api/stack.hpp"
 #include "base/files.hpp"
+#include "host/network.hpp"
 #include "host/nldev.hpp"
 
 namespace rdmactl::stack {
 
 struct IpoibLink {
     std::string name;
-    std::string carrier;  // the link itself, or the bond that it is part of
-    Strings addresses;    // of the carrier, as ADDRESS/PREFIX, without link-local ones
+    std::string carrier;                  // the link itself, or the bond that it is part of
+    std::vector<host::Subnet> addresses;  // of the carrier, without link-local ones
 };
 
 std::vector<IpoibLink> read_ipoib_links(const Root& root);

@@ -19,6 +19,7 @@ struct Before {
 };
 
 Plan plan_start(const HostState& host, const config::Config& config, const Before& before = {});
+api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
 api::Steps plan_sm(const config::Config& config, const Strings& ports);
 Plan plan_reload(const HostState& host, const config::Config& config);
 // Only the drivers and devices for what has appeared since the start.

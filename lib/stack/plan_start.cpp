@@ -83,18 +83,6 @@ void plan_responder(Plan& plan, const HostState& host, const config::Config& con
                           listens ? Outcome::unchanged : Outcome::planned, "TCP port " + port});
 }
 
-void plan_nfs_listener(Plan& plan, const HostState& host, const config::Config& config) {
-    if (!config.is_yes(Key::svcrdma_load) || !can_have(host, "rpcrdma")) return;
-    const auto& port = config.text(Key::nfsordma_port);
-    if (contains(host.nfs_rdma_ports, port))
-        plan.steps.push_back({Action::nfs_listen, port, Outcome::unchanged});
-    else if (host.nfsd_running)
-        plan.steps.push_back({Action::nfs_listen, port});
-    else
-        plan.steps.push_back(
-            {Action::nfs_listen, port, Outcome::skipped, "the NFS server is not running"});
-}
-
 // Why a module that rdma.conf turns off must stay for now, if it must.
 std::optional<std::string> keeps(const HostState& host, const host::LoadedModule& module) {
     for (const auto& user : host.kernel_users)
@@ -120,6 +108,15 @@ Plan plan_deny(const HostState& host, const config::Config& config) {
                        modules.empty() ? "nothing" : join(modules), "", text}}};
 }
 
+api::Steps plan_nfs_listener(const HostState& host, const config::Config& config) {
+    if (!config.is_yes(Key::svcrdma_load) || !can_have(host, "rpcrdma")) return {};
+    const auto& port = config.text(Key::nfsordma_port);
+    if (contains(host.nfs_rdma_ports, port))
+        return {{Action::nfs_listen, port, Outcome::unchanged}};
+    if (host.nfsd_running) return {{Action::nfs_listen, port}};
+    return {{Action::nfs_listen, port, Outcome::waiting, "until the NFS server starts"}};
+}
+
 api::Steps plan_sm(const config::Config& config, const Strings& ports) {
     api::Steps steps;
     for (const auto& port : ports)
@@ -141,7 +138,7 @@ Plan plan_start(const HostState& host, const config::Config& config, const Befor
     for (const auto& wanted : host.wanted) plan_module(plan, wanted);
     plan_devices(plan, host, config, before.devices);
     append(plan.steps, plan_sm(config, before.sm_ports));
-    plan_nfs_listener(plan, host, config);
+    append(plan.steps, plan_nfs_listener(host, config));
     for (const auto& unit : host.marker.paused)
         plan.steps.push_back(
             {Action::start_unit, unit,

@@ -1,0 +1,119 @@
+#include "doctor/doctor.hpp"
+
+#include <algorithm>
+
+#include "api/client.hpp"
+#include "doctor/checks.hpp"
+
+namespace rdmactl::doctor {
+namespace {
+
+// Runs a function in a child process: it may then become another user, or hang in the kernel,
+// and the checklist still goes on.
+template <class T, class Function>
+Result<T> isolated(Deadline deadline, Function function) {
+    auto ends = TRY(socket_pair());
+    const auto child = TRY(Child::fork([&] {
+        const Result<T> result = function();
+        (void)write_all(
+            ends.second.get(),
+            result ? api::reply_message(api::to_json(*result)) : api::error_message(result.error()),
+            deadline);
+    }));
+    ends.second.reset();
+    std::string text;
+    while (!text.ends_with('\0'))
+        if (TRY(read_some(ends.first.get(), text, api::max_reply_size, deadline)) == 0)
+            return fail(Code::system, "its process died");
+    text.pop_back();
+    const auto reply = TRY(api::from_json<api::Reply>(text));
+    if (reply.error) return Failure(api::error_of(reply));
+    return api::from_json<T>(reply.parameters.text);
+}
+
+// The system's daemon can ask the subnet manager for an ordinary user. If it hangs, a private one
+// answers instead.
+Result<api::StatusReply> ask_status(Deadline deadline) {
+    const auto through = [deadline](auto connect) {
+        return isolated<api::StatusReply>(deadline.within(deadline.left() / 2),
+                                          [connect]() -> Result<api::StatusReply> {
+                                              return TRY(connect()).call(api::status, {});
+                                          });
+    };
+    auto status = through(api::Client::connect);
+    return status ? status : through([] { return api::Client::start_private(); });
+}
+
+Finding undecided(std::string_view check, const Error& error) {
+    if (error.code == Code::timeout)
+        return error_finding(
+            Code::unknown, strf("the check of {} did not finish in time: {}", check, error.message),
+            "journalctl -k -n 50");
+    return error_finding(Code::unknown,
+                         strf("the check of {} could not run: {}", check, error.message),
+                         error.remedy);
+}
+
+Result<Observation> run(const Check& check, const Patient& patient) {
+    patient.call.progress(strf("checking {}", check.name));
+    return isolated<Observation>(patient.call.deadline, [&]() -> Result<Observation> {
+        if (check.standpoint == Standpoint::vantage) TRY(enter(patient.vantage));
+        return check.run(patient);
+    });
+}
+
+void record(api::DoctorReply& reply, api::CheckResult& row, Observation seen) {
+    std::stable_partition(seen.findings.begin(), seen.findings.end(),
+                          [](const Finding& one) { return one.severity == Severity::error; });
+    if (seen.applies) row = {row.name, api::Verdict::ok, seen.detail};
+    if (seen.findings.empty()) return;
+    row.verdict = has_error(seen.findings) ? api::Verdict::failed : api::Verdict::warning;
+    row.detail = name_of(seen.findings[0].code);
+    // A probe runs into the faults that earlier checks have already named.
+    std::erase_if(seen.findings, [&reply](const Finding& now) {
+        return std::any_of(reply.findings.begin(), reply.findings.end(),
+                           [&now](const Finding& then) {
+                               return then.code == now.code && then.where == now.where &&
+                                      then.severity <= now.severity &&
+                                      (now.code != Code::unknown || then.message == now.message);
+                           });
+    });
+    append(reply.findings, std::move(seen.findings));
+}
+
+}  // namespace
+
+Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& outer) {
+    if (!(request.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
+    auto call = outer;
+    call.deadline = Deadline(from_seconds(request.timeout));
+    const auto vantage = TRY(find_vantage(request, call));
+    auto status = ask_status(call.deadline);
+    if (!status)
+        return api::DoctorReply{.ok = false,
+                                .findings = {undecided("the devices", status.error())}};
+
+    const Patient patient{request, call, vantage, std::move(*status)};
+    api::DoctorReply reply;
+    bool broken = false;
+    for (const auto& check : all_checks()) {
+        auto& row = reply.checks.emplace_back(api::CheckResult{std::string(check.name)});
+        const bool rests = check.link == Link::chained || check.link == Link::dependent;
+        if (broken && (rests || call.deadline.passed())) continue;
+        auto seen = run(check, patient);
+        if (!seen && seen.error().code == Code::usage) return Failure(seen.error());
+        record(reply, row,
+               seen ? std::move(*seen)
+                    : Observation{.findings = {undecided(check.name, seen.error())}});
+        const bool supports = check.link == Link::bottom || check.link == Link::chained;
+        if (row.verdict == api::Verdict::failed && (supports || call.deadline.passed()))
+            broken = true;
+    }
+    append(reply.findings, vantage.remarks);
+    std::stable_partition(reply.findings.begin(), reply.findings.end(),
+                          [](const Finding& one) { return one.severity == Severity::error; });
+    reply.ok = !has_error(reply.findings);
+    return reply;
+}
+
+}  // namespace rdmactl::doctor

@@ -1,0 +1,104 @@
+#include "doctor/vantage.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/stat.h>
+
+#include "host/processes.hpp"
+#include "host/systemd.hpp"
+#include "memlock/memlock.hpp"
+
+namespace rdmactl::doctor {
+namespace {
+
+rlim_t to_rlim(std::optional<int64_t> bytes) {
+    return bytes.value_or(unlimited) == unlimited ? RLIM_INFINITY : static_cast<rlim_t>(*bytes);
+}
+
+Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call) {
+    auto systemd = TRY(host::Systemd::connect(call.deadline.within(5s)));
+    if (!TRY(systemd.unit(name)).exists())
+        return fail(Code::not_found, strf("there is no unit {}", name),
+                    "systemctl list-units --type=service");
+    auto pid = static_cast<pid_t>(systemd.number(name, "MainPID").value_or(0));
+    if (const auto group = systemd.text(name, "ControlGroup").value_or("");
+        pid == 0 && !group.empty())
+        if (const auto members =
+                split(call.root.attribute("/sys/fs/cgroup" + group + "/cgroup.procs"));
+            !members.empty())
+            pid = parse_int<pid_t>(members[0]).value_or(0);
+    if (pid == 0) {
+        vantage.remarks.push_back(warning_finding(
+            Code::unknown, strf("{} has no process, so only its memlock setting was judged", name),
+            "systemctl start " + shell_quote(name)));
+        return {};
+    }
+
+    vantage.neighbour = pid;
+    const auto status = call.root.attribute(strf("/proc/{}/status", pid));
+    const auto ids = [&status](std::string_view label) {
+        std::vector<unsigned> found;
+        for (const auto line : lines_of(status))
+            for (const auto& word :
+                 line.starts_with(label) ? split(line.substr(label.size())) : Strings{})
+                found.push_back(parse_int<unsigned>(word).value_or(0));
+        return found;
+    };
+    // A service that runs as root starts its jobs as ordinary users.
+    if (const auto uids = ids("Uid:"); !uids.empty() && uids[0] != 0)
+        vantage.account = {user_name(uids[0]), uids[0], ids("Gid:").at(0), ids("Groups:")};
+    if (rlimit limit{}; prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0) vantage.memlock = limit;
+    return {};
+}
+
+Result<> join(pid_t pid) {
+    const Root root;
+    const auto group = host::read_cgroup(root, std::to_string(pid));
+    if (root.exists("/sys/fs/cgroup/cgroup.controllers"))
+        TRY(root.set_attribute("/sys/fs/cgroup" + group + "/cgroup.procs", "0"));
+    // The mount namespace comes last, since it may have another /proc.
+    for (const auto* kind : {"net", "mnt"}) {
+        const auto theirs = strf("/proc/{}/ns/{}", pid, kind);
+        if (root.link(theirs) == root.link(strf("/proc/self/ns/{}", kind))) continue;
+        const Fd space(open(theirs.c_str(), O_RDONLY | O_CLOEXEC));
+        if (!space || setns(space.get(), 0) < 0) return fail_errno(strf("cannot enter {}", theirs));
+    }
+    return {};
+}
+
+}  // namespace
+
+Result<Vantage> find_vantage(const api::DoctorRequest& request, const Call& call) {
+    const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
+    if (geteuid() != 0) {
+        if (request.unit || (user && user->uid != geteuid()))
+            return fail(Code::not_permitted, "only root may judge as another user or as a service",
+                        "Run the command again with sudo.");
+        return Vantage{};
+    }
+
+    // Root passes every check of permissions and limits, so root's own view proves nothing.
+    Vantage vantage{.memlock = rlimit{RLIM_INFINITY, RLIM_INFINITY}};
+    if (const auto ordinary = find_account(probe_user)) vantage.account = *ordinary;
+    if (user && user->uid != 0)
+        if (const auto login = memlock::login_limit(call.root, user->uid))
+            vantage.memlock = rlimit{to_rlim(login->soft_bytes), to_rlim(login->hard_bytes)};
+    if (request.unit) {
+        TRY(follow_unit(vantage, TRY(host::unit_name(*request.unit)), call));
+    } else if (user) {
+        // Every login of the user is below this slice, and meets its limits.
+        vantage.slice = strf("/user.slice/user-{}.slice", user->uid);
+    }
+    if (user) vantage.account = user;
+    return vantage;
+}
+
+Result<> enter(const Vantage& vantage) {
+    if (vantage.neighbour) TRY(join(*vantage.neighbour));
+    // Root in a container may be unable to raise it; the probe then meets the limit as it is.
+    if (vantage.memlock) setrlimit(RLIMIT_MEMLOCK, &*vantage.memlock);
+    if (vantage.account) TRY(become(*vantage.account));
+    return {};
+}
+
+}  // namespace rdmactl::doctor
