@@ -1,0 +1,88 @@
+"""stop never pulls the stack from under real I/O. node1 is the client and node2 the server."""
+
+import pytest
+from stack_support import modules, snapshot, start_stacks
+
+NQN = "nqn.2026-01.example:lab"
+NVME_TARGET = f"""
+modprobe -a nvmet-rdma loop; truncate -s 32M /run/disk; disk=$(losetup --find --show /run/disk)
+cd /sys/kernel/config/nvmet; mkdir subsystems/{NQN} subsystems/{NQN}/namespaces/1 ports/1
+echo 1 >subsystems/{NQN}/attr_allow_any_host
+echo $disk >subsystems/{NQN}/namespaces/1/device_path; echo 1 >subsystems/{NQN}/namespaces/1/enable
+echo rdma >ports/1/addr_trtype; echo ipv4 >ports/1/addr_adrfam
+echo 192.0.2.2 >ports/1/addr_traddr; echo 4420 >ports/1/addr_trsvcid
+ln -s $PWD/subsystems/{NQN} ports/1/subsystems/
+"""
+NFS_SERVER = """
+mkdir -p /srv/x; echo '/srv/x 192.0.2.0/24(rw,no_root_squash,insecure,fsid=1,no_subtree_check)' >/etc/exports
+systemctl start nfs-server; rdmactl config set SVCRDMA_LOAD yes; rdmactl reload
+"""
+NFS_MOUNT = "mount -t nfs -o vers=3,nolock,proto=rdma,port=20049 192.0.2.2:/srv/x"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stacks(node1, node2):
+    start_stacks(node1, node2)
+
+
+def refusal(guest, command="stop --force"):
+    before = snapshot(guest)
+    blockers = guest.rdmactl(command, code=1)["blockers"]
+    assert snapshot(guest) == before
+    return {blocker["kind"]: blocker for blocker in blockers}
+
+
+def round_trip(guest, directory):
+    guest.run(
+        f"head -c 200k /dev/urandom >/run/data; dd if=/run/data of={directory}/data conv=fsync\n"
+        f"dd if={directory}/data iflag=direct bs=4k | cmp - /run/data"
+    )
+
+
+def test_a_running_pingpong_survives_a_refusal(node1, node2):
+    options = "-d rxe_fab0 -g 1 -e -n 2000000000"
+    sent = "cat /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/sent_pkts"
+    with node2.spawn(f"exec ibv_rc_pingpong {options}"):
+        node2.wait_until("ss -ltn | grep :18515")
+        with node1.spawn(f"exec ibv_rc_pingpong {options} node2", user="alice") as client:
+            node1.wait_until(f"test $({sent}) -gt 10")
+            assert refusal(node1, "stop")["process"]["pid"] == client.pid
+            node1.wait_until(f"test $({sent}) -gt {int(node1.out(sent)) + 100}")
+
+
+def test_every_kind_of_storage_is_listed_at_once_and_keeps_working(node1, node2):
+    node2.run(NFS_SERVER + NVME_TARGET)
+    node1.run(f"mkdir /mnt/nfs /mnt/nvme; {NFS_MOUNT} /mnt/nfs; modprobe nvme-rdma")
+    node1.run(f"nvme connect -t rdma -a 192.0.2.2 -s 4420 -n {NQN}")
+    node1.wait_until("test -b /dev/nvme0n1")
+    node1.run("mkfs.ext4 -q -O ^has_journal /dev/nvme0n1; mount /dev/nvme0n1 /mnt/nvme")
+
+    client = refusal(node1)
+    assert set(client) == {"nfs_mount", "nvme_host"}
+    assert client["nfs_mount"]["remedy"] == "umount /mnt/nfs"
+    assert set(refusal(node2)) == {"nfs_listener", "nvme_target"}
+    assert set(refusal(node1, "soft remove fab0")) == set(refusal(node1, "restart --force")) == set(client)
+
+    node1.run("rdmactl config set NVME_LOAD no; rdmactl config set XPRTRDMA_LOAD no; rdmactl reload")
+    assert {"nvme_rdma", "rpcrdma"} <= modules(node1)
+    round_trip(node1, "/mnt/nfs")
+    round_trip(node1, "/mnt/nvme")
+    node1.run("umount /mnt/nvme /mnt/nfs; nvme disconnect -d nvme0")
+
+
+def test_mounts_that_the_host_cannot_see_still_block(node1):
+    with node1.spawn(f"exec unshare --mount sh -c '{NFS_MOUNT} /mnt/nfs && exec sleep infinity'") as job:
+        node1.wait_until(f"grep proto=rdma /proc/{job.pid}/mounts")
+        node1.run(refusal(node1)["nfs_mount"]["remedy"])
+    node1.run(f"{NFS_MOUNT} /mnt/nfs")
+    with node1.spawn("exec sleep infinity 3</mnt/nfs/data") as job:
+        node1.wait_until(f"test -L /proc/{job.pid}/fd/3")
+        node1.run("umount --lazy /mnt/nfs")
+        assert "rpcrdma has a connection" in refusal(node1)["module"]["message"]
+
+
+def test_the_remedies_let_the_stack_stop(node1, node2):
+    node2.run(f"systemctl stop nfs-server; rm /sys/kernel/config/nvmet/ports/1/subsystems/{NQN}")
+    for node in (node1, node2):
+        node.run("rdmactl stop")
+        assert modules(node) == set()
