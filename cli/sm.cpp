@@ -101,7 +101,8 @@ Result<Exit> show_change(const Session& session, Result<api::SmReply> reply) {
 
 Commands sm_commands() {
     const auto given = std::make_shared<Arguments>();
-    const auto port = option("--port", "PORT", given->ports, "A port's GUID or DEV/N; may repeat");
+    const auto port =
+        option("--port", "GUID|DEV/N", given->ports, "An InfiniBand port; may repeat");
     const auto priority =
         option("--priority", "N", given->priority, "0 to 15; above the master's, it takes over");
     const auto force =

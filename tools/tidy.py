@@ -1,4 +1,7 @@
-"""tidy.py BUILD FILE...: runs clang-tidy, but not on what it has already passed.
+"""tidy.py BUILD FILE...: runs clang-tidy on the targets that hold these files.
+
+Nearly all of clang-tidy's time goes on system headers, so a target's sources are checked as one
+translation unit. Names that are local to a file must therefore be unique within its target.
 
 A pass is remembered by the content of everything that decides it, with the checkout's own path
 left out, so that clones and branches share the results.
@@ -7,69 +10,96 @@ left out, so that clones and branches share the results.
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rdmactl" / "tidy"
-TIDY = ["clang-tidy-19", "--quiet", "--warnings-as-errors=*", "--extra-arg=-Wno-unknown-warning-option"]
+TIDY = [
+    "clang-tidy-19",
+    "--quiet",
+    f"--config-file={ROOT}/.clang-tidy",
+    "--header-filter=/(cli|daemon|lib|tests)(/[a-z]+)?/[a-z0-9_]+\\.[ch]pp$",
+]
+# GCC's own warning options, and what libstdc++ 12 uses inside std::stable_sort.
+TOLERANCE = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Unit:
-    source: Path
-    directory: str
-    arguments: list[str]
+    name: str
+    compiler: str
+    flags: list[str]
+    sources: list[Path] = field(default_factory=list)
 
-    @staticmethod
-    def from_entry(entry: dict[str, str]) -> "Unit":
-        words = shlex.split(entry["command"])
-        output = words.index("-o")
-        return Unit(Path(entry["file"]), entry["directory"], words[:output] + words[output + 2 :])
+    def check(self, build: Path, version: str) -> bool:
+        text = "".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in self.sources)
+        whole = build / "tidy" / f"{self.name}.cpp"
+        whole.write_text(text, encoding="utf-8")
 
-    def inputs(self) -> list[Path]:
-        """The source, the project's headers that it includes, and the checks' settings."""
-        rule = subprocess.run(
-            [*self.arguments, "-MM"], cwd=self.directory, capture_output=True, text=True, check=True
-        )
-        files = [Path(self.directory, name) for name in shlex.split(rule.stdout.replace("\\\n", ""))[1:]]
-        return files + [path for folder in self.source.parents if (path := folder / ".clang-tidy").exists()]
+        rule = run(self.compiler, *self.flags, "-MM", str(whole))
+        if rule.returncode != 0:
+            print(f"{self.name} does not preprocess:\n{rule.stderr}", flush=True)
+            return False
+        inputs = [ROOT / ".clang-tidy", *map(Path, shlex.split(rule.stdout.replace("\\\n", ""))[1:])]
+        facts = [version, TIDY, TOLERANCE, self.flags, [path.read_text(encoding="utf-8") for path in inputs]]
+        passed = CACHE / hashlib.sha256(json.dumps(facts).replace(str(ROOT), "").encode()).hexdigest()
+        if passed.exists():
+            return True
 
-
-def check(unit: Unit, build: str, version: str) -> bool:
-    name = unit.source.relative_to(ROOT)
-    try:
-        contents = [path.read_text(encoding="utf-8") for path in unit.inputs()]
-    except subprocess.CalledProcessError as error:
-        print(f"{name} does not preprocess:\n{error.stderr}", flush=True)
-        return False
-    facts = json.dumps([version, TIDY, unit.arguments, contents]).replace(str(ROOT), "")
-    passed = CACHE / hashlib.sha256(facts.encode()).hexdigest()
-    if passed.exists():
-        return True
-    done = subprocess.run([*TIDY, "-p", build, unit.source], capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        print(f"clang-tidy {name}\n{done.stdout}{done.stderr}", flush=True)
-        return False
-    print(f"clang-tidy {name}", flush=True)
-    passed.touch()
-    return True
+        started = time.monotonic()
+        done = run(*TIDY, str(whole), "--", *self.flags, *TOLERANCE)
+        complaints = "" if done.returncode == 0 else f"\n{done.stdout}{done.stderr}"
+        print(f"clang-tidy {self.name}: {time.monotonic() - started:.0f} s{complaints}", flush=True)
+        if not complaints:
+            passed.touch()
+        return not complaints
 
 
-def main(build: str, *names: str) -> int:
-    entries = json.loads(Path(build, "compile_commands.json").read_text(encoding="utf-8"))
+def run(*command: str) -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def read_units(build: Path) -> list[Unit]:
+    units: dict[tuple[str, ...], Unit] = {}
+    entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
+    for entry in sorted(entries, key=lambda each: str(each["file"])):
+        source = Path(entry["file"])
+        compiler, *words = shlex.split(entry["command"])
+        flags, output = words[: words.index("-o")], words[words.index("-o") + 1]
+        target = re.findall(r"CMakeFiles/([^/]+)\.dir", output)[0]
+        # A macro would leak into the files that follow.
+        alone = re.search(r"^#define", source.read_text(encoding="utf-8"), re.MULTILINE)
+        key = (target, source.name if alone else "", *flags)
+        units.setdefault(key, Unit(f"{target}-{source.stem}", compiler, flags)).sources.append(source)
+    return list(units.values())
+
+
+def main(directory: str, *names: str) -> int:
+    build = Path(directory).resolve()
+    units = read_units(build)
     # A header is checked through the source of the same name, and all others that include it.
     wanted = {Path(name).resolve().with_suffix(".cpp") for name in names}
-    units = {unit.source: unit for unit in map(Unit.from_entry, entries) if unit.source in wanted}
-    version = subprocess.check_output([TIDY[0], "--version"], text=True).splitlines()[0]
-    CACHE.mkdir(parents=True, exist_ok=True)
+    # The fuzz targets are only in clang's build, so they borrow the daemon's flags.
+    model = next(unit for unit in units if ROOT / "daemon/main.cpp" in unit.sources)
+    for source in sorted(wanted - {source for unit in units for source in unit.sources}):
+        if source.exists():
+            units.append(Unit(f"{source.parent.name}-{source.stem}", model.compiler, model.flags, [source]))
+
+    chosen = [unit for unit in units if wanted.intersection(unit.sources)]
+    chosen.sort(key=lambda unit: len(unit.sources), reverse=True)
+    version = run(TIDY[0], "--version").stdout.splitlines()[0]
+    for folder in (CACHE, build / "tidy"):
+        folder.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(lambda unit: check(unit, build, version), units.values()))
-    return 0 if all(results) else 1
+        checks = [pool.submit(unit.check, build, version) for unit in chosen]
+    return 0 if all(check.result() for check in checks) else 1
 
 
 if __name__ == "__main__":
