@@ -25,6 +25,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options(-Wno-restrict) # false alarms inside std::string, GCC bug 105329
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  add_compile_options(-Wno-deprecated-declarations) # raised by std::stable_sort of libstdc++ 12
+endif()
+
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_compile_options(-fstack-protector-strong -fstack-clash-protection
                     -ffunction-sections -fdata-sections)

@@ -90,9 +90,9 @@ class Parser {
     }
 
     void value(Assignment& found) {
-        for (bool first = true; found.problem.empty(); first = false) {
+        while (found.problem.empty()) {
             const bool spaced = skip_blanks();
-            if (at_line_end() || peek() == ';' || (peek() == '#' && (spaced || first))) return;
+            if (at_line_end() || peek() == ';' || peek() == '#') return;
             if (spaced) found.value += ' ';
             const char c = text_[at_++];
             if (c == '\'' || c == '"')

@@ -1,0 +1,133 @@
+// The command line, and the manual's claims about it.
+
+#include <gmock/gmock.h>
+
+#include "cli/command.hpp"
+#include "config/config.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+using testing::HasSubstr;
+
+const Root& source_tree() {
+    static const Root root(SOURCE_DIRECTORY);
+    return root;
+}
+
+// Keeps the parsing, and takes out the doing.
+void disarm(Command& command) {
+    if (command.run || command.run_unparsed) command.run = [](const Session&) { return Exit::ok; };
+    command.run_unparsed = nullptr;
+    for (auto& sub : command.subcommands) disarm(sub);
+}
+
+struct Parsed {
+    Exit exit;
+    std::string text;
+};
+
+Parsed parse(const Strings& words) {
+    auto root = all_commands();
+    disarm(root);
+    testing::internal::CaptureStdout();
+    testing::internal::CaptureStderr();
+    const auto exit = run(root, words);
+    return {exit, testing::internal::GetCapturedStdout() + testing::internal::GetCapturedStderr()};
+}
+
+// The words of each rdmactl command in a line of shell.
+std::vector<Strings> commands_in(std::string_view line) {
+    std::vector<Strings> found;
+    bool inside = false;
+    for (const auto& word : split(line.substr(0, line.find(" #")))) {
+        if (word == "rdmactl") found.emplace_back();
+        if (word == "rdmactl" || contains(std::string_view("&|>"), word[0]))
+            inside = word == "rdmactl";
+        else if (inside)
+            found.back().emplace_back(trim(word, "'\""));
+    }
+    return found;
+}
+
+void check_help(const Command& command, Strings path) {
+    for (const auto& sub : command.subcommands) {
+        auto longer = path;
+        longer.push_back(sub.name);
+        if (!sub.summary.empty()) check_help(sub, longer);
+    }
+    path.emplace_back("--help");
+    const auto help = parse(path).text;
+    const auto examples =
+        commands_in(join(split(help.substr(help.find("Example:")), "\n"), " && "));
+    EXPECT_FALSE(examples.empty()) << join(path, " ");
+    for (const auto& words : examples) EXPECT_EQ(parse(words).exit, Exit::ok) << join(words, " ");
+}
+
+TEST(Cli, EveryCommandHasAnExampleThatParses) {
+    check_help(all_commands(), {});
+}
+
+TEST(Cli, BadUsageIsExitTwoAndNamesTheCause) {
+    for (const auto& [line, cause] :
+         std::map<std::string, std::string>{{"", "a command is needed"},
+                                            {"stauts", "nearest is 'status'"},
+                                            {"stop --froce", "--froce"},
+                                            {"stop --force=no", "force"},
+                                            {"soft add", "NETDEV"},
+                                            {"wait --timeout soon", "'soon'"},
+                                            {"status \033[2J", "\\x1b[2J"},
+                                            {"--json nope", R"("code": "usage")"}}) {
+        const auto parsed = parse(split(line));
+        EXPECT_EQ(parsed.exit, Exit::usage) << line;
+        EXPECT_THAT(parsed.text, HasSubstr(cause));
+    }
+}
+
+// Prose may name a command without its arguments, so only examples must be complete.
+TEST(Manual, ItsCommandsParse) {
+    Strings pages{"/README.md"};
+    for (const auto& name : source_tree().list("/docs"))
+        if (name.ends_with(".md") && name != "architecture.md") pages.push_back("/docs/" + name);
+    size_t checked = 0;
+    for (const auto& page : pages) {
+        const auto text = source_tree().read(page).value();
+        for (const auto line : lines_of(text)) {
+            const auto words = split(line);
+            const bool is_example =
+                line.starts_with("    ") && !words.empty() &&
+                (words[0] == "rdmactl" || words[0].ends_with('$') || words[0].ends_with('#'));
+            for (const auto& piece : split(line, "`")) {
+                if (!is_example &&
+                    !(piece.starts_with("rdmactl ") && mentions(line, "`" + piece + "`")))
+                    continue;
+                for (const auto& command : commands_in(piece)) {
+                    const auto parsed = parse(command);
+                    const bool incomplete =
+                        mentions(parsed.text, "is required") || mentions(parsed.text, "is needed");
+                    EXPECT_TRUE(parsed.exit == Exit::ok || (incomplete && !is_example))
+                        << page << ": " << parsed.text;
+                    ++checked;
+                }
+            }
+        }
+    }
+    EXPECT_GT(checked, 50U);
+}
+
+TEST(Manual, ItHasEveryKeyAndEveryCause) {
+    const auto keys = source_tree().read("/docs/man/rdma.conf.5").value();
+    for (const auto& key : config::all_keys()) EXPECT_TRUE(mentions(keys, key.name)) << key.name;
+    const auto causes = source_tree().read("/docs/troubleshooting.md").value();
+    for (int code = 0; code < static_cast<int>(Code::usage); ++code)
+        EXPECT_TRUE(mentions(causes, strf("\n| `{}` |", name_of(static_cast<Code>(code))))) << code;
+
+    config::Config shipped;
+    shipped.add_file("rdma.conf", source_tree().read("/etc/rdma.conf"));
+    EXPECT_TRUE(shipped.findings().empty());
+    for (const auto& key : config::all_keys())
+        EXPECT_EQ(shipped.setting(key.key).source, "default");
+}
+
+}  // namespace
+}  // namespace rdmactl::cli
