@@ -8,6 +8,7 @@
 
 #include "base/build.hpp"
 #include "daemon/hotplug.hpp"
+#include "daemon/monitor.hpp"
 #include "daemon/server.hpp"
 
 namespace rdmactl::daemon {
@@ -75,11 +76,13 @@ Result<> serve(const Strings& arguments) {
     Server server(loop.get(), workers, mode, std::move(scope));
     Shutdown shutdown{loop.get(), server, workers};
     std::optional<Hotplug> hotplug;
+    std::optional<Monitor> monitor;
     if (mode == Mode::private_) {
         server.adopt(Fd(inherited_socket));
     } else {
         server.listen(Fd(inherited_socket));
         hotplug.emplace(loop.get(), workers);
+        monitor.emplace(loop.get(), workers);
         sd_event_add_signal(loop.get(), nullptr, SIGTERM, on_terminate, &shutdown);
         sd_event_set_watchdog(loop.get(), 1);
         sd_notify(0, "READY=1");
