@@ -8,3 +8,5 @@ target_link_libraries(cli PUBLIC ${RDMACTL_LIBRARIES} PRIVATE CLI11::CLI11)
 add_executable(rdmactl main.cpp)
 target_link_libraries(rdmactl PRIVATE cli)
 install(TARGETS rdmactl)
+
+include(${PROJECT_SOURCE_DIR}/cmake/Manual.cmake)

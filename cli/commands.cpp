@@ -4,14 +4,18 @@
 
 namespace rdmactl::cli {
 
+// In reference.cpp.
+Commands reference_commands();
+
 Command all_commands() {
     Command root{.name = "rdmactl",
                  .summary = "Start, check and prove the RDMA stack of this host",
                  .example = "rdmactl start && rdmactl probe node2"};
     auto& commands = root.subcommands;
-    for (const auto file : {status_commands, stack_commands, config_commands, sm_commands,
-                            memlock_commands, vma_commands, probe_commands, pingpong_commands,
-                            doctor_commands, packages_commands, mesh_commands, metrics_commands}) {
+    for (const auto file :
+         {status_commands, stack_commands, config_commands, sm_commands, memlock_commands,
+          vma_commands, probe_commands, pingpong_commands, doctor_commands, packages_commands,
+          mesh_commands, metrics_commands, reference_commands}) {
         for (auto& command : file()) {
             const auto same =
                 std::find_if(commands.begin(), commands.end(),

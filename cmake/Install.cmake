@@ -16,6 +16,12 @@ install(CODE "
 install(FILES units/sysusers.conf DESTINATION lib/sysusers.d RENAME rdmactl.conf)
 install(FILES units/tmpfiles.conf DESTINATION lib/tmpfiles.d RENAME rdmactl.conf)
 
+install(PROGRAMS units/retire DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
+install(FILES etc/completion/rdmactl.bash
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME rdmactl)
+install(FILES etc/completion/rdmactl.zsh
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions RENAME _rdmactl)
+
 # A reinstall from source must not overwrite an edited file.
 install(CODE "
   if(NOT EXISTS \"\$ENV{DESTDIR}/etc/rdma/rdma.conf\")
