@@ -12,9 +12,6 @@ struct TuningDefaults {
 };
 std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& defaults);
 
-// "50us", "1.5ms", "1s"; a bare number is microseconds.
-Result<double> parse_microseconds(std::string_view text);
-
 // One row for each path, and one for each host that has none.
 std::string paths_table(const api::ProbeReply& reply);
 std::string draw_histogram(const std::vector<api::Bucket>& buckets);
