@@ -115,13 +115,13 @@ Result<> start_sm(const Context& context, const Step& step) {
             },
             200ms);
     const auto reply = TRY(step.value.empty() ? sm::start_with_stack(context.call)
-                                              : sm::start({.ports = {step.value}}, context.call));
+                                              : sm::resume(step.value, context.call));
     append(context.findings, reply.findings);
     return {};
 }
 
 Result<> stop_sm(const Context& context, const Step& step) {
-    append(context.findings, TRY(sm::stop({.ports = {step.value}}, context.call)).findings);
+    append(context.findings, TRY(sm::suspend(step.value, context.call)).findings);
     return {};
 }
 
