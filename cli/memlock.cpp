@@ -1,5 +1,7 @@
 #include "memlock/memlock.hpp"
 
+#include <algorithm>
+
 #include "cli/command.hpp"
 
 namespace rdmactl::cli {
@@ -43,7 +45,13 @@ void print_limits(const api::MemlockReply& reply) {
 }
 
 void print_check(const api::MemlockReply& reply) {
-    print_headline("Memlock", reply.ok ? "enough" : "too low", reply.ok ? Tone::good : Tone::bad);
+    const auto is_low = [](const Finding& finding) {
+        return finding.severity == Severity::error &&
+               (finding.code == Code::memlock_low || finding.code == Code::pam_limits_missing);
+    };
+    const auto* const trouble =
+        std::any_of(reply.findings.begin(), reply.findings.end(), is_low) ? "too low" : "failed";
+    print_headline("Memlock", reply.ok ? "enough" : trouble, reply.ok ? Tone::good : Tone::bad);
     print_field("Need", format_size(reply.need_bytes));
     print_field("User", reply.login.user.empty() ? "an ordinary user" : reply.login.user);
     print_field("Rules", reply.pam);

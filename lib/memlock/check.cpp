@@ -276,6 +276,10 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     const auto& root = call.root;
     const auto config = config::Config::load(root);
     const bool lenient = grading == Grading::lenient;
+    for (const auto& finding : config.findings())
+        if (!lenient && !request.need_bytes && finding.severity == Severity::error &&
+            mentions(finding.message, "MEMLOCK_NEED"))
+            return fail(Code::bad_config, finding.message, finding.remedy);
     const bool stated =
         request.need_bytes || config.setting(config::Key::memlock_need).source != "default";
     api::MemlockReply reply{

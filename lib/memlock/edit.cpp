@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "config/config.hpp"
 #include "memlock/memlock.hpp"
 #include "memlock/services.hpp"
 
@@ -226,7 +227,11 @@ std::optional<Finding> beaten(const std::string& whom, const Limit& limit, Bytes
 void foresee_logins(const Logins& logins, const Strings& domains, Bytes bytes, const Root& root,
                     Findings& findings) {
     const auto add = [&findings](const std::optional<Finding>& finding) {
-        if (finding) findings.push_back(*finding);
+        const auto same_line = [&finding](const Finding& other) {
+            return other.remedy == finding->remedy;
+        };
+        if (finding && std::none_of(findings.begin(), findings.end(), same_line))
+            findings.push_back(*finding);
     };
     if (const auto& conf = logins.main().stack.calls.back().conf; !conf.empty()) {
         add(error_finding(Code::memlock_overridden,
@@ -314,6 +319,12 @@ Result<api::EditMemlockReply> carry_out(const Plan& plan, const Foresight& edit,
     // A reset must work even when some other file cannot be read.
     if (const auto seen = foresee(edit, plan.tree(), call, reply); !seen && edit.size)
         return Failure(seen.error());
+    const auto need =
+        static_cast<Bytes>(config::Config::load(call.root).bytes(config::Key::memlock_need));
+    if (edit.size && *edit.size < need)
+        reply.pending.push_back(
+            strf("Checks expect {}. If this is enough: rdmactl config set MEMLOCK_NEED {}",
+                 format_size(to_size(need)), size_argument(*edit.size)));
     if (!dry_run) TRY(plan.apply(call, reply.findings));
     reply.ok = !has_error(reply.findings);
     return reply;

@@ -202,7 +202,7 @@ std::string Domain::label() const {
         return last == UINT32_MAX ? strf("{} and up", first) : strf("{} to {}", first, last);
     };
     switch (kind) {
-    case Kind::everyone: return "everyone";
+    case Kind::everyone: return "ordinary users";
     case Kind::uids: return "uid " + ids();
     case Kind::group: return "members of " + text.substr(1);
     case Kind::gid: return "members of group " + ids();
@@ -221,6 +221,9 @@ void parse_limits(const std::string& path, std::string_view text, const Dialect&
     Place place{path};
     for (const auto whole : lines_of(text)) {
         ++place.line;
+        if (const auto rest = whole.substr(std::min(whole.find('\r'), whole.size()));
+            mentions(rest, "memlock"))
+            into.misreads.push_back({place, "a carriage return alone does not end a line"});
         for (size_t at = 0; at < whole.size(); at += piece) {
             const auto line = significant(whole.substr(at, piece));
             const auto fields = split_fields(line, dialect.version);

@@ -34,7 +34,7 @@ struct Domain {
 
     static Domain parse(std::string_view text);
     bool covers(const User& user) const;
-    // "everyone", "alice", "members of hpc", ...
+    // "ordinary users", "alice", "members of hpc", ...
     std::string label() const;
 };
 

@@ -131,12 +131,16 @@ std::vector<Service> Services::launchers(Logins& logins) {
     for (const auto& launcher : known_launchers) {
         auto service = read(strf("{}.service", launcher.unit), ServiceRole::launcher);
         if (!service.found) continue;
-        const auto process = running.extract(launcher.command);
-        if (!service.live && process) service.live = visible_process(process.mapped());
+        if (const auto pid = running.find(launcher.command); pid != running.end()) {
+            auto process = visible_process(pid->second);
+            if (!service.live && process && process->unit == service.name)
+                service.live = std::move(process);
+            if (service.live) running.erase(pid);
+        }
         apply_pam(service, tree_.root, logins);
         found.push_back(std::move(service));
     }
-    // What is left has no unit of its own: it was started by hand, or by another service.
+    // What is left was started by hand, or by another service.
     for (const auto& [command, pid] : running) {
         const auto process = visible_process(pid);
         if (!process) continue;

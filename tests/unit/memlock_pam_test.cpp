@@ -203,6 +203,7 @@ TEST(Misreads, AreExplainedAndMended) {
         {"\xef\xbb\xbf* - memlock 10", "byte order mark", "* - memlock 10"},
         {"*\xc2\xa0- memlock 10", "no-break space", "* - memlock 10"},
         {"* memlock 10", "it needs a domain", "* - memlock 10"},
+        {"# old Mac\r* - memlock 10", "carriage return alone", ""},
         {"* both memlock 10", "'both' is not", "* - memlock 10"},
         {"* - memlok 10", "'memlok' is not an item", "* - memlock 10"},
         {"%hpc - memlock 10", "only for maxlogins", ""},

@@ -79,6 +79,8 @@ TEST_F(Image, LenientGradingTakesAStatedNeedSeriously) {
     EXPECT_FALSE(checked({.need_bytes = unlimited}, Grading::lenient).ok);
     tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=9M\n");
     EXPECT_FALSE(checked({}, Grading::lenient).ok);
+    tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=lots\n");
+    EXPECT_EQ(check({}, call()).error().code, Code::bad_config);
     tree.write("/etc/rdma/rdma.conf", "");
     tree.write(main_file, "* - memlock 8192\n");
     EXPECT_FALSE(checked({}, Grading::lenient).ok);
