@@ -29,7 +29,7 @@ class Judge {
     void process(const Process& process);
     void misreads(const std::vector<Misread>& misreads);
     void add(Finding finding) { findings_.push_back(std::move(finding)); }
-    Findings findings() &&;
+    const Findings& findings() const { return findings_; }
 
   private:
     bool is_low(const Bound& bound) const { return bound.bytes < need_; }
@@ -150,10 +150,7 @@ void Judge::exceptions(const Logins& logins) {
 
 void Judge::session(const Process& caller, const Bound& login, bool decides) {
     const auto& [soft, hard] = caller.limit;
-    const bool explained = std::any_of(findings_.begin(), findings_.end(), [](const Finding& one) {
-        return one.severity == Severity::error;
-    });
-    if (explained || !is_low(soft) || soft.bytes >= login.bytes) return;
+    if (has_error(findings_) || !is_low(soft) || soft.bytes >= login.bytes) return;
     auto finding = low(
         soft, strf("this session has {}, though a new login gets {}", soft.text(), login.text()),
         is_low(hard) ? "Log in again." : "ulimit -l " + limits_value(need_));
@@ -208,12 +205,6 @@ void Judge::misreads(const std::vector<Misread>& misreads) {
         add(warning_finding(Code::memlock_line_misread,
                             strf("{} more are skipped or misread", misreads.size() - shown),
                             "Mend the lines above, and check again."));
-}
-
-Findings Judge::findings() && {
-    std::stable_partition(findings_.begin(), findings_.end(),
-                          [](const Finding& one) { return one.severity == Severity::error; });
-    return std::move(findings_);
 }
 
 Result<> check_request(const api::CheckMemlockRequest& request, const Call& call) {
@@ -350,7 +341,9 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
         reply.registration =
             TRY(try_limit(user, limit_to_try, *request.register_bytes, call, judge));
 
-    reply.findings = std::move(judge).findings();
+    reply.findings = judge.findings();
+    std::stable_partition(reply.findings.begin(), reply.findings.end(),
+                          [](const Finding& one) { return one.severity == Severity::error; });
     reply.ok = !has_error(reply.findings);
     if (!root.is_live())
         for (auto& finding : reply.findings) finding.remedy = "In the image: " + finding.remedy;

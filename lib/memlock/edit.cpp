@@ -169,6 +169,8 @@ std::vector<api::FileChange> Plan::changes() const {
 Result<> Plan::put(const std::string& path, const std::optional<std::string>& content) const {
     const auto& root = tree_.root;
     auto done = content ? root.replace(path, *content) : root.remove(path);
+    // What a killed writer left would otherwise outlast the file.
+    if (!content) (void)root.remove(strf("{}/.{}.rdmactl-new", parent_of(path), base_name(path)));
     // This fails, as it should, unless the directory is empty.
     if (path != our_limits_file) rmdir(root.path(parent_of(path)).c_str());
     return done;

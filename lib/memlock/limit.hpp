@@ -7,6 +7,8 @@
 
 namespace rdmactl::memlock {
 
+inline constexpr auto npos = std::string_view::npos;
+
 // As in the kernel, no limit is the largest value, so limits compare as plain numbers.
 using Bytes = uint64_t;
 inline constexpr Bytes infinite = UINT64_MAX;

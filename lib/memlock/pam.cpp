@@ -11,7 +11,6 @@ namespace {
 constexpr const char* main_file = "/etc/security/limits.conf";
 // Bounds the files that one chain of includes may read, so that a loop ends.
 constexpr int max_includes = 64;
-constexpr auto npos = std::string_view::npos;
 
 // The first release of each distribution that is known to have a newer Linux-PAM than 1.5.2.
 struct Release {

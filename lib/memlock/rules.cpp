@@ -13,7 +13,6 @@ constexpr size_t old_line_limit = 1023;
 constexpr std::string_view blanks = " \t";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 constexpr std::string_view no_break_space = "\xc2\xa0";
-constexpr auto npos = std::string_view::npos;
 
 const Strings items = {"core",     "data",       "fsize",      "memlock",   "nofile",
                        "rss",      "stack",      "cpu",        "nproc",     "as",

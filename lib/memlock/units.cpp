@@ -8,7 +8,6 @@
 namespace rdmactl::memlock {
 namespace {
 
-constexpr auto npos = std::string_view::npos;
 // The first release of systemd to give services 8 MiB on any kernel.
 constexpr int generous_systemd = 251;
 
