@@ -13,10 +13,8 @@
 #include "probe/tcp.hpp"
 
 namespace rdmactl::probe {
-namespace {
 
-constexpr size_t max_silent_callers = 16;
-
+// What --json prints.
 struct Summary {
     bool ok = true;
     QpAddress local;
@@ -29,6 +27,10 @@ struct Summary {
     RDMACTL_FIELDS(Summary, ok, local, remote, iterations, bytes, seconds, usec_per_iteration,
                    completion_cycles)
 };
+
+namespace {
+
+constexpr size_t max_silent_callers = 16;
 
 Failure first_of(const Findings& findings) {
     return Failure(to_error(findings.front()));

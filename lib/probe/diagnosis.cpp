@@ -258,14 +258,15 @@ Findings diagnose(const Attempt& attempt, const api::ProbeRequest& request) {
 }
 
 void order_findings(Findings& findings) {
-    Findings distinct;
-    for (auto& finding : findings)
-        if (!contains(distinct, finding)) distinct.push_back(std::move(finding));
     // The codes are declared from the bottom of the stack up.
-    std::ranges::stable_sort(distinct, {}, [](const Finding& finding) {
+    const auto rank = [](const Finding& finding) {
         return std::tuple(finding.severity, finding.code == Code::unknown, finding.code);
-    });
-    findings = std::move(distinct);
+    };
+    Findings ordered;
+    for (const auto& finding : findings)
+        if (!contains(ordered, finding))
+            ordered.insert(std::ranges::upper_bound(ordered, rank(finding), {}, rank), finding);
+    findings = std::move(ordered);
 }
 
 }  // namespace rdmactl::probe

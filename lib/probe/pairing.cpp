@@ -169,9 +169,9 @@ class Planner {
         if (best.affinity == Affinity::same_subnet &&
             best.local.port.transport != Transport::infiniband)
             return {};
-        for (size_t i = 0; i < peer_.size(); ++i)
-            if (!peer_[i].is_usable() && share_a_subnet(local_[index], peer_[i]))
-                return at_peer(peer_[i].problems);
+        for (const auto& other : peer_)
+            if (!other.is_usable() && share_a_subnet(local_[index], other))
+                return at_peer(other.problems);
         for (size_t i = 0; i < peer_.size(); ++i)
             if (peer_[i].transport == local_[index].transport &&
                 ordinal(peer_, i) == ordinal(local_, index))

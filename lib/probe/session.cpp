@@ -62,7 +62,7 @@ class Echo {
     // know the token or the nonce.
     Result<> run(int control, Deadline deadline) {
         if (!link_) return {};
-        const auto outcome = serve(control, deadline);
+        auto outcome = serve(control, deadline);
         if (outcome || outcome.error().code == Code::data_corrupt) return outcome;
         fail_with(outcome.error());
         return {};

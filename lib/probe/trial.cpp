@@ -56,7 +56,7 @@ class Trial {
     Result<> advance(Stage end) {
         TRY(open());
         Traffic traffic(*link_, schedule_.patience, schedule_.deadline, [this] { return ping(); });
-        const auto outcome = exchange(traffic, end);
+        auto outcome = exchange(traffic, end);
         attempt_.last_size = traffic.last_size();
         attempt_.largest_passed = traffic.largest_passed();
         attempt_.iterations = times_.count();
@@ -151,8 +151,7 @@ class Trial {
             TRY(iwarp_->connect(link_->endpoint(),
                                 to.with_port(opened.cm_port, local_.address.netdev), token_,
                                 request_.tclass, deadline));
-            const auto connected =
-                iwarp_->established(schedule_.deadline.within(schedule_.patience));
+            auto connected = iwarp_->established(schedule_.deadline.within(schedule_.patience));
             if (connected || connected.error().number != ETIMEDOUT) return connected;
             TRY(ping());
             return iwarp_->established(schedule_.deadline.within(schedule_.patience));
@@ -196,7 +195,7 @@ class Trial {
         const uint32_t count = request_.tuning.iterations.value_or(default_iterations);
         TRY(choose_polling(count));
         const Deadline stop(schedule_.stop.left() / (request_.bandwidth ? 2 : 1));
-        const auto timed = traffic.time(size(), count, true, stop, times_);
+        auto timed = traffic.time(size(), count, true, stop, times_);
         attempt_.packets += 2 * times_.count() * (size() / attempt_.mtu + 1);
         cycles_ = link_->cycles();
         if (timed && request_.tuning.iterations)

@@ -83,7 +83,7 @@ std::string encode_stock(const QpAddress& address) {
 Result<QpAddress> decode_stock(std::string_view message) {
     constexpr std::string_view shape{"xxxx:xxxxxx:xxxxxx:xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
                                      stock_address_size};
-    const auto fits = [](char wanted, unsigned char got) {
+    const auto fits = [](unsigned char wanted, unsigned char got) {
         return wanted == 'x' ? std::isxdigit(got) != 0 : got == wanted;
     };
     if (!std::equal(shape.begin(), shape.end(), message.begin(), message.end(), fits))

@@ -21,7 +21,7 @@ struct QpAddress {
 
 inline constexpr uint16_t stock_port = 18515;
 inline constexpr size_t stock_address_size = 52;
-inline constexpr std::string_view stock_done{"done", 5};
+inline constexpr std::string_view stock_done{"done\0", 5};
 
 std::string encode_stock(const QpAddress& address);
 Result<QpAddress> decode_stock(std::string_view message);

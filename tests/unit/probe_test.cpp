@@ -50,7 +50,8 @@ TEST(Network, AsksTheKernelForRoutes) {
 }
 
 TEST(Wire, SpeaksTheStockAddress) {
-    const std::string message("001a:000123:abcdef:00000000000000000000ffffc0000201", 52);
+    const std::string message =
+        std::string("001a:000123:abcdef:00000000000000000000ffffc0000201") + '\0';
     const QpAddress address{0x1a, 0x123, 0xabcdef, "192.0.2.1"};
     EXPECT_EQ(encode_stock(address), message);
     EXPECT_EQ(decode_stock(message).value(), address);
