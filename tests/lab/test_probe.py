@@ -27,8 +27,8 @@ def test_a_host_without_rdma_says_so_and_loads_nothing(node1: Guest) -> None:
 
 
 @pytest.fixture(scope="module")
-def fabric(node1: Guest, node2: Guest, node3: Guest) -> None:
-    start_soft_roce(node1, node2, node3)
+def fabric(node1: Guest, node2: Guest) -> None:
+    start_soft_roce(node1, node2)
 
 
 @pytest.mark.usefixtures("fabric")
@@ -51,14 +51,14 @@ class TestOneRail:
         assert path["peer"]["address"] == (node2.fab0 if target == "node2-mgmt" else node1.fab0)
 
     def test_several_hosts_get_one_table(self, node1: Guest) -> None:
-        out = node1.run("rdmactl probe node2 nowhere node3 --timeout 60", code=1).out
+        out = node1.run("rdmactl probe node2 nowhere localhost --timeout 60", code=1).out
         rows = re.findall(r"^(\w+) +(ok|failed) ", out, re.M)
-        assert rows == [("node2", "ok"), ("node3", "ok"), ("nowhere", "failed")]
+        assert rows == [("node2", "ok"), ("localhost", "ok"), ("nowhere", "failed")]
         assert "(peer_unreachable, on the path): nowhere: cannot find the address" in out
 
     @pytest.mark.parametrize("options", ["-e -N -r 1 -s 0 -c", "-s 70001 -m 256 -l 3 -d rxe_fab0 -i 1 -N"])
-    def test_takes_the_tuning_options(self, node3: Guest, options: str) -> None:
-        (path,) = healthy(node3, f"node2 -n 5 -g {gid_index(node3)} {options}")["paths"]
+    def test_takes_the_tuning_options(self, node1: Guest, options: str) -> None:
+        (path,) = healthy(node1, f"node2 -n 5 -g {gid_index(node1)} {options}")["paths"]
         assert (path["iterations"], path["size"], path["mtu"]) in [(5, 0, 1024), (5, 70001, 256)]
 
     def test_sets_the_traffic_class_both_ways(self, node1: Guest) -> None:
