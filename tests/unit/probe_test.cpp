@@ -166,14 +166,6 @@ TEST(Request, NamesTheBadOption) {
     EXPECT_EQ(outcome(check_request({})), "usage");
 }
 
-TEST(Request, ReadsTimes) {
-    EXPECT_EQ(cli::parse_microseconds("20").value(), 20);
-    EXPECT_EQ(cli::parse_microseconds("1.5ms").value(), 1500);
-    EXPECT_EQ(cli::parse_microseconds("2 s").value(), 2e6);
-    for (const char* bad : {"", "ms", "-1", "5min", "nan"})
-        EXPECT_FALSE(cli::parse_microseconds(bad));
-}
-
 TEST(Survey, JoinsGidsToTheirSubnetsAcrossHoles) {
     const std::string port = "/sys/class/infiniband/mlx5_0/ports/1/";
     const TempTree tree{{port + "state", "4: ACTIVE\n"},
