@@ -1,8 +1,8 @@
-// What `rdmactl packages` reports. It has no methods: a package manager belongs on the terminal
-// of whoever runs it.
+// What `rdmactl packages` reports. No method installs anything: a package manager belongs on the
+// terminal of whoever runs it.
 #pragma once
 
-#include "base/text.hpp"
+#include "api/method.hpp"
 
 namespace rdmactl::api {
 
@@ -48,5 +48,9 @@ struct PackagePlan {
     Findings findings;
     RDMACTL_FIELDS(PackagePlan, manager, steps, command, notes, applied, findings)
 };
+
+inline constexpr Method<Empty, Empty> reload_units{
+    "ReloadUnits", Access::root, 60s,
+    "Has systemd read its unit files again, after an installation."};
 
 }  // namespace rdmactl::api

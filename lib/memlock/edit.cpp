@@ -279,8 +279,13 @@ Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
     const auto check = [&](const Service& service, Severity severity) {
         const auto whom = service.role == api::ServiceRole::default_ ? "services" : service.name;
         if (auto finding =
-                edit.size ? beaten(whom, service.limit, *edit.size, severity) : std::nullopt)
+                edit.size ? beaten(whom, service.limit, *edit.size, severity) : std::nullopt) {
+            // A launcher's own line is best overridden, as it may belong to a package.
+            if (severity == Severity::warning)
+                finding->remedy = strf("rdmactl memlock set {} --unit {}",
+                                       size_argument(*edit.size), shell_quote(service.name));
             reply.findings.push_back(std::move(*finding));
+        }
         if (service.live && !service.live->limit.same_as(service.limit))
             reply.pending.push_back(strf("{} keeps {} until: systemctl restart {}", service.name,
                                          service.live->limit.soft.text(),

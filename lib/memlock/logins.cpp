@@ -53,8 +53,7 @@ Rules with_ours(Rules rules, const std::string& domain, Bytes bytes) {
 Result<Logins> Logins::read(const Tree& tree, const Limit& service_default) {
     const auto& root = tree.root;
     Logins logins(tree);
-    logins.pid1_ = Limit::unknown_default("PID 1");
-    if (const auto pid1 = read_process(root, 1); pid1 && root.is_live()) logins.pid1_ = pid1->limit;
+    logins.pid1_ = pid1_limit(root);
     const bool other_init = root.is_live() && !root.exists("/run/systemd/system");
     const auto& fallback = other_init ? logins.pid1_ : service_default;
 

@@ -41,6 +41,11 @@ Result<Process> read_process(const Root& root, pid_t pid) {
     return process;
 }
 
+Limit pid1_limit(const Root& root) {
+    const auto pid1 = read_process(root, 1);
+    return pid1 && root.is_live() ? pid1->limit : Limit::unknown_default("PID 1");
+}
+
 std::optional<Process> find_sshd(const Root& root) {
     const auto pid = parse_int<pid_t>(root.attribute("/run/sshd.pid"));
     if (!pid) return std::nullopt;

@@ -21,6 +21,8 @@ struct Process {
 };
 
 Result<Process> read_process(const Root& root, pid_t pid);
+// Unknown in an image, and where /proc hides it.
+Limit pid1_limit(const Root& root);
 // The one that listens for logins.
 std::optional<Process> find_sshd(const Root& root);
 // Root's processes by command name, the oldest of each, leaving out those in containers.

@@ -93,12 +93,17 @@ std::optional<Process> Services::visible_process(pid_t pid) const {
 
 Service Services::read(const std::string& unit, ServiceRole role) {
     Service service{read_unit(tree_, unit, defaults_.limit), role};
+    if (service.privileged) {
+        service.limit = pid1_limit(tree_.root);
+        service.limit.soft.place = service.limit.hard.place = {
+            strf("PID 1, because of the + in {}", service.privileged->text())};
+    }
     if (!service.found || !systemd_ || mentions(unit, "@.")) return service;
     const auto& name = service.name;
     if (const auto pid = systemd_->number(name, "MainPID").value_or(0); pid > 0)
         service.live = visible_process(static_cast<pid_t>(pid));
     const auto loaded = ask(name, "LimitMEMLOCK");
-    if (!loaded || loaded->same_as(service.limit)) return service;
+    if (!loaded || service.privileged || loaded->same_as(service.limit)) return service;
     if (!tree_.edits.empty() || (service.is_default && defaults_.loaded) ||
         systemd_->number(name, "NeedDaemonReload") == 1)
         service.loaded = loaded;
@@ -178,6 +183,9 @@ std::string remedy_for(const Service& service, Bytes need) {
     if (!service.found)
         return strf("prlimit --memlock={} --pid $(pidof -s {})",
                     need == infinite ? size : std::to_string(need), service.name);
+    if (service.privileged)
+        return strf("Remove the + from ExecStart= in {}: it makes systemd skip LimitMEMLOCK=.",
+                    service.privileged->text());
     const auto unit = shell_quote(service.name);
     const auto& soft = service.limit.soft;
     Strings steps;

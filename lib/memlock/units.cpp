@@ -206,6 +206,9 @@ UnitConfig read_unit(const Tree& tree, const std::string& name, const Limit& fal
         if (setting.section != "Service") continue;
         if (setting.key == "PAMName") config.pam_name = setting.value;
         if (setting.key == "User") config.user = setting.value;
+        if (setting.key != "ExecStart") continue;
+        const auto prefixes = setting.value.substr(0, setting.value.find_first_not_of("@-:+!|"));
+        config.privileged = mentions(prefixes, "+") ? std::optional(setting.place) : std::nullopt;
     }
     return config;
 }

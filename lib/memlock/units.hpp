@@ -15,6 +15,7 @@ struct UnitConfig {
     std::vector<Misread> misreads;
     std::string pam_name;
     std::string user;
+    std::optional<Place> privileged;  // an ExecStart=+, for which systemd sets no limit
 };
 
 // "infinity", "64M", "1G 512M" or "SOFT:HARD". Nothing for what systemd would ignore.

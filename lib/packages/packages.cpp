@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/child.hpp"
+#include "api/client.hpp"
 #include "host/devices.hpp"
-#include "host/systemd.hpp"
 #include "memlock/process.hpp"
 #include "packages/table.hpp"
 #include "stack/marker.hpp"
@@ -106,16 +105,10 @@ bool brings_sm(const api::PackagePlan& plan) {
     });
 }
 
-// Without systemd, as in a chroot, nothing runs that could need telling.
-void reload_systemd() {
-    if (auto systemd = host::Systemd::connect(Deadline(60s))) (void)systemd->reload();
-}
-
 // A file under /etc rather than a mask under /run: should we be killed after the package has
 // enabled its unit, the next boot must not start it either.
 Result<> hold_sm(const Root& root) {
     for (const auto* unit : sm_units) TRY(root.replace(hold_file(unit), sm_hold));
-    reload_systemd();
     return {};
 }
 
@@ -127,7 +120,9 @@ Result<> release_sm(const Root& root) {
         TRY(root.remove(hold_file(unit)));
         rmdir(root.path(parent_of(hold_file(unit))).c_str());
     }
-    reload_systemd();
+    // Through a private daemon, so that rdmactl need not link libsystemd. In a chroot it fails,
+    // and there is then nobody to tell.
+    if (auto daemon = api::Client::start_private()) (void)daemon->call(api::reload_units, {});
     return {};
 }
 

@@ -144,6 +144,10 @@ TEST_F(Image, LaunchersDecideAndDefaultsDoNot) {
     EXPECT_THAT(codes(reply.findings),
                 ElementsAre("error memlock_low", "warning memlock_line_misread"));
 
+    tree.write("/etc/systemd/system/slurmd.service.d/b.conf",
+               "[Service]\nLimitMEMLOCK=infinity\nExecStart=-+/bin/slurmd\n");
+    EXPECT_THAT(checked().findings.at(0).remedy, HasSubstr("Remove the + from ExecStart="));
+
     tree.link("/etc/systemd/system/slurmd.service", "/dev/null");
     EXPECT_TRUE(checked().ok);
     EXPECT_EQ(check({.unit = "slurmd"}, call()).error().code, Code::not_found);
