@@ -181,17 +181,21 @@ std::optional<api::Manager> Fabric::hand_over(const api::Manager& from,
     const auto deadline = agent_.deadline().within(handover_limit);
     // HANDOVER makes a standby the master at once, whatever its priority. One that is still
     // discovering ignores it, and may yet settle down to watch the master that has gone.
+    bool any_left = true;
     const auto takes_over = [&](const Peer& heir) {
         const auto now = manager_at(heir.route);
         if (!now) return false;
+        any_left = true;
         return now->state == SmState::master ||
                (now->state == SmState::standby && command(from, heir, sminfo_handover));
     };
     auto chosen = heirs.end();
     wait_until(deadline, [&] {
+        any_left = false;
         chosen = std::ranges::find_if(heirs, takes_over);
-        return chosen != heirs.end();
+        return chosen != heirs.end() || !any_left;
     });
+    if (!any_left) return std::nullopt;
 
     // The others must find the new master to watch it, but not slow down its first sweep.
     wait_until(deadline, [&] { return master().has_value(); }, 100ms);

@@ -8,8 +8,6 @@ from harness import wait_for
 from ibsim import LARGE, SMALL, UNIT, Fabric, SmInfo
 from measure import table
 
-KILL = "systemctl kill --signal KILL --kill-whom main"
-
 
 def gap(fabric, event, lids=("",)):
     """The longest time between two answers from a master, around the event.
@@ -47,7 +45,7 @@ def plain_is_master(fabric, standby):
     if standby == "ours":
         fabric.guest.run("rdmactl sm start")
     else:
-        fabric.start_plain(standby, 0, "standby")
+        fabric.start_plain(standby, 0, "standby", polls=True)
 
 
 def bench_gaps(node4):
@@ -75,7 +73,7 @@ def bench_gaps(node4):
     measure("`sm stop`, 256 hosts, until the heir answers", 3, ours("high", topology=LARGE), stop, ("ours", "high"))
     measure("`sm stop`, 256 hosts, until the judge's port knows it", 3, ours("high", topology=LARGE), stop)
     measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
-    measure("the master is killed, our standby", 3, plain("ours"), f"{KILL} plain-opensm@low")
-    measure("the master is killed, plain standby", 1, plain("high"), f"{KILL} plain-opensm@low")
-    measure("our only master is killed, and restarted", 5, ours(), f"{KILL} {UNIT}")
+    measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
+    measure("the master is killed, plain standby", 1, plain("high"), fabric.crash("low", "plain-opensm@high"))
+    measure("our only master is killed, and restarted", 5, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
     table(("Event", "Runs", "Median gap", "Longest"), rows)

@@ -97,6 +97,7 @@ class Fabric:
         """Ends every subnet manager, and starts a fabric in which no port has a LID."""
         self.guest.run(
             "cat >/etc/ibsim.net\n"
+            "systemctl stop 'plain-opensm@*'\n"
             "systemctl stop '*opensm@*'\n"
             "systemctl reset-failed\n"
             f"{then}\n"
@@ -133,8 +134,12 @@ class Fabric:
         listing = self.guest.out(self.on("judge", "ibnetdiscover"))
         return {name: int(lid) for name, lid in re.findall(r'"H-\w+"\[1\].*# "(\w+)" lid ([1-9]\d*)', listing)}
 
-    def start_plain(self, host: str, priority: int, role: str, options: str = "") -> None:
-        """Starts an opensm that rdmactl knows nothing of, and waits for it to settle."""
+    def start_plain(self, host: str, priority: int, role: str, polls: bool = False) -> None:
+        """Starts an opensm that rdmactl knows nothing of, and waits for it to settle.
+
+        Unless it polls, a standby never notices a dead master: only a handover can promote it.
+        """
+        options = "" if polls else "sminfo_polling_timeout 3600000"
         directory = f"/run/ibsim/{host}"
         settled = "SUBNET UP" if role == "master" else "Entering STANDBY"
         self.guest.run(
@@ -142,4 +147,17 @@ class Fabric:
             f"systemctl start plain-opensm@{host}\n"
             f"until grep -q '{settled}' {directory}/log; do sleep 0.2; done",
             stdin=f"sm_priority {priority}\nforce_log_flush TRUE\n{options}\n",
+        )
+
+    def crash(self, host: str, watcher: str) -> str:
+        """A script that kills a plain master, between two polls by the standby in this unit.
+
+        ibsim reports no timeout for a packet that dies with its receiver, and opensm would wait
+        for one for ever.
+        """
+        return (
+            f"standby=$(systemctl show --value --property MainPID {watcher})\n"
+            f"master=$(systemctl show --value --property MainPID plain-opensm@{host})\n"
+            f"kill -STOP $standby; {self.on('judge', 'sminfo')}; kill -KILL $master\n"
+            "while [ -e /proc/$master ]; do sleep 0.02; done; kill -CONT $standby"
         )
