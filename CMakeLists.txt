@@ -5,6 +5,7 @@ project(rdmactl VERSION 0.1.0 LANGUAGES CXX
 option(RDMACTL_TESTS "Build the tests" ON)
 option(RDMACTL_WERROR "Treat warnings as errors" OFF)
 option(RDMACTL_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(RDMACTL_STATIC_RUNTIME "Link the CLI with a static libstdc++, for a faster start" ON)
 option(RDMACTL_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
 
 if(CMAKE_INSTALL_PREFIX_INITIALIZED_TO_DEFAULT)

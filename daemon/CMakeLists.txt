@@ -4,6 +4,7 @@ file(GLOB probe_sources CONFIGURE_DEPENDS probe_*.cpp)
 list(REMOVE_ITEM sources ${probe_sources} ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
 
 add_library(daemon STATIC ${sources})
+set_source_files_properties(journal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(daemon PUBLIC ${RDMACTL_LIBRARIES})
 

@@ -17,7 +17,11 @@ const Root& source_tree() {
 
 // Keeps the parsing, and takes out the doing.
 void disarm(Command& command) {
-    if (command.run || command.run_unparsed) command.run = [](const Session&) { return Exit::ok; };
+    // The old functions own what the options point to.
+    if (command.run || command.run_unparsed)
+        command.run = [owners = std::pair(command.run, command.run_unparsed)](const Session&) {
+            return Exit::ok;
+        };
     command.run_unparsed = nullptr;
     for (auto& sub : command.subcommands) disarm(sub);
 }
