@@ -141,7 +141,8 @@ Result<int64_t> parse_size(std::string_view text) {
     }
     const auto power = number ? std::string_view("bkmgtp").find(unit[0]) : npos;
     const auto rest = number ? unit.substr(1) : "";
-    if (power == npos || !(rest.empty() || (power > 0 && (rest == "b" || rest == "ib"))))
+    const bool known_suffix = rest.empty() || (power > 0 && (rest == "b" || rest == "ib"));
+    if (power == npos || !known_suffix)
         return fail(Code::usage, strf("'{}' is not a size", text),
                     "Write unlimited, or a number with a unit, as in 64G or 512MiB.");
     const double bytes = std::ldexp(*number, static_cast<int>(10 * power));

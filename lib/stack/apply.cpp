@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <ranges>
 
 #include "stack/observe.hpp"
 
@@ -19,8 +20,6 @@ using api::Step;
 constexpr Duration term_grace = 5s;
 // The kernel drops the references of a closed file or connection a moment after the close.
 constexpr Duration release_grace = 5s;
-
-constexpr Code nothing_to_manage[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict};
 
 struct Context {
     const Call& call;
@@ -215,17 +214,24 @@ const Row& row_for(Action action) {
                          [action](const Row& row) { return row.action == action; });
 }
 
+// The stack works without a helper, and one rdma.conf may serve hosts with and without InfiniBand.
+bool is_tolerable(const Step& step, const Error& error) {
+    constexpr Code nothing_to_manage[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict};
+    return step.type == "helper" ||
+           (step.action == Action::start_sm && contains(nothing_to_manage, error.code));
+}
+
 void roll_back(const Context& context, api::Steps& steps, Error& error) {
-    for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
-        if (step->outcome == Outcome::planned) step->outcome = Outcome::skipped;
-        const auto undo = row_for(step->action).undo;
-        if (step->outcome != Outcome::done || undo == nullptr) continue;
-        context.call.progress(strf("restoring {}", step->subject));
-        if (const auto undone = undo(context, *step))
-            step->outcome = Outcome::undone;
+    for (auto& step : std::views::reverse(steps)) {
+        if (step.outcome == Outcome::planned) step.outcome = Outcome::skipped;
+        const auto undo = row_for(step.action).undo;
+        if (step.outcome != Outcome::done || undo == nullptr) continue;
+        context.call.progress(strf("restoring {}", step.subject));
+        if (const auto undone = undo(context, step))
+            step.outcome = Outcome::undone;
         else
             error.details.push_back(
-                strf("could not restore {}: {}", step->subject, undone.error().message));
+                strf("could not restore {}: {}", step.subject, undone.error().message));
     }
 }
 
@@ -245,9 +251,7 @@ Result<> apply(Plan& plan, OnFailure on_failure, const Call& call, host::Systemd
             roll_back(context, plan.steps, performed.error());
             return performed;
         }
-        // One rdma.conf may serve hosts with and without InfiniBand.
-        if (step.action == Action::start_sm &&
-            contains(nothing_to_manage, performed.error().code)) {
+        if (is_tolerable(step, performed.error())) {
             step.outcome = Outcome::skipped;
             plan.findings.push_back(to_finding(performed.error(), Severity::warning));
         } else if (first) {

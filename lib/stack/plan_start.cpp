@@ -143,7 +143,7 @@ Plan plan_start(const HostState& host, const config::Config& config, const Befor
         plan.steps.push_back(
             {Action::start_unit, unit,
              contains(host.running_units, unit) ? Outcome::unchanged : Outcome::planned,
-             "paused by stop"});
+             "paused by stop", "helper"});
     plan_responder(plan, host, config);
     return plan;
 }

@@ -133,6 +133,8 @@ void plan_unloading(Plan& plan, const HostState& host) {
 }  // namespace
 
 bool is_managed(const HostState& host, const host::Holder& holder) {
+    // systemd listens on RDMA netlink for ibacm.socket.
+    if (holder.pid == 1) return contains(host.running_units, "ibacm.socket");
     return holder.unit == daemon_unit || holder.unit.starts_with("rdmactl-") ||
            contains(host.running_units, holder.unit);
 }

@@ -71,13 +71,16 @@ def test_force_ends_holders_in_any_namespace(node):
 
 
 def test_helpers_are_paused_and_resumed(node):
-    node.run("systemctl start ibacm.socket ibacm iwpmd srp_daemon")
+    # udev starts iwpmd for an iWARP device.
+    node.run("rdmactl soft add fab1 --iwarp; systemctl start ibacm.socket ibacm srp_daemon")
+    node.wait_until("systemctl is-active iwpmd")
     active = "systemctl is-active ibacm.socket ibacm iwpmd srp_daemon"
     node.run("rdmactl stop")
     assert node.out(active, code=3).split() == ["inactive"] * 4
     assert modules(node) == set()
     node.run("rdmactl stop; rdmactl start")
-    assert node.out(active).split() == ["active"] * 4
+    node.wait_until(f"test $({active} | grep -cx active) = 4")
+    node.run("rdmactl soft remove fab1")
 
 
 def test_a_failed_step_is_rolled_back(node):
@@ -96,7 +99,7 @@ def test_a_failed_step_is_rolled_back(node):
         unloads = outcomes(reply, "unload")
         assert [unloads[name] for name in ("ib_srp", "rdma_ucm", "ib_core")] == ["undone", "failed", "skipped"]
         assert snapshot(node) == before
-    node.run("systemctl stop ibacm.socket ibacm iwpmd srp_daemon; rdmactl probe localhost")
+    node.run("systemctl stop ibacm.socket ibacm srp_daemon; rdmactl probe localhost")
 
 
 def test_a_foreign_module_blocks_even_force(node):
@@ -194,7 +197,7 @@ def test_the_next_command_converges_after_a_kill_in_mid_change(node, following, 
     # The stop waits for this holder, which is when the daemon dies.
     with node.spawn(f"trap '' TERM; {HOLD_DEVICE}") as holder:
         node.wait_until(f"test -e /proc/{holder.pid}/fd/3")
-        node.run("systemctl start iwpmd")
+        node.run("systemctl start srp_daemon")
         stop = node.spawn("rdmactl stop --force")
         node.run(
             "while systemctl -q is-active rdmactl-responder.socket; do :; done\n"
@@ -204,7 +207,7 @@ def test_the_next_command_converges_after_a_kill_in_mid_change(node, following, 
         node.run(f"kill -KILL {holder.pid}")
     node.run(f"rdmactl {following}")
     assert states(node) == (state, "active" if following == "start" else "inactive")
-    node.run("rdmactl start; systemctl is-active iwpmd; systemctl stop iwpmd")
+    node.run("rdmactl start; systemctl is-active srp_daemon; systemctl stop srp_daemon")
 
 
 def test_ten_concurrent_starts_and_stops(node):

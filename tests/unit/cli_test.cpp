@@ -92,12 +92,13 @@ TEST(Cli, BadUsageIsExitTwoAndNamesTheCause) {
 TEST(Manual, ItsCommandsParse) {
     Strings pages{"/README.md"};
     for (const auto& name : source_tree().list("/docs"))
-        if (name.ends_with(".md") && name != "architecture.md") pages.push_back("/docs/" + name);
+        if (name.ends_with(".md") && name != "development.md") pages.push_back("/docs/" + name);
     size_t checked = 0;
     for (const auto& page : pages) {
         const auto text = source_tree().read(page).value();
         for (const auto line : lines_of(text)) {
             const auto words = split(line);
+            if (mentions(line, " [--")) continue;  // a synopsis
             const bool is_example =
                 line.starts_with("    ") && !words.empty() &&
                 (words[0] == "rdmactl" || words[0].ends_with('$') || words[0].ends_with('#'));
