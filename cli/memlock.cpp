@@ -9,7 +9,7 @@ namespace {
 
 using memlock::format_limit;
 
-struct CheckArguments {
+struct MemlockArguments {
     api::CheckMemlockRequest request;
     std::optional<std::string> root;
     std::optional<pid_t> pid;
@@ -79,7 +79,7 @@ void print_check(const api::MemlockReply& reply) {
     print_findings(reply.findings);
 }
 
-Result<Exit> check(const Session& session, const CheckArguments& arguments) {
+Result<Exit> check(const Session& session, const MemlockArguments& arguments) {
     const auto& [request, root, pid] = arguments;
     if (root == "") return fail(Code::usage, "--root: the name of the directory is empty");
     if (pid.value_or(1) <= 0) return fail(Code::usage, "--pid: a pid is 1 or more");
@@ -122,7 +122,7 @@ std::vector<Option> edit_options(api::MemlockTargets& targets, bool& dry_run) {
 }
 
 Command check_command() {
-    const auto given = std::make_shared<CheckArguments>();
+    const auto given = std::make_shared<MemlockArguments>();
     auto& request = given->request;
     return {
         .name = "memlock",

@@ -15,7 +15,7 @@ using packages::Operation;
 constexpr Duration person_patience = 10min;
 constexpr Duration pipe_patience = 2s;
 
-struct Arguments {
+struct PackageArguments {
     std::optional<api::PackageManager> manager;
     Strings words;
     bool with_optional = false;
@@ -28,7 +28,7 @@ struct Arguments {
     }
 };
 
-void print_list(const api::PackageList& list) {
+void print_packages(const api::PackageList& list) {
     Table table({"GROUP", "PACKAGE", "TIER", "INSTALLED", "PROVIDES"});
     for (const auto& package : list.packages) {
         const bool lacking = package.state == api::PackageState::unavailable;
@@ -41,16 +41,16 @@ void print_list(const api::PackageList& list) {
     print_findings(list.findings);
 }
 
-Result<Exit> list(const Session& session, const Arguments& arguments) {
+Result<Exit> list_packages(const Session& session, const PackageArguments& arguments) {
     ProgressLine progress;
     progress.show("Asking the package manager");
     const auto listed = TRY(packages::list(TRY(arguments.request())));
     progress.clear();
-    session.show(listed, print_list);
+    session.show(listed, print_packages);
     return Exit::ok;
 }
 
-void print_plan(const api::PackagePlan& plan) {
+void print_package_plan(const api::PackagePlan& plan) {
     Table table({"ACTION", "PACKAGE", "VERSION", "REASON"});
     for (const auto& step : plan.steps)
         table.add({std::string(name_of(step.action)), step.name, step.version,
@@ -80,14 +80,15 @@ Result<api::PackagePlan> make_plan(Operation operation, const packages::Request&
     return packages::plan(Root{}, operation, request);
 }
 
-Result<Exit> change(const Session& session, Operation operation, const Arguments& arguments) {
+Result<Exit> change_packages(const Session& session, Operation operation,
+                             const PackageArguments& arguments) {
     const auto request = TRY(arguments.request());
     // Only apt simulates for an ordinary user.
     if (geteuid() != 0 && !(arguments.dry_run && request.manager == api::PackageManager::apt))
         return fail(Code::not_permitted, "only root may install or remove packages",
                     "Run the command again with sudo.");
     auto plan = TRY(make_plan(operation, request));
-    if (!session.json()) session.show(plan, print_plan);
+    if (!session.json()) session.show(plan, print_package_plan);
     if (!arguments.dry_run && !plan.steps.empty()) {
         if (!arguments.yes) {
             TRY(confirm(session));
@@ -99,14 +100,14 @@ Result<Exit> change(const Session& session, Operation operation, const Arguments
         TRY(packages::apply(Root{}, plan, session.json() ? STDERR_FILENO : STDOUT_FILENO));
         plan.applied = true;
     }
-    if (session.json()) session.show(plan, print_plan);
+    if (session.json()) session.show(plan, print_package_plan);
     return Exit::ok;
 }
 
 }  // namespace
 
 Commands packages_commands() {
-    const auto given = std::make_shared<Arguments>();
+    const auto given = std::make_shared<PackageArguments>();
     const auto words = [&given](const std::string& otherwise) {
         return argument("NAME", given->words,
                         "A group (core, tools, sm, storage, devel, vma) or a package" + otherwise);
@@ -117,7 +118,7 @@ Commands packages_commands() {
     const auto dry_run = flag("--dry-run", given->dry_run, "Show the plan, and change nothing");
     const auto run = [given](Operation operation) {
         return [given, operation](const Session& session) {
-            return change(session, operation, *given);
+            return change_packages(session, operation, *given);
         };
     };
     return {{
@@ -129,7 +130,7 @@ Commands packages_commands() {
                  .summary = "Show the packages of each group, and what is installed",
                  .example = "rdmactl packages list tools",
                  .options = {words(" (default: all)"), manager},
-                 .run = [given](const Session& session) { return list(session, *given); }},
+                 .run = [given](const Session& session) { return list_packages(session, *given); }},
                 {.name = "install",
                  .summary = "Install the mandatory and default packages of a group",
                  .example = "rdmactl packages install core tools sm",

@@ -5,7 +5,7 @@
 namespace rdmactl::cli {
 namespace {
 
-struct Arguments {
+struct VmaArguments {
     api::CheckVmaRequest request;
     std::optional<std::string> program;
 };
@@ -30,7 +30,7 @@ void print_vma(const api::VmaReply& reply, const std::string& program) {
     if (reply.preload) print("\n{} {}\n", *reply.preload, program);
 }
 
-Result<Exit> check(const Session& session, const Arguments& arguments) {
+Result<Exit> check(const Session& session, const VmaArguments& arguments) {
     std::optional<packages::Program> program;
     if (arguments.program) program = TRY(packages::read_program(*arguments.program));
     auto reply = TRY(session.call_private(api::check_vma, arguments.request));
@@ -45,7 +45,7 @@ Result<Exit> check(const Session& session, const Arguments& arguments) {
 }  // namespace
 
 Commands vma_commands() {
-    const auto given = std::make_shared<Arguments>();
+    const auto given = std::make_shared<VmaArguments>();
     return {{.name = "check",
              .summary = "Check that this host is ready for RDMA programs",
              .subcommands = {

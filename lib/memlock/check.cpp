@@ -245,9 +245,9 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
                     "Register less.");
 
     const auto tried = try_registration(trial, bytes, call.deadline);
-    const api::Registration registration{tried.has_value(), to_size(bytes),
-                                         trial.user ? trial.user->name : user_name(geteuid()),
-                                         trial.device, to_size(*trial.memlock)};
+    api::Registration registration{tried.has_value(), to_size(bytes),
+                                   trial.user ? trial.user->name : user_name(geteuid()),
+                                   trial.device, to_size(*trial.memlock)};
     if (tried) return registration;
     auto finding = to_finding(tried.error());
     if (finding.code == Code::memlock_low && bytes <= *trial.memlock) finding.code = Code::unknown;

@@ -115,7 +115,7 @@ std::string template_of(const std::string& name) {
 std::string find_fragment(const Root& root, const std::string& name) {
     for (const auto& candidate : {name, template_of(name)}) {
         for (const auto& directory : unit_directories) {
-            const auto path = strf("{}/{}", directory, candidate);
+            auto path = strf("{}/{}", directory, candidate);
             if (root.link(path)) return root.canonical(path);
             if (root.exists(path)) return path;
         }

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 
 constexpr int64_t mib = 1 << 20;
-const std::string main_file = "/etc/security/limits.conf";
+const std::string limits_conf = "/etc/security/limits.conf";
 const std::string slurmd = "/usr/lib/systemd/system/slurmd.service";
 
 Strings codes(const Findings& findings) {
@@ -45,7 +45,7 @@ class Image : public testing::Test {
         {"/etc/group", "alice:x:1000:\nhpc:x:50:carol,alice\ndomain users:x:51:bob\n"},
         {"/etc/pam.d/sshd", "session required pam_limits.so\n"},
         {"/etc/pam.d/su", "session required pam_limits.so\n"},
-        {main_file, "* - memlock unlimited\n"}};
+        {limits_conf, "* - memlock unlimited\n"}};
 };
 
 TEST_F(Image, NamesTheWinningLineAndTheLosers) {
@@ -55,7 +55,7 @@ TEST_F(Image, NamesTheWinningLineAndTheLosers) {
     EXPECT_FALSE(reply.ok);
     EXPECT_EQ(reply.login.soft_bytes, 65536);
     EXPECT_EQ(reply.login.source, "/etc/security/limits.d/a.conf:2");
-    EXPECT_THAT(reply.login.overrides, ElementsAre(main_file + ":1 (unlimited)"));
+    EXPECT_THAT(reply.login.overrides, ElementsAre(limits_conf + ":1 (unlimited)"));
     EXPECT_THAT(reply.findings.at(0).remedy,
                 HasSubstr("rdmactl memlock set unlimited --user alice"));
     EXPECT_TRUE(checked({.user = "alice", .need_bytes = 65536}).ok);
@@ -64,17 +64,17 @@ TEST_F(Image, NamesTheWinningLineAndTheLosers) {
 }
 
 TEST_F(Image, IsNotHealthyWhenOnlyRootIs) {
-    tree.write(main_file, "root - memlock unlimited\n");
+    tree.write(limits_conf, "root - memlock unlimited\n");
     EXPECT_FALSE(checked().ok);
     EXPECT_EQ(login_limit(tree.root(), 0).value().soft_bytes, 8 * mib);
-    tree.write(main_file, "* - memlock unlimited\nalice - memlock 64\n");
+    tree.write(limits_conf, "* - memlock unlimited\nalice - memlock 64\n");
     EXPECT_THAT(codes(checked().findings), ElementsAre("warning memlock_low"));
-    tree.write(main_file, "* - memlock unlimited\nalice - memlock 64\n@:51 - memlock 64\n");
+    tree.write(limits_conf, "* - memlock unlimited\nalice - memlock 64\n@:51 - memlock 64\n");
     EXPECT_FALSE(checked().ok);
 }
 
 TEST_F(Image, LenientGradingTakesAStatedNeedSeriously) {
-    tree.write(main_file, "* - memlock 8193\n");
+    tree.write(limits_conf, "* - memlock 8193\n");
     EXPECT_THAT(codes(checked({}, Grading::lenient).findings), ElementsAre("warning memlock_low"));
     EXPECT_FALSE(checked({.need_bytes = unlimited}, Grading::lenient).ok);
     tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=9M\n");
@@ -82,19 +82,19 @@ TEST_F(Image, LenientGradingTakesAStatedNeedSeriously) {
     tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=lots\n");
     EXPECT_EQ(check({}, call()).error().code, Code::bad_config);
     tree.write("/etc/rdma/rdma.conf", "");
-    tree.write(main_file, "* - memlock 8192\n");
+    tree.write(limits_conf, "* - memlock 8192\n");
     EXPECT_FALSE(checked({}, Grading::lenient).ok);
 }
 
 TEST_F(Image, AMisreadLineComesBeforeItsConsequence) {
     for (const auto* line : {"* - memlock 64G\n", "* - memlock unlimted\n"}) {
-        tree.write(main_file, line);
+        tree.write(limits_conf, line);
         EXPECT_THAT(codes(checked().findings),
                     ElementsAre("error memlock_line_misread", "error memlock_low"));
         EXPECT_THAT(codes(checked({}, Grading::lenient).findings),
                     ElementsAre("error memlock_line_misread"));
     }
-    tree.write(main_file, "* - memlock unlimited\n");
+    tree.write(limits_conf, "* - memlock unlimited\n");
     tree.write("/etc/security/limits.d/rdma", "* - memlock 1\n");
     tree.write("/etc/security/limits.d/rdma.conf.bak", "* - memlock 1\n");
     EXPECT_THAT(codes(checked().findings), ElementsAre("warning memlock_line_misread"));
@@ -109,7 +109,7 @@ TEST_F(Image, FindsAStackWithoutPamLimits) {
 
 TEST_F(Image, LeavesLiveFactsUnknown) {
     tree.write("/etc/os-release", "ID=debian\nVERSION_ID=12\n");
-    tree.write(main_file, "* hard memlock unlimited\n");
+    tree.write(limits_conf, "* hard memlock unlimited\n");
     EXPECT_EQ(checked().login.soft_bytes, std::nullopt);
     EXPECT_EQ(checked().login.hard_bytes, unlimited);
     EXPECT_FALSE(checked().ok);
@@ -121,9 +121,9 @@ TEST_F(Image, ResolvesAHundredThousandLines) {
     std::string text;
     for (int i = 0; i < 100'000; ++i)
         text += strf("{}{} - memlock {}\n", i % 2 == 0 ? "@g" : "0:", i, i % 3 == 0 ? "1G" : "2");
-    tree.write(main_file, text + "alice - memlock 7\n");
+    tree.write(limits_conf, text + "alice - memlock 7\n");
     const auto reply = checked({.user = "alice"});
-    EXPECT_EQ(reply.login.source, main_file + ":100001");
+    EXPECT_EQ(reply.login.source, limits_conf + ":100001");
     EXPECT_LT(reply.findings.size() + reply.login.overrides.size(), 40);
 }
 
@@ -191,13 +191,13 @@ TEST_F(Image, SetReachesEveryoneAndResetUndoesIt) {
 }
 
 TEST_F(Image, SetSaysWhoIsLeftOut) {
-    tree.write(main_file, "@hpc - memlock 1\nbob hard memlock 2\nghost - memlock 3\n");
+    tree.write(limits_conf, "@hpc - memlock 1\nbob hard memlock 2\nghost - memlock 3\n");
     auto reply = set({unlimited, {}, true}, call()).value();
     EXPECT_TRUE(reply.ok);
     ASSERT_EQ(reply.findings.size(), 2);
     EXPECT_EQ(reply.findings[0].message,
-              main_file + ":1 still wins for members of hpc, with 1 KiB");
-    EXPECT_EQ(reply.findings[1].message, main_file + ":2 still wins for bob, with 2 KiB");
+              limits_conf + ":1 still wins for members of hpc, with 1 KiB");
+    EXPECT_EQ(reply.findings[1].message, limits_conf + ":2 still wins for bob, with 2 KiB");
     EXPECT_THAT(reply.changes.at(0).diff, Contains("+root\thard\tmemlock\tunlimited"));
     EXPECT_FALSE(tree.root().exists(our_limits_file));
 

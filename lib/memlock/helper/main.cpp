@@ -23,7 +23,8 @@ int register_memory(ibv_pd* pd, size_t bytes) {
     void* const memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return failed("mmap");
-    const Owned<ibv_mr, ibv_dereg_mr> mr(ibv_reg_mr(pd, memory, bytes, IBV_ACCESS_LOCAL_WRITE));
+    const unsigned access = IBV_ACCESS_LOCAL_WRITE;
+    const Owned<ibv_mr, ibv_dereg_mr> mr(ibv_reg_mr(pd, memory, bytes, access));
     return mr ? 0 : failed("ibv_reg_mr");
 }
 
