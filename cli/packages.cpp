@@ -84,7 +84,8 @@ Result<Exit> change_packages(const Session& session, Operation operation,
                              const PackageArguments& arguments) {
     const auto request = TRY(arguments.request());
     // Only apt simulates for an ordinary user.
-    if (geteuid() != 0 && !(arguments.dry_run && request.manager == api::PackageManager::apt))
+    const bool anyone_may = arguments.dry_run && request.manager == api::PackageManager::apt;
+    if (geteuid() != 0 && !anyone_may)
         return fail(Code::not_permitted, "only root may install or remove packages",
                     "Run the command again with sudo.");
     auto plan = TRY(make_plan(operation, request));

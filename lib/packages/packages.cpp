@@ -230,6 +230,11 @@ Result<api::PackagePlan> plan(const Root& root, Operation operation, const Reque
     api::PackagePlan plan{request.manager};
     const auto names = TRY(operation == Operation::install ? names_to_install(request, plan)
                                                            : names_to_remove(request, plan));
+    if (const auto hold = hold_file(sm_units[0]); !contains(names, "opensm") && root.exists(hold))
+        plan.findings.push_back(warning_finding(
+            Code::package_failed,
+            "an installation that was cut short still keeps opensm.service from starting",
+            strf("systemctl disable opensm; rm {} {}", hold, hold_file(sm_units[1]))));
     if (names.empty()) return plan;
     plan.steps = TRY(simulate(request.manager, operation, names));
     plan.command = command_for(request.manager, operation, names);
