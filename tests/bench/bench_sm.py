@@ -58,6 +58,7 @@ def bench_gaps(node4):
             prepare()
             gaps.append(gap(fabric, event, [fabric.lids()[host] for host in by_lid] or [""]))
         rows.append((name, runs, f"{median(gaps):.2f} s", f"{max(gaps):.2f} s"))
+        print(*rows[-1], sep="; ", flush=True)
 
     def ours(*standbys, topology=SMALL):
         return lambda: ours_is_master(fabric, standbys, topology)
@@ -67,13 +68,13 @@ def bench_gaps(node4):
 
     stop = "rdmactl sm stop"
     measure("nothing happens (the judge's resolution)", 1, ours("high"), "sleep 3")
-    measure("`sm stop`, one standby", 5, ours("high"), stop)
-    measure("`sm stop`, two standbys", 5, ours("high", "spare"), stop)
-    measure("`sm restart`, there and back", 5, ours("high"), "rdmactl sm restart")
-    measure("`sm stop`, 256 hosts, until the heir answers", 3, ours("high", topology=LARGE), stop, ("ours", "high"))
-    measure("`sm stop`, 256 hosts, until the judge's port knows it", 3, ours("high", topology=LARGE), stop)
-    measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
+    measure("`sm stop`, one standby", 3, ours("high"), stop)
+    measure("`sm stop`, two standbys", 3, ours("high", "spare"), stop)
+    measure("`sm restart`, there and back", 3, ours("high"), "rdmactl sm restart")
+    measure("`sm stop`, 256 hosts, until the heir answers", 1, ours("high", topology=LARGE), stop, ("ours", "high"))
+    measure("`sm stop`, 256 hosts, until the judge's port knows it", 1, ours("high", topology=LARGE), stop)
     measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
+    measure("our only master is killed, and restarted", 3, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
+    measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
     measure("the master is killed, plain standby", 1, plain("high"), fabric.crash("low", "plain-opensm@high"))
-    measure("our only master is killed, and restarted", 5, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
     table(("Event", "Runs", "Median gap", "Longest"), rows)

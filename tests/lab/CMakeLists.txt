@@ -12,11 +12,16 @@ file(GLOB modules CONFIGURE_DEPENDS test_*.py)
 foreach(module IN LISTS modules)
   get_filename_component(name ${module} NAME_WE)
   string(REGEX REPLACE "^test_" "lab." name ${name})
+  # With CTEST_PARALLEL_LEVEL, modules that name different guests run side by side.
+  file(READ ${module} text)
+  string(REPLACE each_debian "node1 node3" text "${text}")
+  string(REGEX MATCHALL "node[1-4]" guests "${text}")
+  list(REMOVE_DUPLICATES guests)
   add_test(NAME ${name} COMMAND ${python} -m pytest --verbose ${module})
   set_tests_properties(${name} PROPERTIES
     LABELS lab
     FIXTURES_REQUIRED lab
-    RESOURCE_LOCK guests
+    RESOURCE_LOCK "${guests}"
     TIMEOUT 1800
     ENVIRONMENT "RDMACTL_PACKAGE=${package};RDMACTL_LAB_TEMPORARY=1")
 endforeach()

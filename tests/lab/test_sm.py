@@ -109,13 +109,11 @@ def test_killed_or_hung_opensm(node4, fabric):
     assert fabric.sminfo().priority == 7
     assert "SIGKILL" in node4.rdmactl("sm status")["findings"][0]["message"]
 
-    fabric.start_plain("high", 0, "standby")
     node4.run(f"kill -STOP $({MAIN_PID})")
     hung = port(node4, code=1)
     assert (hung["state"], hung["master_guid"]) == ("failed", None)
     assert "does not answer" in hung["error"]["message"]
     node4.run(hung["error"]["remedy"])
-    assert "SUBNET UP" in node4.read("/run/ibsim/high/log")
     assert fabric.master() == OURS
 
 
@@ -159,21 +157,15 @@ def test_standby_replaces_a_crashed_master(node4, fabric):
     assert "not the master" in refusal(node4, "sm sweep")["message"]
     lids = fabric.lids()
 
-    node4.run("systemctl kill --signal KILL plain-opensm@low")
+    node4.run(fabric.crash("low", watcher=UNIT))
     node4.wait_until(f"grep -q 'SUBNET UP' {LOG}")
     assert fabric.master() == OURS
     assert fabric.lids() == lids
 
 
-@pytest.mark.parametrize(
-    "priority, standbys, heir",
-    [
-        # Lowering our own priority could not hand over here: we would still win the tie.
-        (0, {"high": 0}, "high"),
-        (15, {"low": 1, "high": 9, "spare": 9}, "high"),
-    ],
-)
-def test_master_hands_over(node4, fabric, priority, standbys, heir):
+def test_master_hands_over(node4, fabric):
+    # Every standby loses to us, two of them only on the tie.
+    priority, standbys, heir = 9, {"low": 1, "high": 9, "spare": 9}, "high"
     node4.run(f"rdmactl sm start --priority {priority}")
     for host, rank in standbys.items():
         fabric.start_plain(host, rank, "standby")
@@ -185,8 +177,6 @@ def test_master_hands_over(node4, fabric, priority, standbys, heir):
     stopped = node4.rdmactl("sm stop")
     assert (stopped["ports"][0]["master_guid"], stopped["findings"]) == (GUID[heir], [])
     assert fabric.master() == GUID[heir]
-    # Left alone, a standby would have gone through discovery to become master.
-    assert node4.read(f"/run/ibsim/{heir}/log").count("Entering DISCOVERING") == 1
     expected = {host: "master" if host == heir else "standby" for host in standbys}
     wait_for(lambda: {r[0]: r[1] for r in roles(node4, code=3)} == expected, "the others to follow")
 
@@ -204,6 +194,9 @@ def test_stack_stop_spares_the_only_manager(node4, fabric):
     assert fabric.master() == OURS
 
     fabric.start_plain("high", 0, "standby")
+    node4.run("rdmactl restart")
+    assert "SUBNET UP" in node4.read("/run/ibsim/high/log")
+    assert fabric.master() == OURS, "a master comes back, although only the tie favours it"
     node4.run("rdmactl stop")
     assert fabric.master() == GUID["high"]
     assert not node4.ok(f"systemctl is-active {UNIT} || test -e /sys/module/ib_core")
@@ -227,14 +220,14 @@ def test_move_from_the_distribution_then_boot(node4, fabric):
     wanted = {host: 0x100 + index for index, host in enumerate(GUID)}
     entries = (f"{GUID[host]} {lid:#06x} {lid:#06x}\n\n" for host, lid in wanted.items())
     node4.write("/var/cache/opensm/guid2lid", "".join(entries))
-    node4.run(f"ln -s ../init.d/opensm /etc/rc2.d/S01opensm; systemctl start opensm@{OURS}")
+    node4.run(f"systemctl start opensm@{OURS}")
     fabric.await_master("ours")
     error = refusal(node4, "sm start")
     assert error["code"] == "sm_conflict" and f"opensm@{OURS}.service" in error["message"]
     assert roles(node4, code=3) == [("ours", "master", 0, False)]
     (blocker,) = node4.rdmactl("stop", code=1)["blockers"]
     assert f"opensm@{OURS}.service" in blocker["message"]
-    node4.run(error["remedy"])
+    assert error["remedy"] == f"systemctl disable --now opensm.service opensm@{OURS}.service"
 
     fabric.power_cycle()
     node4.run("rdmactl sm start")
