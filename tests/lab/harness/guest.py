@@ -141,7 +141,9 @@ class Guest:
         # In a file, the script is out of reach of systemd's $ and % expansion.
         path = f"/run/{job.unit}.sh"
         start = ["systemd-run", "--quiet", "--unit", job.unit, *(f"--property={s}" for s in settings)]
-        self.run(f"cat >{path}; {shlex.join(start)} bash -e {path}", stdin=script)
+        # systemd-run returns before the unit has opened its output.
+        prepare = f"cat >{path}; : >/run/{job.unit}.out >/run/{job.unit}.err"
+        self.run(f"{prepare}; {shlex.join(start)} bash -e {path}", stdin=script)
         return job
 
     def journal(self, since: float, lines: int = 150) -> str:
