@@ -53,11 +53,29 @@ bool lost_outbound(const Attempt& attempt) {
     return attempt.peer.received < attempt.sent || attempt.sent == 0;
 }
 
+// Soft-RoCE counts what its host's own stack would not send. A count beyond the probe's own packets
+// is someone else's.
+std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence, uint64_t packets) {
+    const auto refused = sum_of(evidence, {"send_err"});
+    if (refused == 0 || refused > packets) return std::nullopt;
+    return error_finding(
+        Code::packet_loss,
+        strf("{} from {} never left the host, among about {}", count_of(refused, "packet"),
+             name_of(side), packets),
+        "Look for a firewall rule or a queue that drops: nft list ruleset; tc -s qdisc");
+}
+
 // Counters belong to a port and not to a connection, so both ends must tell the same story.
 std::optional<Finding> packet_loss(const Attempt& attempt) {
     const auto out = std::min(gaps_seen(attempt.peer), gaps_told(attempt.local));
     const auto in = std::min(gaps_seen(attempt.local), gaps_told(attempt.peer));
-    if (out + in == 0) return std::nullopt;
+    if (out + in == 0) {
+        if (auto loss = refused_sends(attempt.pairing.local, attempt.local, attempt.packets))
+            return loss;
+        if (auto loss = refused_sends(attempt.pairing.peer, attempt.peer, attempt.packets))
+            return at_peer({*loss}).front();
+        return std::nullopt;
+    }
     auto finding = on_path(
         Code::packet_loss,
         strf("packets are lost and sent again {}{}: {} among about {} packets",

@@ -1,7 +1,9 @@
 #include "probe/iwarp.hpp"
 
 #include <poll.h>
+#include <sys/time.h>
 
+#include <csignal>
 #include <cstring>
 
 namespace rdmactl::probe {
@@ -11,6 +13,23 @@ rdma_conn_param parameters_for(const Endpoint& endpoint) {
     rdma_conn_param parameters{.responder_resources = 1, .initiator_depth = 1};
     parameters.qp_num = endpoint.qp_number();
     return parameters;
+}
+
+// Soft-iWARP makes its TCP connection inside the system call, which only a signal can cut short.
+int connect_by(Deadline deadline, rdma_cm_id* id, rdma_conn_param& parameters) {
+    struct sigaction interrupt{};
+    struct sigaction before{};
+    interrupt.sa_handler = [](int) {};
+    sigaction(SIGALRM, &interrupt, &before);
+    const auto left = std::max(deadline.left(), 1ms);
+    // It repeats, in case the first signal comes before the call.
+    itimerval timer{.it_interval = {0, 10'000}, .it_value = {left / 1s, left % 1s / 1us}};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+    const int number = rdma_connect(id, &parameters) == 0 ? 0 : errno;
+    timer = {};
+    setitimer(ITIMER_REAL, &timer, nullptr);
+    sigaction(SIGALRM, &before, nullptr);
+    return number == EINTR ? ETIMEDOUT : number;
 }
 
 }  // namespace
@@ -94,8 +113,8 @@ Result<> IwarpConnection::connect(const Endpoint& endpoint, const sockaddr_stora
     token = htobe64(token);
     parameters.private_data = &token;
     parameters.private_data_len = sizeof token;
-    if (rdma_connect(id_.get(), &parameters) != 0)
-        return fail_errno("cannot make the iWARP connection");
+    if (const int number = connect_by(deadline, id_.get(), parameters))
+        return fail_errno("cannot make the iWARP connection", number);
     return {};
 }
 

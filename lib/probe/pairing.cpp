@@ -166,15 +166,13 @@ class Planner {
     }
 
     Findings missing_partner(size_t index, const Pairing& best) const {
-        if (best.affinity == Affinity::same_subnet &&
-            best.local.port.transport != Transport::infiniband)
-            return {};
+        const auto& port = local_[index];
+        const bool near = share_a_subnet(port, best.peer.port);
+        if (near && ordinal(peer_, best.peer_port) == ordinal(local_, index)) return {};
         for (const auto& other : peer_)
-            if (!other.is_usable() && share_a_subnet(local_[index], other))
-                return at_peer(other.problems);
-        for (size_t i = 0; i < peer_.size(); ++i)
-            if (peer_[i].transport == local_[index].transport &&
-                ordinal(peer_, i) == ordinal(local_, index))
+            if (!other.is_usable() && share_a_subnet(port, other)) return at_peer(other.problems);
+        for (size_t i = 0; i < peer_.size() && !near; ++i)
+            if (peer_[i].transport == port.transport && ordinal(peer_, i) == ordinal(local_, index))
                 return at_peer(peer_[i].problems);
         return {};
     }

@@ -22,7 +22,7 @@ echo 1 >events/uprobes/malloc/enable
 
 def test_a_host_without_rdma_says_so_and_loads_nothing(node1: Guest) -> None:
     for user in ("root", "alice"):
-        assert cause(node1, "node2", "module_not_loaded", "local", user)["remedy"].startswith("rdmactl ")
+        assert cause(node1, "node2", "no_device", "local", user)["remedy"].startswith("rdmactl soft add")
     assert "ib_core" not in node1.read("/proc/modules")
 
 

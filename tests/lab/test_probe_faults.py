@@ -135,6 +135,11 @@ def test_packet_loss(node1: Guest, end: tuple[Guest, str]) -> None:
     recovers(node1)
 
 
+def test_packets_lost_in_the_senders_firewall(node1: Guest, node2: Guest) -> None:
+    with firewall(node2, "output", "udp dport 4791 numgen inc mod 20 == 19 drop"):
+        cause(node1, f"{MGMT} -n 10 --timeout 60", "packet_loss", "peer")
+
+
 def test_high_latency(node1: Guest, node2: Guest) -> None:
     with changed(node2, "tc qdisc add dev fab0 root netem delay 20ms", "tc qdisc del dev fab0 root"):
         cause(node1, f"{MGMT} -n 5 --timeout 60 --max-rtt 15ms", "high_latency", "path")
