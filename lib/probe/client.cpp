@@ -6,6 +6,7 @@
 #include "probe/session.hpp"
 #include "probe/stock.hpp"
 #include "probe/tcp.hpp"
+#include "probe/traffic.hpp"
 #include "probe/trial.hpp"
 
 namespace rdmactl::probe {
@@ -145,8 +146,8 @@ class Prober {
 };
 
 HostResult converse(Fd socket, const Caller& caller, const api::ProbeRequest& request,
-                    Deadline deadline) {
-    deadline = deadline.within(session_limit - 1s);
+                    Deadline overall) {
+    const auto deadline = overall.within(session_limit - 1s);
     Responder responder(std::move(socket), deadline);
     const bool greeted =
         !!responder.tell({.verb = Verb::hello, .timeout = to_seconds(deadline.left())});
@@ -155,8 +156,18 @@ HostResult converse(Fd socket, const Caller& caller, const api::ProbeRequest& re
     if (!answer->survey || (answer->survey->ports.empty() && !has_error(answer->survey->findings)))
         return {at_peer({error_finding(Code::unknown, "the responder did not list its ports")})};
     if (answer->survey->ports.empty()) return {at_peer(answer->survey->findings)};
-    return Prober(responder, request, deadline)
-        .run(plan_paths(caller.ports, answer->survey->ports, caller.chosen, request, has_route));
+    auto result = Prober(responder, request, deadline)
+                      .run(plan_paths(caller.ports, answer->survey->ports, caller.chosen, request,
+                                      has_route));
+    const bool session_ran_out =
+        deadline.left() < session_limit / 8 && overall.left() > deadline.left() + 1s;
+    if (has_error(result.findings) && session_ran_out && is_starved())
+        return {at_peer({error_finding(Code::responder_busy,
+                                       strf("the responder allows {:g} s for a session, and this "
+                                            "host is too overloaded to finish in that time",
+                                            to_seconds(session_limit)),
+                                       "Run fewer probes at once.")})};
+    return result;
 }
 
 Result<HostResult> probe_loopback(const Caller& caller, const api::ProbeRequest& request,

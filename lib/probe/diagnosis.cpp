@@ -90,6 +90,9 @@ std::optional<Finding> packet_loss(const Attempt& attempt) {
         far_more * attempt.packets) {
         finding.severity = Severity::warning;
         finding.message += "; both ports carry other traffic, which may be what was lost";
+    } else if (attempt.starved) {
+        finding.severity = Severity::warning;
+        finding.message += "; this host is overloaded, and may have dropped them itself";
     }
     return finding;
 }
@@ -172,6 +175,7 @@ Finding large_frames_dropped(const Attempt& attempt) {
 Finding undecided(const Attempt& attempt) {
     auto what = attempt.out_of_time ? std::string("the time ran out") : attempt.local.failure;
     if (what.empty()) what = "no reply came";
+    if (attempt.starved) what += " while this host was overloaded";
     if (!attempt.peer.failure.empty()) what += "; at the peer, " + attempt.peer.failure;
     return on_path(Code::unknown,
                    strf("{}, after {} of up to {} bytes between {} and {}. Counters here: {}. At "

@@ -17,6 +17,7 @@ struct Attempt {
     Evidence peer;
     bool silent = false;  // it ended for want of an answer, and not with an error
     bool out_of_time = false;
+    bool starved = false;  // of CPU time
 
     int local_mtu = 0;
     int peer_mtu = 0;

@@ -146,6 +146,15 @@ Result<double> Traffic::stream(uint32_t size, uint32_t batch, Deadline stop) {
     return 8.0 * size * static_cast<double>(sent) / elapsed.count();
 }
 
+bool is_starved() {
+    constexpr uint64_t a_second = 1'000'000'000;
+    const auto times = split(Root{}.attribute("/proc/self/schedstat"));
+    if (times.size() < 2) return false;
+    const auto running = parse_int<uint64_t>(times[0]).value_or(0);
+    const auto waiting = parse_int<uint64_t>(times[1]).value_or(0);
+    return waiting > a_second && waiting > 10 * running;
+}
+
 size_t usable_cpus() {
     cpu_set_t cpus;
     if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);

@@ -51,5 +51,7 @@ class Traffic {
 
 // The CPUs that this process may use.
 size_t usable_cpus();
+// Whether this process has waited for a CPU far longer than it has had one.
+bool is_starved();
 
 }  // namespace rdmactl::probe

@@ -318,6 +318,7 @@ Tried try_pairing(Responder& responder, const Pairing& pairing, const api::Probe
         }
     }
 
+    attempt.starved = is_starved();
     api::Path path{.local = path_end(pairing.local),
                    .peer = path_end(pairing.peer),
                    .transport = pairing.local.port.transport,

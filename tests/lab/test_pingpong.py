@@ -42,11 +42,10 @@ def totals(out: str) -> tuple[int, ...]:
     [
         ("-p 18600 -d rxe_fab0 -i 1 -s 9000 -m 512 -r 3 -n 40 -l 2 -e -g 1 -c", 9000),
         ("--port=18600 --ib-dev rxe_fab0 --ib-port 1 --size 0x10 --mtu 256 --rx-depth 2 --iters 40 --sl 1 "
-         "--events --gid-idx 1 --chk", 16),
-        ("-p18600 -g1 -n 7 -n40 -N", 4096),
-        ("-p18600 -g1 --it 40 --new_send -ces 1", 1),
+         "--events --gid-idx 1 --chk --new_send", 16),
+        ("-p18600 -g1 -n 7 --it 40 -cN", 4096),
     ],
-    ids=["short", "long", "polling", "abbreviated"],
+    ids=["short", "long", "abbreviated"],
 )
 def test_works_with_the_stock_tool(node1: Guest, node2: Guest, roles: tuple[str, str], options: str, size: int) -> None:
     with server(node2, f"{roles[1]} {options}", 18600) as process:

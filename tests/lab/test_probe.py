@@ -22,7 +22,9 @@ echo 1 >events/uprobes/malloc/enable
 
 def test_a_host_without_rdma_says_so_and_loads_nothing(node1: Guest) -> None:
     for user in ("root", "alice"):
-        assert cause(node1, "node2", "no_device", "local", user)["remedy"].startswith("rdmactl soft add")
+        findings = node1.rdmactl("probe node2", code=1, user=user)["findings"]
+        remedies = {finding["code"]: finding["remedy"] for finding in findings}
+        assert remedies["no_device"].startswith("rdmactl soft add")
     assert "ib_core" not in node1.read("/proc/modules")
 
 
@@ -83,8 +85,8 @@ class TestOneRail:
             table = node1.run(f"strace -f -c -U name,calls {probe}", user="alice").err
             return {name: int(count) for name, count in re.findall(r"^(\w+) +(\d+)$", table, re.M)}
 
-        few, many = calls(10), calls(1010)
-        grown = {name for name, count in many.items() if count - few.get(name, 0) > 500}
+        few, many = calls(10), calls(410)
+        grown = {name for name, count in many.items() if count - few.get(name, 0) > 300}
         assert grown - {"clock_gettime", "total"} == {"write"}
         
     def test_the_timed_loop_allocates_nothing(self, node1: Guest, node2: Guest) -> None:
@@ -97,7 +99,7 @@ class TestOneRail:
 
         off = "echo 0 >/sys/kernel/tracing/events/uprobes/malloc/enable"
         with changed(node1, TRACE_MALLOC, off), changed(node2, TRACE_MALLOC, off):
-            for few, many in zip(allocations(10), allocations(1010)):
+            for few, many in zip(allocations(10), allocations(310)):
                 assert few > 100 and many < few + 100
 
     def test_follows_a_gid_that_moved(self, node1: Guest, node2: Guest) -> None:

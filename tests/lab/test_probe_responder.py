@@ -1,6 +1,5 @@
 """The responder's access rule and bounds, each tried one past its limit."""
 
-import json
 import re
 from collections import Counter
 
@@ -127,8 +126,9 @@ except (OSError, struct.error):
     print(time.monotonic() - start)
 """)
     with node2.spawn("python3 /run/linger.py") as linger:
-        crowd = "for i in {1..200}; do rdmactl probe node2 -e -n 1 --timeout 600 --json >crowd.$i & done; wait"
-        replies = json.loads(node1.out(f"{crowd}; jq -s . crowd.*", user="alice", timeout=600))
+        probes = f"rdmactl probe $(yes {node2} | head -100) -n 1 --timeout 600 --json"
+        crowd = f"{probes} >crowd.1 & {probes} >crowd.2 & wait; jq -s 'map(.hosts) | add' crowd.*"
+        replies = node1.run(crowd, user="alice", timeout=600).json
         refusal, handshake, session = linger.wait().out.splitlines()
     outcomes = Counter("ok" if reply["ok"] else reply["findings"][0]["code"] for reply in replies)
     assert outcomes.total() == 200 and "ok" in outcomes and set(outcomes) <= {"ok", "responder_busy"}, outcomes

@@ -171,6 +171,9 @@ TEST(Diagnosis, BlamesLossOnlyWhenBothEndsAgree) {
     EXPECT_THAT(diagnose(attempt, {}), IsEmpty());
     attempt.peer.counters["out_of_sequence"] = 3;
     EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path"));
+    attempt.starved = true;
+    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
+    attempt.starved = false;
     attempt.local.counters["port_xmit_packets"] = attempt.peer.counters["port_xmit_packets"] =
         1000000;
     EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
