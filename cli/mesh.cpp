@@ -33,10 +33,9 @@ Result<Duration> parse_patience(const std::string& text) {
     return from_seconds(TRY(parse_wait(text)));
 }
 
-template <int floor>
-Result<double> parse_above(const std::string& text) {
-    if (const auto value = parse_decimal(text); value && *value > floor) return *value;
-    return fail(Code::usage, strf("'{}' is not a number above {}", text, floor));
+Result<double> parse_factor(const std::string& text) {
+    if (const auto value = parse_decimal(text); value && *value > 1) return *value;
+    return fail(Code::usage, strf("'{}' is not a number above 1", text));
 }
 
 Result<int> parse_sample(const std::string& text) {
@@ -153,10 +152,10 @@ Commands mesh_commands() {
                      "Give each host K peers, not all"),
               flag("--bandwidth", probe.bandwidth, "Measure the bandwidth too"),
               option("--html", "FILE", given->html, "Also write the results as one web page"),
-              option("--slow-factor", "X", survey.slow_factor, parse_above<1>,
+              option("--slow-factor", "X", survey.slow_factor, parse_factor,
                      "A pair is slow at X times the usual round trip (4)"),
-              option("--max-rtt", "USEC", probe.max_rtt_us, parse_above<0>,
-                     "A pair fails above this round trip"),
+              option("--max-rtt", "TIME", probe.max_rtt_us, parse_microseconds,
+                     "A pair fails above this round trip, such as 20us"),
               option("--timeout", "SECONDS", probe.timeout, parse_wait, "For each probe (10)"),
               option("--host-timeout", "SECONDS", given->options.patience, parse_patience,
                      "Give up on a host that stays silent for this long (30)"),

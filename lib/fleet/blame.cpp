@@ -152,12 +152,12 @@ class Blame {
             const bool slow = results_.cell(example).verdict == Verdict::slow;
             auto found =
                 suspect(port ? api::SuspectKind::port : api::SuspectKind::host, host, example);
-            found.message =
-                strf("{}{} with {} of {}: {}", port ? *port + " " : "",
-                     !verb.empty() ? verb
-                     : slow        ? "is slow"
-                                   : "fails",
-                     own.size(), count_of(hosts_[host].tested, "peer"), found.finding.message);
+            found.message = strf("{}{} with {} of {}; from {} to {}: {}", port ? *port + " " : "",
+                                 !verb.empty() ? verb
+                                 : slow        ? "is slow"
+                                               : "fails",
+                                 own.size(), count_of(hosts_[host].tested, "peer"), found.from,
+                                 found.to, found.finding.message);
             found.port = std::move(port);
             reply_.suspects.push_back(std::move(found));
         };

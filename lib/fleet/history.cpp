@@ -130,6 +130,11 @@ Findings peer_findings(const std::vector<api::PeerHealth>& peers) {
     for (const auto& peer : peers) {
         if (peer.ok) continue;
         const auto cause = cause_of(peer);
+        // Whoever asks names these causes afresh, and the failing probes are their consequence.
+        if (cause.where == Where::local &&
+            (cause.code == Code::port_down || cause.code == Code::no_device ||
+             cause.code == Code::module_not_loaded))
+            continue;
         by_cause.try_emplace(cause.code, cause, Strings{})
             .first->second.second.push_back(peer.host);
     }

@@ -120,7 +120,7 @@ void Results::record(Pairing pair, const Outcome& outcome) {
     cell.weak_to = outcome.weak.empty() ? 0 : port_number(pair.to, outcome.weak[0].to);
     if (outcome.finding) {
         auto& remark = remarks_[outcome.finding->code];
-        if (remark.probes++ == 0) remark = {pair, *outcome.finding, 1};
+        if (remark.probes++ == 0) remark = {pair, placed(*outcome.finding, pair), 1};
         ++remark.by_host[pair.from];
         ++remark.by_host[pair.to];
     }
@@ -140,6 +140,17 @@ void Results::find_outliers(double slow_factor) {
         if (cell.verdict == Verdict::passed) judge(cell);
 }
 
+// The reader is on neither host, so a remedy has to say where it is to be applied.
+Finding Results::placed(Finding finding, Pairing pair) const {
+    const bool is_command = !finding.remedy.empty() && !finding.remedy.ends_with('.');
+    if (finding.where == Where::path || (finding.where == Where::peer && !is_command) ||
+        finding.remedy.empty())
+        return finding;
+    finding.remedy = strf("On {}: {}", name(finding.where == Where::local ? pair.from : pair.to),
+                          finding.remedy);
+    return finding;
+}
+
 Finding Results::finding(Pairing pair) const {
     const auto& one = cell(pair);
     const auto on_path = [&](Code code, std::string message, std::string_view options) {
@@ -157,8 +168,9 @@ Finding Results::finding(Pairing pair) const {
                             one.gbps, 100 * one.gbps / baseline_.gbps, baseline_.gbps),
                        " --bandwidth");
     const auto failure = failures_.find(index(pair));
-    if (failure != failures_.end() && failure->second.finding) return *failure->second.finding;
-    return on_path(Code::unknown, "the probe failed and named no cause", "");
+    if (failure == failures_.end() || !failure->second.finding)
+        return on_path(Code::unknown, "the probe failed and named no cause", "");
+    return placed(*failure->second.finding, pair);
 }
 
 std::vector<PortPair> Results::weak_ports(Pairing pair) const {

@@ -121,6 +121,7 @@ class Results {
   private:
     size_t index(Pairing pair) const;
     uint8_t port_number(HostId host, const std::string& port);
+    Finding placed(Finding finding, Pairing pair) const;
     void judge(Cell& cell) const;
     void count_streaks(Pairing pair, bool failed);
 

@@ -91,11 +91,10 @@ class Turn {
 
     Result<> probe_peers() {
         const double slack = tick_seconds(history_.interval_s) / 2;
-        const size_t known = history_.peers.size();
+
         const auto due =
             history_.due_peers(other_hosts(config_.list(Key::monitor_peers), own_name()),
                                history_.checked.uptime_s - history_.interval_s + slack);
-        if (history_.peers.size() < known) TRY(commit({}));
 
         const auto deadline = call_.deadline.within(probing_time);
         for (auto first = due.begin(); first != due.end() && !deadline.passed();) {
@@ -110,10 +109,11 @@ class Turn {
                 note(reply.error(), "the monitor cannot probe");
                 break;
             }
-            TRY(commit(history_.observe_probe(*reply, history_.checked)));
+            const auto changes = history_.observe_probe(*reply, history_.checked);
+            if (!changes.empty()) TRY(commit(changes));
             first = last;
         }
-        return {};
+        return commit({});
     }
 
     void write_metrics() {

@@ -110,7 +110,8 @@ TEST(Peers, EachChangeOfCauseIsAnnouncedOnceAndBusyIsNoChange) {
 TEST(Peers, ThoseWithOneCauseShareAWarningAndOldResultsSaySo) {
     History history{.checked = at(0), .interval_s = 60};
     for (const char* host : {"n2", "n1"})
-        history.observe_probe(probed(host, Code::port_down), at(0));
+        history.observe_probe(probed(host, Code::packet_loss), at(0));
+    history.observe_probe(probed("cut off by our own port", Code::port_down), at(0));
     const auto findings = history.health(at(1)).findings;
     ASSERT_EQ(findings.size(), 1);
     EXPECT_FALSE(has_error(findings));

@@ -1,0 +1,200 @@
+"""`rdmactl mesh` on four guests through the real clush, and on two through a real Slurm."""
+
+import itertools
+import shlex
+from contextlib import contextmanager
+
+import pytest
+
+from harness import in_parallel
+
+NODES = ["node1", "node2", "node3", "node4"]
+# Emulated guests that share two cores differ by more than adapters do.
+QUICK = "--events --iters 10 --slow-factor 20"
+
+SLURM_CONF = """\
+ClusterName=lab
+SlurmctldHost=node1(198.51.100.1)
+SlurmUser=slurm
+StateSaveLocation=/var/lib/slurm/slurmctld
+SlurmdSpoolDir=/var/lib/slurm/slurmd
+SlurmctldPidFile=/run/slurmctld.pid
+SlurmdPidFile=/run/slurmd.pid
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SchedulerParameters=batch_sched_delay=0
+NodeName=node[1-2] NodeAddr=198.51.100.[1-2]
+NodeName=node3 NodeAddr=198.51.100.3 State=DOWN Reason=spare
+PartitionName=lab Nodes=ALL Default=YES
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def nodes(node1, node2, node3, node4):
+    guests = [node1, node2, node3, node4]
+    in_parallel(lambda node: node.run("rdmactl soft add fab0; rdmactl start; rdmactl wait"), guests)
+    # Under emulation a login costs seconds, so the runs share their connections.
+    node1.write("/root/.ssh/config", "ControlMaster auto\nControlPath /run/ssh-%h\nControlPersist 10m\n")
+    node1.run("for n in 1 2 3 4; do ssh node$n true </dev/null &>/dev/null; done")
+    return guests
+
+
+@pytest.fixture(scope="module")
+def slurm(node1, node2):
+    """Debian 13's Slurm cannot talk to Debian 12's, so the cluster has two working nodes."""
+
+    def start(node):
+        node.write("/etc/slurm/slurm.conf", SLURM_CONF)
+        node.run(f"systemctl start munge {'slurmctld' if node is node1 else ''} slurmd")
+
+    in_parallel(start, [node1, node2])
+    wait_for_idle_nodes(node1)
+
+
+def wait_for_idle_nodes(node1):
+    node1.wait_until("[[ $(sinfo -h -N -n 'node[1-2]' -o %T | xargs) == 'idle idle' ]]")
+
+
+@contextmanager
+def fault(node, make, mend):
+    node.run(make)
+    try:
+        yield
+    finally:
+        node.run(mend)
+
+
+def dropping(node, match):
+    rules = f"table inet fault {{ chain in {{ type filter hook input priority 0; {match} drop; }}; }}"
+    return fault(node, f"nft -f - <<<{shlex.quote(rules)}", "nft delete table inet fault")
+
+
+def pairs(reply, ok):
+    return sorted(tuple(sorted((pair["from"], pair["to"]))) for pair in reply["pairs"] if pair["ok"] == ok)
+
+
+def without(name):
+    return list(itertools.combinations([node for node in NODES if node != name], 2))
+
+
+def only_suspect(reply, host):
+    assert [(suspect["kind"], suspect["host"]) for suspect in reply["suspects"]] == [("host", host)], reply
+    assert reply["suspect_nodeset"] == host
+    assert not reply["ok"]
+    return reply["suspects"][0]
+
+
+def test_a_healthy_cluster_passes_all_pairs_in_three_rounds(node1):
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK} --html mesh.html")
+    assert (reply["ok"], reply["suspects"], reply["rounds"]) == (True, [], 3)
+    assert pairs(reply, ok=True) == list(itertools.combinations(NODES, 2))
+    assert all(pair["rtt_us"] > 0 for pair in reply["pairs"])
+    assert "Mesh of 4 hosts: healthy" in node1.read("mesh.html")
+
+
+def test_a_sample_measures_bandwidth(node1):
+    # Whether two emulated pairs are equally fast is chance, so the verdict is not asserted.
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK} --sample 1 --bandwidth", code=None)
+    assert sorted(pair[end] for pair in reply["pairs"] for end in ("from", "to")) == NODES
+    assert all(pair["bandwidth_gbps"] > 0 for pair in reply["pairs"])
+
+
+def test_a_blocked_host_is_blamed_alone(node1, node3):
+    with dropping(node3, "udp dport 4791"):
+        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+    assert only_suspect(reply, "node3")["finding"]["code"] == "rdma_traffic_blocked"
+    assert pairs(reply, ok=True) == without("node3")
+
+
+def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2):
+    delay_roce = """
+        tc qdisc add dev fab0 root handle 1: prio bands 4
+        tc qdisc add dev fab0 parent 1:4 netem delay 100ms
+        tc filter add dev fab0 parent 1: protocol ip u32 match ip dport 4791 0xffff flowid 1:4
+    """
+    command = "rdmactl mesh 'node[1-4]' --events --iters 5 --slow-factor 10"
+    with fault(node2, delay_roce, "tc qdisc del dev fab0 root"):
+        text = node1.run(f"TERM=xterm NO_COLOR=1 script -qec {shlex.quote(command)} /dev/null", code=1).out
+    print(text)
+    assert "Round 3 of 3" in text and "Retesting" in text
+    assert "host (high_latency): node2 is slow with 3 of 3 peers" in text
+    assert next(line for line in text.splitlines() if line.startswith("node2 ")).count("S") == 3
+    assert "scontrol update nodename=node2 state=drain" in text
+
+
+def test_a_split_fabric_is_reported_as_groups(node1, node2):
+    # A refusal is quick, where each dropped packet would cost a timeout.
+    rules = """table inet fault {
+        chain in { type filter hook input priority 0; ip saddr 192.0.2.3-192.0.2.4 tcp dport 18514 reject; }
+        chain out { type filter hook output priority 0; ip daddr 192.0.2.3-192.0.2.4 tcp dport 18514 reject with tcp reset; }
+    }"""
+    cut = (f"nft -f - <<<{shlex.quote(rules)}", "nft delete table inet fault")
+    with fault(node1, *cut), fault(node2, *cut):
+        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+    assert sorted(group["nodeset"] for group in reply["groups"]) == ["node[1-2]", "node[3-4]"]
+    assert reply["suspects"] == []
+
+
+def test_a_host_without_rdmactl_is_reported_as_such(node1, node4):
+    with fault(node4, "mv /usr/bin/rdmactl /root/", "mv /root/rdmactl /usr/bin/"):
+        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+    assert only_suspect(reply, "node4")["finding"]["code"] == "not_installed"
+    assert pairs(reply, ok=True) == without("node4")
+
+
+def test_a_dead_host_is_blamed_alone(node1, node4):
+    node1.run("ssh -O exit node4")
+    node4.pause()
+    try:
+        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+    finally:
+        node4.resume()
+    assert only_suspect(reply, "node4")["finding"]["code"] == "peer_unreachable"
+    assert pairs(reply, ok=True) == without("node4")
+
+
+@pytest.mark.parametrize("arguments", ["", "node1", "'node[1-'", "'node[1-2]' --sample 0", "'node[1-2]' --via rsh"])
+def test_bad_usage_is_refused(node1, arguments):
+    assert node1.rdmactl(f"mesh {arguments}", code=2)["error"]["code"] == "usage"
+
+
+def test_inside_an_allocation_a_user_needs_no_nodeset(node1, slurm):
+    reply = node1.run(f"salloc --quiet --nodes 2 rdmactl mesh --json {QUICK}", user="alice").json
+    assert (reply["ok"], pairs(reply, ok=True)) == (True, [("node1", "node2")])
+
+
+def test_srun_does_not_wait_for_a_node_that_is_down(node1, slurm):
+    wait_for_idle_nodes(node1)
+    reply = node1.rdmactl(f"mesh 'node[1-3]' --via srun {QUICK}", code=1)
+    assert "(spare)" in only_suspect(reply, "node3")["message"]
+    assert pairs(reply, ok=True) == [("node1", "node2")]
+    wait_for_idle_nodes(node1)
+
+
+def test_check_memlock_agrees_with_a_slurm_job(node1, node2, slurm):
+    node2.write("/etc/systemd/system/slurmd.service.d/lab.conf", "[Service]\nLimitMEMLOCK=3M\n")
+    node2.run("systemctl daemon-reload; systemctl restart slurmd")
+    wait_for_idle_nodes(node1)
+    services = node2.rdmactl("check memlock", code=1)["services"]
+    (slurmd,) = [service for service in services if service["unit"] == "slurmd.service"]
+
+    def job(submitter_kib):
+        script = shlex.quote("ulimit -l; rdmactl check memlock --json --pid $$ | jq .process.soft_bytes")
+        out = node1.out(f"ulimit -Sl {submitter_kib}; srun -w node2 bash -c {script}", user="alice")
+        kib, reported = map(int, out.split())
+        assert kib * 1024 == reported
+        return reported
+
+    assert job(8192) == slurmd["hard_bytes"] == 3 << 20
+    # By default a job takes on its submitter's limit, which check memlock says too.
+    assert job(64) == 64 << 10
+    assert node2.rdmactl("check memlock", code=1)["slurm"]["propagates"]
+
+
+def test_srun_starts_again_without_a_node_that_has_just_died(node1, node2, slurm):
+    wait_for_idle_nodes(node1)
+    node2.run("systemctl kill --signal=KILL slurmd")
+    reply = node1.rdmactl(f"mesh 'node[1-2]' --via srun {QUICK}", code=1)
+    assert only_suspect(reply, "node2")["finding"]["code"] == "peer_unreachable"
+    node1.wait_until("[[ -z $(squeue -h -t running,pending) ]]")
