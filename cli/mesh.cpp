@@ -16,7 +16,7 @@ namespace {
 constexpr size_t max_suspects_shown = 100;
 constexpr double max_seconds = 600;
 
-struct Arguments {
+struct MeshArguments {
     std::optional<std::string> nodeset;
     std::optional<fleet::Via> via;
     std::optional<std::string> html;
@@ -47,7 +47,7 @@ Result<int> parse_sample(const std::string& text) {
 Result<std::string> page_path(const std::string& file) {
     if (file.empty()) return fail(Code::usage, "the name of the file is empty");
     const Owned<char, free> directory(getcwd(nullptr, 0));
-    const auto path = file[0] == '/' || !directory ? file : strf("{}/{}", directory.get(), file);
+    auto path = file[0] == '/' || !directory ? file : strf("{}/{}", directory.get(), file);
     if (access((path + "/.").c_str(), F_OK) == 0)
         return fail_errno(strf("cannot write {}", file), EISDIR);
     if (access(parent_of(Root{}.canonical(path)).c_str(), W_OK) != 0)
@@ -104,7 +104,7 @@ void print_text(api::MeshReply reply, const fleet::Results& results) {
     print_suspects(reply);
 }
 
-Result<Exit> mesh(const Session& session, Arguments arguments) {
+Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     // A stock server takes one connection, and somebody's benchmark may be waiting for it.
     arguments.options.probe.fallback = false;
     const auto page = arguments.html ? TRY(page_path(*arguments.html)) : "";
@@ -136,7 +136,7 @@ Result<Exit> agent(const Session& /*session*/) {
 }  // namespace
 
 Commands mesh_commands() {
-    const auto given = std::make_shared<Arguments>();
+    const auto given = std::make_shared<MeshArguments>();
     auto& survey = given->options.survey;
     auto& probe = given->options.probe;
     return {

@@ -42,12 +42,25 @@ void announce(const fleet::Change& change) {
     journal(priority, change.message, fields);
 }
 
+// Changes go to the loop as progress. A worker has closed the socket that libsystemd keeps for the
+// journal, and is often gone before journald can tell which unit it belonged to.
 Result<std::string> run_turn(const Call& call) {
-    return api::to_json(TurnReply{TRY(fleet::tick(call, announce)).value_or(idle_time).count()});
+    const auto relay = [&call](const fleet::Change& change) {
+        call.progress(api::to_json(change));
+    };
+    return api::to_json(TurnReply{TRY(fleet::tick(call, relay)).value_or(idle_time).count()});
+}
+
+Result<api::Reply> reply_in(std::string_view message) {
+    return api::from_json<api::Reply>(message.substr(0, message.size() - 1));
+}
+
+Result<fleet::Change> change_in(std::string_view message) {
+    return api::from_json<fleet::Change>(api::progress_text(TRY(reply_in(message))));
 }
 
 Result<Duration> wait_in(std::string_view message) {
-    const auto reply = TRY(api::from_json<api::Reply>(message.substr(0, message.size() - 1)));
+    const auto reply = TRY(reply_in(message));
     if (reply.error) return Failure(api::error_of(reply));
     return Duration(TRY(api::from_json<TurnReply>(reply.parameters.text)).wait_ms);
 }
@@ -92,7 +105,10 @@ void Monitor::begin_turn() {
         .work = {fleet::tick_limit, run_turn},
         .deliver =
             [this](const std::string& message, bool last) {
-                if (last) end_turn(wait_in(message));
+                if (last)
+                    end_turn(wait_in(message));
+                else if (const auto change = change_in(message))
+                    announce(*change);
             },
     });
     if (ticket)

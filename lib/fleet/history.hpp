@@ -95,6 +95,7 @@ struct Change {
     std::string port;
     std::string message;
     std::optional<Finding> cause;  // absent when all is well again
+    RDMACTL_FIELDS(Change, peer, port, message, cause)
 };
 using Changes = std::vector<Change>;
 

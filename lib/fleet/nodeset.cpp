@@ -22,7 +22,7 @@ std::string ranges_of(const Numbers& numbers) {
     for (auto at = numbers.begin(); at != numbers.end();) {
         const auto first = at->second;
         auto last = first;
-        while (++at != numbers.end() && follows(first, last, at->second)) last = at->second;
+        for (++at; at != numbers.end() && follows(first, last, at->second); ++at) last = at->second;
         ranges.push_back(first == last ? first : strf("{}-{}", first, last));
     }
     return numbers.size() == 1 ? ranges[0] : strf("[{}]", join(ranges, ","));

@@ -52,7 +52,7 @@ std::vector<Row> rows_of(const Results& results, const api::MeshReply& reply) {
 }
 
 std::string label_of(const Results& results, const Row& row) {
-    const auto label = fold(results.names(row));
+    auto label = fold(results.names(row));
     if (label.size() <= max_label_size || row.size() == 1) return label;
     return strf("{} and {} more", results.name(row[0]), row.size() - 1);
 }

@@ -118,7 +118,8 @@ TEST_F(Engines, AgentsProbeEachPairOnceAndAStragglerHoldsNobodyUp) {
     std::atomic<int> begun = 0;
     const auto results = mesh_of_agents(hosts, [&begun](int, int) {
         // The first probe lasts until most others are over, which strict rounds would never allow.
-        return begun++ > 0 || wait_until(Deadline(30s), [&begun] { return begun > pairs / 2; });
+        const bool is_first = begun++ == 0;
+        return !is_first || wait_until(Deadline(30s), [&begun] { return begun > pairs / 2; });
     });
     ASSERT_TRUE(results) << results.error().message;
     EXPECT_EQ(blame(*results).counts.passed, pairs);

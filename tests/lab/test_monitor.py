@@ -1,0 +1,152 @@
+"""The daemon's monitor on node1, which probes node2, under a real Prometheus."""
+
+import json
+
+import pytest
+
+from harness import in_parallel, wait_for
+
+TEXTFILE = "/var/lib/prometheus/node-exporter/rdmactl.prom"
+RULES = "/usr/share/doc/rdmactl/examples/prometheus"
+PROMETHEUS = f"""\
+global: {{scrape_interval: 2s, scrape_timeout: 2s, evaluation_interval: 2s}}
+rule_files: [/root/rules/rdmactl.rules.yml]
+scrape_configs: [{{job_name: node, static_configs: [{{targets: ['127.0.0.1:9100']}}]}}]
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def started(node1, node2):
+    in_parallel(lambda node: node.run("rdmactl soft add fab0; rdmactl start; rdmactl wait"), [node1, node2])
+
+
+def monitor(node, **options):
+    return node.rdmactl("status", code=None, **options)["monitor"]
+
+
+def metric(node, series):
+    value = node.out(f"grep -sF 'rdmactl_{series} ' {TEXTFILE} | cut -d' ' -f2")
+    return float(value) if value else None
+
+
+def wait_for_probes(node, more):
+    series = 'probes_total{peer="node2"}'
+    target = (metric(node, series) or 0) + more
+    wait_for(lambda: (metric(node, series) or 0) >= target, f"{more} more probes")
+
+
+def wait_for_peer(node, ok):
+    wait_for(lambda: metric(node, 'probe_success{peer="node2"}') == ok, f"probe_success to be {ok}")
+
+
+def entries(node, match):
+    lines = node.out(f"journalctl --sync; journalctl -u rdmactld -o json {match}").splitlines()
+    return [(entry["RDMACTL_HEALTH"], entry.get("RDMACTL_CODE")) for entry in map(json.loads, lines)]
+
+
+def test_metrics_need_no_monitor_and_no_privilege(node1):
+    text = node1.out("rdmactl metrics", user="alice")
+    assert 'rdmactl_stack_state{state="running"} 1' in text
+    assert 'rdmactl_port_active{device="rxe_fab0",port="1"} 1' in text
+    assert 'rdmactl_memlock_limit_bytes{launcher="login"}' in text
+    assert monitor(node1) is None
+    assert not node1.ok("test -e /run/rdmactl/monitor")
+
+
+def test_the_keys_take_effect_without_a_restart(node1):
+    node1.write(
+        "/etc/rdma/rdma.conf.d/monitor.conf",
+        f"MONITOR_PEERS='node1 node2'\nMONITOR_INTERVAL=2s\nMETRICS_FILE={TEXTFILE}\n",
+    )
+    wait_for_peer(node1, ok=1)
+    (peer,) = monitor(node1, user="alice")["peers"]
+    assert (peer["host"], peer["ok"]) == ("node2", True)
+    assert peer["rtt_us"] > 0
+    assert "1 of 1 peer healthy" in node1.out("rdmactl status")
+    assert "1 of 1 peer healthy" in node1.out("rdmactl doctor", code=None)
+    assert metric(node1, 'probe_round_trip_seconds_count{device="rxe_fab0",port="1"}') >= 50
+
+
+def test_promtool_accepts_the_metrics_and_the_rules(node1):
+    node1.run(f"promtool check metrics <{TEXTFILE}")
+    # The guests' dpkg leaves /usr/share/doc out.
+    node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules")
+    node1.run("promtool test rules rules/rdmactl.test.yml")
+
+
+def test_a_change_is_journalled_once_and_port_18515_is_left_alone(node1, node2):
+    with node2.spawn("exec ibv_rc_pingpong -d rxe_fab0 -g 1") as stock:
+        node2.wait_until("ss -Hltn sport 18515 | grep -q .")
+        node2.run("systemctl stop rdmactl-responder.socket rdmactl-responder.service")
+        wait_for_peer(node1, ok=0)
+        wait_for_probes(node1, 1)
+        before = entries(node1, "RDMACTL_PEER=node2")
+        node1.run("systemctl restart rdmactld")
+        wait_for_probes(node1, 2)
+        assert stock.running() and node2.ok("ss -Hltn sport 18515 | grep -q .")
+    # A probe that the stop cut short may have failed for another reason first.
+    assert before[-1] == ("error", "responder_absent") and before.count(before[-1]) == 1
+    assert entries(node1, "RDMACTL_PEER=node2") == before
+    status = node1.rdmactl("status")
+    assert "responder_absent" in [finding["code"] for finding in status["findings"]]
+
+    node2.run("systemctl start rdmactl-responder.socket")
+    wait_for_peer(node1, ok=1)
+    assert entries(node1, "RDMACTL_PEER=node2") == [*before, ("ok", None)]
+
+
+def test_stop_is_neither_blocked_nor_taken_for_a_drop(node1):
+    node1.run("rdmactl stop")
+    wait_for(lambda: metric(node1, 'stack_state{state="stopped"}'), "the stop to show")
+    assert monitor(node1) is None
+    assert not node1.ok("test -e /sys/module/ib_core")
+    node1.run("rdmactl start")
+    wait_for_peer(node1, ok=1)
+    assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == []
+
+
+def test_prometheus_fires_our_alert_when_a_link_goes_down(node1):
+    def ask(path):
+        result = node1.run(f"curl -sSf 'http://127.0.0.1:9090/api/v1/{path}'", code=None)
+        return result.json["data"] if result.code == 0 else {}
+
+    def firing():
+        return [alert["labels"] for alert in ask("alerts").get("alerts", []) if alert["state"] == "firing"]
+
+    node1.write("/root/prometheus.yml", PROMETHEUS)
+    exporter = node1.spawn(
+        "exec prometheus-node-exporter --web.listen-address=127.0.0.1:9100 "
+        "--collector.disable-defaults --collector.textfile --web.disable-exporter-metrics"
+    )
+    prometheus = node1.spawn(
+        "exec prometheus --config.file=/root/prometheus.yml --storage.tsdb.path=/run/tsdb "
+        "--web.listen-address=127.0.0.1:9090"
+    )
+    with exporter, prometheus:
+        wait_for(lambda: ask("query?query=rdmactl_port_active==1").get("result"), "the first scrape")
+        assert firing() == []
+        node1.run("ip link set fab0 down")
+        (alert,) = wait_for(firing, "an alert")
+        assert (alert["alertname"], alert["device"], alert["port"]) == ("RdmaPortDown", "rxe_fab0", "1")
+    assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == [("error", "port_down")]
+
+
+def test_drops_between_two_looks_add_up_to_a_flap(node1):
+    node1.run("for state in up down up down up; do ip link set fab0 $state; done")
+    wait_for(lambda: metric(node1, 'port_flapping{device="rxe_fab0",port="1"}'), "the flap to show")
+    assert monitor(node1)["ports"][0]["drops"] >= 3
+    assert "link_flapping" in [finding["code"] for finding in node1.rdmactl("status", code=None)["findings"]]
+    assert entries(node1, "RDMACTL_CODE=link_flapping") == [("error", "link_flapping")]
+
+
+def test_a_lossy_link_shows_as_rising_errors(node1):
+    node1.run("tc qdisc add dev fab0 root netem loss 10%")
+    wait_for(lambda: metric(node1, 'port_errors_rising{device="rxe_fab0",port="1"}'), "errors to rise")
+    node1.run("tc qdisc del dev fab0 root")
+    assert "link_degraded" in [finding["code"] for finding in monitor(node1)["findings"]]
+
+
+def test_unsetting_the_keys_leaves_nothing_stale(node1):
+    node1.run("rm /etc/rdma/rdma.conf.d/monitor.conf")
+    node1.wait_until(f"! test -e {TEXTFILE} && ! test -e /run/rdmactl/monitor/health.json")
+    assert monitor(node1) is None
