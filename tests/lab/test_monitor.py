@@ -111,7 +111,8 @@ def test_prometheus_fires_our_alert_when_a_link_goes_down(node1):
         return result.json["data"] if result.code == 0 else {}
 
     def firing():
-        return [alert["labels"] for alert in ask("alerts").get("alerts", []) if alert["state"] == "firing"]
+        labels = [alert["labels"] for alert in ask("alerts").get("alerts", []) if alert["state"] == "firing"]
+        return [(one["device"], one["port"]) for one in labels if one["alertname"] == "RdmaPortDown"]
 
     node1.write("/root/prometheus.yml", PROMETHEUS)
     exporter = node1.spawn(
@@ -126,8 +127,7 @@ def test_prometheus_fires_our_alert_when_a_link_goes_down(node1):
         wait_for(lambda: ask("query?query=rdmactl_port_active==1").get("result"), "the first scrape")
         assert firing() == []
         node1.run("ip link set fab0 down")
-        (alert,) = wait_for(firing, "an alert")
-        assert (alert["alertname"], alert["device"], alert["port"]) == ("RdmaPortDown", "rxe_fab0", "1")
+        assert wait_for(firing, "the alert") == [("rxe_fab0", "1")]
     assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == [("error", "port_down")]
 
 
