@@ -9,7 +9,7 @@ namespace {
 
 using api::SmState;
 
-struct Arguments {
+struct SmArguments {
     Strings ports;
     std::optional<int> priority;
     bool force = false;
@@ -23,7 +23,7 @@ std::string painted(SmState state) {
     return paint(name_of(state), state == SmState::failed ? Tone::bad : Tone::warning);
 }
 
-Exit verdict(const api::SmReply& reply) {
+Exit sm_verdict(const api::SmReply& reply) {
     const auto unwell = [](const api::SmPort& port) {
         return port.state == SmState::failed || (port.running() && !port.master_guid);
     };
@@ -31,7 +31,7 @@ Exit verdict(const api::SmReply& reply) {
     return std::ranges::any_of(reply.ports, &api::SmPort::running) ? Exit::ok : Exit::stopped;
 }
 
-void print_port(const api::SmPort& port) {
+void print_sm_port(const api::SmPort& port) {
     print("● Subnet manager on {}: {}\n", port.name, painted(port.state));
     print_field("Port", port.guid);
     const bool unknown = port.error && port.state != SmState::failed;
@@ -51,8 +51,8 @@ void print_port(const api::SmPort& port) {
     print("\n");
 }
 
-void print_status(const api::SmReply& reply) {
-    for (const auto& port : reply.ports) print_port(port);
+void print_sm_status(const api::SmReply& reply) {
+    for (const auto& port : reply.ports) print_sm_port(port);
     if (reply.ports.empty())
         print(
             "This host has no InfiniBand port, and only InfiniBand needs a subnet manager.\n"
@@ -67,13 +67,13 @@ void print_status(const api::SmReply& reply) {
     print_findings(reply.findings);
 }
 
-Result<Exit> status(const Session& session, const Arguments& arguments) {
+Result<Exit> show_sm_status(const Session& session, const SmArguments& arguments) {
     const auto reply = TRY(session.call(api::get_sm, {arguments.ports}));
-    session.show(reply, print_status);
-    return verdict(reply);
+    session.show(reply, print_sm_status);
+    return sm_verdict(reply);
 }
 
-Result<Exit> logs(const Session& session, const Arguments& arguments) {
+Result<Exit> logs(const Session& session, const SmArguments& arguments) {
     const auto reply = TRY(session.call(api::get_sm_logs, {arguments.ports, arguments.lines}));
     session.show(reply, [](const api::SmLogsReply& shown) {
         for (const auto& log : shown.logs) {
@@ -85,7 +85,7 @@ Result<Exit> logs(const Session& session, const Arguments& arguments) {
     return Exit::ok;
 }
 
-Result<Exit> show_change(const Session& session, Result<api::SmReply> reply) {
+Result<Exit> show_sm_change(const Session& session, Result<api::SmReply> reply) {
     session.show(TRY(std::move(reply)), [](const api::SmReply& shown) {
         for (const auto& action : shown.actions) print("{}\n", action);
         for (const auto& port : shown.ports)
@@ -100,7 +100,7 @@ Result<Exit> show_change(const Session& session, Result<api::SmReply> reply) {
 }  // namespace
 
 Commands sm_commands() {
-    const auto given = std::make_shared<Arguments>();
+    const auto given = std::make_shared<SmArguments>();
     const auto port =
         option("--port", "GUID|DEV/N", given->ports, "An InfiniBand port; may repeat");
     const auto priority =
@@ -118,7 +118,7 @@ Commands sm_commands() {
                  .options = {port, priority, force},
                  .run =
                      [given](const Session& session) {
-                         return show_change(
+                         return show_sm_change(
                              session, session.call(api::start_sm,
                                                    {given->ports, given->priority, given->force}));
                      }},
@@ -128,7 +128,7 @@ Commands sm_commands() {
                  .options = {port},
                  .run =
                      [given](const Session& session) {
-                         return show_change(session, session.call(api::stop_sm, {given->ports}));
+                         return show_sm_change(session, session.call(api::stop_sm, {given->ports}));
                      }},
                 {.name = "restart",
                  .summary = "Restart opensm; a standby is master meanwhile",
@@ -136,7 +136,7 @@ Commands sm_commands() {
                  .options = {port, priority, force},
                  .run =
                      [given](const Session& session) {
-                         return show_change(
+                         return show_sm_change(
                              session, session.call(api::restart_sm,
                                                    {given->ports, given->priority, given->force}));
                      }},
@@ -144,14 +144,16 @@ Commands sm_commands() {
                  .summary = "Ask the fabric for its subnet managers",
                  .example = "rdmactl sm status",
                  .options = {port},
-                 .run = [given](const Session& session) { return status(session, *given); }},
+                 .run =
+                     [given](const Session& session) { return show_sm_status(session, *given); }},
                 {.name = "sweep",
                  .summary = "Have our master reread its files and sweep the subnet",
                  .example = "rdmactl sm sweep",
                  .options = {port},
                  .run =
                      [given](const Session& session) {
-                         return show_change(session, session.call(api::sweep_sm, {given->ports}));
+                         return show_sm_change(session,
+                                               session.call(api::sweep_sm, {given->ports}));
                      }},
                 {.name = "logs",
                  .summary = "Show the end of opensm's log",
@@ -165,15 +167,16 @@ Commands sm_commands() {
                  .options = {port, priority},
                  .run =
                      [given](const Session& session) {
-                         return show_change(session, session.call(api::enable_sm,
-                                                                  {given->ports, given->priority}));
+                         return show_sm_change(
+                             session,
+                             session.call(api::enable_sm, {given->ports, given->priority}));
                      }},
                 {.name = "disable",
                  .summary = "No longer start opensm with the stack; a running one stays",
                  .example = "rdmactl sm disable",
                  .run =
                      [](const Session& session) {
-                         return show_change(session, session.call(api::disable_sm, {}));
+                         return show_sm_change(session, session.call(api::disable_sm, {}));
                      }},
             },
     }};
