@@ -9,6 +9,8 @@ namespace {
 
 // A host that is bad with many peers needs only a few of those pairs confirmed.
 constexpr int retests_for_a_bad_host = 8;
+// Once a retest has passed, it takes more to tell a flaky host from a set of bad pairs.
+constexpr int retests_for_a_doubtful_host = 32;
 
 // Fills a round with pairs that share no host.
 class Matching {
@@ -33,7 +35,11 @@ class Matching {
 class Survey {
   public:
     Survey(Results& results, const Schedule& schedule, const RunRound& run)
-        : results_(results), schedule_(schedule), run_(run), retests_(results.size()) {}
+        : results_(results),
+          schedule_(schedule),
+          run_(run),
+          retests_(results.size()),
+          allowed_(results.size(), retests_for_a_bad_host) {}
 
     Result<> run_schedule(int rounds) {
         for (int number = 0; number < rounds; ++number) {
@@ -62,7 +68,7 @@ class Survey {
             if (cell.is_bad()) doubtful.push_back(pair);
         });
         const auto is_spent = [&](HostId host) {
-            return retests_[host] >= retests_for_a_bad_host &&
+            return retests_[host] >= allowed_[host] &&
                    (results_.set_aside[host] || bad[host] * 8 >= tested[host]);
         };
         // A pair of two bad hosts says little about either, so those come last.
@@ -86,6 +92,9 @@ class Survey {
             }
             if (matching.pairs.empty()) break;
             TRY(run_extra(matching, strf("Retesting: {} left", count_of(doubtful.size(), "pair"))));
+            for (const auto pair : matching.pairs)
+                if (!results_.cell(pair).is_bad())
+                    allowed_[pair.from] = allowed_[pair.to] = retests_for_a_doubtful_host;
         }
         return {};
     }
@@ -179,6 +188,7 @@ class Survey {
     const Schedule& schedule_;
     const RunRound& run_;
     std::vector<int> retests_;
+    std::vector<int> allowed_;
 };
 
 }  // namespace

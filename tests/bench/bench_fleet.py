@@ -16,7 +16,7 @@ TURNS = 15
 
 
 def simulate(*arguments):
-    """The score of one run, its CPU seconds and its peak memory in MiB."""
+    """The score of one run, its CPU seconds, and its peak memory in MiB, which is at least ours."""
     command = [BUILD / "bin/simulate-mesh", *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         score = json.load(process.stdout)

@@ -141,6 +141,13 @@ TEST(Blame, RetestsClearChanceFailuresButNotAFlakyHost) {
     EXPECT_GT(reply.counts.recovered, 10);
 }
 
+TEST(Blame, AFlakyHostIsNotMistakenForAFewBadPairs) {
+    for (int seed = 0; seed < 150; ++seed)
+        EXPECT_THAT(named(blame(cluster_of(64, {{7, Fault::flaky}}, seed).run())),
+                    ElementsAre("host node0008"))
+            << "seed " << seed;
+}
+
 TEST(Blame, ABlockedHostLeavesTheScheduleRatherThanStallEveryRound) {
     auto cluster = cluster_of(200, {{9, Fault::blocked}});
     const auto reply = blame(cluster.run());
