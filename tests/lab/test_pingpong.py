@@ -41,8 +41,8 @@ def totals(out: str) -> tuple[int, ...]:
     ("options", "size"),
     [
         ("-p 18600 -d rxe_fab0 -i 1 -s 9000 -m 512 -r 3 -n 40 -l 2 -e -g 1 -c", 9000),
-        ("--port=18600 --ib-dev rxe_fab0 --ib-port 1 --size 0x10 --mtu 256 --rx-depth 2 --iters 40 --sl 1 "
-         "--events --gid-idx 1 --chk --new_send", 16),
+        ("--port=18600 --ib-dev rxe_fab0 --ib-port 1 --size 0x400 --mtu 256 --rx-depth 2 --iters 40 --sl 1 "
+         "--events --gid-idx 1 --chk --new_send", 1024),
         ("-p18600 -g1 -n 7 --it 40 -cN", 4096),
     ],
     ids=["short", "long", "abbreviated"],
