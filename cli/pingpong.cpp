@@ -16,7 +16,7 @@ Failure bad_usage(std::string message) {
 }
 
 // Gives the words that are no options. Each option is named "-x,--long".
-Result<Strings> apply_options(const std::vector<Option>& options, Strings words) {
+Result<Strings> read_with_getopt(const std::vector<Option>& options, Strings words) {
     std::string letters = ":";
     std::vector<::option> long_options{{"json", no_argument, nullptr, 0}};
     for (const auto& each : options) {
@@ -52,7 +52,7 @@ Result<Strings> apply_options(const std::vector<Option>& options, Strings words)
 // Returns only on failure.
 Result<> hand_over(api::PingpongRequest& request, const std::vector<Option>& options,
                    const Strings& words) {
-    const auto hosts = TRY(apply_options(options, words));
+    const auto hosts = TRY(read_with_getopt(options, words));
     if (hosts.size() > 1) return bad_usage("pingpong takes one host");
     if (!hosts.empty()) request.host = hosts[0];
     if (request.tuning.gid_index == -1) request.tuning.gid_index.reset();  // the stock default

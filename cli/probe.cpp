@@ -19,7 +19,7 @@ std::string describe(const api::PathEnd& end) {
     return end.device.empty() ? address : strf("{}/{} {}", end.device, end.port, address);
 }
 
-std::string verdict(bool ok) {
+std::string state_word(bool ok) {
     return ok ? paint("ok", Tone::good) : paint("failed", Tone::bad);
 }
 
@@ -42,7 +42,7 @@ void print_details(const api::Path& path) {
     if (!path.histogram.empty()) print("\n{}", draw_histogram(path.histogram));
 }
 
-void render(const api::ProbeReply& reply) {
+void render_probe(const api::ProbeReply& reply) {
     const auto failed = std::ranges::count(reply.hosts, false, &api::HostVerdict::ok);
     const bool one = reply.hosts.size() == 1;
     print_headline("Probe of " + (one ? reply.hosts[0].host : count_of(reply.hosts.size(), "host")),
@@ -58,7 +58,7 @@ Result<Exit> run_probe(const Session& session, const api::ProbeRequest& request)
     // Anyone else's probe should meet their own limits, cgroup and namespaces.
     const auto reply =
         TRY(geteuid() == 0 ? session.call(api::probe, request) : probe::launch(request));
-    session.show(reply, render);
+    session.show(reply, render_probe);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
@@ -110,7 +110,7 @@ std::string paths_table(const api::ProbeReply& reply) {
         table.add(std::move(row));
     };
     for (const auto& path : reply.paths) {
-        Strings row{path.host, verdict(path.ok), describe(path.local), describe(path.peer)};
+        Strings row{path.host, state_word(path.ok), describe(path.local), describe(path.peer)};
         const auto& rtt = path.rtt_us;
         for (const double value : {rtt.min, rtt.p50, rtt.p99, rtt.max, rtt.mean})
             row.push_back(path.iterations > 0 ? figure(value) : "");
@@ -119,7 +119,7 @@ std::string paths_table(const api::ProbeReply& reply) {
     }
     for (const auto& host : reply.hosts)
         if (std::ranges::count(reply.paths, host.host, &api::Path::host) == 0)
-            add({host.host, verdict(host.ok)});
+            add({host.host, state_word(host.ok)});
     return table.text();
 }
 

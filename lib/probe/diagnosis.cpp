@@ -9,7 +9,7 @@ Finding on_path(Code code, std::string message, std::string remedy) {
     return {code, Severity::error, Where::path, std::move(message), std::move(remedy)};
 }
 
-std::string name_of(const Side& side) {
+std::string title_of(const Side& side) {
     if (side.port.transport == host::Transport::infiniband)
         return strf("{} (LID {})", side.port.label(), side.port.lid);
     return strf("{} ({})", side.port.label(), side.address.text);
@@ -43,8 +43,8 @@ std::string describe_counters(const Evidence& evidence) {
 
 // "from A to B", for the message that was lost.
 std::string direction(const Attempt& attempt, bool outbound) {
-    const auto ours = "this host's " + name_of(attempt.pairing.local);
-    const auto theirs = "the peer's " + name_of(attempt.pairing.peer);
+    const auto ours = "this host's " + title_of(attempt.pairing.local);
+    const auto theirs = "the peer's " + title_of(attempt.pairing.peer);
     return strf("{}, from {} to {}", outbound ? "outbound" : "inbound", outbound ? ours : theirs,
                 outbound ? theirs : ours);
 }
@@ -61,7 +61,7 @@ std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence,
     return error_finding(
         Code::packet_loss,
         strf("{} from {} never left the host, among about {}", count_of(refused, "packet"),
-             name_of(side), packets),
+             title_of(side), packets),
         "Look for a firewall rule or a queue that drops: nft list ruleset; tc -s qdisc");
 }
 
@@ -136,7 +136,7 @@ std::optional<Finding> wrong_interface(const Side& side, const Evidence& own,
             return error_finding(
                 Code::route_mismatch,
                 strf("{} is on {}, but the other host sends its packets to {}, which is {}",
-                     name_of(side), side.address.netdev, mac, netdev),
+                     title_of(side), side.address.netdev, mac, netdev),
                 "Set net.ipv4.conf.all.arp_ignore=1, and clear the other host's neighbour entry.");
     return std::nullopt;
 }
@@ -181,7 +181,7 @@ Finding undecided(const Attempt& attempt) {
                    strf("{}, after {} of up to {} bytes between {} and {}. Counters here: {}. At "
                         "the peer: {}",
                         what, count_of(attempt.local.received, "round trip"), attempt.last_size,
-                        name_of(attempt.pairing.local), name_of(attempt.pairing.peer),
+                        title_of(attempt.pairing.local), title_of(attempt.pairing.peer),
                         describe_counters(attempt.local), describe_counters(attempt.peer)),
                    attempt.out_of_time ? "Give it a longer --timeout." : "journalctl -k -n 20");
 }
@@ -234,13 +234,13 @@ std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
         return error_finding(Code::rdma_traffic_blocked,
                              strf("TCP passes, but the firewall drops outbound RoCE from {} to {}: "
                                   "sending to UDP port 4791 is not permitted",
-                                  name_of(side), other),
+                                  title_of(side), other),
                              "Allow outbound UDP port 4791; see: nft list ruleset");
     const auto& netdev = side.address.netdev;
     const bool elsewhere = !evidence.routed_by.empty() && evidence.routed_by != netdev;
     if (elsewhere && (!evidence.strict_filter.empty() || !evidence.has_route))
         return error_finding(Code::route_mismatch,
-                             strf("{} is on {}, but the route to {} leaves by {}{}", name_of(side),
+                             strf("{} is on {}, but the route to {} leaves by {}{}", title_of(side),
                                   netdev, other, evidence.routed_by,
                                   evidence.has_route ? strf(", and {} then ignores it on {}",
                                                             evidence.strict_filter, netdev)
@@ -248,12 +248,13 @@ std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
                              source_routing(side, other));
     if (evidence.has_route) return std::nullopt;
     if (side.address.subnet().contains(host::Ip::parse(other).value_or(host::Ip{})))
-        return error_finding(Code::route_mismatch,
-                             strf("{} has no route to {} through {}", name_of(side), other, netdev),
-                             source_routing(side, other));
+        return error_finding(
+            Code::route_mismatch,
+            strf("{} has no route to {} through {}", title_of(side), other, netdev),
+            source_routing(side, other));
     return error_finding(
         Code::no_address,
-        strf("{} has no address in the subnet of {}, and no route to it", name_of(side), other),
+        strf("{} has no address in the subnet of {}, and no route to it", title_of(side), other),
         strf("Give {} an address in that subnet, or a route to it.", netdev));
 }
 
@@ -271,7 +272,7 @@ Findings diagnose(const Attempt& attempt, const api::ProbeRequest& request) {
                 Code::high_latency,
                 strf("the median round trip between {} and {} takes {:.1f} us, over the limit of "
                      "{:g} us, with no sign of loss",
-                     name_of(attempt.pairing.local), name_of(attempt.pairing.peer),
+                     title_of(attempt.pairing.local), title_of(attempt.pairing.peer),
                      attempt.rtt_us.p50, *request.max_rtt_us),
                 "Look for congestion, a longer route, traffic shaping, or busy or sleeping CPUs."));
     }

@@ -26,7 +26,7 @@ Failure lacks(const std::string& device, std::string_view capability, std::strin
 }
 
 // Providers differ in the sign of what they return.
-Result<> check(int status, std::string_view what) {
+Result<> succeeded(int status, std::string_view what) {
     if (status == 0) return {};
     return fail_errno(what, status == -1 ? errno : std::abs(status));
 }
@@ -58,7 +58,7 @@ Result<Endpoint> Endpoint::open(const EndpointSpec& spec, int pkey_index) {
     init.port_num = spec.port;
     int mask = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT;
     if (made.context_->device->transport_type != IBV_TRANSPORT_IWARP) mask |= IBV_QP_PKEY_INDEX;
-    TRY(check(ibv_modify_qp(made.qp_.get(), &init, mask), "cannot initialise the queue pair"));
+    TRY(succeeded(ibv_modify_qp(made.qp_.get(), &init, mask), "cannot initialise the queue pair"));
     return made;
 }
 
@@ -72,12 +72,13 @@ Result<> Endpoint::open_device() {
         number = errno;
     }
     if (!context_) return fail_errno(strf("libibverbs cannot open {}", spec_.device), number);
-    return check(ibv_query_port(context_.get(), spec_.port, &port_), "cannot query the port");
+    return succeeded(ibv_query_port(context_.get(), spec_.port, &port_), "cannot query the port");
 }
 
 Result<> Endpoint::check_capabilities() {
     ibv_device_attr_ex device{};
-    TRY(check(ibv_query_device_ex(context_.get(), nullptr, &device), "cannot query the device"));
+    TRY(succeeded(ibv_query_device_ex(context_.get(), nullptr, &device),
+                  "cannot query the device"));
     const auto& name = spec_.device;
     const auto& tuning = spec_.tuning;
 
@@ -263,7 +264,7 @@ Result<> Endpoint::connect(const Route& route, Deadline deadline) {
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
     } while (status == ETIMEDOUT && !deadline.passed());
-    TRY(check(status, "cannot connect the queue pair"));
+    TRY(succeeded(status, "cannot connect the queue pair"));
 
     ibv_qp_attr sending{.qp_state = IBV_QPS_RTS};
     sending.sq_psn = psn_;
@@ -271,10 +272,10 @@ Result<> Endpoint::connect(const Route& route, Deadline deadline) {
     sending.timeout = ack_timeout;
     sending.retry_cnt = retries;
     sending.rnr_retry = retries;
-    return check(ibv_modify_qp(qp_.get(), &sending,
-                               IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-                                   IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC),
-                 "cannot make the queue pair ready to send");
+    return succeeded(ibv_modify_qp(qp_.get(), &sending,
+                                   IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+                                       IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC),
+                     "cannot make the queue pair ready to send");
 }
 
 QpAddress Endpoint::address(const host::Ip& gid) const {
@@ -283,16 +284,16 @@ QpAddress Endpoint::address(const host::Ip& gid) const {
 
 Result<> Endpoint::publish(std::span<const std::byte> part) const {
     if (!device_memory_) return {};
-    return check(ibv_memcpy_to_dm(device_memory_.get(), part.data() - memory_.get(), part.data(),
-                                  part.size()),
-                 "cannot write device memory");
+    return succeeded(ibv_memcpy_to_dm(device_memory_.get(), part.data() - memory_.get(),
+                                      part.data(), part.size()),
+                     "cannot write device memory");
 }
 
 Result<> Endpoint::collect(std::span<std::byte> part) const {
     if (!device_memory_) return {};
-    return check(ibv_memcpy_from_dm(part.data(), device_memory_.get(), part.data() - memory_.get(),
-                                    part.size()),
-                 "cannot read device memory");
+    return succeeded(ibv_memcpy_from_dm(part.data(), device_memory_.get(),
+                                        part.data() - memory_.get(), part.size()),
+                     "cannot read device memory");
 }
 
 }  // namespace rdmactl::probe

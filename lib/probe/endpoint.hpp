@@ -14,6 +14,9 @@ namespace rdmactl::probe {
 // Names in libibverbs' order. Call it only when sysfs shows a device, for it loads ib_core.
 Strings verbs_devices();
 
+// For connect(): three of the kernel's one-second tries to find the next hop.
+inline constexpr Duration neighbour_patience = 2500ms;
+
 struct EndpointSpec {
     std::string device;
     int port = 1;

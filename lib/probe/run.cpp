@@ -26,7 +26,7 @@ Result<> in_range(std::optional<int64_t> value, int64_t least, int64_t most,
                    strf("{} must be from {} to {}", option, least, most));
 }
 
-HostResult undecided(std::string message, std::string remedy) {
+HostResult no_result(std::string message, std::string remedy) {
     return {{error_finding(Code::unknown, std::move(message), std::move(remedy))}};
 }
 
@@ -46,7 +46,7 @@ std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeReques
                                     Deadline deadline) {
     const auto& hosts = request.hosts;
     std::vector<HostResult> results(
-        hosts.size(), undecided("the time ran out before its turn", "Give it a longer --timeout."));
+        hosts.size(), no_result("the time ran out before its turn", "Give it a longer --timeout."));
     // The children stop early enough to say what they found.
     const auto left = deadline.left();
     const Deadline work(left - std::min<Duration>(left / 4, 1s));
@@ -58,11 +58,11 @@ std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeReques
                 (void)write_all(
                     socket, api::to_json(probe_host(hosts[next], caller, request, work)), deadline);
             });
-            results[next] = process ? undecided(
+            results[next] = process ? no_result(
                                           "the probe hung in the resolver, the kernel or a "
                                           "device, or this host is overloaded",
                                           "journalctl -k -n 20")
-                                    : undecided(process.error().message, "");
+                                    : no_result(process.error().message, "");
             if (process) jobs.push_back({next, std::move(*process)});
         }
         if (jobs.empty()) break;
@@ -75,7 +75,7 @@ std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeReques
         jobs.remove_if([&](Job& job) {
             if (event++->revents == 0 || read_output(job)) return false;
             results[job.host] = api::from_json<HostResult>(job.output)
-                                    .value_or(undecided("the probe crashed", "journalctl -n 20"));
+                                    .value_or(no_result("the probe crashed", "journalctl -n 20"));
             return true;
         });
     }

@@ -14,7 +14,6 @@ namespace {
 
 constexpr int receive_depth = 256;  // a stream has at most 4 * max_sink_batch messages on their way
 constexpr size_t queue_memory = size_t{128} << 10;  // an adapter pins its queues too
-constexpr Duration neighbour_patience = 2500ms;
 constexpr Duration stock_pause = 50ms;
 constexpr Duration stock_silence = 5s;
 

@@ -13,7 +13,6 @@ using host::Transport;
 
 constexpr std::byte filler{0x7b};
 constexpr size_t smallest_page = 4096;
-constexpr Duration neighbour_patience = 2500ms;
 
 bool suits(const Offer& port, const Address& address, const StockHints& hints) {
     if (!port.can_send_from(address)) return false;

@@ -22,36 +22,35 @@ std::string with_header(const std::string& body) {
     return message + body;
 }
 
-Result<> require(bool holds, std::string_view what) {
+Result<> valid(bool holds, std::string_view what) {
     if (holds) return {};
     return fail(Code::protocol, strf("the other end sent an invalid {}", what));
 }
 
 Result<> check(const QpAddress& address) {
-    return require(address.qpn <= max_24_bits && address.psn <= max_24_bits &&
-                       host::Ip::parse(address.gid).has_value(),
-                   "queue pair address");
+    return valid(address.qpn <= max_24_bits && address.psn <= max_24_bits &&
+                     host::Ip::parse(address.gid).has_value(),
+                 "queue pair address");
 }
 
 Result<> check(const Open& open) {
     if (open.size > max_message_size)
         return fail(Code::too_large, strf("a responder takes messages of at most {}",
                                           format_size(max_message_size)));
-    TRY(require(open.size >= nonce_size, "message size"));
-    TRY(require(is_mtu(open.mtu), "MTU"));
-    TRY(require(open.sl >= 0 && open.sl <= 15, "service level"));
-    TRY(require(open.tclass >= 0 && open.tclass <= 255, "traffic class"));
+    TRY(valid(open.size >= nonce_size, "message size"));
+    TRY(valid(is_mtu(open.mtu), "MTU"));
+    TRY(valid(open.sl >= 0 && open.sl <= 15, "service level"));
+    TRY(valid(open.tclass >= 0 && open.tclass <= 255, "traffic class"));
     return check(open.caller);
 }
 
 Result<> check(const Survey& survey) {
-    TRY(require(survey.ports.size() <= max_ports, "list of ports"));
+    TRY(valid(survey.ports.size() <= max_ports, "list of ports"));
     for (const auto& port : survey.ports) {
-        TRY(require(port.addresses.size() <= max_addresses, "list of addresses"));
+        TRY(valid(port.addresses.size() <= max_addresses, "list of addresses"));
         for (const auto& address : port.addresses)
-            TRY(require(
-                host::Ip::parse(address.text) && address.prefix >= 0 && address.prefix <= 128,
-                "address"));
+            TRY(valid(host::Ip::parse(address.text) && address.prefix >= 0 && address.prefix <= 128,
+                      "address"));
     }
     return {};
 }
@@ -125,10 +124,9 @@ Result<size_t> decode_header(std::string_view header, size_t most) {
 
 Result<Ask> decode_ask(std::string_view body) {
     auto ask = TRY(decode_body<Ask>(body));
-    TRY(require(ask.verb != Verb::unknown && (ask.verb == Verb::open) == ask.open.has_value(),
-                "request"));
-    TRY(require(ask.verb != Verb::sink || (ask.count >= 1 && ask.count <= max_sink_batch),
-                "batch"));
+    TRY(valid(ask.verb != Verb::unknown && (ask.verb == Verb::open) == ask.open.has_value(),
+              "request"));
+    TRY(valid(ask.verb != Verb::sink || (ask.count >= 1 && ask.count <= max_sink_batch), "batch"));
     if (ask.open) TRY(check(*ask.open));
     return ask;
 }
@@ -137,7 +135,7 @@ Result<Answer> decode_answer(std::string_view body) {
     auto answer = TRY(decode_body<Answer>(body));
     if (answer.survey) TRY(check(*answer.survey));
     if (answer.opened) {
-        TRY(require(is_mtu(answer.opened->mtu), "MTU"));
+        TRY(valid(is_mtu(answer.opened->mtu), "MTU"));
         TRY(check(answer.opened->responder));
     }
     return answer;
