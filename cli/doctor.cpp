@@ -14,7 +14,7 @@ void print_cause(const Finding& cause, const std::string& peer) {
     if (!cause.remedy.empty()) print_field("Remedy", cause.remedy);
 }
 
-void render(api::DoctorReply reply, const std::string& peer) {
+void render_checklist(api::DoctorReply reply, const std::string& peer) {
     constexpr Tone tones[] = {Tone::plain, Tone::good, Tone::warning, Tone::bad};
     print_headline("RDMA health", reply.ok ? "healthy" : "unhealthy",
                    reply.ok ? Tone::good : Tone::bad);
@@ -45,8 +45,9 @@ Result<Exit> examine(const Session& session, const Options& options) {
     // Privately, so that it works when the daemon does not, and sees what the caller sees.
     const auto reply = TRY(session.call_private(api::doctor, options.request));
     session.show(reply, [&options](const api::DoctorReply& shown) {
-        options.brief ? render_brief(shown)
-                      : render(shown, printable(options.request.host.value_or("the peer")));
+        options.brief
+            ? render_brief(shown)
+            : render_checklist(shown, printable(options.request.host.value_or("the peer")));
     });
     return reply.ok ? Exit::ok : Exit::failed;
 }

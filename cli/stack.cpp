@@ -28,7 +28,7 @@ std::string words(std::string_view name) {
     return join(split(name, "_"), " ");
 }
 
-void render(api::ChangeReply reply, std::string_view success) {
+void render_change(api::ChangeReply reply, std::string_view success) {
     Table table({"STEP", "SUBJECT", "OUTCOME", "DETAIL"});
     for (const auto& step : reply.steps)
         table.add({words(name_of(step.action)), step.subject,
@@ -53,11 +53,12 @@ void render(api::ChangeReply reply, std::string_view success) {
 }
 
 template <class Request>
-auto change(const api::Method<Request, api::ChangeReply>& method, std::shared_ptr<Request> request,
-            std::string_view success) {
+auto change(const api::Method<Request, api::ChangeReply>& method,
+            const std::shared_ptr<Request>& request, std::string_view success) {
     return [&method, request, success](const Session& session) -> Result<Exit> {
         const auto reply = TRY(session.call(method, *request));
-        session.show(reply, [success](const api::ChangeReply& shown) { render(shown, success); });
+        session.show(reply,
+                     [success](const api::ChangeReply& shown) { render_change(shown, success); });
         return reply.error ? exit_for(reply.error->code) : Exit::ok;
     };
 }
@@ -97,7 +98,7 @@ Command soft_command() {
 // What rdmactl.service runs. Each does nothing when the stack is already as the unit wants it,
 // which is how the daemon brings the unit in line from within a change.
 Command unit_command() {
-    const auto unless = [](bool (*is_done)(), auto run) {
+    const auto unless = [](bool (*is_done)(), const auto& run) {
         return
             [is_done, run](const Session& session) { return is_done() ? Exit::ok : run(session); };
     };
@@ -112,7 +113,7 @@ Command unit_command() {
                            change(api::stop, std::make_shared<api::StopRequest>(), stopped))},
             {.name = "nfs",
              .run = change(api::listen_nfs, std::make_shared<api::Empty>(),
-                           "The NFS server has its RDMA port.")},
+                           "The NFS server is as rdma.conf says.")},
         }};
 }
 

@@ -63,7 +63,7 @@ void print_ports(const std::vector<host::Device>& devices) {
     if (!devices.empty()) print("\n{}", table.text());
 }
 
-void render(const api::StatusReply& status) {
+void render_status(const api::StatusReply& status) {
     constexpr Tone tones[] = {Tone::plain, Tone::warning, Tone::good};
     print_headline("RDMA stack", name_of(status.state), tones[static_cast<int>(status.state)]);
     print_field("Started", state_text(status));
@@ -83,7 +83,7 @@ void render(const api::StatusReply& status) {
 
 Result<Exit> show_status(const Session& session) {
     const auto reply = TRY(session.call(api::status, {}));
-    session.show(reply, render);
+    session.show(reply, render_status);
     constexpr Exit exits[] = {Exit::stopped, Exit::failed, Exit::ok};
     return exits[static_cast<int>(reply.state)];
 }
@@ -101,7 +101,7 @@ Result<Exit> watch_status(const Session& session) {
         else if (session.json())
             print("{}\n", now);
         else
-            session.show(*reply, render);
+            session.show(*reply, render_status);
         std::fflush(stdout);
         last = std::move(now);
     }

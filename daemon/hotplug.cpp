@@ -8,14 +8,16 @@ namespace {
 // One adapter brings a burst of events.
 constexpr Duration settle_time = 300ms;
 
-Result<std::string> reconcile_and_journal(stack::Arrivals arrivals, const Call& call) {
-    const auto reply = stack::reconcile(arrivals, call);
-    if (!reply) journal(LOG_WARNING, "cannot take up a new device: " + reply.error().message);
-    for (const auto& step : reply.value_or(api::ChangeReply{}).steps)
+void journal_outcome(std::string_view message) {
+    const auto reply =
+        api::from_json<api::Reply>(message.substr(0, message.size() - 1)).value_or(api::Reply{});
+    if (reply.error)
+        return journal(LOG_WARNING, "cannot take up a new device: " + api::error_of(reply).message);
+    for (const auto& step :
+         api::from_json<api::ChangeReply>(reply.parameters.text).value_or(api::ChangeReply{}).steps)
         journal(step.outcome == api::Outcome::done ? LOG_NOTICE : LOG_WARNING,
                 strf("hotplug: {} {} {}: {}", name_of(step.action), step.subject,
                      name_of(step.outcome), step.detail));
-    return "{}";
 }
 
 }  // namespace
@@ -51,13 +53,15 @@ void Hotplug::schedule() {
 
 void Hotplug::reconcile() {
     timer_ = {};
-    const auto finished = [this](const std::string&, bool last) {
+    const auto finished = [this](const std::string& message, bool last) {
         if (!last) return;
+        journal_outcome(message);
         running_ = false;
         schedule();
     };
-    const auto work = [arrivals = std::exchange(pending_, {})](const Call& call) {
-        return reconcile_and_journal(arrivals, call);
+    const auto work = [arrivals =
+                           std::exchange(pending_, {})](const Call& call) -> Result<std::string> {
+        return api::to_json(TRY(stack::reconcile(arrivals, call)));
     };
     // A container host makes interfaces all day, so only what is done about one is journalled.
     running_ = workers_

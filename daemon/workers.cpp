@@ -30,6 +30,7 @@ Result<Fd> lock_changes() {
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (socket != reply_fd) dup3(socket, reply_fd, O_CLOEXEC);
+    // The journal's descriptor goes too, so only the loop may call journal().
     close_descriptors_from(reply_fd + 1);
     sigset_t none;
     sigemptyset(&none);

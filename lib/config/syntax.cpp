@@ -121,6 +121,10 @@ class Parser {
             if (c == quote) return;
             // A list may span lines, but an assignment or comment there means a forgotten quote.
             if (line_ != found.line && (c == '=' || c == '#')) break;
+            if (c == no_break_space[0] && skip(no_break_space.substr(1))) {
+                found.value += ' ';
+                continue;
+            }
             if (quote == '"' && (c == '$' || c == '`')) {
                 found.problem = strf("'{}' needs a shell; {}", c, never_executed);
                 return;

@@ -39,7 +39,7 @@ std::vector<host::Port> working_ports(const Patient& patient) {
 api::ProbeRequest probe_request(const Patient& patient) {
     const auto left = to_seconds(patient.call.deadline.left());
     return {.tuning = {.events = true},
-            .timeout = std::clamp(left - 1, left / 2, 10.0),
+            .timeout = std::min(std::max(left - 1, left / 2), 10.0),
             .fallback = false};
 }
 

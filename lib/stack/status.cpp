@@ -1,5 +1,7 @@
 #include "stack/status.hpp"
 
+#include <netinet/in.h>
+
 #include "host/health.hpp"
 #include "memlock/memlock.hpp"
 #include "stack/observe.hpp"
@@ -41,9 +43,15 @@ Findings check_standard_modules(const Root& root, const config::Config& config,
     return findings;
 }
 
-// systemd keeps this link while the unit is active; asking over the bus would double our time.
-bool is_active(const Root& root, std::string_view unit) {
-    return root.link(strf("/run/systemd/units/invocation:{}", unit)).has_value();
+// Asking systemd would double our time. With SO_REUSEADDR, only a listener makes a bind fail, and
+// ours keeps nobody else from binding.
+bool has_listener(int port) {
+    const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const int on = 1;
+    setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+    return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
+           errno == EADDRINUSE;
 }
 
 }  // namespace
@@ -86,7 +94,7 @@ Result<api::StatusReply> status(const Call& call) {
                            .enabled = is_enabled(root),
                            .modules = list_modules(root, config),
                            .devices = host::read_devices(root)};
-    if (is_active(root, responder_socket)) reply.responder_port = responder_port(root);
+    if (const int port = responder_port(root); has_listener(port)) reply.responder_port = port;
     reply.findings = check_health(root, config, reply.devices);
     if (reply.started && !has_error(reply.findings))
         append(reply.findings, check_standard_modules(root, config, reply.modules));

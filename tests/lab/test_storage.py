@@ -17,7 +17,7 @@ NFS_SERVER = """
 mkdir -p /srv/x; echo '/srv/x 192.0.2.0/24(rw,no_root_squash,insecure,fsid=1,no_subtree_check)' >/etc/exports
 systemctl start nfs-server; rdmactl config set SVCRDMA_LOAD yes; rdmactl reload
 """
-NFS_MOUNT = "mount -t nfs -o vers=3,nolock,proto=rdma,port=20049 192.0.2.2:/srv/x"
+NFS_MOUNT = "mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.2:/srv/x"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -51,7 +51,7 @@ def test_a_running_pingpong_survives_a_refusal(node1, node2):
 
 
 def test_every_kind_of_storage_is_listed_at_once_and_keeps_working(node1, node2):
-    node2.run(NFS_SERVER + NVME_TARGET)
+    node2.run(NFS_SERVER + "grep rdma /proc/fs/nfsd/portlist" + NVME_TARGET)
     node1.run(f"mkdir /mnt/nfs /mnt/nvme; {NFS_MOUNT} /mnt/nfs; modprobe nvme-rdma")
     node1.run(f"nvme connect -t rdma -a 192.0.2.2 -s 4420 -n {NQN}")
     node1.wait_until("test -b /dev/nvme0n1")

@@ -29,7 +29,8 @@ TEST(Config, AFileAsPeopleTypeItEqualsACleanOne) {
 }
 
 TEST(Config, ListsTakeSpacesCommasAndLines) {
-    for (const auto* text : {"SOFT_ROCE=a b", "SOFT_ROCE=\"a, b,a\"", "SOFT_ROCE='a\n  b'"})
+    for (const auto* text :
+         {"SOFT_ROCE=a b", "SOFT_ROCE='a\u00a0b'", "SOFT_ROCE=\"a, b,a\"", "SOFT_ROCE='a\n  b'"})
         EXPECT_EQ(parsed(text).text(Key::soft_roce), "a b") << text;
 }
 
