@@ -85,8 +85,8 @@ class TestOneRail:
             table = node1.run(f"strace -f -c -U name,calls {probe}", user="alice").err
             return {name: int(count) for name, count in re.findall(r"^(\w+) +(\d+)$", table, re.M)}
 
-        few, many = calls(10), calls(410)
-        grown = {name for name, count in many.items() if count - few.get(name, 0) > 300}
+        few, many = calls(10), calls(1010)
+        grown = {name for name, count in many.items() if count - few.get(name, 0) > 500}
         assert grown - {"clock_gettime", "total"} == {"write"}
         
     def test_the_timed_loop_allocates_nothing(self, node1: Guest, node2: Guest) -> None:
@@ -99,7 +99,7 @@ class TestOneRail:
 
         off = "echo 0 >/sys/kernel/tracing/events/uprobes/malloc/enable"
         with changed(node1, TRACE_MALLOC, off), changed(node2, TRACE_MALLOC, off):
-            for few, many in zip(allocations(10), allocations(310)):
+            for few, many in zip(allocations(10), allocations(1010)):
                 assert few > 100 and many < few + 100
 
     def test_follows_a_gid_that_moved(self, node1: Guest, node2: Guest) -> None:
