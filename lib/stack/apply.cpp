@@ -8,6 +8,7 @@
 #include <csignal>
 #include <ranges>
 
+#include "stack/kernel_users.hpp"
 #include "stack/observe.hpp"
 
 namespace rdmactl::stack {
@@ -169,7 +170,8 @@ Result<> set_port(const Context& context, const Step& step) {
 }
 
 Result<> nfs_listen(const Context& context, const Step& step) {
-    return context.root.set_attribute("/proc/fs/nfsd/portlist", strf("rdma {}\n", step.subject));
+    return as_init_sees(context.root)
+        .set_attribute("/proc/fs/nfsd/portlist", strf("rdma {}\n", step.subject));
 }
 
 Result<> configure(const Context& context, const Step& step) {

@@ -14,7 +14,7 @@ using api::BlockerKind;
 using api::Blockers;
 
 struct Host {
-    const Root& root;
+    Root root;
     const std::vector<IpoibLink>& links;
 };
 
@@ -183,6 +183,10 @@ void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blocker
 
 }  // namespace
 
+Root as_init_sees(const Root& root) {
+    return root.is_live() ? Root("/proc/1/root") : root;
+}
+
 std::vector<IpoibLink> read_ipoib_links(const Root& root) {
     std::vector<IpoibLink> links;
     for (const auto& path : expand(root, "/sys/class/net/*"))
@@ -201,7 +205,7 @@ std::vector<IpoibLink> read_ipoib_links(const Root& root) {
 
 Strings nfs_rdma_ports(const Root& root) {
     Strings ports;
-    const auto words = split(root.attribute("/proc/fs/nfsd/portlist"));
+    const auto words = split(as_init_sees(root).attribute("/proc/fs/nfsd/portlist"));
     for (size_t i = 0; i + 1 < words.size(); i += 2)
         if (words[i] == "rdma" && !contains(ports, words[i + 1])) ports.push_back(words[i + 1]);
     return ports;
@@ -212,7 +216,7 @@ Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpo
     Blockers found;
     for (const auto source : {nfs_mounts, nfs_listeners, nvme_hosts, nvme_targets, scsi_sessions,
                               scsi_targets, ipoib_links})
-        source({root, links}, found);
+        source({as_init_sees(root), links}, found);
     other_endpoints(endpoints, found);
     return found;
 }

@@ -15,6 +15,10 @@ struct IpoibLink {
     std::vector<host::Subnet> addresses;  // of the carrier, without link-local ones
 };
 
+// The daemon's sandbox has its own /proc and /sys, which lack what the host mounts there later:
+// the NFS server's files, and configfs.
+Root as_init_sees(const Root& root);
+
 std::vector<IpoibLink> read_ipoib_links(const Root& root);
 Strings nfs_rdma_ports(const Root& root);
 

@@ -42,7 +42,8 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
                     .refused_list = root.read(host::refused_file).value_or(""),
                     .responder_port = responder_port(root),
                     .nfs_rdma_ports = nfs_rdma_ports(root)};
-    state.nfsd_running = parse_int<int>(root.attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
+    state.nfsd_running =
+        parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
 
     const host::Kmod kmod(root);
     auto wanted = host::wanted_modules(root, config);
