@@ -4,6 +4,8 @@ import time
 from itertools import pairwise
 from statistics import median
 
+import pytest
+
 from harness import wait_for
 from ibsim import LARGE, SMALL, UNIT, Fabric, SmInfo
 from measure import table
@@ -24,7 +26,7 @@ def gap(fabric, event, lids=("",)):
 
     with fabric.guest.spawn(f"until [ -e /run/enough ]; do {ask}done; rm /run/enough") as judge:
         wait_for(answers, "the first answer")
-        ended = float(fabric.guest.out(f"{event} >/dev/null; sleep 0.5; echo $EPOCHREALTIME"))
+        ended = float(fabric.guest.out(f"{event}\nsleep 0.5; echo $EPOCHREALTIME").split()[-1])
         # Reading the judge's notes takes the guest's one processor, so do it seldom.
         wait_for(lambda: time.sleep(2) or answers()[-1] > ended, "a master")
         fabric.guest.run("touch /run/enough")
@@ -48,7 +50,8 @@ def plain_is_master(fabric, standby):
         fabric.start_plain(standby, 0, "standby", polls=True)
 
 
-def bench_gaps(node4):
+@pytest.mark.parametrize("part", ["handover", "takeover"])
+def bench_gaps(node4, part):
     fabric = Fabric(node4)
     rows = []
 
@@ -67,14 +70,16 @@ def bench_gaps(node4):
         return lambda: plain_is_master(fabric, standby)
 
     stop = "rdmactl sm stop"
-    measure("nothing happens (the judge's resolution)", 1, ours("high"), "sleep 3")
-    measure("`sm stop`, one standby", 3, ours("high"), stop)
-    measure("`sm stop`, two standbys", 3, ours("high", "spare"), stop)
-    measure("`sm restart`, there and back", 3, ours("high"), "rdmactl sm restart")
-    measure("`sm stop`, 256 hosts, until the heir answers", 1, ours("high", topology=LARGE), stop, ("ours", "high"))
-    measure("`sm stop`, 256 hosts, until the judge's port knows it", 1, ours("high", topology=LARGE), stop)
-    measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
-    measure("our only master is killed, and restarted", 3, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
-    measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
-    measure("the master is killed, plain standby", 1, plain("high"), fabric.crash("low", "plain-opensm@high"))
+    if part == "handover":
+        measure("nothing happens (the judge's resolution)", 1, ours("high"), "sleep 3")
+        measure("`sm stop`, one standby", 3, ours("high"), stop)
+        measure("`sm stop`, two standbys", 3, ours("high", "spare"), stop)
+        measure("`sm restart`, there and back", 3, ours("high"), "rdmactl sm restart")
+        measure("`sm stop`, 256 hosts, until the heir answers", 1, ours("high", topology=LARGE), stop, ("ours", "high"))
+        measure("`sm stop`, 256 hosts, until the judge's port knows it", 1, ours("high", topology=LARGE), stop)
+    else:
+        measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
+        measure("our only master is killed, and restarted", 3, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
+        measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
+        measure("the master is killed, plain standby", 1, plain("high"), fabric.crash("low", "plain-opensm@high"))
     table(("Event", "Runs", "Median gap", "Longest"), rows)
