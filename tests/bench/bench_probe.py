@@ -80,3 +80,12 @@ def bench_probe(node3: Guest, node4: Guest) -> None:
     start_soft_roce(node3, node4)
     node3.run("rdmactl probe node4 --timeout 60")
     table(("Measure", "Mode", "rdmactl", "Stock", "Ratio"), measured(node3, node4))
+
+
+def bench_status(node3: Guest) -> None:
+    start_soft_roce(node3)
+    commands = ("rdmactl status", "ibstat; rdma link; lsmod")
+    ours, theirs = (partial(wall_time, node3, f"for i in 1 2 3 4 5; do {each}; done") for each in commands)
+    mine, stock = alternate(ours, theirs)
+    row = ("`status`, ms; `ibstat; rdma link; lsmod`", f"{mine / 5:.0f}", f"{stock / 5:.0f}", f"{mine / stock:.2f}")
+    table(("Measure", "rdmactl", "Stock", "Ratio"), [row])

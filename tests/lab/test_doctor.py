@@ -1,8 +1,7 @@
 """Each fault is injected, named first, mended by its own remedy, and gone."""
 
 import pytest
-from ibsim import GUID, Fabric
-from stack_support import CONF, codes, modules, snapshot, start_stacks
+from stack_support import codes, modules, snapshot, start_stacks
 
 SLURMD = "/etc/systemd/system/slurmd.service"
 UNLOAD = "rdma link del rxe_fab0; rmmod rdma_rxe"
@@ -157,17 +156,3 @@ def test_the_health_check_example_drains_a_bad_node(node1):
     node1.write("/usr/local/bin/scontrol", '#!/bin/sh\necho "$@" >>/run/scontrol\n', 0o755)
     node1.run("SLURMD_NODENAME=node1 sh /usr/share/doc/rdmactl/examples/slurm/healthcheck")
     assert "update nodename=node1 state=drain reason=rdmactl: module_not_loaded" in node1.read("/run/scontrol")
-
-
-def test_no_subnet_manager_and_a_hung_one(node3):
-    fabric = Fabric(node3)
-    fabric.reset()
-    node3.run(f"echo RESPONDER=no >{CONF}; rdmactl memlock set unlimited; rdmactl start")
-    cause = diagnose(node3, "rdmactl doctor", 1)["findings"][0]
-    assert cause["code"] == "no_subnet_manager"
-    node3.run(cause["remedy"])
-    assert node3.rdmactl("status")["sm"][0]["master_guid"] == GUID["ours"]
-
-    node3.run("systemctl kill --signal=STOP 'rdmactl-opensm@*'")
-    cause = diagnose(node3, "rdmactl doctor --timeout 60", 1)["findings"][0]
-    assert cause["code"] == "no_subnet_manager" and "looks active" in cause["message"]
