@@ -30,7 +30,7 @@ FAULTS = {
         "rdmactl doctor", "module_blocked", None, "",
     ),
     "install false on a dependency": (
-        f"{UNLOAD}; rmmod ip6_udp_tunnel; echo 'install ip6_udp_tunnel /bin/false' >/run/modprobe.d/a.conf",
+        f"{UNLOAD}; rmmod ip6_udp_tunnel; echo 'install ip6_udp_tunnel /bin/false' >/run/modprobe.d/b.conf",
         "rdmactl doctor", "module_blocked", None, "",
     ),
     "module file gone": (
