@@ -62,6 +62,13 @@ Result<Observation> run(const Check& check, const Patient& patient) {
     });
 }
 
+bool explains(const Finding& earlier, Code code) {
+    const bool lowers_limit =
+        earlier.code == Code::memlock_line_misread || earlier.code == Code::pam_limits_missing;
+    return earlier.code == code ||
+           (code == Code::memlock_low && lowers_limit && earlier.severity == Severity::error);
+}
+
 void record(api::DoctorReply& reply, api::CheckResult& row, Observation seen) {
     std::stable_partition(seen.findings.begin(), seen.findings.end(),
                           [](const Finding& one) { return one.severity == Severity::error; });
@@ -73,7 +80,7 @@ void record(api::DoctorReply& reply, api::CheckResult& row, Observation seen) {
     std::erase_if(seen.findings, [&reply](const Finding& now) {
         return std::any_of(reply.findings.begin(), reply.findings.end(),
                            [&now](const Finding& then) {
-                               return then.code == now.code && then.where == now.where &&
+                               return explains(then, now.code) && then.where == now.where &&
                                       then.severity <= now.severity &&
                                       (now.code != Code::unknown || then.message == now.message);
                            });

@@ -28,7 +28,7 @@ def snapshot(guest: Guest) -> str:
     return guest.out(
         "cut -d' ' -f1 /proc/modules | sort; ls /sys/class/infiniband /run/modprobe.d 2>&1 || true\n"
         f"cat {CONF} /run/rdmactl/stack.json 2>&1 || true\n"
-        "systemctl is-active rdmactl rdmactl-responder.socket ibacm rdma-ndd || true"
+        "systemctl is-active rdmactl rdmactl-responder.socket ibacm.socket || true"
     )
 
 

@@ -59,7 +59,7 @@ FAULTS = {
     ),
     "64G is 64 KiB": (
         "echo 'bob - memlock 64G' >/etc/security/limits.d/a.conf; useradd bob",
-        "rdmactl doctor --user bob", "memlock_line_misread", None, "rm /etc/security/limits.d/a.conf",
+        "rdmactl doctor --user bob --need 1G", "memlock_line_misread", None, "rm /etc/security/limits.d/a.conf",
     ),
     "sshd without pam_limits": (
         "sed -i /pam_limits/d /etc/pam.d/sshd", "rdmactl doctor --user alice", "pam_limits_missing", None, "",

@@ -71,16 +71,16 @@ def test_force_ends_holders_in_any_namespace(node):
 
 
 def test_helpers_are_paused_and_resumed(node):
-    # udev starts iwpmd for an iWARP device.
-    node.run("rdmactl soft add fab1 --iwarp; systemctl start ibacm.socket ibacm srp_daemon")
+    # udev starts iwpmd for an iWARP device. ibacm itself runs only on InfiniBand.
+    node.run("rdmactl soft add fab1 --iwarp; systemctl start ibacm.socket srp_daemon")
     node.wait_until("systemctl is-active iwpmd")
-    active = "systemctl is-active ibacm.socket ibacm iwpmd srp_daemon"
+    active = "systemctl is-active ibacm.socket iwpmd srp_daemon"
     node.run("rdmactl stop")
-    assert node.out(active, code=3).split() == ["inactive"] * 4
+    assert node.out(active, code=3).split() == ["inactive"] * 3
     assert modules(node) == set()
     node.run("rdmactl stop; rdmactl start")
-    node.wait_until(f"test $({active} | grep -cx active) = 4")
-    node.run("rdmactl soft remove fab1")
+    node.wait_until(f"test $({active} | grep -cx active) = 3")
+    node.run("rdmactl soft remove fab1; systemctl stop srp_daemon")
 
 
 def test_a_failed_step_is_rolled_back(node):
@@ -90,7 +90,7 @@ def test_a_failed_step_is_rolled_back(node):
         "fd = os.open('/dev/infiniband/rdma_cm', os.O_RDWR); socket.send_fds(a, [b'x'], [fd])\n"
         "os.close(fd); print('pinned', flush=True); signal.pause()"
     )
-    node.run("modprobe ib_srp; systemctl start ibacm")
+    node.run("modprobe ib_srp; systemctl start ibacm.socket")
     with node.spawn(f'exec python3 -c "{pin}"') as job:
         node.wait_until(f"grep pinned /run/{job.unit}.out")
         before = snapshot(node)
@@ -99,7 +99,7 @@ def test_a_failed_step_is_rolled_back(node):
         unloads = outcomes(reply, "unload")
         assert [unloads[name] for name in ("ib_srp", "rdma_ucm", "ib_core")] == ["undone", "failed", "skipped"]
         assert snapshot(node) == before
-    node.run("systemctl stop ibacm.socket ibacm srp_daemon; rdmactl probe localhost")
+    node.run("systemctl stop ibacm.socket; rdmactl probe localhost")
 
 
 def test_a_foreign_module_blocks_even_force(node):
