@@ -9,8 +9,10 @@ from stack_support import CONF, CORE, HOLD_DEVICE, codes, modules, outcomes, sna
 @pytest.fixture
 def node(node1):
     """A started stack with nothing but fab0, whatever the last test left."""
-    node1.run(f"echo SOFT_ROCE=fab0 >{CONF}; rdmactl start")
-    return node1
+    node1.run(f"dmesg --clear; echo SOFT_ROCE=fab0 >{CONF}; rdmactl start")
+    yield node1
+    complaint = node1.out("dmesg | grep -A25 -E 'WARNING:|BUG:|Call Trace'", code=None)
+    assert not complaint, complaint
 
 
 def states(guest):
@@ -71,16 +73,17 @@ def test_force_ends_holders_in_any_namespace(node):
 
 
 def test_helpers_are_paused_and_resumed(node):
-    # udev starts iwpmd for an iWARP device. ibacm itself runs only on InfiniBand.
-    node.run("rdmactl soft add fab1 --iwarp; systemctl start ibacm.socket srp_daemon")
-    node.wait_until("systemctl is-active iwpmd")
+    # iwpmd runs only while a unit wants it, and ibacm itself only on InfiniBand.
     active = "systemctl is-active ibacm.socket iwpmd srp_daemon"
-    node.run("rdmactl stop")
-    assert node.out(active, code=3).split() == ["inactive"] * 3
-    assert modules(node) == set()
-    node.run("rdmactl stop; rdmactl start")
-    node.wait_until(f"test $({active} | grep -cx active) = 3")
-    node.run("rdmactl soft remove fab1; systemctl stop srp_daemon")
+    with node.spawn("exec sleep infinity", properties=("Wants=iwpmd.service", "After=iwpmd.service")):
+        node.run("systemctl start ibacm.socket srp_daemon")
+        assert node.out(active).split() == ["active"] * 3
+        node.run("rdmactl stop")
+        assert node.out(active, code=3).split() == ["inactive"] * 3
+        assert modules(node) == set()
+        node.run("rdmactl stop; rdmactl start")
+        assert node.out(active).split() == ["active"] * 3
+    node.run("systemctl stop ibacm.socket srp_daemon")
 
 
 def test_a_failed_step_is_rolled_back(node):
@@ -216,4 +219,3 @@ def test_ten_concurrent_starts_and_stops(node):
     assert states(node) in (("running", "active"), ("stopped", "inactive"))
     start_stacks(node)
     node.run("rdmactl probe localhost")
-    assert not node.ok("dmesg | grep -E 'WARNING:|BUG:|Call Trace'")

@@ -44,12 +44,16 @@ Parsed parse(const Strings& words) {
 std::vector<Strings> commands_in(std::string_view line) {
     std::vector<Strings> found;
     bool inside = false;
+    bool quoted = false;
     for (const auto& word : split(line.substr(0, line.find(" #")))) {
         if (word == "rdmactl") found.emplace_back();
         if (word == "rdmactl" || contains(std::string_view("&|>"), word[0]))
             inside = word == "rdmactl";
+        else if (inside && quoted)
+            found.back().back() += strf(" {}", trim(word, "'"));
         else if (inside)
             found.back().emplace_back(trim(word, "'\""));
+        if (word.starts_with('\'') != word.ends_with('\'')) quoted = word.starts_with('\'');
     }
     return found;
 }
@@ -98,7 +102,8 @@ TEST(Manual, ItsCommandsParse) {
         const auto text = source_tree().read(page).value();
         for (const auto line : lines_of(text)) {
             const auto words = split(line);
-            if (mentions(line, " [--")) continue;  // a synopsis
+            if (mentions(line, " [--") || mentions(line, "──"))
+                continue;  // a synopsis or a diagram
             const bool is_example =
                 line.starts_with("    ") && !words.empty() &&
                 (words[0] == "rdmactl" || words[0].ends_with('$') || words[0].ends_with('#'));
