@@ -43,6 +43,11 @@ Findings check_standard_modules(const Root& root, const config::Config& config,
     return findings;
 }
 
+// An error is either why our opensm failed, or why the fabric could not be asked.
+bool was_asked(const api::SmPort& subnet) {
+    return !subnet.error || subnet.state == api::SmState::failed;
+}
+
 // Asking systemd would double our time. With SO_REUSEADDR, only a listener makes a bind fail, and
 // ours keeps nobody else from binding.
 bool has_listener(int port) {
@@ -78,11 +83,12 @@ Findings check_masters(const std::vector<host::Port>& ports,
     for (const auto& subnet : subnets)
         for (const auto& port : ports)
             if (port.label() == subnet.name && port.state == host::PortState::active &&
-                !subnet.master_guid && !subnet.error)
+                !subnet.master_guid && was_asked(subnet))
                 findings.push_back(error_finding(
                     Code::no_subnet_manager,
                     strf("{} looks active, but no master subnet manager answers", subnet.name),
-                    subnet.running() ? "rdmactl sm restart" : "rdmactl sm start"));
+                    subnet.state == api::SmState::stopped ? "rdmactl sm start"
+                                                          : "rdmactl sm restart"));
     return findings;
 }
 
