@@ -29,10 +29,6 @@ Result<api::SmReply> resume(const std::string& port, const Call& call);
 // port among `ports` costs nothing.
 std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call);
 
-// The master that answers SMInfo on this InfiniBand port. It fails where the question cannot be
-// put: without ib_umad, or for an ordinary user.
-Result<std::optional<api::Manager>> find_master(const host::Port& port, const Call& call);
-
 // What stopping the stack would do to subnet managers.
 struct StopImpact {
     Findings foreign;  // on a port of this host, and not ours

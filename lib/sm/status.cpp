@@ -180,16 +180,6 @@ std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call
     return describe(infiniband, call).ports;
 }
 
-Result<std::optional<api::Manager>> find_master(const host::Port& port, const Call& call) {
-    auto fabric = TRY(Fabric::open(call.root, port, call.deadline));
-    TRY(fabric.local_port());
-    auto master = fabric.master();
-    // Silence that the deadline cut short proves nothing.
-    if (!master && call.deadline.passed())
-        return fail(Code::timeout, strf("no time was left to ask {} for a master", port.label()));
-    return master;
-}
-
 StopImpact stop_impact(const Call& call) {
     StopImpact impact;
     const auto ports = named_ports(host::read_ports(call.root), {});

@@ -48,6 +48,22 @@ bool was_asked(const api::SmPort& subnet) {
     return !subnet.error || subnet.state == api::SmState::failed;
 }
 
+// A port stays active when its last subnet manager dies.
+Findings check_masters(const std::vector<host::Port>& ports,
+                       const std::vector<api::SmPort>& subnets) {
+    Findings findings;
+    for (const auto& subnet : subnets)
+        for (const auto& port : ports)
+            if (port.label() == subnet.name && port.state == host::PortState::active &&
+                !subnet.master_guid && was_asked(subnet))
+                findings.push_back(error_finding(
+                    Code::no_subnet_manager,
+                    strf("{} looks active, but no master subnet manager answers", subnet.name),
+                    subnet.state == api::SmState::stopped ? "rdmactl sm start"
+                                                          : "rdmactl sm restart"));
+    return findings;
+}
+
 // Asking systemd would double our time. With SO_REUSEADDR, only a listener makes a bind fail, and
 // ours keeps nobody else from binding.
 bool has_listener(int port) {
@@ -74,21 +90,6 @@ Findings check_health(const Root& root, const config::Config& config,
     auto findings = host::check_stack(root, config, devices);
     if (!devices.empty())
         append(findings, host::check_ports(root, config, host::ports_of(devices)));
-    return findings;
-}
-
-Findings check_masters(const std::vector<host::Port>& ports,
-                       const std::vector<api::SmPort>& subnets) {
-    Findings findings;
-    for (const auto& subnet : subnets)
-        for (const auto& port : ports)
-            if (port.label() == subnet.name && port.state == host::PortState::active &&
-                !subnet.master_guid && was_asked(subnet))
-                findings.push_back(error_finding(
-                    Code::no_subnet_manager,
-                    strf("{} looks active, but no master subnet manager answers", subnet.name),
-                    subnet.state == api::SmState::stopped ? "rdmactl sm start"
-                                                          : "rdmactl sm restart"));
     return findings;
 }
 

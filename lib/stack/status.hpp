@@ -13,9 +13,6 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call);
 // Modules and devices, and the ports if there are any.
 Findings check_health(const Root& root, const config::Config& config,
                       const std::vector<host::Device>& devices);
-// A port stays active when its last subnet manager dies.
-Findings check_masters(const std::vector<host::Port>& ports,
-                       const std::vector<api::SmPort>& subnets);
 bool is_enabled(const Root& root);
 
 }  // namespace rdmactl::stack

@@ -50,7 +50,7 @@ def plain_is_master(fabric, standby):
         fabric.start_plain(standby, 0, "standby", polls=True)
 
 
-@pytest.mark.parametrize("part", ["handover", "takeover"])
+@pytest.mark.parametrize("part", ["handover", "takeover", "plain"])
 def bench_gaps(node4, part):
     fabric = Fabric(node4)
     rows = []
@@ -77,9 +77,10 @@ def bench_gaps(node4, part):
         measure("`sm restart`, there and back", 3, ours("high"), "rdmactl sm restart")
         measure("`sm stop`, 256 hosts, until the heir answers", 1, ours("high", topology=LARGE), stop, ("ours", "high"))
         measure("`sm stop`, 256 hosts, until the judge's port knows it", 1, ours("high", topology=LARGE), stop)
-    else:
+    elif part == "takeover":
         measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
         measure("our only master is killed, and restarted", 3, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
+    else:
         measure("plain opensm stops, plain standby", 1, plain("high"), "systemctl stop plain-opensm@low")
         measure("the master is killed, plain standby", 1, plain("high"), fabric.crash("low", "plain-opensm@high"))
     table(("Event", "Runs", "Median gap", "Longest"), rows)

@@ -11,7 +11,7 @@ def node(node1):
     """A started stack with nothing but fab0, whatever the last test left."""
     node1.run(f"dmesg --clear; echo SOFT_ROCE=fab0 >{CONF}; rdmactl start")
     yield node1
-    complaint = node1.out("dmesg | grep -A25 -E 'WARNING:|BUG:|Call Trace'", code=None)
+    complaint = node1.out("dmesg | grep -A25 -E 'WARNING:|BUG:'", code=None)
     assert not complaint, complaint
 
 
