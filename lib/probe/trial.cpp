@@ -300,8 +300,14 @@ Findings shortfall(uint64_t made, uint64_t wanted) {
 
 Tried try_pairing(Responder& responder, const Pairing& pairing, const api::ProbeRequest& request,
                   const Schedule& schedule) {
-    Trial trial(responder, pairing, request, schedule);
-    auto attempt = trial.run(Stage::finished);
+    std::optional<Trial> trial(std::in_place, responder, pairing, request, schedule);
+    auto attempt = trial->run(Stage::finished);
+    // Nothing resends an iWARP connection request, and Soft-iWARP has been seen to leave one
+    // unanswered on a healthy path. So one silence is not yet a fault.
+    if (pairing.local.port.transport == Transport::iwarp && attempt.stage == Stage::connecting &&
+        !has_error(attempt.findings) && !responder.loss() &&
+        schedule.deadline.left() > 3 * schedule.patience)
+        attempt = trial.emplace(responder, pairing, request, schedule).run(Stage::finished);
 
     const bool stalled = attempt.stage > Stage::greeting && attempt.stage != Stage::finished &&
                          !has_error(attempt.findings) && !attempt.out_of_time;
@@ -329,7 +335,7 @@ Tried try_pairing(Responder& responder, const Pairing& pairing, const api::Probe
     path.local.counters = attempt.local.counters;
     path.peer.counters = attempt.peer.counters;
     path.ok = attempt.stage == Stage::finished && !has_error(path.findings);
-    trial.report(path);
+    trial->report(path);
     return {std::move(path), attempt.stage};
 }
 
