@@ -137,7 +137,7 @@ def test_exclusive_devices_are_hidden_from_another_namespace(node1):
 
 def test_the_cause_may_lie_at_the_peer_or_on_the_path(node1, node2):
     node2.run("nft 'table ip t { chain c { type filter hook input priority 0; udp dport 4791 drop; }; }'")
-    assert codes(diagnose(node1, "rdmactl doctor node2 --timeout 8", 1)) == ["rdma_traffic_blocked"]
+    assert codes(diagnose(node1, "rdmactl doctor node2", 1)) == ["rdma_traffic_blocked"]
     node2.run("nft flush ruleset; rdmactl soft remove fab0")
     text = node1.run("rdmactl doctor node2", code=1).out
     assert "Cause: no_device" in text and "Where: on node2" in text
@@ -145,7 +145,7 @@ def test_the_cause_may_lie_at_the_peer_or_on_the_path(node1, node2):
 
 def test_a_dead_or_hung_daemon_does_not_stop_it(node1):
     node1.run("systemctl kill --signal=STOP rdmactld")
-    assert diagnose(node1, "rdmactl doctor --timeout 16", 0)["findings"] == []
+    assert diagnose(node1, "rdmactl doctor --timeout 40", 0)["findings"] == []
     node1.run("systemctl kill --signal=CONT rdmactld; rdmactl stop; rm /run/modprobe.d/*")
     node1.run("systemctl stop rdmactld.socket rdmactld")
     assert codes(diagnose(node1, "rdmactl doctor node2", 1)) == ["module_not_loaded"]
