@@ -18,6 +18,7 @@ from harness.machine import CACHE, IN_NAMESPACE, SUITES, LabError, Machine, imag
 TIMEOUT = 120
 BOOT_TIMEOUT = 600
 PACKAGES_KEPT = 6
+CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 T = TypeVar("T")
 
@@ -189,7 +190,7 @@ class Guest:
         self.machine.monitor("cont")
         wait_for(self._connect, f"ssh on {self}")
         # The clock stood still meanwhile, and munge and the journal mind.
-        self.run(f"date --set @{time.time():.3f}")
+        self.run(f"echo tsc >{CLOCKSOURCE}; date --set @{time.time():.3f}")
 
     def ssh(self, *options: str) -> list[str]:
         """The command line that reaches the guest. It can only use the shared connection."""
@@ -232,6 +233,8 @@ class Guest:
         self.wait_until(f"[[ $(ip -brief address) == *{self.fab0}/* && -z $(ip address show tentative) ]]")
 
     def _save(self, snapshot: str) -> None:
+        # The TSC is far cheaper to read, but it leaps forward when a snapshot is loaded.
+        self.run(f"echo hpet >{CLOCKSOURCE}")
         self.disconnect()
         self.machine.save(snapshot)
 

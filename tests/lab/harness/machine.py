@@ -132,6 +132,8 @@ class Machine:
         disk = self.recall("image")
         kernel_options = (
             "root=/dev/vda rw console=ttyS0 quiet mitigations=off nokaslr no_timer_check "
+            # At fixed addresses the emulator starts a program in a third of the time.
+            "norandmaps tsc=reliable nowatchdog "
             "cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0 fsck.mode=skip "
             "modprobe.blacklist=lpc_ich systemd.ssh_auto=no "
             f"systemd.hostname={self.name} systemd.machine_id={self.number:032x}"
