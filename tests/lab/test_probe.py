@@ -15,8 +15,10 @@ base = next(line for line in open("/proc/self/maps") if "libc.so" in line).split
 print(hex(cast(CDLL("libc.so.6").malloc, c_void_p).value - int(base, 16)))')
 cd /sys/kernel/tracing
 echo "p:malloc $libc:$offset" >uprobe_events
-echo 'comm == "rdmactl-probe"' >events/uprobes/malloc/filter
-echo 1 >events/uprobes/malloc/enable
+for event in uprobes/malloc syscalls/sys_enter_write; do
+  echo 'comm == "rdmactl-probe"' >events/$event/filter
+  echo 1 >events/$event/enable
+done
 """
 
 
@@ -88,19 +90,16 @@ class TestOneRail:
         few, many = calls(10), calls(1010)
         grown = {name for name, count in many.items() if count - few.get(name, 0) > 500}
         assert grown - {"clock_gettime", "total"} == {"write"}
-        
+
     def test_the_timed_loop_allocates_nothing(self, node1: Guest, node2: Guest) -> None:
-        """A uprobe counts the calls of malloc, in the caller and in the responder."""
-
-        def allocations(iterations: int) -> list[int]:
-            healthy(node1, f"node2 -e -n {iterations}")
-            take = "cd /sys/kernel/tracing; grep -c malloc: trace; echo >trace"
-            return [int(guest.out(take)) for guest in (node1, node2)]
-
-        off = "echo 0 >/sys/kernel/tracing/events/uprobes/malloc/enable"
+        """At both ends, a trace shows the doorbells of the timed sends with no malloc among them."""
+        off = "echo 0 >/sys/kernel/tracing/events/enable"
         with changed(node1, TRACE_MALLOC, off), changed(node2, TRACE_MALLOC, off):
-            for few, many in zip(allocations(10), allocations(1010)):
-                assert few > 100 and many < few + 100
+            healthy(node1, "node2 -e -n 500")
+            for guest in (node1, node2):
+                between_mallocs = guest.read("/sys/kernel/tracing/trace").split("malloc:")
+                assert len(between_mallocs) > 100
+                assert max(part.count("sys_write") for part in between_mallocs) >= 500
 
     def test_follows_a_gid_that_moved(self, node1: Guest, node2: Guest) -> None:
         before = gid_index(node2)
