@@ -165,6 +165,39 @@ void ipoib_links(const Host& host, Blockers& found) {
     }
 }
 
+// Only /proc looks into another network namespace without entering it. There an IPoIB link is
+// known by its multicast addresses, which are 20 bytes long.
+Strings addressed_ipoib_links(const Root& root, const std::string& pid) {
+    const auto rows = [&](std::string_view table) {
+        std::vector<Strings> found;
+        for (const auto& line :
+             split(root.read(strf("/proc/{}/net/{}", pid, table)).value_or(""), "\n"))
+            if (auto words = split(line); words.size() >= 5) found.push_back(std::move(words));
+        return found;
+    };
+    Strings ipoib;
+    for (const auto& row : rows("dev_mcast"))
+        if (row[4].size() == 40 && !contains(ipoib, row[1])) ipoib.push_back(row[1]);
+    if (ipoib.empty()) return ipoib;
+
+    Strings addressed;
+    for (const auto& route : rows("route")) addressed.push_back(route[0]);
+    for (const auto& address : rows("if_inet6"))
+        if (!address[0].starts_with("fe80")) addressed.push_back(address.back());
+    std::erase_if(ipoib, [&addressed](const auto& name) { return !contains(addressed, name); });
+    return ipoib;
+}
+
+// Storage may run over these unseen, so --force does not take them down.
+void foreign_ipoib_links(const Host& host, Blockers& found) {
+    for (const auto& pid : host::one_per_namespace(host.root, "net"))
+        for (const auto& name : pid == "1" ? Strings{} : addressed_ipoib_links(host.root, pid))
+            found.push_back(storage(
+                BlockerKind::ipoib_link, "ib_ipoib",
+                strf("IPoIB link {} has an address, in the network namespace of pid {}", name, pid),
+                strf("nsenter -n -t {} ip address flush dev {}", pid, shell_quote(name))));
+}
+
 // What no other source explains, such as a lazily unmounted file system.
 void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blockers& found) {
     for (const auto& endpoint : endpoints) {
@@ -215,7 +248,7 @@ Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpo
                            const std::vector<IpoibLink>& links) {
     Blockers found;
     for (const auto source : {nfs_mounts, nfs_listeners, nvme_hosts, nvme_targets, scsi_sessions,
-                              scsi_targets, ipoib_links})
+                              scsi_targets, ipoib_links, foreign_ipoib_links})
         source({as_init_sees(root), links}, found);
     other_endpoints(endpoints, found);
     return found;

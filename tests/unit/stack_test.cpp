@@ -147,6 +147,24 @@ TEST(Stop, ForceTakesIpoibDownUnlessStorageRunsOverIt) {
     EXPECT_EQ(plan_stop(host, true).blockers.at(0).remedy, "umount '/my data'");
 }
 
+TEST(Stop, AContainersIpoibLinkBlocksWhileItHasAnAddress) {
+    const std::string group = " 1 0 00ffffffff12401bffff00000000000000000001\n";
+    const TempTree tree{{"/proc/77/net/dev_mcast", "2 eth0 1 0 01005e000001\n5 net1" + group +
+                                                       "6 net2" + group + "7 net3" + group},
+                        {"/proc/77/net/route",
+                         "eth0\t0000000A\t00000000\t0001\t0\nnet1\t0000010A\t00000000\t0001\t0\n"},
+                        {"/proc/77/net/if_inet6",
+                         "fe800000000000000000000000000001 06 40 20 80 net2\n"
+                         "fd000000000000000000000000000001 07 40 00 80 net3\n"}};
+    tree.link("/proc/1/ns/net", "net:[1]");
+    tree.link("/proc/77/ns/net", "net:[2]");
+    const auto blockers =
+        plan_stop({.kernel_users = find_kernel_users(tree.root(), {}, {})}, true).blockers;
+    ASSERT_THAT(kinds(blockers), ElementsAre(BlockerKind::ipoib_link, BlockerKind::ipoib_link));
+    EXPECT_EQ(blockers[0].remedy, "nsenter -n -t 77 ip address flush dev net1");
+    EXPECT_THAT(blockers[1].message, HasSubstr("net3"));
+}
+
 TEST(Stop, AReferenceThatNothingExplainsBlocks) {
     const HostState host{.modules = {{"ib_core", 1, {"ib_uverbs"}}, {"ib_uverbs", 1}}};
     EXPECT_THAT(plan_stop(host, true).blockers.at(0).message,
