@@ -1,4 +1,4 @@
-// What `probe` shares with `pingpong` and `doctor`.
+// What `probe` shares with `pingpong`.
 #pragma once
 
 #include "api/probe.hpp"

@@ -14,6 +14,16 @@ struct SmArguments {
     std::optional<int> priority;
     bool force = false;
     uint32_t lines = api::SmLogsRequest{}.lines;
+
+    // With as many of these as the request has a place for.
+    template <class Request>
+    Request request() const {
+        Request made;
+        if constexpr (requires { made.ports; }) made.ports = ports;
+        if constexpr (requires { made.priority; }) made.priority = priority;
+        if constexpr (requires { made.force; }) made.force = force;
+        return made;
+    }
 };
 
 std::string painted(SmState state) {
@@ -34,9 +44,8 @@ Exit sm_verdict(const api::SmReply& reply) {
 void print_sm_port(const api::SmPort& port) {
     print("● Subnet manager on {}: {}\n", port.name, painted(port.state));
     print_field("Port", port.guid);
-    const bool unknown = port.error && port.state != SmState::failed;
-    print_field("Master",
-                port.master_guid.value_or(unknown ? "unknown" : paint("no master", Tone::bad)));
+    print_field("Master", port.master_guid.value_or(port.was_asked() ? paint("no master", Tone::bad)
+                                                                     : "unknown"));
     if (!port.managers.empty()) {
         Table table({"GUID", "LID", "PRIORITY", "STATE", "OURS", "NODE"});
         for (const auto& manager : port.managers)
@@ -107,6 +116,11 @@ Commands sm_commands() {
         option("--priority", "N", given->priority, "0 to 15; above the master's, it takes over");
     const auto force =
         flag("--force", given->force, "Start even if a tie of priorities makes it the master");
+    const auto change = [given]<class Request>(const api::Method<Request, api::SmReply>& method) {
+        return [given, &method](const Session& session) {
+            return show_sm_change(session, session.call(method, given->request<Request>()));
+        };
+    };
     return {{
         .name = "sm",
         .summary = "Run and inspect the InfiniBand subnet manager",
@@ -116,30 +130,17 @@ Commands sm_commands() {
                  .summary = "Start opensm, and wait until it is master or standby",
                  .example = "rdmactl sm start --port mlx5_0/1 --priority 10",
                  .options = {port, priority, force},
-                 .run =
-                     [given](const Session& session) {
-                         return show_sm_change(
-                             session, session.call(api::start_sm,
-                                                   {given->ports, given->priority, given->force}));
-                     }},
+                 .run = change(api::start_sm)},
                 {.name = "stop",
                  .summary = "Stop opensm; a master hands over to a standby",
                  .example = "rdmactl sm stop",
                  .options = {port},
-                 .run =
-                     [given](const Session& session) {
-                         return show_sm_change(session, session.call(api::stop_sm, {given->ports}));
-                     }},
+                 .run = change(api::stop_sm)},
                 {.name = "restart",
                  .summary = "Restart opensm; a standby is master meanwhile",
                  .example = "rdmactl sm restart --priority 5",
                  .options = {port, priority, force},
-                 .run =
-                     [given](const Session& session) {
-                         return show_sm_change(
-                             session, session.call(api::restart_sm,
-                                                   {given->ports, given->priority, given->force}));
-                     }},
+                 .run = change(api::restart_sm)},
                 {.name = "status",
                  .summary = "Ask the fabric for its subnet managers",
                  .example = "rdmactl sm status",
@@ -150,11 +151,7 @@ Commands sm_commands() {
                  .summary = "Have our master reread its files and sweep the subnet",
                  .example = "rdmactl sm sweep",
                  .options = {port},
-                 .run =
-                     [given](const Session& session) {
-                         return show_sm_change(session,
-                                               session.call(api::sweep_sm, {given->ports}));
-                     }},
+                 .run = change(api::sweep_sm)},
                 {.name = "logs",
                  .summary = "Show the end of opensm's log",
                  .example = "rdmactl sm logs -n 200",
@@ -165,19 +162,11 @@ Commands sm_commands() {
                  .summary = "Start opensm with the stack, and the stack at boot",
                  .example = "rdmactl sm enable --port mlx5_0/1 --priority 10",
                  .options = {port, priority},
-                 .run =
-                     [given](const Session& session) {
-                         return show_sm_change(
-                             session,
-                             session.call(api::enable_sm, {given->ports, given->priority}));
-                     }},
+                 .run = change(api::enable_sm)},
                 {.name = "disable",
                  .summary = "No longer start opensm with the stack; a running one stays",
                  .example = "rdmactl sm disable",
-                 .run =
-                     [](const Session& session) {
-                         return show_sm_change(session, session.call(api::disable_sm, {}));
-                     }},
+                 .run = change(api::disable_sm)},
             },
     }};
 }

@@ -9,12 +9,10 @@ namespace {
 constexpr Duration settle_time = 300ms;
 
 void journal_outcome(std::string_view message) {
-    const auto reply =
-        api::from_json<api::Reply>(message.substr(0, message.size() - 1)).value_or(api::Reply{});
-    if (reply.error)
-        return journal(LOG_WARNING, "cannot take up a new device: " + api::error_of(reply).message);
-    for (const auto& step :
-         api::from_json<api::ChangeReply>(reply.parameters.text).value_or(api::ChangeReply{}).steps)
+    const auto reply = api::result_in<api::ChangeReply>(message);
+    if (!reply)
+        return journal(LOG_WARNING, "cannot take up a new device: " + reply.error().message);
+    for (const auto& step : reply->steps)
         journal(step.outcome == api::Outcome::done ? LOG_NOTICE : LOG_WARNING,
                 strf("hotplug: {} {} {}: {}", name_of(step.action), step.subject,
                      name_of(step.outcome), step.detail));

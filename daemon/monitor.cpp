@@ -51,18 +51,12 @@ Result<std::string> run_turn(const Call& call) {
     return api::to_json(TurnReply{TRY(fleet::tick(call, relay)).value_or(idle_time).count()});
 }
 
-Result<api::Reply> reply_in(std::string_view message) {
-    return api::from_json<api::Reply>(message.substr(0, message.size() - 1));
-}
-
 Result<fleet::Change> change_in(std::string_view message) {
-    return api::from_json<fleet::Change>(api::progress_text(TRY(reply_in(message))));
+    return api::from_json<fleet::Change>(api::progress_text(TRY(api::parse_reply(message))));
 }
 
 Result<Duration> wait_in(std::string_view message) {
-    const auto reply = TRY(reply_in(message));
-    if (reply.error) return Failure(api::error_of(reply));
-    return Duration(TRY(api::from_json<TurnReply>(reply.parameters.text)).wait_ms);
+    return Duration(TRY(api::result_in<TurnReply>(message)).wait_ms);
 }
 
 }  // namespace

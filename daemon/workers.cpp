@@ -81,10 +81,8 @@ struct Outcome {
 };
 
 std::optional<Error> failure_in(std::string_view message) {
-    const auto reply = api::from_json<api::Reply>(message.substr(0, message.size() - 1));
-    if (!reply) return reply.error();
-    if (reply->error) return api::error_of(*reply);
-    return api::from_json<Outcome>(reply->parameters.text).value_or(Outcome{}).error;
+    const auto outcome = api::result_in<Outcome>(message);
+    return outcome ? outcome->error : outcome.error();
 }
 
 }  // namespace

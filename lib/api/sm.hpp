@@ -29,6 +29,7 @@ struct SmPort {
     RDMACTL_FIELDS(SmPort, guid, name, state, master_guid, managers, error)
 
     bool running() const { return state != SmState::stopped && state != SmState::failed; }
+    bool was_asked() const { return !error || state == SmState::failed; }
 
     // One line, such as "standby on mlx5_0/1; the master is 0x0002c90300001234 (head1)".
     std::string summary() const {
@@ -36,7 +37,7 @@ struct SmPort {
         if (state == SmState::master) return line;
         if (master_guid && !managers.empty())
             return strf("{}; the master is {} ({})", line, *master_guid, managers[0].node);
-        return line + (error && state != SmState::failed ? "; master unknown" : "; no master");
+        return line + (was_asked() ? "; no master" : "; master unknown");
     }
 };
 

@@ -21,6 +21,7 @@ struct Step {
     // What the action needs besides its subject.
     std::string type;
     std::string value;
+    bool optional = false;  // its failure is only a warning
     RDMACTL_FIELDS(Step, action, subject, outcome, detail)
 };
 using Steps = std::vector<Step>;

@@ -37,6 +37,10 @@ Result<Request> parse_request(std::string_view message) {
     return request;
 }
 
+Result<Reply> parse_reply(std::string_view message) {
+    return from_json<Reply>(message.substr(0, message.size() - 1));
+}
+
 std::string request_message(const Request& request) {
     return to_json(request) + '\0';
 }

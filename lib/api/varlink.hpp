@@ -59,4 +59,15 @@ bool is_progress_message(std::string_view message);
 std::string progress_text(const Reply& reply);
 Error error_of(const Reply& reply);
 
+// These take a whole message, NUL included.
+Result<Reply> parse_reply(std::string_view message);
+
+// What a reply carries: its parameters, or its error.
+template <class T>
+Result<T> result_in(std::string_view message) {
+    const auto reply = TRY(parse_reply(message));
+    if (reply.error) return Failure(error_of(reply));
+    return from_json<T>(reply.parameters.text);
+}
+
 }  // namespace rdmactl::api

@@ -61,4 +61,10 @@ bool has_error(const Findings& findings) {
                        [](const Finding& finding) { return finding.severity == Severity::error; });
 }
 
+void put_errors_first(Findings& findings) {
+    std::stable_partition(findings.begin(), findings.end(), [](const Finding& finding) {
+        return finding.severity == Severity::error;
+    });
+}
+
 }  // namespace rdmactl

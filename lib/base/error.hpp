@@ -83,6 +83,7 @@ Error to_error(const Finding& finding);
 
 // Warnings alone leave a result healthy.
 bool has_error(const Findings& findings);
+void put_errors_first(Findings& findings);
 
 template <class T>
 T unwrap(Result<T>&& result) {

@@ -16,6 +16,8 @@ namespace rdmactl {
 namespace {
 
 constexpr Duration write_limit = 10s;
+// A name below /dev/null fails every system call, as a loop of links should.
+constexpr const char* link_loop = "/dev/null/too-many-links";
 
 std::optional<std::string> read_link(const std::string& path) {
     std::array<char, PATH_MAX> target;
@@ -72,6 +74,12 @@ std::string parent_of(std::string_view path) {
     return slash == 0 ? "/" : std::string(path.substr(0, slash));
 }
 
+// Readers of drop-in directories skip hidden names. The name is fixed so that what a killed writer
+// left goes with the next write; changes run one at a time.
+std::string temporary_name(std::string_view path) {
+    return strf(".{}.rdmactl-new", base_name(path));
+}
+
 Root::Root(std::string_view directory) : prefix_(directory) {
     while (prefix_.ends_with('/')) prefix_.pop_back();
 }
@@ -102,8 +110,7 @@ std::string Root::canonical(std::string_view inside) const {
             resolved += "/" + part;
             continue;
         }
-        // A name below /dev/null fails every system call, as a loop of links should.
-        if (++links > max_links) return "/dev/null/too-many-links";
+        if (++links > max_links) return link_loop;
         if (target->starts_with('/')) resolved.clear();
         const auto parts = split(*target, "/");
         pending.insert(pending.end(), parts.rbegin(), parts.rend());
@@ -170,14 +177,13 @@ Result<> Root::set_attribute(std::string_view path, std::string_view value) cons
 
 Result<> Root::replace(std::string_view path, std::string_view content, mode_t mode) const {
     const auto inside = canonical(path);
+    if (inside == link_loop) return fail_errno(strf("cannot write {}", path), ELOOP);
     TRY(make_directories(parent_of(inside)));
     const auto target = prefix_ + inside;
     const Fd directory(open(parent_of(target).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (!directory) return fail_errno(strf("cannot open {}", parent_of(inside)));
 
-    // Readers of drop-in directories skip hidden names. The name is fixed so that what a killed
-    // writer left goes with the next write; changes run one at a time.
-    const auto temporary = strf(".{}.rdmactl-new", base_name(target));
+    const auto temporary = temporary_name(target);
     unlinkat(directory.get(), temporary.c_str(), 0);
     auto written = write_and_rename(directory.get(), temporary, target, content, mode);
     if (!written) {

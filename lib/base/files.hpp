@@ -16,6 +16,8 @@ inline constexpr size_t max_file_size = size_t{4} << 20;
 
 std::string base_name(std::string_view path);
 std::string parent_of(std::string_view path);
+// The name, in the same directory, under which a file's next content is written.
+std::string temporary_name(std::string_view path);
 
 // Paths are absolute as seen from inside the root, and symbolic links never lead out of it.
 class Root {

@@ -25,10 +25,7 @@ Result<T> isolated(Deadline deadline, Function function) {
     while (!text.ends_with('\0'))
         if (TRY(read_some(ends.first.get(), text, api::max_reply_size, deadline)) == 0)
             return fail(Code::system, "its process died");
-    text.pop_back();
-    const auto reply = TRY(api::from_json<api::Reply>(text));
-    if (reply.error) return Failure(api::error_of(reply));
-    return api::from_json<T>(reply.parameters.text);
+    return api::result_in<T>(text);
 }
 
 // The system's daemon can ask the subnet manager for an ordinary user. If it hangs, a private one
@@ -70,8 +67,7 @@ bool explains(const Finding& earlier, Code code) {
 }
 
 void record(api::DoctorReply& reply, api::CheckResult& row, Observation seen) {
-    std::stable_partition(seen.findings.begin(), seen.findings.end(),
-                          [](const Finding& one) { return one.severity == Severity::error; });
+    put_errors_first(seen.findings);
     if (seen.applies) row = {row.name, api::Verdict::ok, seen.detail};
     if (seen.findings.empty()) return;
     row.verdict = has_error(seen.findings) ? api::Verdict::failed : api::Verdict::warning;
@@ -117,8 +113,7 @@ Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& 
             broken = true;
     }
     append(reply.findings, vantage.remarks);
-    std::stable_partition(reply.findings.begin(), reply.findings.end(),
-                          [](const Finding& one) { return one.severity == Severity::error; });
+    put_errors_first(reply.findings);
     reply.ok = !has_error(reply.findings);
     return reply;
 }

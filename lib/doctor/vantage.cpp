@@ -38,10 +38,8 @@ Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call
     const auto status = call.root.attribute(strf("/proc/{}/status", pid));
     const auto ids = [&status](std::string_view label) {
         std::vector<unsigned> found;
-        for (const auto line : lines_of(status))
-            for (const auto& word :
-                 line.starts_with(label) ? split(line.substr(label.size())) : Strings{})
-                found.push_back(parse_int<unsigned>(word).value_or(0));
+        for (const auto& word : host::proc_row(status, label))
+            if (const auto id = parse_int<unsigned>(word)) found.push_back(*id);
         return found;
     };
     // A service that runs as root starts its jobs as ordinary users.

@@ -10,13 +10,11 @@
 #include "base/build.hpp"
 #include "base/handle.hpp"
 #include "memlock/memlock.hpp"
-#include "sm/sm.hpp"
 #include "stack/status.hpp"
 
 namespace rdmactl::fleet {
 namespace {
 
-constexpr Duration sm_patience = 10s;
 constexpr double bytes_per_gigabit = 1e9 / 8;
 
 using Labels = std::vector<std::pair<std::string_view, std::string>>;
@@ -147,13 +145,13 @@ void add_ports(Exposition& out, const Readings& readings) {
 }
 
 void add_subnets(Exposition& out, const Readings& readings) {
-    for (const auto& subnet : readings.subnets) {
+    for (const auto& subnet : readings.stack.sm) {
         const size_t slash = subnet.name.rfind('/');
         const Labels labels{{"device", subnet.name.substr(0, slash)},
                             {"port", subnet.name.substr(slash + 1)}};
         out.state("sm_state", "The state of this host's opensm.", subnet.state, labels);
         // Where the question could not be put there is no series, rather than a false alarm.
-        if (subnet.master_guid || !subnet.error || subnet.state == api::SmState::failed)
+        if (subnet.master_guid || subnet.was_asked())
             out.flag("sm_master_present", "Whether a master subnet manager answers.",
                      subnet.master_guid.has_value(), labels);
     }
@@ -224,9 +222,6 @@ void add_history(Exposition& out, const History& history) {
 
 Result<Readings> take_readings(const Call& call) {
     Readings readings{Moment::now().unix_s, TRY(stack::status(call)), sample_ports(call.root)};
-    auto brief = call;
-    brief.deadline = call.deadline.within(sm_patience);
-    readings.subnets = sm::glance(host::ports_of(readings.stack.devices), brief);
     if (auto memlock = memlock::check({}, call, memlock::Grading::lenient))
         readings.memlock = *std::move(memlock);
     readings.expected_gbps =
@@ -252,7 +247,7 @@ Result<> publish(const Root& root, const std::string& path, std::string_view tex
     const Fd directory(open(root.path(parent_of(path)).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!directory) return fail_errno(what);
     const auto name = base_name(path);
-    const auto temporary = strf(".{}.rdmactl-new", name);
+    const auto temporary = temporary_name(name);
     unlinkat(directory.get(), temporary.c_str(), 0);
     const Fd file(
         openat(directory.get(), temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));

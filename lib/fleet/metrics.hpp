@@ -2,7 +2,6 @@
 #pragma once
 
 #include "api/memlock.hpp"
-#include "api/sm.hpp"
 #include "api/status.hpp"
 #include "base/call.hpp"
 #include "fleet/history.hpp"
@@ -13,7 +12,6 @@ struct Readings {
     int64_t unix_s = 0;
     api::StatusReply stack;
     std::vector<PortSample> ports;
-    std::vector<api::SmPort> subnets;
     std::optional<api::MemlockReply> memlock;
     std::optional<double> expected_gbps;
     std::optional<History> history;

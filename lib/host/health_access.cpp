@@ -15,14 +15,13 @@ namespace {
 
 // A command that overrides a setting of the service that this process is in, if it is in one.
 std::string override_unit(const Root& root, std::string_view settings, std::string otherwise) {
-    const auto unit = unit_of(root, "self");
-    if (!unit.ends_with(".service") || mentions(read_cgroup(root, "self"), "/user@"))
-        return otherwise;
-    const auto directory = shell_quote(strf("/etc/systemd/system/{}.d", unit));
+    const auto unit = own_service(root);
+    if (!unit) return otherwise;
+    const auto directory = shell_quote(strf("/etc/systemd/system/{}.d", *unit));
     return strf(
         "mkdir -p {0} && printf '[Service]\\n{1}\\n' >{0}/zz-rdma-devices.conf && "
         "systemctl daemon-reload && systemctl restart {2}",
-        directory, settings, shell_quote(unit));
+        directory, settings, shell_quote(*unit));
 }
 
 // Whether something other than the kernel's own device file system provides the path.

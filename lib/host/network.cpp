@@ -1,16 +1,13 @@
 #include "host/network.hpp"
 
 #include <arpa/inet.h>
-#include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
-#include <span>
 
-#include "base/handle.hpp"
+#include "host/netlink.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -42,39 +39,6 @@ Ip masked(Ip ip, int prefix) {
 std::string interface_name(unsigned index) {
     std::array<char, IF_NAMESIZE> name{};
     return if_indextoname(index, name.data()) != nullptr ? name.data() : "";
-}
-
-const nlattr* find_attribute(const nlmsghdr* message, size_t header_size, uint16_t type) {
-    const auto* const end = static_cast<const char*>(mnl_nlmsg_get_payload_tail(message));
-    const auto* attribute =
-        static_cast<const nlattr*>(mnl_nlmsg_get_payload_offset(message, header_size));
-    while (
-        mnl_attr_ok(attribute, static_cast<int>(end - reinterpret_cast<const char*>(attribute)))) {
-        if (mnl_attr_get_type(attribute) == type) return attribute;
-        attribute = mnl_attr_next(attribute);
-    }
-    return nullptr;
-}
-
-using OnMessage = std::function<void(const nlmsghdr*)>;
-
-Result<> ask_kernel(const nlmsghdr* request, OnMessage on_message) {
-    const Owned<mnl_socket, mnl_socket_close> socket(mnl_socket_open2(NETLINK_ROUTE, SOCK_CLOEXEC));
-    if (!socket || mnl_socket_sendto(socket.get(), request, request->nlmsg_len) < 0)
-        return fail_errno("cannot use route netlink");
-    const auto relay = [](const nlmsghdr* message, void* callback) noexcept {
-        (*static_cast<OnMessage*>(callback))(message);
-        return MNL_CB_OK;
-    };
-    std::vector<char> buffer(size_t{32} << 10);
-    int status = MNL_CB_OK;
-    while (status == MNL_CB_OK) {
-        const auto size = mnl_socket_recvfrom(socket.get(), buffer.data(), buffer.size());
-        status =
-            size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer.data(), size, 0, 0, relay, &on_message);
-    }
-    if (status == MNL_CB_ERROR) return fail_errno("route netlink");
-    return {};
 }
 
 }  // namespace
@@ -161,28 +125,25 @@ std::string Subnet::text() const {
 }
 
 Result<std::vector<InterfaceAddress>> read_addresses() {
-    alignas(nlmsghdr) std::array<char, 64> buffer{};
-    auto* const request = mnl_nlmsg_put_header(buffer.data());
-    request->nlmsg_type = RTM_GETADDR;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP;
-    mnl_nlmsg_put_extra_header(request, sizeof(ifaddrmsg));
-
     std::vector<InterfaceAddress> found;
+    const auto fill = [](nlmsghdr* request) {
+        mnl_nlmsg_put_extra_header(request, sizeof(ifaddrmsg));
+    };
     const auto take = [&found](const nlmsghdr* message) {
         const auto& header = *static_cast<const ifaddrmsg*>(mnl_nlmsg_get_payload(message));
         if (header.ifa_family != AF_INET && header.ifa_family != AF_INET6) return;
+        const auto attributes = Attributes::of(message, sizeof header);
         // On a point-to-point link IFA_ADDRESS is the other end.
-        const auto* own = find_attribute(message, sizeof header, IFA_LOCAL);
-        if (own == nullptr) own = find_attribute(message, sizeof header, IFA_ADDRESS);
-        if (own == nullptr) return;
+        auto own = attributes.bytes(IFA_LOCAL);
+        if (own.empty()) own = attributes.bytes(IFA_ADDRESS);
+        if (own.empty()) return;
         found.push_back({interface_name(header.ifa_index),
-                         {from_bytes(mnl_attr_get_payload(own), mnl_attr_get_payload_len(own)),
-                          header.ifa_prefixlen}});
+                         {from_bytes(own.data(), own.size()), header.ifa_prefixlen}});
     };
     // A dump is interrupted when an address changes meanwhile.
     for (int tries_left = 3;; --tries_left) {
         found.clear();
-        const auto dumped = ask_kernel(request, take);
+        const auto dumped = ask_netlink(NETLINK_ROUTE, RTM_GETADDR, NLM_F_DUMP, fill, take);
         if (dumped) return found;
         if (dumped.error().number != EINTR || tries_left == 0) return Failure(dumped.error());
     }
@@ -190,33 +151,30 @@ Result<std::vector<InterfaceAddress>> read_addresses() {
 
 std::optional<std::string> route_interface(const Ip& from, const Ip& to,
                                            const std::string& through) {
-    alignas(nlmsghdr) std::array<char, 128> buffer{};
-    auto* const request = mnl_nlmsg_put_header(buffer.data());
-    request->nlmsg_type = RTM_GETROUTE;
-    request->nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
-    auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
-    header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
-    const auto put = [request](uint16_t type, const Ip& ip) {
-        const auto raw = own_bytes(ip);
-        mnl_attr_put(request, type, raw.size(), raw.data());
-        return static_cast<unsigned char>(8 * raw.size());
-    };
-    header.rtm_dst_len = put(RTA_DST, to);
-    if (!from.is_unspecified()) header.rtm_src_len = put(RTA_SRC, from);
-    if (!through.empty()) {
-        const unsigned index = if_nametoindex(through.c_str());
-        if (index == 0) return std::nullopt;
-        mnl_attr_put_u32(request, RTA_OIF, index);
+    const unsigned wanted = through.empty() ? 0 : if_nametoindex(through.c_str());
+    if (!through.empty() && wanted == 0) return std::nullopt;
+    const auto fill = [&](nlmsghdr* request) {
+        auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
+        header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
+        const auto put = [request](uint16_t type, const Ip& ip) {
+            const auto raw = own_bytes(ip);
+            mnl_attr_put(request, type, raw.size(), raw.data());
+            return static_cast<unsigned char>(8 * raw.size());
+        };
+        header.rtm_dst_len = put(RTA_DST, to);
+        if (!from.is_unspecified()) header.rtm_src_len = put(RTA_SRC, from);
+        if (wanted == 0) return;
+        mnl_attr_put_u32(request, RTA_OIF, wanted);
         // Otherwise IPv4 takes any address to be on the link of an interface that was named.
         header.rtm_flags = RTM_F_FIB_MATCH;
-    }
-
+    };
     std::string netdev = through;
     const auto take = [&netdev](const nlmsghdr* message) {
-        if (const auto* const index = find_attribute(message, sizeof(rtmsg), RTA_OIF))
-            netdev = interface_name(mnl_attr_get_u32(index));
+        if (const auto index = Attributes::of(message, sizeof(rtmsg)).u32(RTA_OIF))
+            netdev = interface_name(index);
     };
-    if (!ask_kernel(request, take) || (!through.empty() && netdev != through)) return std::nullopt;
+    if (!ask_netlink(NETLINK_ROUTE, RTM_GETROUTE, NLM_F_ACK, fill, take)) return std::nullopt;
+    if (!through.empty() && netdev != through) return std::nullopt;
     return netdev;
 }
 

@@ -4,6 +4,7 @@
 #include <linux/netlink.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -97,11 +98,9 @@ class HolderScan {
 };
 
 std::string owner_of(const Root& root, const std::string& pid) {
-    const auto status = root.attribute(strf("/proc/{}/status", pid));
-    for (const auto line : lines_of(status))
-        if (const auto words = split(line); words.size() > 1 && words[0] == "Uid:")
-            return user_name(parse_int<uid_t>(words[1]).value_or(0));
-    return "";
+    const auto uids = proc_row(root.attribute(strf("/proc/{}/status", pid)), "Uid:");
+    const auto uid = parse_int<uid_t>(uids[0]);
+    return uid ? user_name(*uid) : "";
 }
 
 }  // namespace
@@ -139,6 +138,20 @@ std::string unit_of(const Root& root, std::string_view pid) {
     for (const auto& part : split(path, "/"))
         if (part.ends_with(".service") || part.ends_with(".scope")) unit = part;
     return unit;
+}
+
+std::optional<std::string> own_service(const Root& root) {
+    auto unit = unit_of(root, "self");
+    if (!unit.ends_with(".service") || mentions(read_cgroup(root, "self"), "/user@")) return {};
+    return unit;
+}
+
+Strings proc_row(std::string_view text, std::string_view key) {
+    Strings words;
+    for (const auto line : lines_of(text))
+        if (line.starts_with(key)) words = split(line.substr(key.size()));
+    words.resize(std::max<size_t>(words.size(), 2));
+    return words;
 }
 
 std::vector<Mount> read_mounts(const Root& root, std::string_view pid) {

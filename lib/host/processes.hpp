@@ -16,6 +16,13 @@ std::string read_cgroup(const Root& root, std::string_view pid, std::string_view
 // The innermost service or scope, or empty.
 std::string unit_of(const Root& root, std::string_view pid);
 
+// The system service that the calling process is in. A login's scope and a user's services are
+// none.
+std::optional<std::string> own_service(const Root& root);
+
+// The words after `key` at the start of a line, as in /proc/meminfo; at least two, maybe empty.
+Strings proc_row(std::string_view text, std::string_view key);
+
 struct Mount {
     std::string subtree;  // of the file system; "/" unless it is a bind mount
     std::string point;

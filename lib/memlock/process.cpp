@@ -7,20 +7,14 @@
 namespace rdmactl::memlock {
 namespace {
 
+using host::proc_row;
+
 bool in_first_user_namespace(const Root& root, const std::string& directory) {
     const auto map = root.read(directory + "/uid_map");
     return !map || split(*map) == Strings{"0", "0", "4294967295"};
 }
 
 }  // namespace
-
-Strings proc_row(std::string_view text, std::string_view key) {
-    Strings words;
-    for (const auto line : lines_of(text))
-        if (line.starts_with(key)) words = split(line.substr(key.size()));
-    words.resize(std::max<size_t>(words.size(), 2));
-    return words;
-}
 
 Result<Process> read_process(const Root& root, pid_t pid) {
     const auto directory = strf("/proc/{}", pid);
@@ -56,9 +50,9 @@ std::optional<Process> find_sshd(const Root& root) {
 
 std::map<std::string, pid_t> find_daemons(const Root& root, const Strings& commands) {
     std::map<std::string, pid_t> found;
-    for (const auto& name : root.list("/proc")) {
+    for (const auto& name : host::list_processes(root)) {
         const auto pid = parse_int<pid_t>(name);
-        const auto command = pid ? root.attribute(strf("/proc/{}/comm", name)) : "";
+        const auto command = root.attribute(strf("/proc/{}/comm", name));
         if (!contains(commands, command)) continue;
         const auto status = root.read(strf("/proc/{}/status", name)).value_or("");
         if (proc_row(status, "Uid:")[0] != "0" || !proc_row(status, "NSpid:")[1].empty()) continue;

@@ -28,7 +28,4 @@ std::optional<Process> find_sshd(const Root& root);
 // Root's processes by command name, the oldest of each, leaving out those in containers.
 std::map<std::string, pid_t> find_daemons(const Root& root, const Strings& commands);
 
-// The words after `key` at the start of a line, as in /proc/meminfo; at least two, maybe empty.
-Strings proc_row(std::string_view text, std::string_view key);
-
 }  // namespace rdmactl::memlock

@@ -28,7 +28,7 @@ constexpr std::string_view sm_hold =
     "[Unit]\n"
     "ConditionPathExists=!/\n";
 
-std::string hold_file(const char* unit) {
+std::string sm_hold_file(const char* unit) {
     return strf("{}/{}.d/rdmactl-install.conf", unit_directory, unit);
 }
 
@@ -108,7 +108,7 @@ bool brings_sm(const api::PackagePlan& plan) {
 // A file under /etc rather than a mask under /run: should we be killed after the package has
 // enabled its unit, the next boot must not start it either.
 Result<> hold_sm(const Root& root) {
-    for (const auto* unit : sm_units) TRY(root.replace(hold_file(unit), sm_hold));
+    for (const auto* unit : sm_units) TRY(root.replace(sm_hold_file(unit), sm_hold));
     return {};
 }
 
@@ -117,8 +117,8 @@ Result<> release_sm(const Root& root) {
         for (const auto& name : root.list(unit_directory))
             if (name.ends_with(".wants"))
                 TRY(root.remove(strf("{}/{}/{}", unit_directory, name, unit)));
-        TRY(root.remove(hold_file(unit)));
-        rmdir(root.path(parent_of(hold_file(unit))).c_str());
+        TRY(root.remove(sm_hold_file(unit)));
+        rmdir(root.path(parent_of(sm_hold_file(unit))).c_str());
     }
     // Through a private daemon, so that rdmactl need not link libsystemd. In a chroot it fails,
     // and there is then nobody to tell.
@@ -230,11 +230,12 @@ Result<api::PackagePlan> plan(const Root& root, Operation operation, const Reque
     api::PackagePlan plan{request.manager};
     const auto names = TRY(operation == Operation::install ? names_to_install(request, plan)
                                                            : names_to_remove(request, plan));
-    if (const auto hold = hold_file(sm_units[0]); !contains(names, "opensm") && root.exists(hold))
+    if (const auto hold = sm_hold_file(sm_units[0]);
+        !contains(names, "opensm") && root.exists(hold))
         plan.findings.push_back(warning_finding(
             Code::package_failed,
             "an installation that was cut short still keeps opensm.service from starting",
-            strf("systemctl disable opensm; rm {} {}", hold, hold_file(sm_units[1]))));
+            strf("systemctl disable opensm; rm {} {}", hold, sm_hold_file(sm_units[1]))));
     if (names.empty()) return plan;
     plan.steps = TRY(simulate(request.manager, operation, names));
     plan.command = command_for(request.manager, operation, names);
@@ -252,7 +253,7 @@ Result<> apply(const Root& root, const api::PackagePlan& plan, int output) {
     auto done = run(plan, output);
     // A package that is only unpacked would start it when somebody finishes the job.
     if (!done && find_program("opensm"))
-        done.error().details.push_back(hold_file(sm_units[0]) +
+        done.error().details.push_back(sm_hold_file(sm_units[0]) +
                                        " still keeps opensm from starting");
     else
         TRY(release_sm(root));

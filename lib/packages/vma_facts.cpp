@@ -4,6 +4,7 @@
 
 #include "host/devices.hpp"
 #include "host/distribution.hpp"
+#include "host/processes.hpp"
 #include "memlock/logins.hpp"
 #include "memlock/process.hpp"
 #include "memlock/units.hpp"
@@ -30,7 +31,7 @@ api::VmaPort try_port(const host::Port& port, bool may_try_raw, Deadline deadlin
 int64_t free_huge_pages(const Root& root) {
     const auto text = root.read("/proc/meminfo").value_or("");
     const auto number = [&text](std::string_view key) {
-        return parse_int<int64_t>(memlock::proc_row(text, key)[0]).value_or(0);
+        return parse_int<int64_t>(host::proc_row(text, key)[0]).value_or(0);
     };
     return number("HugePages_Free:") * number("Hugepagesize:") * 1024;
 }

@@ -102,12 +102,10 @@ std::optional<Finding> memlock_finding(const Error& error) {
     if ((error.number != ENOMEM && error.number != EPERM) ||
         getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return std::nullopt;
-    const auto unit = host::unit_of(Root{}, "self");
-    const bool in_service =
-        unit.ends_with(".service") && !mentions(host::read_cgroup(Root{}, "self"), "/user@");
-    auto remedy = strf("rdmactl memlock set unlimited {} {}", in_service ? "--unit" : "--user",
-                       shell_quote(in_service ? unit : user_name(geteuid())));
-    if (limit.rlim_max == RLIM_INFINITY && !in_service) remedy = "ulimit -l unlimited";
+    const auto service = host::own_service(Root{});
+    auto remedy = strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
+                       shell_quote(service ? *service : user_name(geteuid())));
+    if (limit.rlim_max == RLIM_INFINITY && !service) remedy = "ulimit -l unlimited";
     return error_finding(Code::memlock_low,
                          strf("{}; this process may lock only {}", error.message,
                               format_size(static_cast<int64_t>(limit.rlim_cur))),

@@ -199,7 +199,6 @@ constexpr Row rows[] = {
     {Action::start_sm, start_sm},
     {Action::stop_sm, stop_sm, start_sm},
     {Action::end_process, end_process},
-
     {Action::link_down, set_link<false>, set_link<true>},
     {Action::hold, write_file, remove_file},
     {Action::release, remove_file},
@@ -216,10 +215,10 @@ const Row& row_for(Action action) {
                          [action](const Row& row) { return row.action == action; });
 }
 
-// The stack works without a helper, and one rdma.conf may serve hosts with and without InfiniBand.
+// One rdma.conf may serve hosts with and without InfiniBand.
 bool is_tolerable(const Step& step, const Error& error) {
     constexpr Code nothing_to_manage[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict};
-    return step.type == "helper" ||
+    return step.optional ||
            (step.action == Action::start_sm && contains(nothing_to_manage, error.code));
 }
 

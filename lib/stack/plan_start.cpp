@@ -141,9 +141,11 @@ Plan plan_start(const HostState& host, const config::Config& config, const Befor
     append(plan.steps, plan_nfs_listener(host, config));
     for (const auto& unit : host.marker.paused)
         plan.steps.push_back(
-            {Action::start_unit, unit,
-             contains(host.running_units, unit) ? Outcome::unchanged : Outcome::planned,
-             "paused by stop", "helper"});
+            {.action = Action::start_unit,
+             .subject = unit,
+             .outcome = contains(host.running_units, unit) ? Outcome::unchanged : Outcome::planned,
+             .detail = "paused by stop",
+             .optional = true});
     plan_responder(plan, host, config);
     return plan;
 }

@@ -43,11 +43,6 @@ Findings check_standard_modules(const Root& root, const config::Config& config,
     return findings;
 }
 
-// An error is either why our opensm failed, or why the fabric could not be asked.
-bool was_asked(const api::SmPort& subnet) {
-    return !subnet.error || subnet.state == api::SmState::failed;
-}
-
 // A port stays active when its last subnet manager dies.
 Findings check_masters(const std::vector<host::Port>& ports,
                        const std::vector<api::SmPort>& subnets) {
@@ -55,7 +50,7 @@ Findings check_masters(const std::vector<host::Port>& ports,
     for (const auto& subnet : subnets)
         for (const auto& port : ports)
             if (port.label() == subnet.name && port.state == host::PortState::active &&
-                !subnet.master_guid && was_asked(subnet))
+                !subnet.master_guid && subnet.was_asked())
                 findings.push_back(error_finding(
                     Code::no_subnet_manager,
                     strf("{} looks active, but no master subnet manager answers", subnet.name),

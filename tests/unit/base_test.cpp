@@ -48,6 +48,7 @@ TEST(Files, LinksStayInsideTheRoot) {
     EXPECT_EQ(tree.root().read("/a"), "inside");
     EXPECT_EQ(tree.root().read("/b"), "inside");
     EXPECT_FALSE(tree.root().read("/loop"));
+    EXPECT_EQ(tree.root().replace("/loop", "text").error().number, ELOOP);
 }
 
 TEST(Files, ReadingIsBounded) {

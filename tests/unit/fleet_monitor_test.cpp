@@ -138,8 +138,8 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
     Readings readings{.history = History{}};
     readings.stack.devices = {{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200}}}};
     readings.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
-    readings.subnets = {{.name = "mlx5_0/1", .state = api::SmState::standby},
-                        {.name = "mlx5_1/1", .error = Error{}}};
+    readings.stack.sm = {{.name = "mlx5_0/1", .state = api::SmState::standby},
+                         {.name = "mlx5_1/1", .error = Error{}}};
     readings.history->observe_probe(probed("b"), at(0));
     readings.history->observe_probe(probed("c", Code::no_device), at(0));
     const auto text = metrics_text(readings);

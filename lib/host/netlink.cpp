@@ -1,0 +1,99 @@
+#include "host/netlink.hpp"
+
+#include <sys/socket.h>
+
+#include "base/handle.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+std::span<const uint8_t> payload_of(const nlattr* attribute) {
+    return {static_cast<const uint8_t*>(mnl_attr_get_payload(attribute)),
+            mnl_attr_get_payload_len(attribute)};
+}
+
+}  // namespace
+
+Attributes::Attributes(const void* start, const void* end) {
+    const auto left = [end](const nlattr* attribute) {
+        return static_cast<int>(static_cast<const char*>(end) -
+                                reinterpret_cast<const char*>(attribute));
+    };
+    for (const auto* attribute = static_cast<const nlattr*>(start);
+         mnl_attr_ok(attribute, left(attribute)); attribute = mnl_attr_next(attribute))
+        all_.push_back(attribute);
+}
+
+Attributes Attributes::of(const nlmsghdr* message, size_t header_size) {
+    return {mnl_nlmsg_get_payload_offset(message, header_size),
+            mnl_nlmsg_get_payload_tail(message)};
+}
+
+const nlattr* Attributes::find(int type, mnl_attr_data_type kind) const {
+    for (const nlattr* attribute : all_)
+        if (mnl_attr_get_type(attribute) == type && mnl_attr_validate(attribute, kind) == 0)
+            return attribute;
+    return nullptr;
+}
+
+std::string Attributes::text(int type) const {
+    const nlattr* const found = find(type, MNL_TYPE_NUL_STRING);
+    return found != nullptr ? mnl_attr_get_str(found) : "";
+}
+
+uint32_t Attributes::u32(int type) const {
+    const nlattr* const found = find(type, MNL_TYPE_U32);
+    return found != nullptr ? mnl_attr_get_u32(found) : 0;
+}
+
+uint8_t Attributes::u8(int type) const {
+    const nlattr* const found = find(type, MNL_TYPE_U8);
+    return found != nullptr ? mnl_attr_get_u8(found) : 0;
+}
+
+std::span<const uint8_t> Attributes::bytes(int type) const {
+    const nlattr* const found = find(type, MNL_TYPE_BINARY);
+    return found != nullptr ? payload_of(found) : std::span<const uint8_t>{};
+}
+
+std::vector<Attributes> Attributes::nests(int type) const {
+    std::vector<Attributes> found;
+    for (const nlattr* attribute : all_) {
+        const auto payload = payload_of(attribute);
+        if (mnl_attr_get_type(attribute) == type)
+            found.push_back({payload.data(), payload.data() + payload.size()});
+    }
+    return found;
+}
+
+Result<> ask_netlink(int protocol, int type, int flags, const std::function<void(nlmsghdr*)>& fill,
+                     std::function<void(const nlmsghdr*)> take) {
+    const auto* const what = protocol == NETLINK_RDMA ? "RDMA netlink" : "route netlink";
+    const Owned<mnl_socket, mnl_socket_close> socket(mnl_socket_open2(protocol, SOCK_CLOEXEC));
+    if (!socket || mnl_socket_bind(socket.get(), 0, MNL_SOCKET_AUTOPID) < 0)
+        return fail_errno(what);
+    const timeval patience{.tv_sec = 10};
+    setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &patience,
+               sizeof patience);
+
+    std::vector<char> buffer(size_t{32} << 10);
+    nlmsghdr* const request = mnl_nlmsg_put_header(buffer.data());
+    request->nlmsg_type = type;
+    request->nlmsg_flags = NLM_F_REQUEST | flags;
+    fill(request);
+    if (mnl_socket_sendto(socket.get(), request, request->nlmsg_len) < 0) return fail_errno(what);
+
+    const auto relay = [](const nlmsghdr* message, void* callback) noexcept {
+        (*static_cast<decltype(take)*>(callback))(message);
+        return MNL_CB_OK;
+    };
+    while (true) {
+        const auto size = mnl_socket_recvfrom(socket.get(), buffer.data(), buffer.size());
+        const int state =
+            size < 0 ? MNL_CB_ERROR : mnl_cb_run(buffer.data(), size, 0, 0, relay, &take);
+        if (state == MNL_CB_ERROR) return fail_errno(what);
+        if (state == MNL_CB_STOP) return {};
+    }
+}
+
+}  // namespace rdmactl::host
