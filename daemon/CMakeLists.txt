@@ -9,12 +9,12 @@ target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(daemon PUBLIC ${RDMACTL_LIBRARIES})
 
 add_executable(rdmactld main.cpp)
-target_link_libraries(rdmactld PRIVATE daemon)
+target_link_libraries(rdmactld PRIVATE daemon
+  PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl PkgConfig::ibumad PkgConfig::ibmad)
 install(TARGETS rdmactld DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
 
-if(probe_sources)
-  add_executable(rdmactl-probe ${probe_sources})
-  target_include_directories(rdmactl-probe PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(rdmactl-probe PRIVATE ${RDMACTL_LIBRARIES})
-  install(TARGETS rdmactl-probe DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
-endif()
+add_executable(rdmactl-probe ${probe_sources})
+target_include_directories(rdmactl-probe PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(rdmactl-probe PRIVATE probe
+  PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl PkgConfig::ibverbs PkgConfig::rdmacm)
+install(TARGETS rdmactl-probe DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)

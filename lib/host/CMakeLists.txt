@@ -1,1 +1,1 @@
-rdmactl_library(config PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl)
+rdmactl_library(config)

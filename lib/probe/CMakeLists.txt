@@ -1,4 +1,4 @@
-rdmactl_library(api PkgConfig::ibverbs PkgConfig::rdmacm)
+rdmactl_library(api)
 
 # The timed loops.
 set_source_files_properties(link.cpp histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
