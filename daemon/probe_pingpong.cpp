@@ -153,8 +153,10 @@ class Pingpong {
         Fd socket;
         {
             // Listening comes first, so a script that waits for the line can connect at once.
+            // Later lines are not flushed: their reader would wake up inside the timed loop.
             const auto listener = TRY(listen_on(tcp_port_));
             print_address("local address: ", announced);
+            std::fflush(stdout);
             std::tie(socket, remote_) = TRY(wait_for_client(listener));
         }
         TRY(choose_side({.reached_at = own_address(socket.get()), .remote = remote_}));
@@ -196,7 +198,6 @@ class Pingpong {
         std::printf("  %s LID 0x%04x, QPN 0x%06x, PSN 0x%06x, GID %s%s\n", title, address.lid,
                     address.qpn, address.psn, address.ip().is_ipv4() ? "::ffff:" : "",
                     address.gid.c_str());
-        std::fflush(stdout);
     }
 
     static void print_figures(const Summary& run) {

@@ -145,12 +145,25 @@ Failure Link::completion_failure() const {
     return failure;
 }
 
+// The event that ended the last sleep is read only now, when a reply no longer waits for that.
+Result<> Link::arm() {
+    if (std::exchange(event_pending_, false)) {
+        ibv_cq* cq = nullptr;
+        void* context = nullptr;
+        if (ibv_get_cq_event(endpoint_.channel_.get(), &cq, &context) != 0)
+            return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
+        ibv_ack_cq_events(cq, 1);
+    }
+    if (const int status = ibv_req_notify_cq(endpoint_.cq_.get(), 0))
+        return fail_errno("cannot ask for completion events", std::abs(status));
+    armed_ = true;
+    return {};
+}
+
 // Wake::done here means only that the queue is worth another look.
 Result<Wake> Link::sleep(Duration patience) {
     if (!armed_) {
-        if (const int status = ibv_req_notify_cq(endpoint_.cq_.get(), 0))
-            return fail_errno("cannot ask for completion events", std::abs(status));
-        armed_ = true;
+        TRY(arm());
         return Wake::done;
     }
     std::array<pollfd, 2> watched{{{endpoint_.channel_->fd, POLLIN}, {control_, POLLIN}}};
@@ -159,13 +172,8 @@ Result<Wake> Link::sleep(Duration patience) {
     if (ready < 0 && errno == EINTR) return Wake::done;
     if (ready < 0) return fail_errno("poll");
     if (watched[0].revents == 0) return Wake::control;
-
-    ibv_cq* cq = nullptr;
-    void* context = nullptr;
-    if (ibv_get_cq_event(endpoint_.channel_.get(), &cq, &context) != 0)
-        return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
-    ibv_ack_cq_events(cq, 1);
     armed_ = false;
+    event_pending_ = true;
     return Wake::done;
 }
 

@@ -50,6 +50,7 @@ class Link {
 
     template <class Condition>
     Result<Wake> wait(Duration patience, Condition holds);
+    Result<> arm();
     Result<Wake> sleep(Duration patience);
     int poll();
     int poll_extended();
@@ -68,6 +69,7 @@ class Link {
 
     bool polling_ = false;
     bool armed_ = false;
+    bool event_pending_ = false;
     int control_ = -1;
     uint64_t sent_ = 0;
     uint64_t signalled_ = 0;
