@@ -2,7 +2,7 @@
 // functions, so they name the same causes. None of them changes anything or loads a module.
 #pragma once
 
-#include "config/config.hpp"
+#include "host/catalogue.hpp"
 #include "host/devices.hpp"
 
 namespace rdmactl::host {
@@ -10,7 +10,7 @@ namespace rdmactl::host {
 // module_not_loaded, module_blocked, module_missing, no_device, and device_hidden when the
 // devices are in another network namespace.
 Findings check_stack(const Root& root, const config::Config& config,
-                     const std::vector<Device>& devices);
+                     const std::vector<Device>& devices, const std::vector<WantedModule>& wanted);
 Findings check_stack(const Root& root);
 
 // device_node_missing, device_node_denied and device_hidden, by opening each device's node.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "host/catalogue.hpp"
 #include "host/health.hpp"
 #include "host/modules.hpp"
 
@@ -34,12 +33,13 @@ std::optional<Finding> check_namespace(const Root& root) {
                          "Let the sandbox or container see /sys/class/infiniband.");
 }
 
-Findings check_modules(const Root& root, const config::Config& config, bool have_devices) {
+Findings check_modules(const Root& root, const std::vector<WantedModule>& wanted,
+                       bool have_devices) {
     std::optional<Kmod> kmod;  // costs more than all the rest, and a healthy host needs none
     Findings obstacles;
     Strings loadable;
     auto severity = Severity::warning;
-    for (const auto& module : wanted_modules(root, config)) {
+    for (const auto& module : wanted) {
         if (module.need == Need::standard || root.exists("/sys/module/" + module.name)) continue;
         if (!kmod) kmod.emplace(root);
         if (kmod->is_present(module.name)) continue;
@@ -90,18 +90,18 @@ Findings check_soft_devices(const Root& root, const config::Config& config,
 }  // namespace
 
 Findings check_stack(const Root& root, const config::Config& config,
-                     const std::vector<Device>& devices) {
+                     const std::vector<Device>& devices, const std::vector<WantedModule>& wanted) {
     if (devices.empty())
         if (auto hidden = check_namespace(root)) return {std::move(*hidden)};
 
-    auto findings = check_modules(root, config, !devices.empty());
+    auto findings = check_modules(root, wanted, !devices.empty());
     const bool modules_broken = has_error(findings);
     if (!modules_broken) append(findings, check_soft_devices(root, config, devices));
     if (!devices.empty()) return findings;
 
     Strings adapters;
     bool soft = false;
-    for (const auto& module : wanted_modules(root, config)) {
+    for (const auto& module : wanted) {
         if (module.need == Need::adapter)
             adapters.push_back(strf("{} ({})", module.reason, module.name));
         soft = soft || (module.need == Need::essential && role_of(module.name) == Role::driver);
@@ -120,7 +120,8 @@ Findings check_stack(const Root& root, const config::Config& config,
 }
 
 Findings check_stack(const Root& root) {
-    return check_stack(root, config::Config::load(root), read_devices(root));
+    const auto config = config::Config::load(root);
+    return check_stack(root, config, read_devices(root), wanted_modules(root, config));
 }
 
 }  // namespace rdmactl::host

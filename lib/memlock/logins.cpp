@@ -50,7 +50,7 @@ Rules with_ours(Rules rules, const std::string& domain, Bytes bytes) {
 
 }  // namespace
 
-Result<Logins> Logins::read(const Tree& tree, const Limit& service_default) {
+Result<Logins> Logins::read(const Tree& tree, const Limit& service_default, Extent extent) {
     const auto& root = tree.root;
     Logins logins(tree);
     logins.pid1_ = pid1_limit(root);
@@ -67,6 +67,7 @@ Result<Logins> Logins::read(const Tree& tree, const Limit& service_default) {
         logins.entrances_.push_back({service, std::move(stack), std::move(inherited),
                                      service == "sshd" && !sshd_uses_pam(root)});
         TRY(logins.prepare(logins.entrances_.back()));
+        if (extent == Extent::up_to_main && logins.entrances_.back().applies_limits()) break;
     }
     const auto& all = logins.entrances_;
     const auto first = std::find_if(all.begin(), all.end(), std::mem_fn(&Entrance::applies_limits));
@@ -211,7 +212,8 @@ Finding missing_pam_limits(const Entrance& entrance, const Root& root) {
 
 Result<api::LoginLimit> login_limit(const Root& root, uid_t caller) {
     const Tree tree{root};
-    const auto logins = TRY(Logins::read(tree, read_manager(tree, built_in_default(root)).limit));
+    const auto logins = TRY(Logins::read(tree, read_manager(tree, built_in_default(root)).limit,
+                                         Logins::Extent::up_to_main));
     const auto user = logins.subject(caller);
     return describe(user, logins.resolve(user));
 }

@@ -28,8 +28,11 @@ struct Audience {
 
 class Logins {
   public:
+    enum class Extent { all, up_to_main };
+
     // `service_default` is what systemd gives sshd and getty unless their units say otherwise.
-    static Result<Logins> read(const Tree& tree, const Limit& service_default);
+    static Result<Logins> read(const Tree& tree, const Limit& service_default,
+                               Extent extent = Extent::all);
 
     const Dialect& dialect() const { return dialect_; }
     const Users& users() const { return users_; }

@@ -129,7 +129,7 @@ Strings drop_in_directories(const Strings& names) {
     const auto suffix = names[0].substr(names[0].rfind('.'));
     for (const auto& name : names) {
         Strings stems{name};
-        if (mentions(name, "@")) stems.push_back(template_of(name));
+        if (template_of(name) != name) stems.push_back(template_of(name));
         for (auto dash = name.rfind('-', name.find('@')); dash != npos && dash > 0;
              dash = name.rfind('-', dash - 1))
             stems.push_back(name.substr(0, dash + 1) + suffix);

@@ -92,7 +92,8 @@ Result<> Change::bring_up(const Plan& plan, Marker marker) {
     TRY(write_marker(call_.root, marker));
     if (!reply_.ok) return {};
     // What is still wrong may mend itself, as when a link comes up, so it does not fail the start.
-    for (auto& finding : check_health(call_.root, config_, host::read_devices(call_.root))) {
+    for (auto& finding : check_health(call_.root, config_, host::read_devices(call_.root),
+                                      host::wanted_modules(call_.root, config_))) {
         finding.severity = Severity::warning;
         if (!contains(reply_.findings, finding)) reply_.findings.push_back(std::move(finding));
     }
@@ -268,7 +269,7 @@ Result<api::ChangeReply> set_enabled(bool enabled, const Call& call) {
         TRY(change.config().valid());
         const auto state = TRY(change.look());
         plan = plan_deny(state, change.config());
-        for (const auto& finding : host::check_stack(call.root, change.config(), state.devices))
+        for (const auto& finding : host::check_stack(call.root))
             if (finding.code != Code::module_not_loaded)
                 plan.findings.push_back(to_finding(to_error(finding), Severity::warning));
     }

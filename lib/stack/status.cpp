@@ -9,10 +9,12 @@
 namespace rdmactl::stack {
 namespace {
 
-std::vector<api::ModuleStatus> list_modules(const Root& root, const config::Config& config) {
+using WantedModules = std::vector<host::WantedModule>;
+
+std::vector<api::ModuleStatus> list_modules(const Root& root, const WantedModules& all_wanted) {
     const auto loaded = host::read_modules(root);
     Strings names;
-    for (const auto& wanted : host::wanted_modules(root, config)) names.push_back(wanted.name);
+    for (const auto& wanted : all_wanted) names.push_back(wanted.name);
     for (const auto& name : host::known_modules())
         if (host::find_module(loaded, name) != nullptr && !contains(names, name))
             names.push_back(name);
@@ -29,12 +31,12 @@ std::vector<api::ModuleStatus> list_modules(const Root& root, const config::Conf
 }
 
 // Verbs work without these, so only a stack that we started is expected to have them.
-Findings check_standard_modules(const Root& root, const config::Config& config,
+Findings check_standard_modules(const Root& root, const WantedModules& all_wanted,
                                 const std::vector<api::ModuleStatus>& modules) {
     Findings findings;
     for (const auto& module : modules) {
         if (module.loaded) continue;
-        for (const auto& wanted : host::wanted_modules(root, config))
+        for (const auto& wanted : all_wanted)
             if (wanted.name == module.name && wanted.need == host::Need::standard &&
                 !host::Kmod(root).obstacle(module.name))
                 findings.push_back(error_finding(Code::module_not_loaded,
@@ -81,8 +83,9 @@ bool is_enabled(const Root& root) {
 }
 
 Findings check_health(const Root& root, const config::Config& config,
-                      const std::vector<host::Device>& devices) {
-    auto findings = host::check_stack(root, config, devices);
+                      const std::vector<host::Device>& devices,
+                      const std::vector<host::WantedModule>& wanted) {
+    auto findings = host::check_stack(root, config, devices, wanted);
     if (!devices.empty())
         append(findings, host::check_ports(root, config, host::ports_of(devices)));
     return findings;
@@ -91,15 +94,16 @@ Findings check_health(const Root& root, const config::Config& config,
 Result<api::StatusReply> status(const Call& call) {
     const auto& root = call.root;
     const auto config = config::Config::load(root);
+    const auto wanted = host::wanted_modules(root, config);
     api::StatusReply reply{.started = read_marker(root).started,
                            .held_down = root.exists(host::hold_file),
                            .enabled = is_enabled(root),
-                           .modules = list_modules(root, config),
+                           .modules = list_modules(root, wanted),
                            .devices = host::read_devices(root)};
     if (const int port = responder_port(root); has_listener(port)) reply.responder_port = port;
-    reply.findings = check_health(root, config, reply.devices);
+    reply.findings = check_health(root, config, reply.devices, wanted);
     if (reply.started && !has_error(reply.findings))
-        append(reply.findings, check_standard_modules(root, config, reply.modules));
+        append(reply.findings, check_standard_modules(root, wanted, reply.modules));
     const auto ports = host::ports_of(reply.devices);
     reply.sm = sm::glance(ports, call);
     append(reply.findings, check_masters(ports, reply.sm));
@@ -123,7 +127,8 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
     std::string last;
     const auto ready = [&] {
         const auto devices = host::read_devices(call.root);
-        reply.findings = check_health(call.root, config, devices);
+        reply.findings =
+            check_health(call.root, config, devices, host::wanted_modules(call.root, config));
         reply.active_ports.clear();
         for (const auto& port : host::ports_of(devices))
             if (port.state == host::PortState::active) reply.active_ports.push_back(port.label());

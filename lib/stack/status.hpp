@@ -3,7 +3,7 @@
 
 #include "api/status.hpp"
 #include "base/call.hpp"
-#include "config/config.hpp"
+#include "host/catalogue.hpp"
 
 namespace rdmactl::stack {
 
@@ -12,7 +12,8 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call);
 
 // Modules and devices, and the ports if there are any.
 Findings check_health(const Root& root, const config::Config& config,
-                      const std::vector<host::Device>& devices);
+                      const std::vector<host::Device>& devices,
+                      const std::vector<host::WantedModule>& wanted);
 bool is_enabled(const Root& root);
 
 }  // namespace rdmactl::stack
