@@ -1,16 +1,19 @@
 """probe and pingpong beside the stock tools, each with its own server."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from harness import Guest
-from measure import alternate, table
+from measure import alternate, compared, table
 from probing import server, start_soft_roce
 
 Measure = Callable[[], float]
 PERFTEST = "-d rxe_fab0 -x 1 -F"
+PAIRS = 21
+FIGURES = ("rdmactl", "Stock", "Ratio", "90% interval")
 
 
 def pingpong(client: Guest, peer: Guest, command: str) -> float:
@@ -72,20 +75,21 @@ def comparisons(client: Guest, peer: Guest, mode: str) -> list[tuple[str, Measur
 def measured(client: Guest, peer: Guest) -> Iterator[tuple[str, ...]]:
     for mode in ("-e", ""):
         for what, ours, theirs in comparisons(client, peer, mode):
-            mine, stock = alternate(ours, theirs)
-            yield what, mode or "polling", f"{mine:.0f}", f"{stock:.0f}", f"{mine / stock:.2f}"
+            yield what, mode or "polling", *compared(alternate(ours, theirs, PAIRS))
 
 
-def bench_probe(node3: Guest, node4: Guest) -> None:
+def bench_traffic(node3: Guest, node4: Guest) -> None:
     start_soft_roce(node3, node4)
     node3.run("rdmactl probe node4 --timeout 60")
-    table(("Measure", "Mode", "rdmactl", "Stock", "Ratio"), measured(node3, node4))
+    cores = sorted(os.sched_getaffinity(0))
+    with node3.machine.pinned(cores[0]), node4.machine.pinned(cores[-1]):
+        table(("Measure", "Mode", *FIGURES), measured(node3, node4))
 
 
 def bench_status(node3: Guest) -> None:
+    def five_times(command: str) -> float:
+        return wall_time(node3, f"for i in 1 2 3 4 5; do {command}; done") / 5
+
     start_soft_roce(node3)
-    commands = ("rdmactl status", "ibstat; rdma link; lsmod")
-    ours, theirs = (partial(wall_time, node3, f"for i in 1 2 3 4 5; do {each}; done") for each in commands)
-    mine, stock = alternate(ours, theirs)
-    row = ("`status`, ms; `ibstat; rdma link; lsmod`", f"{mine / 5:.0f}", f"{stock / 5:.0f}", f"{mine / stock:.2f}")
-    table(("Measure", "rdmactl", "Stock", "Ratio"), [row])
+    pairs = alternate(partial(five_times, "rdmactl status"), partial(five_times, "ibstat; rdma link; lsmod"), PAIRS)
+    table(("Measure", *FIGURES), [("`status`, ms; `ibstat; rdma link; lsmod`", *compared(pairs))])

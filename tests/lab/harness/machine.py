@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CACHE = Path(os.environ.get("RDMACTL_LAB_CACHE", "/var/cache/rdmactl-lab"))
@@ -139,6 +139,7 @@ class Machine:
             f"systemd.hostname={self.name} systemd.machine_id={self.number:032x}"
         )
         options = {
+            "-name": f"{self.name},debug-threads=on",
             "-machine": "q35,sata=off,smbus=off,i8042=off",
             "-smp": os.environ.get("RDMACTL_LAB_CPUS", "1"),
             "-m": "1024",
@@ -171,6 +172,24 @@ class Machine:
             select.select([process], [], [], MONITOR_TIMEOUT)
             os.close(process)
         shutil.rmtree(self.directory, ignore_errors=True)
+
+    @contextmanager
+    def pinned(self, core: int) -> Iterator[None]:
+        """Steadies timings: QEMU keeps to one core, on which a spinning guest yields to its I/O."""
+        threads = Path(f"/proc/{self.pid()}/task")
+
+        def arrange(cores: set[int], guest_policy: int) -> None:
+            for thread in threads.iterdir():
+                with suppress(FileNotFoundError, ProcessLookupError):  # I/O threads come and go
+                    os.sched_setaffinity(int(thread.name), cores)
+                    if (thread / "comm").read_text(encoding="utf-8").startswith("CPU "):
+                        os.sched_setscheduler(int(thread.name), guest_policy, os.sched_param(0))
+
+        arrange({core}, os.SCHED_IDLE)
+        try:
+            yield
+        finally:
+            arrange(os.sched_getaffinity(0), os.SCHED_OTHER)
 
     def monitor(self, line: str) -> None:
         """Runs a command of QEMU's monitor. Those that we use print nothing unless they fail."""
