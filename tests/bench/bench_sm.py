@@ -75,8 +75,8 @@ def bench_gaps(node4, part):
         measure("`sm stop`, one standby", 3, ours("high"), stop)
         measure("`sm stop`, two standbys", 3, ours("high", "spare"), stop)
         measure("`sm restart`, there and back", 3, ours("high"), "rdmactl sm restart")
-        measure("`sm stop`, 256 hosts, until the heir answers", 1, ours("high", topology=LARGE), stop, ("ours", "high"))
-        measure("`sm stop`, 256 hosts, until the judge's port knows it", 1, ours("high", topology=LARGE), stop)
+        measure("`sm stop`, 256 hosts, until the heir answers", 3, ours("high", topology=LARGE), stop, ("ours", "high"))
+        measure("`sm stop`, 256 hosts, until the judge's port knows it", 3, ours("high", topology=LARGE), stop)
     elif part == "takeover":
         measure("the master is killed, our standby", 3, plain("ours"), fabric.crash("low", UNIT))
         measure("our only master is killed, and restarted", 3, ours(), f"systemctl kill --signal KILL --kill-whom main {UNIT}")
