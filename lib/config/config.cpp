@@ -111,12 +111,15 @@ Strings config_files(const Root& root) {
 }
 
 std::string with_value(std::string_view text, Key key, std::string_view value) {
-    std::string edited(text);
-    auto word = value.empty() ? "\"\"" : shell_quote(value);
+    const auto word = value.empty() ? "\"\"" : shell_quote(value);
     if (const auto last = last_assignment(text, key)) {
-        if (text.substr(last->end).starts_with('#')) word += ' ';
-        return edited.replace(last->begin, last->end - last->begin, word);
+        const auto* const gap = text.substr(last->end).starts_with('#') ? " " : "";
+        auto replaced = std::string(text).replace(last->begin, last->end - last->begin, word + gap);
+        // Mending this line can make it the continuation of a broken one before it.
+        const auto now = last_assignment(replaced, key);
+        if (now && now->begin == last->begin) return replaced;
     }
+    std::string edited(text);
     const std::string line_end = mentions(text, "\r\n") ? "\r\n" : "\n";
     if (!text.empty() && !text.ends_with('\n')) edited += line_end;
     // A backslash at the very end would join our line to the last one.

@@ -83,6 +83,8 @@ TEST(Config, EditsKeepEveryOtherByte) {
     EXPECT_EQ(with_value("#SOFT_ROCE=a\n", Key::soft_roce, "b"), "#SOFT_ROCE=a\nSOFT_ROCE=b\n");
     EXPECT_EQ(with_value("SOFT_ROCE= # none\n", Key::soft_roce, "b"), "SOFT_ROCE=b # none\n");
     EXPECT_EQ(with_value("SOFT_ROCE=\"a\nX=1\n", Key::soft_roce, ""), "SOFT_ROCE=\"\"\nX=1\n");
+    EXPECT_EQ(with_value("X=1\\\nSOFT_ROCE='a", Key::soft_roce, "b"),
+              "X=1\\\nSOFT_ROCE='a\nSOFT_ROCE=b\n");
     for (const auto* path : {"/opt/it's $HOME", "/a#b"})
         EXPECT_EQ(parsed(with_value("", Key::sm_binary, path)).text(Key::sm_binary), path);
 }
