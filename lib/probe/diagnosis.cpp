@@ -83,6 +83,11 @@ std::optional<Finding> packet_loss(const Attempt& attempt) {
              count_of(out + in, "sequence error"), attempt.packets),
         "Check the cables, and the switch's error and drop counters; on RoCE also PFC and ECN.");
     constexpr uint64_t far_more = 20;
+    // One loss repeats at most a message. Far more duplicates mean late acknowledgements, and
+    // their flood can overflow a software device's queue.
+    constexpr uint64_t flood = 256;
+    const auto duplicates =
+        sum_of(attempt.local, {"duplicate_request"}) + sum_of(attempt.peer, {"duplicate_request"});
     const auto port_packets = [](const Evidence& end) {
         return sum_of(end, {"sent_pkts", "port_xmit_packets"});
     };
@@ -90,9 +95,10 @@ std::optional<Finding> packet_loss(const Attempt& attempt) {
         far_more * attempt.packets) {
         finding.severity = Severity::warning;
         finding.message += "; both ports carry other traffic, which may be what was lost";
-    } else if (attempt.starved) {
+    } else if (attempt.starved || duplicates > flood * (out + in)) {
         finding.severity = Severity::warning;
-        finding.message += "; this host is overloaded, and may have dropped them itself";
+        finding.message += strf("; {} is overloaded, and may have dropped them itself",
+                                attempt.starved ? "this host" : "one of the hosts");
     }
     return finding;
 }

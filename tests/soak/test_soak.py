@@ -46,7 +46,7 @@ def test_soak(node1, node2):
 
     def probe(guest):
         peer = node2 if guest is node1 else node1
-        command = f"rdmactl probe -e -n 5 -m 256 --timeout 60 {f'{peer.name} {peer.mgmt0} {peer.fab0} {peer.fab1}'}"
+        command = f"rdmactl probe -e -n 5 --timeout 60 {f'{peer.name} {peer.mgmt0} {peer.fab0} {peer.fab1}'}"
         guest.run(f"for i in $(seq {PROBES // 8}); do {command} >/run/last || {{ cat /run/last; exit 1; }}; done", timeout=7200)
 
     in_parallel(cycle, guests)

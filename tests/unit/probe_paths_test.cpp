@@ -174,6 +174,9 @@ TEST(Diagnosis, BlamesLossOnlyWhenBothEndsAgree) {
     attempt.starved = true;
     EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
     attempt.starved = false;
+    attempt.peer.counters["duplicate_request"] = 2000;
+    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
+    attempt.peer.counters["duplicate_request"] = 9;
     attempt.local.counters["port_xmit_packets"] = attempt.peer.counters["port_xmit_packets"] =
         1000000;
     EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
