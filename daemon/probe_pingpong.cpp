@@ -168,6 +168,8 @@ class Pingpong {
     }
 
     Result<> play() {
+        std::optional<Ticker> ticker;
+        if (tuning_.events) link_->sleep_in_read(ticker.emplace());
         const auto await = [this](auto wait) -> Result<> {
             if (TRY((*link_.*wait)(pingpong_patience)) == Wake::done) return {};
             return fail(Code::timeout,

@@ -1,5 +1,6 @@
 #include "probe/link.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 
 namespace rdmactl::probe {
@@ -145,15 +146,25 @@ Failure Link::completion_failure() const {
     return failure;
 }
 
-// The event that ended the last sleep is read only now, when a reply no longer waits for that.
-Result<> Link::arm() {
-    if (std::exchange(event_pending_, false)) {
-        ibv_cq* cq = nullptr;
-        void* context = nullptr;
-        if (ibv_get_cq_event(endpoint_.channel_.get(), &cq, &context) != 0)
-            return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
+void Link::sleep_in_read(const Ticker& /*ticker*/) {
+    sleeps_in_read_ = fcntl(endpoint_.channel_->fd, F_SETFL, 0) == 0;
+}
+
+// False when a signal came first.
+Result<bool> Link::read_event() {
+    ibv_cq* cq = nullptr;
+    void* context = nullptr;
+    if (ibv_get_cq_event(endpoint_.channel_.get(), &cq, &context) == 0) {
         ibv_ack_cq_events(cq, 1);
+        return true;
     }
+    if (errno == EINTR) return false;
+    return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
+}
+
+// The event that ended the last poll() is read only now, when a reply no longer waits for that.
+Result<> Link::arm() {
+    if (std::exchange(event_pending_, false)) TRY(read_event());
     if (const int status = ibv_req_notify_cq(endpoint_.cq_.get(), 0))
         return fail_errno("cannot ask for completion events", std::abs(status));
     armed_ = true;
@@ -166,6 +177,7 @@ Result<Wake> Link::sleep(Duration patience) {
         TRY(arm());
         return Wake::done;
     }
+    if (sleeps_in_read_) return await_event(patience);
     std::array<pollfd, 2> watched{{{endpoint_.channel_->fd, POLLIN}, {control_, POLLIN}}};
     const int ready = ::poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
     if (ready == 0) return Wake::silence;
@@ -174,6 +186,17 @@ Result<Wake> Link::sleep(Duration patience) {
     if (watched[0].revents == 0) return Wake::control;
     armed_ = false;
     event_pending_ = true;
+    return Wake::done;
+}
+
+Result<Wake> Link::await_event(Duration patience) {
+    // The patience counts from the first tick, so that a healthy round trip reads no clock.
+    std::optional<Deadline> deadline;
+    while (!TRY(read_event())) {
+        if (!deadline) deadline.emplace(patience);
+        if (deadline->passed()) return Wake::silence;
+    }
+    armed_ = false;
     return Wake::done;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "probe/endpoint.hpp"
+#include "probe/ticker.hpp"
 
 namespace rdmactl::probe {
 
@@ -27,6 +28,9 @@ class Link {
     void set_polling(bool polling) { polling_ = polling; }
     // Sleep ends early when this socket is readable.
     void watch(int control) { control_ = control; }
+    // Sleeps in the read of the completion event, which spares a poll() for each message. No socket
+    // is watched then, and only the ticker ends a silence, so it must outlive every wait.
+    void sleep_in_read(const Ticker& ticker);
 
     // Only now and then does a send ask for a completion; the `last` of a run must, for drain().
     Result<> send(uint32_t size, bool last = false);
@@ -50,8 +54,10 @@ class Link {
 
     template <class Condition>
     Result<Wake> wait(Duration patience, Condition holds);
+    Result<bool> read_event();
     Result<> arm();
     Result<Wake> sleep(Duration patience);
+    Result<Wake> await_event(Duration patience);
     int poll();
     int poll_extended();
     bool take(uint64_t id, ibv_wc_status status, uint32_t size);
@@ -68,6 +74,7 @@ class Link {
     std::array<ibv_recv_wr, receive_batch> receive_chain_{};
 
     bool polling_ = false;
+    bool sleeps_in_read_ = false;
     bool armed_ = false;
     bool event_pending_ = false;
     int control_ = -1;

@@ -1,6 +1,8 @@
 """What the tests of probe and pingpong share."""
 
+import re
 import subprocess
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -51,6 +53,12 @@ def server(guest: Guest, command: str, port: int = 18515) -> Iterator["subproces
         finally:
             if process.poll() is None:
                 guest.run("kill $(cat /run/server.pid)", code=None)
+
+
+def system_calls(guest: Guest, command: str) -> Counter[str]:
+    """How often a command and its children make each call."""
+    table = guest.run(f"strace -f -c -U name,calls {command}", user="alice").err
+    return Counter({name: int(count) for name, count in re.findall(r"^(?!total)(\w+) +(\d+)$", table, re.M)})
 
 
 def healthy(guest: Guest, arguments: str, user: str = "root") -> Any:

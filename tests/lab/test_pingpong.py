@@ -2,11 +2,21 @@
 
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
 from harness import Guest
-from probing import cause, changed, firewall, gid_index, server, start_soft_roce, wait_until_responder_is_idle
+from probing import (
+    cause,
+    changed,
+    firewall,
+    gid_index,
+    server,
+    start_soft_roce,
+    system_calls,
+    wait_until_responder_is_idle,
+)
 
 OURS = "rdmactl pingpong"
 STOCK = "ibv_rc_pingpong"
@@ -102,8 +112,38 @@ def test_gives_up_when_packets_are_dropped(node1: Guest, node2: Guest) -> None:
 
 
 def test_gives_up_when_the_other_end_dies(node1: Guest, node2: Guest) -> None:
+    """A signal ends the sleep, whatever the caller had done with it."""
+    deaf = "env --block-signal=ALRM --ignore-signal=ALRM"
     with server(node2, f"{STOCK} -g 1 -e -n 5"):
-        assert "went silent after 5 messages" in node1.run(f"{OURS} node2 -e -n 6", code=1).err
+        assert "went silent after 5 messages" in node1.run(f"{deaf} {OURS} node2 -e -n 6", code=1).err
+
+
+def test_outlasts_a_pause_of_the_other_end(node1: Guest, node2: Guest) -> None:
+    pause = "strace -o /dev/null -e inject=write:delay_enter=1s:when=40"
+    with server(node2, f"{pause} {STOCK} -g 1 -e -n 50") as process:
+        reply = node1.rdmactl("pingpong node2 -e -n 50")
+        assert reply["seconds"] > 0.9 and totals(ending(process)) == (reply["bytes"], 50)
+
+
+def calls_in_the_loop(client: Guest, peer: Guest, mode: str) -> set[str]:
+    def calls(iterations: int) -> Counter[str]:
+        options = f"-g 1 -s 2 -n {iterations}"
+        with server(peer, f"{STOCK} {options} -e"):
+            return system_calls(client, f"{OURS} {peer} {options} {mode}")
+
+    return {name for name, count in (calls(210) - calls(10)).items() if count > 100}
+
+
+def test_polling_makes_no_system_call(node1: Guest, node2: Guest) -> None:
+    """Soft-RoCE's doorbell is a write."""
+    assert calls_in_the_loop(node1, node2, "") == {"write"}
+
+
+def test_sleeping_only_asks_for_an_event_and_reads_it(node1: Guest, node2: Guest) -> None:
+    """A late reply makes the client sleep, however slow strace makes it."""
+    with changed(node2, "tc qdisc add dev fab0 root netem delay 10ms", "tc qdisc del dev fab0 root"):
+        calls = calls_in_the_loop(node1, node2, "-e")
+    assert "read" in calls and calls <= {"write", "ioctl", "read"}
 
 
 def test_a_stock_client_works_against_the_responder(node1: Guest, node2: Guest) -> None:

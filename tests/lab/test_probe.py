@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import Guest
-from probing import cause, changed, firewall, gid_index, healthy, start_soft_roce
+from probing import cause, changed, firewall, gid_index, healthy, start_soft_roce, system_calls
 
 TRACE_MALLOC = """
 libc=/lib/x86_64-linux-gnu/libc.so.6
@@ -81,15 +81,8 @@ class TestOneRail:
 
     def test_the_timed_loop_makes_no_system_call(self, node1: Guest) -> None:
         """Soft-RoCE's doorbell is a write, and an emulated clock may need clock_gettime."""
-
-        def calls(iterations: int) -> dict[str, int]:
-            probe = f"rdmactl probe node2 -s 2 -n {iterations} --timeout 60"
-            table = node1.run(f"strace -f -c -U name,calls {probe}", user="alice").err
-            return {name: int(count) for name, count in re.findall(r"^(\w+) +(\d+)$", table, re.M)}
-
-        few, many = calls(10), calls(1010)
-        grown = {name for name, count in many.items() if count - few.get(name, 0) > 500}
-        assert grown - {"clock_gettime", "total"} == {"write"}
+        few, many = (system_calls(node1, f"rdmactl probe node2 -s 2 -n {n} --timeout 60") for n in (10, 1010))
+        assert {name for name, count in (many - few).items() if count > 500} - {"clock_gettime"} == {"write"}
 
     def test_the_timed_loop_allocates_nothing(self, node1: Guest, node2: Guest) -> None:
         """At both ends, a trace shows the doorbells of the timed sends with no malloc among them."""
