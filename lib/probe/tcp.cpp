@@ -102,6 +102,24 @@ host::Ip own_address(int socket) {
     return host::Ip::of(address);
 }
 
+void ask_for_signs_of_life(int socket) {
+    set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
+    set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
+    // The most that Linux allows, so that the caller's deadline ends the connection and not this.
+    set_option(socket, IPPROTO_TCP, TCP_KEEPCNT, 127);
+    set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+bool shows_signs_of_life(int socket) {
+    tcp_info state{};
+    socklen_t size = sizeof state;
+    if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) != 0) return false;
+    const Duration since_sign(state.tcpi_last_ack_recv);
+    const Duration since_sending(state.tcpi_last_data_sent);
+    // The acknowledgement of the data itself says nothing of the time since.
+    return state.tcpi_unacked == 0 && since_sign < 2500ms && since_sending > since_sign + 900ms;
+}
+
 Result<> send_in_small_frames(int socket, std::string_view bytes, Deadline deadline) {
     while (!bytes.empty()) {
         // MSG_EOR keeps TCP from joining the pieces again.

@@ -25,6 +25,11 @@ Result<Accepted> accept_from(int listener);
 
 host::Ip own_address(int socket);
 
+// Has the kernel ask the other host for a sign of life in each second of silence.
+void ask_for_signs_of_life(int socket);
+// Whether that host has taken all that was sent, and has gone on giving those signs until now.
+bool shows_signs_of_life(int socket);
+
 // Sends in pieces that fit any link, so that the ends can still talk about a path that drops
 // large frames.
 Result<> send_in_small_frames(int socket, std::string_view bytes, Deadline deadline);

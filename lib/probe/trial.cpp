@@ -248,12 +248,22 @@ class Trial {
 
 }  // namespace
 
+Responder::Responder(Fd socket, Deadline deadline)
+    : socket_(std::move(socket)), deadline_(deadline) {
+    ask_for_signs_of_life(socket_.get());
+}
+
 Failure Responder::lose(const Error& error) {
     loss_ = Finding{error.code, Severity::error, Where::peer, error.message, error.remedy};
     if (error.number == ECONNRESET)
         loss_ = {Code::responder_absent, Severity::error, Where::peer,
                  "the responder closed the connection before the probe was over",
                  "journalctl -u rdmactl-responder -n 20"};
+    else if (error.number == ETIMEDOUT && shows_signs_of_life(socket()))
+        loss_ = {Code::peer_unreachable, Severity::error, Where::peer,
+                 "the host is up and TCP passes, but its responder does not answer: it is stopped, "
+                 "starved of CPU time, or stuck in the kernel or in a device's firmware",
+                 "ps -o pid,stat,wchan:32,cmd -C rdmactl-probe; journalctl -k -n 50"};
     else if (error.number != 0)
         loss_ = {Code::peer_unreachable, Severity::error, Where::path,
                  strf("the peer stopped answering over TCP ({})", errno_text(error.number)),

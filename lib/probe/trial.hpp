@@ -10,7 +10,7 @@ namespace rdmactl::probe {
 // The caller's end of a session. An error here is a finding about the responder, and ends it.
 class Responder {
   public:
-    Responder(Fd socket, Deadline deadline) : socket_(std::move(socket)), deadline_(deadline) {}
+    Responder(Fd socket, Deadline deadline);
 
     int socket() const { return socket_.get(); }
     const std::optional<Finding>& loss() const { return loss_; }

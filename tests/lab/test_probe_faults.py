@@ -175,12 +175,19 @@ def test_ends_when_the_session_is_killed(node1: Guest, node2: Guest, call: str) 
         cause(node1, f"{MGMT} --bandwidth --timeout 60", "responder_absent", "peer")
 
 
-def test_ends_when_the_peer_freezes(node1: Guest, node2: Guest) -> None:
-    with node1.spawn(f"rdmactl probe {MGMT} -n 100000000 --timeout 10 --json") as probe:
-        with changed(
-            node2,
-            f"until rdma resource show qp | grep -q 'RC state RTS'; do :; done; systemctl kill -s STOP {RESPONDER}",
-            f"systemctl kill -s CONT {RESPONDER}",
-        ):
-            assert [finding["code"] for finding in probe.wait(code=1).json["findings"]] == ["peer_unreachable"]
+@pytest.mark.parametrize(
+    ("fault", "undo", "where"),
+    [
+        (f"systemctl kill -s STOP {RESPONDER}", f"systemctl kill -s CONT {RESPONDER}", "peer"),
+        ("tc qdisc add dev fab0 root netem loss 100%", "tc qdisc del dev fab0 root", "path"),
+    ],
+    ids=["responder", "host"],
+)
+def test_tells_a_frozen_responder_from_a_silent_host(node1: Guest, node2: Guest, fault: str, undo: str, where: str) -> None:
+    with node1.spawn("rdmactl probe node2 -e -n 100000000 --timeout 12 --json") as probe:
+        with changed(node2, f"until rdma resource show qp | grep -q 'RC state RTS'; do :; done; {fault}", undo):
+            (finding,) = probe.wait(code=1).json["findings"]
+    assert (finding["code"], finding["where"]) == ("peer_unreachable", where)
+    if where == "peer":
+        assert "rdmactl-probe respond" in node2.out(finding["remedy"])
     wait_until_responder_is_idle(node2)
