@@ -48,6 +48,18 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     item.stash[STARTED] = time.time()
 
 
+def evidence(since: float) -> list[tuple[str, str]]:
+    """Every kernel comes before any journal, for a long report is often cut short."""
+    kernels, journals = [], []
+    for guest in held.values():
+        try:
+            kernels.append((f"kernel of {guest}", guest.kernel_trouble(since) or "no trouble"))
+            journals.append((f"journal of {guest}", guest.journal(since)))
+        except AssertionError:
+            kernels.append((f"console of {guest}", guest.machine.recall("console")[-4000:]))
+    return kernels + journals
+
+
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
     report = (yield).get_result()
     if report.skipped:
@@ -55,11 +67,7 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
         report.longrepr = f"a skipped test shows nothing: {report.longrepr}"
         vars(report).pop("wasxfail", None)
     elif report.failed:
-        for guest in held.values():
-            try:
-                report.sections.append((f"journal of {guest}", guest.journal(item.stash[STARTED] - 2)))
-            except AssertionError:
-                report.sections.append((f"console of {guest}", guest.machine.recall("console")[-4000:]))
+        report.sections += evidence(item.stash[STARTED] - 2)
 
 
 # Not as a decorator: Debian 12's pluggy has no type annotations.

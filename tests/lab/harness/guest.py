@@ -150,6 +150,15 @@ class Guest:
     def journal(self, since: float, lines: int = 150) -> str:
         return self.out(f"journalctl --no-pager -o short-precise --since @{since:.0f} -n {lines}", timeout=30)
 
+    def kernel_trouble(self, since: float) -> str:
+        """The kernel's warnings, and the stack of each task that is blocked in it."""
+        script = f"""
+            journalctl -qk -p warning -o cat --since @{since:.0f} | grep -v 'speed is unknown' | head -n 60
+            ps -e -o pid=,stat=,comm= | while read -r pid state name; do
+              [[ $state != D* ]] || {{ echo "$name is blocked:"; head -n 12 /proc/$pid/stack || true; }}
+            done"""
+        return self.out(script, timeout=30)
+
     def reboot(self) -> None:
         """Shuts down cleanly, and returns when the next boot has finished. Reboot no other way."""
         self.run("systemctl --no-block reboot", code=None)
