@@ -1,26 +1,17 @@
-"""probe and pingpong beside the stock tools, each with its own server."""
+"""probe and status beside the stock tools."""
 
 import json
-import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 
 from harness import Guest
-from measure import alternate, compared, table
+from measure import FIGURES, alternate, compared, on_cores_of_their_own, table
 from probing import server, start_soft_roce
 
 Measure = Callable[[], float]
 PERFTEST = "-d rxe_fab0 -x 1 -F"
-PAIRS = 21
-FIGURES = ("rdmactl", "Stock", "Ratio", "90% interval")
-
-
-def pingpong(client: Guest, peer: Guest, command: str) -> float:
-    with server(peer, command) as process:
-        out = client.out(f"{command} {peer}")
-        process.communicate()
-    return float(re.findall(r"([\d.]+) usec/iter", out)[0])
+PAIRS = 31
 
 
 def perftest(client: Guest, peer: Guest, command: str, column: int) -> float:
@@ -41,19 +32,10 @@ def comparisons(client: Guest, peer: Guest, mode: str) -> list[tuple[str, Measur
     def probe(options: str) -> str:
         return client.out(f"rdmactl probe {peer} --timeout 60 --json {mode} {options}")
 
-    rows: list[tuple[str, Measure, Measure]] = [
-        (
-            f"`pingpong -s {size}`, us a round trip",
-            partial(pingpong, client, peer, f"rdmactl pingpong -g 1 -s {size} -n {count} {mode}"),
-            partial(pingpong, client, peer, f"ibv_rc_pingpong -g 1 -s {size} -n {count} {mode}"),
-        )
-        for size, count in ((2, 500), (4096, 200))
-    ]
     # The stock client fails at once while its server is not yet listening, so it just tries again.
     stock = f"ibv_rc_pingpong -g 1 -n 100 {mode}"
     by_hand = f"ssh {peer} {stock} & until {stock} {peer} 2>/dev/null; do sleep 0.1; done; wait"
     return [
-        *rows,
         (
             "`probe -s 2` median, us; twice `ib_send_lat`'s typical",
             lambda: float(json.loads(probe("-s 2 -n 500"))["paths"][0]["rtt_us"]["p50"]),
@@ -81,8 +63,7 @@ def measured(client: Guest, peer: Guest) -> Iterator[tuple[str, ...]]:
 def bench_traffic(node3: Guest, node4: Guest) -> None:
     start_soft_roce(node3, node4)
     node3.run("rdmactl probe node4 --timeout 60")
-    cores = sorted(os.sched_getaffinity(0))
-    with node3.machine.pinned(cores[0]), node4.machine.pinned(cores[-1]):
+    with on_cores_of_their_own(node3, node4):
         table(("Measure", "Mode", *FIGURES), measured(node3, node4))
 
 

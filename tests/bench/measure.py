@@ -1,11 +1,23 @@
 """Measuring on a machine whose speed drifts, and printing the figures."""
 
+import os
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from statistics import median, quantiles
 
+from harness import Guest
+
 Pair = tuple[float, float]
+FIGURES = ("rdmactl", "Stock", "Ratio", "90% interval")
+
+
+@contextmanager
+def on_cores_of_their_own(first: Guest, second: Guest) -> Iterator[None]:
+    cores = sorted(os.sched_getaffinity(0))
+    with first.machine.pinned(cores[0]), second.machine.pinned(cores[-1]):
+        yield
 
 
 def alternate(ours: Callable[[], float], theirs: Callable[[], float], count: int) -> list[Pair]:
@@ -18,15 +30,16 @@ def alternate(ours: Callable[[], float], theirs: Callable[[], float], count: int
 
 
 def ratio(pairs: Sequence[Pair]) -> float:
-    return median(ours for ours, _ in pairs) / median(theirs for _, theirs in pairs)
+    """Taken within each pair, where the drift cancels."""
+    return median(ours / theirs for ours, theirs in pairs)
 
 
 def compared(pairs: Sequence[Pair]) -> list[str]:
-    """Both medians, their ratio, and its 90% interval from resampling the pairs."""
+    """Both medians, the median ratio, and its 90% interval from resampling the pairs."""
     chance = random.Random(0)
     cuts = quantiles((ratio(chance.choices(pairs, k=len(pairs))) for _ in range(2000)), n=20)
     medians = (f"{median(side):.0f}" for side in zip(*pairs))
-    return [*medians, f"{ratio(pairs):.2f}", f"{cuts[0]:.2f} to {cuts[-1]:.2f}"]
+    return [*medians, f"{ratio(pairs):.3f}", f"{cuts[0]:.3f} to {cuts[-1]:.3f}"]
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
