@@ -9,6 +9,7 @@
 
 #include "daemon/probe_roles.hpp"
 #include "probe/run.hpp"
+#include "probe/scheduling.hpp"
 #include "probe/stock.hpp"
 #include "probe/tcp.hpp"
 
@@ -232,6 +233,7 @@ class Pingpong {
 
 Result<> pingpong(const api::PingpongRequest& request) {
     TRY(check_tuning(request.tuning, request.port));
+    if (request.tuning.events) ask_for_prompt_wakeups();
     return Pingpong(request, TRY(choose_port(request.tuning))).run();
 }
 
