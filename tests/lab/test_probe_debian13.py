@@ -11,6 +11,13 @@ def fabric(node2: Guest, node3: Guest) -> None:
     start_soft_roce(node2, node3)
 
 
+def test_guests_lack_the_instruction_that_qemu_gets_wrong(node2: Guest, node3: Guest) -> None:
+    """With it, a bandwidth probe now and then crashes the kernel that receives it."""
+    for guest in (node2, node3):
+        flags = guest.out("grep -m1 ^flags /proc/cpuinfo").split()
+        assert "cx8" in flags and "cx16" not in flags
+
+
 def test_probes_and_answers(node2: Guest, node3: Guest) -> None:
     assert [path["host"] for path in healthy(node3, "node2 localhost -N")["paths"]] == ["node2", "localhost"]
     assert healthy(node2, "node3 --bandwidth")["paths"][0]["bandwidth_gbps"] > 0

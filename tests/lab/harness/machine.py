@@ -85,12 +85,16 @@ def create_network() -> None:
 
 
 def processor() -> list[str]:
+    """Without cmpxchg16b, for QEMU 7.2's emulation of it can leak a pointer into the flags.
+
+    When that sets the direction flag, the slab allocator's callers clear the wrong memory.
+    """
     # Some sandboxes have a /dev/kvm but no hardware support behind it.
     hardware = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
     if hardware and os.access("/dev/kvm", os.W_OK) and "RDMACTL_LAB_EMULATE" not in os.environ:
-        return ["-accel", "kvm", "-accel", "tcg", "-cpu", "max"]
+        return ["-accel", "kvm", "-accel", "tcg", "-cpu", "max,cx16=off"]
     # Wide vectors and five-level paging only slow an emulator down.
-    return ["-accel", "tcg", "-cpu", "Nehalem"]
+    return ["-accel", "tcg", "-cpu", "Nehalem,cx16=off"]
 
 
 class Machine:
