@@ -171,19 +171,18 @@ class Pingpong {
     Result<> play() {
         std::optional<Ticker> ticker;
         if (tuning_.events) link_->sleep_in_read(ticker.emplace());
-        const auto await = [this](auto wait) -> Result<> {
-            if (TRY((*link_.*wait)(pingpong_patience)) == Wake::done) return {};
+        const auto in_time = [](Result<Wake> wake) -> Result<> {
+            if (TRY(std::move(wake)) == Wake::done) return {};
             return fail(Code::timeout,
                         strf("no progress for {:g} s", to_seconds(pingpong_patience)));
         };
+        // A client's first message answers nothing, and the last one that it gets needs no answer.
         const bool is_client = request_.host.has_value();
-        for (uint32_t left = count_; left > 0; --left) {
-            if (!is_client) TRY(await(&Link::receive));
-            TRY(await(&Link::make_room));
-            TRY(link_->send(size_, left == 1));
-            if (is_client) TRY(await(&Link::receive));
-        }
-        return await(&Link::drain);
+        if (is_client) TRY(link_->send(size_, count_ == 1));
+        while (link_->sent() < count_)
+            TRY(in_time(link_->answer(pingpong_patience, size_, link_->sent() + 1 == count_)));
+        if (is_client) TRY(in_time(link_->receive(pingpong_patience)));
+        return in_time(link_->drain(pingpong_patience));
     }
 
     Summary summary(double seconds) const {

@@ -52,7 +52,7 @@ Result<> Link::restock() {
     return {};
 }
 
-Result<> Link::send(uint32_t size, bool last) {
+[[gnu::always_inline]] inline Result<> Link::post(uint32_t size, bool last) {
     if (posted_ == arrived_) TRY(restock());
 
     unsigned flags = size > 0 && size <= endpoint_.max_inline_ ? IBV_SEND_INLINE : 0;
@@ -60,33 +60,33 @@ Result<> Link::send(uint32_t size, bool last) {
         flags |= IBV_SEND_SIGNALED;
         signalled_ = sent_;
     }
-    // A part of length 0 means 2 GiB to some devices, so an empty message has none.
-    const int parts = size > 0 ? 1 : 0;
     send_part_.length = size;
-    int status = 0;
-    if (extended_qp_ == nullptr) {
-        send_request_.wr_id = sent_;
-        send_request_.num_sge = parts;
-        send_request_.send_flags = flags;
-        ibv_send_wr* refused = nullptr;
-        status = ibv_post_send(endpoint_.qp_.get(), &send_request_, &refused);
-    } else {
-        ibv_wr_start(extended_qp_);
-        extended_qp_->wr_id = sent_;
-        extended_qp_->wr_flags = flags;
-        ibv_wr_send(extended_qp_);
-        if ((flags & IBV_SEND_INLINE) != 0)
-            ibv_wr_set_inline_data(extended_qp_, endpoint_.memory_.get(), size);
-        else
-            ibv_wr_set_sge_list(extended_qp_, parts, &send_part_);
-        status = ibv_wr_complete(extended_qp_);
-    }
+    send_request_.wr_id = sent_;
+    // A part of length 0 means 2 GiB to some devices, so an empty message has none.
+    send_request_.num_sge = size > 0 ? 1 : 0;
+    send_request_.send_flags = flags;
+    ibv_send_wr* refused = nullptr;
+    const int status = extended_qp_ == nullptr
+                           ? ibv_post_send(endpoint_.qp_.get(), &send_request_, &refused)
+                           : post_extended();
     if (status != 0) return fail_errno("cannot post a send", std::abs(status));
     // Now, while the message is on its way, this costs no time.
     return restock();
 }
 
-bool Link::take(uint64_t id, ibv_wc_status status, uint32_t size) {
+int Link::post_extended() {
+    ibv_wr_start(extended_qp_);
+    extended_qp_->wr_id = send_request_.wr_id;
+    extended_qp_->wr_flags = send_request_.send_flags;
+    ibv_wr_send(extended_qp_);
+    if ((send_request_.send_flags & IBV_SEND_INLINE) != 0)
+        ibv_wr_set_inline_data(extended_qp_, endpoint_.memory_.get(), send_part_.length);
+    else
+        ibv_wr_set_sge_list(extended_qp_, send_request_.num_sge, &send_part_);
+    return ibv_wr_complete(extended_qp_);
+}
+
+inline bool Link::take(uint64_t id, ibv_wc_status status, uint32_t size) {
     if (status != IBV_WC_SUCCESS) {
         status_ = status;
         return false;
@@ -100,14 +100,13 @@ bool Link::take(uint64_t id, ibv_wc_status status, uint32_t size) {
     return true;
 }
 
-// These give the number of completions, or a negative number after a failure.
-int Link::poll() {
+// These give the number of completions, or a negative number after a failure. They ask for only
+// one, or the provider would look for a second before it gave us the first.
+inline int Link::poll() {
     if (endpoint_.extended_cq_ != nullptr) return poll_extended();
-    std::array<ibv_wc, 4> completions;
-    const int count = ibv_poll_cq(endpoint_.cq_.get(), completions.size(), completions.data());
-    for (int i = 0; i < count; ++i)
-        if (!take(completions[i].wr_id, completions[i].status, completions[i].byte_len)) return -1;
-    return count;
+    const int count = ibv_poll_cq(endpoint_.cq_.get(), 1, &completion_);
+    if (count <= 0) return count;
+    return take(completion_.wr_id, completion_.status, completion_.byte_len) ? 1 : -1;
 }
 
 int Link::poll_extended() {
@@ -171,6 +170,11 @@ Result<> Link::arm() {
     return {};
 }
 
+Result<> Link::prepare_to_wait() {
+    if (polling_ || armed_) return {};
+    return arm();
+}
+
 // Wake::done here means only that the queue is worth another look.
 Result<Wake> Link::sleep(Duration patience) {
     if (!armed_) {
@@ -201,7 +205,7 @@ Result<Wake> Link::await_event(Duration patience) {
 }
 
 template <class Condition>
-Result<Wake> Link::wait(Duration patience, Condition holds) {
+[[gnu::always_inline]] inline Result<Wake> Link::wait(Duration patience, Condition holds) {
     unsigned polls_left = polling_ ? max_empty_polls : 0;
     while (!holds()) {
         const int count = poll();
@@ -215,10 +219,23 @@ Result<Wake> Link::wait(Duration patience, Condition holds) {
     return Wake::done;
 }
 
+Result<> Link::send(uint32_t size, bool last) {
+    return post(size, last);
+}
+
 Result<Wake> Link::receive(Duration patience) {
     auto wake = wait(patience, [this] { return arrived_ > taken_; });
     if (wake == Wake::done) ++taken_;
     return wake;
+}
+
+Result<Wake> Link::answer(Duration patience, std::optional<uint32_t> size, bool last) {
+    if (auto wake = wait(patience, [this] { return arrived_ > taken_ && can_send(); });
+        wake != Wake::done)
+        return wake;
+    ++taken_;
+    TRY(post(size.value_or(received_size_), last));
+    return Wake::done;
 }
 
 Result<Wake> Link::make_room(Duration patience) {

@@ -36,9 +36,13 @@ class Link {
     Result<> send(uint32_t size, bool last = false);
     bool can_send() const { return sent_ - completed_ < send_depth_; }
     Result<> restock();
+    // Makes now the system calls that would otherwise come between the next send and the sleep.
+    Result<> prepare_to_wait();
 
     // Each waits until `patience` has passed without a completion.
     Result<Wake> receive(Duration patience);
+    // Receives a message and at once sends `size` bytes, or without it as many as came.
+    Result<Wake> answer(Duration patience, std::optional<uint32_t> size = {}, bool last = false);
     Result<Wake> make_room(Duration patience);
     Result<Wake> drain(Duration patience);
 
@@ -58,6 +62,9 @@ class Link {
     Result<> arm();
     Result<Wake> sleep(Duration patience);
     Result<Wake> await_event(Duration patience);
+    // Forced inline, like wait(), so that answer() makes no call between its poll and its post.
+    Result<> post(uint32_t size, bool last);
+    int post_extended();
     int poll();
     int poll_extended();
     bool take(uint64_t id, ibv_wc_status status, uint32_t size);
@@ -72,6 +79,7 @@ class Link {
     ibv_send_wr send_request_{};
     ibv_sge receive_part_{};
     std::array<ibv_recv_wr, receive_batch> receive_chain_{};
+    ibv_wc completion_{};
 
     bool polling_ = false;
     bool sleeps_in_read_ = false;

@@ -106,16 +106,21 @@ class Echo {
         const auto patience = deadline.left();
         while (true) {
             link_->set_polling(polls_left_ > 0);
-            if (TRY(link_->make_room(patience)) != Wake::done) return {};
-            if (TRY(link_->receive(patience)) != Wake::done) return {};
+            if (TRY(serve_message(patience)) != Wake::done) return {};
             polls_left_ -= polls_left_ > 0 ? 1 : 0;
-            TRY(reply());
         }
     }
 
-    Result<> reply() {
-        if (link_->received() <= 2) return greet();
-        if (batch_ == 0) return link_->send(link_->received_size());
+    Result<Wake> serve_message(Duration patience) {
+        const bool greeted = link_->received() >= 2;
+        if (greeted && batch_ == 0) return link_->answer(patience);
+        for (const auto wait : {&Link::make_room, &Link::receive})
+            if (const Wake wake = TRY((*link_.*wait)(patience)); wake != Wake::done) return wake;
+        TRY(greeted ? absorb() : greet());
+        return Wake::done;
+    }
+
+    Result<> absorb() {
         if (++sunk_ % batch_ == 0) return link_->send(nonce_size);
         return link_->restock();
     }
@@ -197,15 +202,12 @@ class Session {
         TRY(answer_stock(socket_, link->endpoint().address(side.address.ip()),
                          Deadline(handshake_limit)));
 
-        while (TRY(link->make_room(stock_silence)) == Wake::done) {
-            if (TRY(link->receive(stock_pause)) != Wake::done) {
-                ledger_.set_idle(seat_, link->received() > 0);
-                if (TRY(link->receive(stock_silence)) != Wake::done) break;
-                ledger_.set_idle(seat_, false);
-            }
-            TRY(link->send(link->received_size()));
+        while (true) {
+            if (TRY(link->answer(stock_pause)) == Wake::done) continue;
+            ledger_.set_idle(seat_, link->received() > 0);
+            if (TRY(link->answer(stock_silence)) != Wake::done) return {};
+            ledger_.set_idle(seat_, false);
         }
-        return {};
     }
 
     static Failure too_slow() {

@@ -115,6 +115,7 @@ Result<> Traffic::time(uint32_t size, uint64_t count, bool vary, Deadline stop, 
     for (uint64_t number = 1; number <= count; ++number) {
         if (vary) std::memcpy(outgoing().data(), &number, std::min<size_t>(size, sizeof number));
         TRY(prepare(size));
+        TRY(link_.prepare_to_wait());
         const auto start = Clock::now();
         TRY(link_.send(size));
         TRY(await(&Link::receive));
