@@ -2,6 +2,11 @@
 set(python ${PROJECT_SOURCE_DIR}/tools/lab-python)
 set(package ${PROJECT_BINARY_DIR}/lab/rdmactl.deb)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guests are
+  add_library(count-turnaround MODULE count_turnaround.cpp)
+  target_link_libraries(count-turnaround PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 add_test(NAME lab-package COMMAND ${PROJECT_SOURCE_DIR}/tools/lab-package ${PROJECT_BINARY_DIR})
 add_test(NAME lab-images COMMAND ${python} -m harness images)
 add_test(NAME lab-down COMMAND ${python} -m harness down --temporary)
@@ -23,5 +28,5 @@ foreach(module IN LISTS modules)
     FIXTURES_REQUIRED lab
     RESOURCE_LOCK "${guests}"
     TIMEOUT 1800
-    ENVIRONMENT "RDMACTL_PACKAGE=${package};RDMACTL_LAB_TEMPORARY=1")
+    ENVIRONMENT "RDMACTL_PACKAGE=${package};RDMACTL_BUILD=${PROJECT_BINARY_DIR};RDMACTL_LAB_TEMPORARY=1")
 endforeach()

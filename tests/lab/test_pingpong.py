@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 
+import turnaround
 from harness import Guest
 from probing import (
     cause,
@@ -144,6 +145,12 @@ def test_sleeping_only_asks_for_an_event_and_reads_it(node1: Guest, node2: Guest
     with changed(node2, "tc qdisc add dev fab0 root netem delay 10ms", "tc qdisc del dev fab0 root"):
         calls = calls_in_the_loop(node1, node2, "-e")
     assert "read" in calls and calls <= {"write", "ioctl", "read"}
+
+
+def test_answers_in_fewer_instructions_than_the_stock_tool(node1: Guest, node2: Guest) -> None:
+    turnaround.install_counter(node2)
+    ours, stock = (turnaround.of_server(node1, node2, f"{program} -g 1") for program in (OURS, STOCK))
+    assert min(ours) < min(stock)
 
 
 def test_a_stock_client_works_against_the_responder(node1: Guest, node2: Guest) -> None:
