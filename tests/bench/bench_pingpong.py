@@ -1,34 +1,49 @@
 """pingpong beside ibv_rc_pingpong, each with its own server."""
 
 import re
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
 
 import pytest
 
 from harness import Guest
-from measure import FIGURES, alternate, compared, on_cores_of_their_own, table
+from measure import FIGURES, Pair, compared, on_cores_of_their_own, table
 from probing import server, start_soft_roce
 
-# The two differ by a few percent, and one pair's ratio by ten or more.
-PAIRS = 101
+# One pair's ratio is off by 15% or more, however long its runs are. So they are short, and many.
+ROUND_TRIPS = 200
+BATCHES = 13
+PAIRS_IN_A_BATCH = 16
+FIRST_PORT = 20000
 
 
-def round_trip(client: Guest, peer: Guest, command: str) -> float:
-    with server(peer, command) as process:
-        out = client.out(f"{command} {peer}")
-        process.communicate()
-    return float(re.findall(r"([\d.]+) usec/iter", out)[0])
+def back_to_back(client: Guest, peer: Guest, commands: Sequence[str]) -> list[float]:
+    """Microseconds a round trip. The servers all start first, which keeps a pair close in time."""
+    runs = [f"{command} -p {port}" for port, command in enumerate(commands, FIRST_PORT)]
+    ports = f"ss -Hltn sport ge {FIRST_PORT} | grep -oE ':[0-9]+ ' | sort -u"
+    with server(peer, f"bash -c '{' & '.join(runs)} & wait' >/dev/null", FIRST_PORT) as servers:
+        peer.wait_until(f"(($({ports} | wc -l) == {len(runs)}))")
+        # Into a file, or sshd would wake up inside the next run.
+        out = client.out("{\n" + "".join(f"{run} {peer}\n" for run in runs) + "} >/run/times; cat /run/times")
+        servers.communicate()
+    times = [float(time) for time in re.findall(r"([\d.]+) usec/iter", out)]
+    assert len(times) == len(runs), out
+    return times
+
+
+def pairs(client: Guest, peer: Guest, options: str) -> Iterator[Pair]:
+    """They take turns at going first, so that drift favours neither."""
+    ours, theirs = f"rdmactl pingpong {options}", f"ibv_rc_pingpong {options}"
+    for _ in range(BATCHES):
+        times = back_to_back(client, peer, [ours, theirs, theirs, ours] * (PAIRS_IN_A_BATCH // 2))
+        yield from zip(times[0::4], times[1::4])
+        yield from zip(times[3::4], times[2::4])
 
 
 def round_trips(client: Guest, peer: Guest) -> Iterator[tuple[object, ...]]:
     for mode in ("", "-e"):
-        for size, count in ((4096, 200), (2, 500)):
-            ours, theirs = (
-                partial(round_trip, client, peer, f"{program} -g 1 -s {size} -n {count} {mode}")
-                for program in ("rdmactl pingpong", "ibv_rc_pingpong")
-            )
-            yield size, mode or "polling", *compared(alternate(ours, theirs, PAIRS))
+        for size in (2, 4096):
+            options = f"-g 1 -s {size} -n {ROUND_TRIPS} {mode}"
+            yield size, mode or "polling", *compared(list(pairs(client, peer, options)))
 
 
 @pytest.mark.parametrize(("first", "second"), [("node1", "node2"), ("node3", "node4")], ids=["debian12", "debian13"])

@@ -11,7 +11,7 @@ from probing import server, start_soft_roce
 
 Measure = Callable[[], float]
 PERFTEST = "-d rxe_fab0 -x 1 -F"
-PAIRS = 31
+PAIRS = 61
 
 
 def perftest(client: Guest, peer: Guest, command: str, column: int) -> float:
