@@ -28,4 +28,5 @@ def bench_turnaround(node1: Guest, node2: Guest) -> None:
         "the responder": of_responder(node1, node2),
         "`ib_send_lat`": of_server(node1, node2, "ib_send_lat -d rxe_fab0 -x 1 -F"),
     }
-    table(("Server", "Instructions"), ((name, median_low(each)) for name, each in servers.items()))
+    rows = ((name, min(each), median_low(each), max(each)) for name, each in servers.items())
+    table(("Server", "Fewest", "Median", "Most"), rows)

@@ -1,4 +1,4 @@
-"""How many instructions a server takes to answer a message. Unlike times, these do not drift."""
+"""How many instructions a server takes to answer a message, which emulation does not distort."""
 
 import os
 import re
