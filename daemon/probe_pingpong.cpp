@@ -90,17 +90,16 @@ class Pingpong {
         TRY(open());
         TRY(request_.host ? call(*request_.host) : serve());
 
-        const auto start = std::chrono::steady_clock::now();
-        if (const auto played = play(); !played)
-            return Failure(to_error(stock_failure(played.error(), *link_, side_, remote_)));
-        const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+        const auto seconds = play();
+        if (!seconds)
+            return Failure(to_error(stock_failure(seconds.error(), *link_, side_, remote_)));
 
-        if (!request_.json) print_figures(summary(elapsed.count()));
+        if (!request_.json) print_figures(summary(*seconds));
         if (request_.check) {
             TRY(link_->endpoint().collect(payload()));
             TRY(check_stock(payload()));
         }
-        if (request_.json) std::puts(api::to_json(summary(elapsed.count()), 2).c_str());
+        if (request_.json) std::puts(api::to_json(summary(*seconds), 2).c_str());
         return {};
     }
 
@@ -125,6 +124,7 @@ class Pingpong {
         if (!opened) return first_of(explain(opened.error(), port_.device));
         link_ = std::move(*opened);
         link_->set_polling(!tuning_.events);
+        TRY(link_->prepare_to_wait());
         if (const int most = link_->endpoint().active_mtu();
             route_.mtu > most && std::cmp_greater(size_, most))
             return fail(
@@ -145,6 +145,7 @@ class Pingpong {
         TRY(choose_side({.reached_at = own_address(socket->get())}));
         print_address("local address: ", own());
         remote_ = TRY(call_stock(socket->get(), own(), Deadline(pingpong_patience)));
+        socket->reset();  // now, or its last packets would arrive among the timed ones
         print_address("remote address:", remote_);
         return connect_stock(*link_, side_, remote_, route_);
     }
@@ -168,7 +169,9 @@ class Pingpong {
         return {};
     }
 
-    Result<> play() {
+    // Gives the seconds that the stock tool would count: from the client's first post, once that
+    // has returned, to the last completion.
+    Result<double> play() {
         std::optional<Ticker> ticker;
         if (tuning_.events) link_->sleep_in_read(ticker.emplace());
         const auto in_time = [](Result<Wake> wake) -> Result<> {
@@ -179,10 +182,12 @@ class Pingpong {
         // A client's first message answers nothing, and the last one that it gets needs no answer.
         const bool is_client = request_.host.has_value();
         if (is_client) TRY(link_->send(size_, count_ == 1));
+        const auto start = std::chrono::steady_clock::now();
         while (link_->sent() < count_)
             TRY(in_time(link_->answer(pingpong_patience, size_, link_->sent() + 1 == count_)));
         if (is_client) TRY(in_time(link_->receive(pingpong_patience)));
-        return in_time(link_->drain(pingpong_patience));
+        TRY(in_time(link_->drain(pingpong_patience)));
+        return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
 
     Summary summary(double seconds) const {

@@ -1,6 +1,8 @@
 """rdmactl pingpong in both roles, against the stock ibv_rc_pingpong. node2 is the server."""
 
+import json
 import re
+import time
 import subprocess
 from collections import Counter
 
@@ -124,6 +126,18 @@ def test_outlasts_a_pause_of_the_other_end(node1: Guest, node2: Guest) -> None:
     with server(node2, f"{pause} {STOCK} -g 1 -e -n 50") as process:
         reply = node1.rdmactl("pingpong node2 -e -n 50")
         assert reply["seconds"] > 0.9 and totals(ending(process)) == (reply["bytes"], 50)
+
+
+@pytest.mark.parametrize("mode", ["", "-e"])
+def test_the_clock_starts_after_the_first_post(node1: Guest, node2: Guest, mode: str) -> None:
+    """As the stock tool's does. So a delay in that post and the time reported cannot overlap."""
+    delay = 3
+    held_up = f"strace -o /dev/null -e inject=write:delay_exit={delay}s:when=1"
+    with server(node2, f"{STOCK} -g 1 -e -n 1"):
+        start = time.monotonic()
+        reply = json.loads(node1.out(f"{held_up} {OURS} node2 -n 1 --json {mode}"))
+        in_all = time.monotonic() - start
+    assert reply["seconds"] + delay < in_all
 
 
 def calls_in_the_loop(client: Guest, peer: Guest, mode: str) -> set[str]:
