@@ -2,8 +2,8 @@
 
 import json
 import re
-import time
 import subprocess
+import time
 from collections import Counter
 
 import pytest
