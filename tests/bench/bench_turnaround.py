@@ -2,10 +2,11 @@
 
 from statistics import median_low
 
+import preload
 from harness import Guest, wait_for
 from measure import table
 from probing import RESPONDER, start_soft_roce
-from turnaround import COUNTER, MESSAGES, counts, install_counter, of_server
+from turnaround import MESSAGES, counts, of_server
 
 
 def of_responder(client: Guest, peer: Guest) -> list[int]:
@@ -13,7 +14,8 @@ def of_responder(client: Guest, peer: Guest) -> list[int]:
         found = counts(peer.out(f"journalctl -o cat -u {RESPONDER}"))
         return found if len(found) >= MESSAGES else None
 
-    peer.write(f"/run/systemd/system/{RESPONDER}.d/count.conf", f"[Service]\nEnvironment=LD_PRELOAD={COUNTER}\n")
+    drop_in = f"[Service]\nEnvironment=LD_PRELOAD={preload.COUNT_TURNAROUND}\n"
+    peer.write(f"/run/systemd/system/{RESPONDER}.d/count.conf", drop_in)
     peer.run(f"systemctl daemon-reload; systemctl restart {RESPONDER}")
     client.run(f"rdmactl probe {peer} -s 2 -n {MESSAGES} --timeout 60")
     return wait_for(logged, "the responder's counts")
@@ -21,7 +23,7 @@ def of_responder(client: Guest, peer: Guest) -> list[int]:
 
 def bench_turnaround(node1: Guest, node2: Guest) -> None:
     start_soft_roce(node1, node2)
-    install_counter(node2)
+    preload.install(preload.COUNT_TURNAROUND, node2)
     servers = {
         "`rdmactl pingpong`": of_server(node1, node2, "rdmactl pingpong -g 1"),
         "`ibv_rc_pingpong`": of_server(node1, node2, "ibv_rc_pingpong -g 1"),

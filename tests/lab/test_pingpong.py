@@ -8,6 +8,7 @@ from collections import Counter
 
 import pytest
 
+import preload
 import turnaround
 from harness import Guest
 from probing import (
@@ -162,7 +163,7 @@ def test_sleeping_only_asks_for_an_event_and_reads_it(node1: Guest, node2: Guest
 
 
 def test_answers_in_fewer_instructions_than_the_stock_tool(node1: Guest, node2: Guest) -> None:
-    turnaround.install_counter(node2)
+    preload.install(preload.COUNT_TURNAROUND, node2)
     ours, stock = (turnaround.of_server(node1, node2, f"{program} -g 1") for program in (OURS, STOCK))
     assert min(ours) < min(stock)
 

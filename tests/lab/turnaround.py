@@ -1,19 +1,12 @@
 """How many instructions a server takes to answer a message, which emulation does not distort."""
 
-import os
 import re
-from pathlib import Path
 
 from harness import Guest
+from preload import COUNT_TURNAROUND
 from probing import server
 
-BUILD = Path(os.environ.get("RDMACTL_BUILD", Path(__file__).parents[2] / "build"))
-COUNTER = "/usr/local/lib/count-turnaround.so"
 MESSAGES = 50
-
-
-def install_counter(guest: Guest) -> None:
-    guest.write(COUNTER, (BUILD / "tests/lab/libcount-turnaround.so").read_bytes())
 
 
 def counts(output: str) -> list[int]:
@@ -23,7 +16,7 @@ def counts(output: str) -> list[int]:
 def of_server(client: Guest, peer: Guest, command: str) -> list[int]:
     """One count for each message. The same command, given a host, is the client."""
     command += f" -s 2 -n {MESSAGES}"
-    with server(peer, f"env LD_PRELOAD={COUNTER} {command}") as process:
+    with server(peer, f"env LD_PRELOAD={COUNT_TURNAROUND} {command}") as process:
         client.run(f"{command} {peer}")
         out = process.communicate(timeout=120)[0]
     found = counts(out)
