@@ -90,7 +90,9 @@ class Pingpong {
         TRY(open());
         TRY(request_.host ? call(*request_.host) : serve());
 
+        link_->sleep_in_read(tuning_.events);
         const auto seconds = play();
+        link_->sleep_in_read(false);
         if (!seconds)
             return Failure(to_error(stock_failure(seconds.error(), *link_, side_, remote_)));
 
@@ -172,8 +174,6 @@ class Pingpong {
     // Gives the seconds that the stock tool would count: from the client's first post, once that
     // has returned, to the last completion.
     Result<double> play() {
-        std::optional<Ticker> ticker;
-        if (tuning_.events) link_->sleep_in_read(ticker.emplace());
         const auto in_time = [](Result<Wake> wake) -> Result<> {
             if (TRY(std::move(wake)) == Wake::done) return {};
             return fail(Code::timeout,

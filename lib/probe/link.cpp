@@ -145,8 +145,12 @@ Failure Link::completion_failure() const {
     return failure;
 }
 
-void Link::sleep_in_read(const Ticker& /*ticker*/) {
-    sleeps_in_read_ = fcntl(endpoint_.channel_->fd, F_SETFL, 0) == 0;
+void Link::sleep_in_read(bool wanted) {
+    ticker_.reset();
+    // What came on the control socket until now brings no tick, so the first sleep is a poll().
+    flowing_ = false;
+    const bool set = fcntl(endpoint_.channel_->fd, F_SETFL, wanted ? 0 : O_NONBLOCK) == 0;
+    if (wanted && set) ticker_.emplace(control_);
 }
 
 // False when a signal came first.
@@ -181,26 +185,26 @@ Result<Wake> Link::sleep(Duration patience) {
         TRY(arm());
         return Wake::done;
     }
-    if (sleeps_in_read_) return await_event(patience);
-    std::array<pollfd, 2> watched{{{endpoint_.channel_->fd, POLLIN}, {control_, POLLIN}}};
-    const int ready = ::poll(watched.data(), watched.size(), static_cast<int>(patience.count()));
-    if (ready == 0) return Wake::silence;
-    if (ready < 0 && errno == EINTR) return Wake::done;
-    if (ready < 0) return fail_errno("poll");
-    if (watched[0].revents == 0) return Wake::control;
-    armed_ = false;
-    event_pending_ = true;
-    return Wake::done;
+    if (flowing_ && ticker_ && ticker_->is_quiet() && TRY(read_event())) {
+        armed_ = false;
+        return Wake::done;
+    }
+    return await_event(Deadline(patience));
 }
 
-Result<Wake> Link::await_event(Duration patience) {
-    // The patience counts from the first tick, so that a healthy round trip reads no clock.
-    std::optional<Deadline> deadline;
-    while (!TRY(read_event())) {
-        if (!deadline) deadline.emplace(patience);
-        if (deadline->passed()) return Wake::silence;
+Result<Wake> Link::await_event(Deadline deadline) {
+    std::array<pollfd, 2> watched{{{endpoint_.channel_->fd, POLLIN}, {control_, POLLIN}}};
+    while (true) {
+        Ticker::forget();
+        if (::poll(watched.data(), watched.size(), deadline.poll_timeout()) >= 0) break;
+        if (errno != EINTR) return fail_errno("poll");
     }
+    const bool event = watched[0].revents != 0;
+    const bool control = watched[1].revents != 0;
+    flowing_ = event && !control;
+    if (!event) return control ? Wake::control : Wake::silence;
     armed_ = false;
+    event_pending_ = true;
     return Wake::done;
 }
 

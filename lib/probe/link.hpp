@@ -28,9 +28,9 @@ class Link {
     void set_polling(bool polling) { polling_ = polling; }
     // Sleep ends early when this socket is readable.
     void watch(int control) { control_ = control; }
-    // Sleeps in the read of the completion event, which spares a poll() for each message. No socket
-    // is watched then, and only the ticker ends a silence, so it must outlive every wait.
-    void sleep_in_read(const Ticker& ticker);
+    // Sleeps in the read of the completion event, which spares a poll() for each message. A ticker
+    // runs meanwhile, so any call may fail with EINTR, and patience counts from its first tick.
+    void sleep_in_read(bool wanted);
 
     // Only now and then does a send ask for a completion; the `last` of a run must, for drain().
     Result<> send(uint32_t size, bool last = false);
@@ -61,7 +61,7 @@ class Link {
     Result<bool> read_event();
     Result<> arm();
     Result<Wake> sleep(Duration patience);
-    Result<Wake> await_event(Duration patience);
+    Result<Wake> await_event(Deadline deadline);
     // Forced inline, like wait(), so that answer() makes no call between its poll and its post.
     Result<> post(uint32_t size, bool last);
     int post_extended();
@@ -81,8 +81,9 @@ class Link {
     std::array<ibv_recv_wr, receive_batch> receive_chain_{};
     ibv_wc completion_{};
 
+    std::optional<Ticker> ticker_;
     bool polling_ = false;
-    bool sleeps_in_read_ = false;
+    bool flowing_ = false;  // the last poll() found an event, and nothing on the control socket
     bool armed_ = false;
     bool event_pending_ = false;
     int control_ = -1;

@@ -102,8 +102,15 @@ class Echo {
             TRY(std::move(accepted));
             must_accept_ = false;
         }
-        // The process's alarm ends a caller that never pauses.
-        const auto patience = deadline.left();
+        // Ticks would disturb a poller.
+        link_->sleep_in_read(polls_left_ == 0);
+        auto served = serve_messages(deadline.left());
+        link_->sleep_in_read(false);
+        return served;
+    }
+
+    // The process's alarm ends a caller that never pauses.
+    Result<> serve_messages(Duration patience) {
         while (true) {
             link_->set_polling(polls_left_ > 0);
             if (TRY(serve_message(patience)) != Wake::done) return {};

@@ -1,35 +1,50 @@
 #include "probe/ticker.hpp"
 
-#include <sys/time.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 namespace rdmactl::probe {
 namespace {
 
-void tick_every(timeval period) {
-    const itimerval timer{.it_interval = period, .it_value = period};
-    setitimer(ITIMER_REAL, &timer, nullptr);
+constexpr timespec period{.tv_nsec = 250'000'000};
+
+void signal_arrivals(int socket, bool wanted) {
+    if (socket < 0) return;
+    const int flags = fcntl(socket, F_GETFL) & ~O_ASYNC;
+    fcntl(socket, F_SETOWN, getpid());
+    fcntl(socket, F_SETFL, wanted ? flags | O_ASYNC : flags);
 }
 
 }  // namespace
 
-// None of these calls can fail with valid arguments.
-Ticker::Ticker() {
+Ticker::Ticker(int socket) : socket_(socket) {
     struct sigaction interrupt{};  // without SA_RESTART
-    interrupt.sa_handler = [](int) {};
-    sigaction(SIGALRM, &interrupt, &old_action_);
+    interrupt.sa_handler = [](int) { ticked_ = 1; };
+    sigaction(SIGIO, &interrupt, &old_action_);
 
     // Whoever started us may have blocked it.
-    sigset_t alarm_only;
-    sigemptyset(&alarm_only);
-    sigaddset(&alarm_only, SIGALRM);
-    pthread_sigmask(SIG_UNBLOCK, &alarm_only, &old_mask_);
-    tick_every({.tv_usec = 250'000});
+    sigset_t ours;
+    sigemptyset(&ours);
+    sigaddset(&ours, SIGIO);
+    pthread_sigmask(SIG_UNBLOCK, &ours, &old_mask_);
+
+    // RLIMIT_SIGPENDING may forbid the timer. The other calls cannot fail with valid arguments.
+    sigevent tick{.sigev_signo = SIGIO, .sigev_notify = SIGEV_SIGNAL};
+    if (timer_create(CLOCK_MONOTONIC, &tick, &timer_) != 0) return;
+    const itimerspec repeating{.it_interval = period, .it_value = period};
+    timer_settime(timer_, 0, &repeating, nullptr);
+    runs_ = true;
+    signal_arrivals(socket_, true);
 }
 
+// The sources stop first, as SIGIO kills a process that has no handler for it.
 Ticker::~Ticker() {
-    tick_every({});
+    if (runs_) {
+        signal_arrivals(socket_, false);
+        timer_delete(timer_);
+    }
     pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
-    sigaction(SIGALRM, &old_action_, nullptr);
+    sigaction(SIGIO, &old_action_, nullptr);
 }
 
 }  // namespace rdmactl::probe

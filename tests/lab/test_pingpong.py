@@ -115,9 +115,11 @@ def test_gives_up_when_packets_are_dropped(node1: Guest, node2: Guest) -> None:
         assert "no progress for 10 s" in ending(process, code=1)
 
 
-def test_gives_up_when_the_other_end_dies(node1: Guest, node2: Guest) -> None:
-    """A signal ends the sleep, whatever the caller had done with it."""
-    deaf = "env --block-signal=ALRM --ignore-signal=ALRM"
+@pytest.mark.parametrize(
+    "deaf", ["env --block-signal=POLL --ignore-signal=POLL", "prlimit --sigpending=0"], ids=["blocked", "no-timer"]
+)
+def test_gives_up_when_the_other_end_dies(node1: Guest, node2: Guest, deaf: str) -> None:
+    """A timer's signal ends the sleep, but the caller may have denied us either."""
     with server(node2, f"{STOCK} -g 1 -e -n 5"):
         assert "went silent after 5 messages" in node1.run(f"{deaf} {OURS} node2 -e -n 6", code=1).err
 

@@ -136,6 +136,19 @@ except (OSError, struct.error):
     wait_until_responder_is_idle(node2)
 
 
+def test_sleeps_in_the_read_and_still_hears_the_caller(node1: Guest, node2: Guest) -> None:
+    """Late messages make it sleep. With its timer held still, only the caller's request ends the last sleep."""
+    pid = node2.out(f"systemctl show --value -p MainPID {RESPONDER}")
+    trace = f"exec strace -f -p {pid} -o /run/calls -e trace=poll,read,timer_settime -e inject=timer_settime:retval=0"
+    with changed(node1, "tc qdisc add dev fab0 root netem delay 10ms", "tc qdisc del dev fab0 root"):
+        with node2.spawn(trace):
+            node2.wait_until(f"grep -q 'TracerPid:.[1-9]' /proc/{pid}/status")
+            healthy(node1, "node2 -e -n 300")
+            wait_until_responder_is_idle(node2)
+    calls = Counter(re.findall(r"^\d+ +(\w+)\(", node2.read("/run/calls"), re.M))
+    assert calls["timer_settime"] > 0 and calls["read"] > 300 and calls["poll"] < 100, calls
+
+
 def test_frees_everything_when_the_caller_is_killed(node1: Guest, node2: Guest) -> None:
     with node1.spawn("exec rdmactl probe node2 -e -n 100000000 --timeout 600", user="alice"):
         node2.wait_until("rdma resource show qp | grep -q 'RC state RTS'")
