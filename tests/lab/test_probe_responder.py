@@ -145,7 +145,9 @@ def test_sleeps_in_the_read_and_still_hears_the_caller(node1: Guest, node2: Gues
             node2.wait_until(f"grep -q 'TracerPid:.[1-9]' /proc/{pid}/status")
             healthy(node1, "node2 -e -n 300")
             wait_until_responder_is_idle(node2)
-    calls = Counter(re.findall(r"^\d+ +(\w+)\(", node2.read("/run/calls"), re.M))
+    traced = node2.read("/run/calls")
+    assert "--- SIGIO" in traced and "SIGALRM" not in traced, traced[-1000:]
+    calls = Counter(re.findall(r"^\d+ +(\w+)\(", traced, re.M))
     assert calls["timer_settime"] > 0 and calls["read"] > 300 and calls["poll"] < 100, calls
 
 
