@@ -1,20 +1,19 @@
 // Preloaded into a verbs program, counts the instructions that it takes to answer a message: from
 // the poll that finds the message to the post of the next send. Prints one count for each answer.
 
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
 #include <x86intrin.h>
 
 #include <algorithm>
 #include <csignal>
 #include <cstdio>
 
+#include "interpose.hpp"
+
 namespace {
 
 // While it is set, the processor raises SIGTRAP after each instruction.
 constexpr unsigned long long trap_flag = 0x100;
 
-ibv_context_ops provider;
 volatile std::sig_atomic_t steps = 0;
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
@@ -35,12 +34,9 @@ int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
 }  // namespace
 
 ibv_context* ibv_open_device(ibv_device* device) {
-    const auto open = reinterpret_cast<decltype(&ibv_open_device)>(dlsym(RTLD_NEXT, __func__));
-    ibv_context* const context = open(device);
-    if (context == nullptr) return nullptr;
-    provider = context->ops;
-    context->ops.poll_cq = poll_cq;
-    context->ops.post_send = post_send;
     std::signal(SIGTRAP, [](int) { steps = steps + 1; });
-    return context;
+    return open_interposed(device, [](ibv_context_ops& ops) {
+        ops.poll_cq = poll_cq;
+        ops.post_send = post_send;
+    });
 }

@@ -2,14 +2,14 @@
 // that both meet the machine at the same speed. Each prints its mean time from post to post.
 // A pipe in each direction joins the two, and one of them has LEADER in its environment.
 
-#include <dlfcn.h>
-#include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+
+#include "interpose.hpp"
 
 namespace {
 
@@ -22,7 +22,6 @@ constexpr unsigned first_timed_post = 2;
 constexpr int pipe_from_other = 3;
 constexpr int pipe_to_other = 4;
 
-ibv_context_ops provider;
 unsigned posts = 0;
 Clock::time_point started;
 std::chrono::duration<double, std::micro> timed;
@@ -59,10 +58,5 @@ int post_send(ibv_qp* qp, ibv_send_wr* request, ibv_send_wr** refused) {
 }  // namespace
 
 ibv_context* ibv_open_device(ibv_device* device) {
-    const auto open = reinterpret_cast<decltype(&ibv_open_device)>(dlsym(RTLD_NEXT, __func__));
-    ibv_context* const context = open(device);
-    if (context == nullptr) return nullptr;
-    provider = context->ops;
-    context->ops.post_send = post_send;
-    return context;
+    return open_interposed(device, [](ibv_context_ops& ops) { ops.post_send = post_send; });
 }
