@@ -147,7 +147,7 @@ def test_an_upgrade_disturbs_nothing(node3):
 
 
 def test_purging_leaves_nothing_of_ours(node3):
-    node3.run("rdmactl stop; dpkg --purge rdmactl")
+    node3.run("rdmactl config set ISER_LOAD no; rdmactl enable; rdmactl reload; rdmactl stop; dpkg --purge rdmactl")
     assert node3.out("find /etc /run/modprobe.d /run/systemd/system /usr /var/lib/systemd -iname '*rdmactl*'") == ""
     assert node3.out("systemctl list-units --no-legend 'rdmactl*'") == ""
     node3.run("rdma link")

@@ -7,8 +7,6 @@ import textwrap
 
 import pytest
 
-
-
 MIB = 1 << 20
 CASES = int(os.environ.get("RDMACTL_MEMLOCK_CASES", 25))
 OURS = "/etc/security/limits.d/zz-rdmactl.conf"
@@ -38,16 +36,13 @@ def mend(guest, arguments, code):
 
 
 @pytest.fixture(params=["node2", "node4"])
-def either(request, node2, node4):
-    guest = {"node2": node2, "node4": node4}[request.param]
-    guest.restore()
-    return guest
+def either(request, guests):
+    return guests[request.param]
 
 
 @pytest.fixture
 def host(node2):
     """Debian 12, with logins that have enough."""
-    node2.restore()
     node2.write("/etc/security/limits.conf", "* - memlock unlimited\n")
     return node2
 

@@ -2,7 +2,6 @@
 
 import itertools
 import shlex
-from contextlib import contextmanager
 
 import pytest
 
@@ -11,7 +10,9 @@ from harness import in_parallel
 NODES = ["node1", "node2", "node3", "node4"]
 # Emulated guests that share two cores differ by more than adapters do.
 QUICK = "--events --iters 10 --slow-factor 20"
+START = "rdmactl soft add fab0; rdmactl start; rdmactl wait"
 
+# Each test sets the clock forward from its snapshot, which must not make the nodes look silent.
 SLURM_CONF = """\
 ClusterName=lab
 SlurmctldHost=node1(198.51.100.1)
@@ -23,6 +24,7 @@ SlurmdPidFile=/run/slurmd.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 MpiDefault=none
+SlurmdTimeout=3600
 SchedulerParameters=batch_sched_delay=0
 NodeName=node[1-2] NodeAddr=198.51.100.[1-2]
 NodeName=node3 NodeAddr=198.51.100.3 State=DOWN Reason=spare
@@ -30,14 +32,12 @@ PartitionName=lab Nodes=ALL Default=YES
 """
 
 
-@pytest.fixture(scope="module", autouse=True)
-def nodes(node1, node2, node3, node4):
-    guests = [node1, node2, node3, node4]
-    in_parallel(lambda node: node.run("rdmactl soft add fab0; rdmactl start; rdmactl wait"), guests)
+@pytest.fixture(scope="module")
+def cluster(node1, node2, node3, node4):
+    in_parallel(lambda node: node.run(START), [node1, node2, node3, node4])
     # Under emulation a login costs seconds, so the runs share their connections.
     node1.write("/root/.ssh/config", "ControlMaster auto\nControlPath /run/ssh-%h\nControlPersist 10m\n")
     node1.run("for n in 1 2 3 4; do ssh node$n true </dev/null &>/dev/null; done")
-    return guests
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def slurm(node1, node2):
 
     def start(node):
         node.write("/etc/slurm/slurm.conf", SLURM_CONF)
-        node.run(f"systemctl start munge {'slurmctld' if node is node1 else ''} slurmd")
+        node.run(f"{START}; systemctl start munge {'slurmctld' if node is node1 else ''} slurmd")
 
     in_parallel(start, [node1, node2])
     wait_for_idle_nodes(node1)
@@ -54,20 +54,6 @@ def slurm(node1, node2):
 
 def wait_for_idle_nodes(node1):
     node1.wait_until("[[ $(sinfo -h -N -n 'node[1-2]' -o %T | xargs) == 'idle idle' ]]")
-
-
-@contextmanager
-def fault(node, make, mend):
-    node.run(make)
-    try:
-        yield
-    finally:
-        node.run(mend)
-
-
-def dropping(node, match):
-    rules = f"table inet fault {{ chain in {{ type filter hook input priority 0; {match} drop; }}; }}"
-    return fault(node, f"nft -f - <<<{shlex.quote(rules)}", "nft delete table inet fault")
 
 
 def pairs(reply, ok):
@@ -85,7 +71,7 @@ def only_suspect(reply, host):
     return reply["suspects"][0]
 
 
-def test_a_healthy_cluster_passes_all_pairs_in_three_rounds(node1):
+def test_a_healthy_cluster_passes_all_pairs_in_three_rounds(node1, cluster):
     reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK} --html mesh.html")
     assert (reply["ok"], reply["suspects"], reply["rounds"]) == (True, [], 3)
     assert pairs(reply, ok=True) == list(itertools.combinations(NODES, 2))
@@ -93,29 +79,29 @@ def test_a_healthy_cluster_passes_all_pairs_in_three_rounds(node1):
     assert "Mesh of 4 hosts: healthy" in node1.read("mesh.html")
 
 
-def test_a_sample_measures_bandwidth(node1):
+def test_a_sample_measures_bandwidth(node1, cluster):
     # Whether two emulated pairs are equally fast is chance, so the verdict is not asserted.
     reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK} --sample 1 --bandwidth", code=None)
     assert sorted(pair[end] for pair in reply["pairs"] for end in ("from", "to")) == NODES
     assert all(pair["bandwidth_gbps"] > 0 for pair in reply["pairs"])
 
 
-def test_a_blocked_host_is_blamed_alone(node1, node3):
-    with dropping(node3, "udp dport 4791"):
-        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+def test_a_blocked_host_is_blamed_alone(node1, node3, cluster):
+    node3.run("nft 'table inet fault { chain in { type filter hook input priority 0; udp dport 4791 drop; }; }'")
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
     assert only_suspect(reply, "node3")["finding"]["code"] == "rdma_traffic_blocked"
     assert pairs(reply, ok=True) == without("node3")
 
 
-def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2):
+def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2, cluster):
     delay_roce = """
         tc qdisc add dev fab0 root handle 1: prio bands 4
         tc qdisc add dev fab0 parent 1:4 netem delay 100ms
         tc filter add dev fab0 parent 1: protocol ip u32 match ip dport 4791 0xffff flowid 1:4
     """
     command = "rdmactl mesh 'node[1-4]' --events --iters 5 --slow-factor 10"
-    with fault(node2, delay_roce, "tc qdisc del dev fab0 root"):
-        text = node1.run(f"TERM=xterm NO_COLOR=1 script -qec {shlex.quote(command)} /dev/null", code=1).out
+    node2.run(delay_roce)
+    text = node1.run(f"TERM=xterm NO_COLOR=1 script -qec {shlex.quote(command)} /dev/null", code=1).out
     print(text)
     assert "Round 3 of 3" in text and "Retesting" in text
     assert "host (high_latency): node2 is slow with 3 of 3 peers" in text
@@ -123,40 +109,37 @@ def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2):
     assert "scontrol update nodename=node2 state=drain" in text
 
 
-def test_a_split_fabric_is_reported_as_groups(node1, node2):
+def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
     # A refusal is quick, where each dropped packet would cost a timeout.
     rules = """table inet fault {
         chain in { type filter hook input priority 0; ip saddr 192.0.2.3-192.0.2.4 tcp dport 18514 reject; }
         chain out { type filter hook output priority 0; ip daddr 192.0.2.3-192.0.2.4 tcp dport 18514 reject with tcp reset; }
     }"""
-    cut = (f"nft -f - <<<{shlex.quote(rules)}", "nft delete table inet fault")
-    with fault(node1, *cut), fault(node2, *cut):
-        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+    for node in (node1, node2):
+        node.run("nft -f -", stdin=rules)
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
     assert sorted(group["nodeset"] for group in reply["groups"]) == ["node[1-2]", "node[3-4]"]
     assert reply["suspects"] == []
 
 
-def test_a_host_without_rdmactl_is_reported_as_such(node1, node4):
-    with fault(node4, "mv /usr/bin/rdmactl /root/", "mv /root/rdmactl /usr/bin/"):
-        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
+def test_a_host_without_rdmactl_is_reported_as_such(node1, node4, cluster):
+    node4.run("rm /usr/bin/rdmactl")
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
     assert only_suspect(reply, "node4")["finding"]["code"] == "not_installed"
     assert pairs(reply, ok=True) == without("node4")
 
 
-def test_a_dead_host_is_blamed_alone(node1, node4):
+def test_a_dead_host_is_blamed_alone(node1, node4, cluster):
     node1.run("ssh -O exit node4")
     node4.pause()
-    try:
-        reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
-    finally:
-        node4.resume()
+    reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
     assert only_suspect(reply, "node4")["finding"]["code"] == "peer_unreachable"
     assert pairs(reply, ok=True) == without("node4")
 
 
-@pytest.mark.parametrize("arguments", ["", "node1", "'node[1-'", "'node[1-2]' --sample 0", "'node[1-2]' --via rsh"])
-def test_bad_usage_is_refused(node1, arguments):
-    assert node1.rdmactl(f"mesh {arguments}", code=2)["error"]["code"] == "usage"
+def test_bad_usage_is_refused(node1):
+    for arguments in ["", "node1", "'node[1-'", "'node[1-2]' --sample 0", "'node[1-2]' --via rsh"]:
+        assert node1.rdmactl(f"mesh {arguments}", code=2)["error"]["code"] == "usage", arguments
 
 
 def test_inside_an_allocation_a_user_needs_no_nodeset(node1, slurm):
@@ -165,7 +148,6 @@ def test_inside_an_allocation_a_user_needs_no_nodeset(node1, slurm):
 
 
 def test_srun_does_not_wait_for_a_node_that_is_down(node1, slurm):
-    wait_for_idle_nodes(node1)
     reply = node1.rdmactl(f"mesh 'node[1-3]' --via srun {QUICK}", code=1)
     assert "(spare)" in only_suspect(reply, "node3")["message"]
     assert pairs(reply, ok=True) == [("node1", "node2")]
@@ -193,7 +175,6 @@ def test_check_memlock_agrees_with_a_slurm_job(node1, node2, slurm):
 
 
 def test_srun_starts_again_without_a_node_that_has_just_died(node1, node2, slurm):
-    wait_for_idle_nodes(node1)
     node2.run("systemctl kill --signal=KILL slurmd")
     reply = node1.rdmactl(f"mesh 'node[1-2]' --via srun {QUICK}", code=1)
     assert only_suspect(reply, "node2")["finding"]["code"] == "peer_unreachable"

@@ -44,6 +44,22 @@ def entries(node, match):
     return [(entry["RDMACTL_HEALTH"], entry.get("RDMACTL_CODE")) for entry in map(json.loads, lines)]
 
 
+@pytest.fixture
+def monitoring(node1):
+    """Turned on in each test, since a snapshot in the middle of a probe could fail that probe."""
+    node1.write(
+        "/etc/rdma/rdma.conf.d/monitor.conf",
+        f"MONITOR_PEERS='node1 node2'\nMONITOR_INTERVAL=2s\nMETRICS_FILE={TEXTFILE}\n",
+    )
+    wait_for_peer(node1, ok=1)
+
+
+@pytest.fixture
+def rules(node1):
+    """The guests' dpkg leaves /usr/share/doc out."""
+    node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules")
+
+
 def test_metrics_need_no_monitor_and_no_privilege(node1):
     text = node1.out("rdmactl metrics", user="alice")
     assert 'rdmactl_stack_state{state="running"} 1' in text
@@ -53,12 +69,7 @@ def test_metrics_need_no_monitor_and_no_privilege(node1):
     assert not node1.ok("test -e /run/rdmactl/monitor")
 
 
-def test_the_keys_take_effect_without_a_restart(node1):
-    node1.write(
-        "/etc/rdma/rdma.conf.d/monitor.conf",
-        f"MONITOR_PEERS='node1 node2'\nMONITOR_INTERVAL=2s\nMETRICS_FILE={TEXTFILE}\n",
-    )
-    wait_for_peer(node1, ok=1)
+def test_the_keys_take_effect_without_a_restart(node1, monitoring):
     (peer,) = monitor(node1, user="alice")["peers"]
     assert (peer["host"], peer["ok"]) == ("node2", True)
     assert peer["rtt_us"] > 0
@@ -67,14 +78,12 @@ def test_the_keys_take_effect_without_a_restart(node1):
     assert metric(node1, 'probe_round_trip_seconds_count{device="rxe_fab0",port="1"}') >= 50
 
 
-def test_promtool_accepts_the_metrics_and_the_rules(node1):
+def test_promtool_accepts_the_metrics_and_the_rules(node1, monitoring, rules):
     node1.run(f"promtool check metrics <{TEXTFILE}")
-    # The guests' dpkg leaves /usr/share/doc out.
-    node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules")
     node1.run("promtool test rules rules/rdmactl.test.yml")
 
 
-def test_a_change_is_journalled_once_and_port_18515_is_left_alone(node1, node2):
+def test_a_change_is_journalled_once_and_port_18515_is_left_alone(node1, node2, monitoring):
     with node2.spawn("exec ibv_rc_pingpong -d rxe_fab0 -g 1") as stock:
         node2.wait_until("ss -Hltn sport 18515 | grep -q .")
         node2.run("systemctl stop rdmactl-responder.socket rdmactl-responder.service")
@@ -95,7 +104,7 @@ def test_a_change_is_journalled_once_and_port_18515_is_left_alone(node1, node2):
     assert entries(node1, "RDMACTL_PEER=node2") == [*before, ("ok", None)]
 
 
-def test_stop_is_neither_blocked_nor_taken_for_a_drop(node1):
+def test_stop_is_neither_blocked_nor_taken_for_a_drop(node1, monitoring):
     node1.run("rdmactl stop")
     wait_for(lambda: metric(node1, 'stack_state{state="stopped"}'), "the stop to show")
     assert monitor(node1) is None
@@ -105,7 +114,7 @@ def test_stop_is_neither_blocked_nor_taken_for_a_drop(node1):
     assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == []
 
 
-def test_prometheus_fires_our_alert_when_a_link_goes_down(node1):
+def test_prometheus_fires_our_alert_when_a_link_goes_down(node1, monitoring, rules):
     def ask(path):
         result = node1.run(f"curl -sSf 'http://127.0.0.1:9090/api/v1/{path}'", code=None)
         return result.json["data"] if result.code == 0 else {}
@@ -131,7 +140,9 @@ def test_prometheus_fires_our_alert_when_a_link_goes_down(node1):
     assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == [("error", "port_down")]
 
 
-def test_drops_between_two_looks_add_up_to_a_flap(node1):
+def test_drops_between_two_looks_add_up_to_a_flap(node1, monitoring):
+    node1.run("ip link set fab0 down")
+    wait_for(lambda: metric(node1, 'port_dropped{device="rxe_fab0",port="1"}'), "the first drop to show")
     node1.run("for state in up down up down up; do ip link set fab0 $state; done")
     wait_for(lambda: metric(node1, 'port_flapping{device="rxe_fab0",port="1"}'), "the flap to show")
     assert monitor(node1)["ports"][0]["drops"] >= 3
@@ -139,14 +150,14 @@ def test_drops_between_two_looks_add_up_to_a_flap(node1):
     assert entries(node1, "RDMACTL_CODE=link_flapping") == [("error", "link_flapping")]
 
 
-def test_a_lossy_link_shows_as_rising_errors(node1):
+def test_a_lossy_link_shows_as_rising_errors(node1, monitoring):
     node1.run("tc qdisc add dev fab0 root netem loss 10%")
     wait_for(lambda: metric(node1, 'port_errors_rising{device="rxe_fab0",port="1"}'), "errors to rise")
     node1.run("tc qdisc del dev fab0 root")
     assert "link_degraded" in [finding["code"] for finding in monitor(node1)["findings"]]
 
 
-def test_unsetting_the_keys_leaves_nothing_stale(node1):
+def test_unsetting_the_keys_leaves_nothing_stale(node1, monitoring):
     node1.run("rm /etc/rdma/rdma.conf.d/monitor.conf")
     node1.wait_until(f"! test -e {TEXTFILE} && ! test -e /run/rdmactl/monitor/health.json")
     assert monitor(node1) is None

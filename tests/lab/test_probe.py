@@ -144,7 +144,6 @@ class TestOneRail:
 
 def test_soft_iwarp(node1: Guest, node2: Guest) -> None:
     for guest in (node1, node2):
-        guest.restore()
         guest.run("rdmactl soft add fab0 --iwarp; rdmactl start")
     (path,) = healthy(node1, "node2-mgmt -e --bandwidth")["paths"]
     assert (path["transport"], path["peer"]["device"], path["iterations"]) == ("iwarp", "siw_fab0", 100)

@@ -13,12 +13,8 @@ MAIN_PID = f"systemctl show --value --property MainPID {UNIT}"
 
 
 @pytest.fixture(scope="module")
-def attached(node4):
-    return Fabric(node4)
-
-
-@pytest.fixture
-def fabric(attached):
+def fabric(node4):
+    attached = Fabric(node4)
     attached.reset()
     return attached
 
@@ -36,7 +32,6 @@ def roles(node, **options):
     return [(m["node"], m["state"], m["priority"], m["ours"]) for m in port(node, **options)["managers"]]
 
 
-# First, because it needs the guest's own devices and not the simulator's.
 def test_only_infiniband_needs_one(node4):
     assert refusal(node4, "sm start")["code"] == "no_device"
     node4.run("modprobe rdma_rxe; rdma link add rxe0 type rxe netdev fab0")
@@ -45,7 +40,6 @@ def test_only_infiniband_needs_one(node4):
         assert error["code"] == "not_infiniband"
         assert "RoCE" in error["message"] and "only InfiniBand" in error["message"]
     assert node4.rdmactl("sm status", code=3)["ports"] == []
-    node4.restore()
 
 
 def test_start_names_what_is_wrong(node4, fabric):
@@ -202,17 +196,17 @@ def test_stack_stop_spares_the_only_manager(node4, fabric):
     assert not node4.ok(f"systemctl is-active {UNIT} || test -e /sys/module/ib_core")
 
 
-def test_fat_tree_of_256_hosts(node4, attached):
-    attached.reset(LARGE)
+def test_fat_tree_of_256_hosts(node4, fabric):
+    fabric.reset(LARGE)
     node4.run("rdmactl sm start --priority 2")
-    attached.start_plain("spare", 1, "standby")
+    fabric.start_plain("spare", 1, "standby")
     assert roles(node4) == [("ours", "master", 2, True), ("spare", "standby", 1, False)]
-    lids = attached.lids()
+    lids = fabric.lids()
     assert len(set(lids.values())) == 256
 
     node4.run(f"systemctl stop {UNIT}")
-    assert attached.master() == GUID["spare"]
-    assert attached.lids() == lids
+    assert fabric.master() == GUID["spare"]
+    assert fabric.lids() == lids
 
 
 def test_move_from_the_distribution_then_boot(node4, fabric):

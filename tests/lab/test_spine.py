@@ -1,7 +1,12 @@
-"""From a fresh install to a stack that survives a reboot. Each test builds on the one before."""
+"""The main job, from a fresh install to a stack that survives a reboot. `./run test` runs only this."""
 
 import pytest
-from stack_support import CONF, CORE, HOLD_DEVICE, codes, modules, outcomes
+from stack_support import CONF, CORE, HOLD_DEVICE, codes, modules, outcomes, start_stacks
+
+
+@pytest.fixture(scope="module")
+def started(node1, node2):
+    start_stacks(node1, node2)
 
 
 def test_installing_starts_nothing_and_opens_no_port(node1):
@@ -45,7 +50,7 @@ def test_soft_add_and_start(node1, node2):
     assert node1.out("systemctl is-active rdmactl") == "active"
 
 
-def test_start_again_changes_nothing(node1):
+def test_start_again_changes_nothing(node1, started):
     reply = node1.rdmactl("start")
     assert {step["outcome"] for step in reply["steps"]} == {"unchanged"}
     assert set(outcomes(reply, "load")) == CORE | {"rdma_rxe"}
@@ -55,27 +60,26 @@ def test_check_memlock_names_the_deciding_line(node1):
     node1.write("/etc/security/limits.d/low.conf", "# small\n* - memlock 64\n")
     login = node1.rdmactl("check memlock", user="alice", code=1)["login"]
     assert (login["soft_bytes"], login["source"]) == (65536, "/etc/security/limits.d/low.conf:2")
-    node1.run("rm /etc/security/limits.d/low.conf")
 
 
 @pytest.mark.parametrize("user", ["root", "alice"])
-def test_probe(node1, node2, user):
+def test_probe(node1, node2, user, started):
     reply = node1.rdmactl(f"probe node2 localhost {node2.mgmt0}", user=user)
     assert [path["ok"] for path in reply["paths"]] == [True] * 3
     rtt = reply["paths"][0]["rtt_us"]
     assert 0 < rtt["min"] <= rtt["p50"] <= rtt["p99"] <= rtt["max"]
 
 
-def test_an_ordinary_user_changes_nothing(node1):
+def test_an_ordinary_user_changes_nothing(node1, started):
     for command in ("start", "stop", "enable", "soft add fab1", "config set RESPONDER no", "sm start"):
         assert node1.rdmactl(command, user="alice", code=4)["error"]["code"] == "not_permitted"
 
 
-def test_roce_needs_no_subnet_manager(node1):
+def test_roce_needs_no_subnet_manager(node1, started):
     assert "InfiniBand" in node1.run("rdmactl sm start", code=1).err
 
 
-def test_stop_refuses_while_a_process_holds_a_device(node1):
+def test_stop_refuses_while_a_process_holds_a_device(node1, started):
     with node1.spawn(HOLD_DEVICE, user="alice") as job:
         node1.wait_until(f"test -e /proc/{job.pid}/fd/3")
         (blocker,) = node1.rdmactl("stop", code=1)["blockers"]
@@ -86,7 +90,7 @@ def test_stop_refuses_while_a_process_holds_a_device(node1):
     assert node1.rdmactl("status", code=3)["held_down"]
 
 
-def test_enabled_stack_is_back_after_a_reboot_under_an_nfs_mount(node1, node2):
+def test_enabled_stack_is_back_after_a_reboot_under_an_nfs_mount(node1, node2, started):
     node1.run(
         "rdmactl config set SVCRDMA_LOAD yes; rdmactl start; mkdir /srv/x; echo kept >/srv/x/file\n"
         "echo '/srv/x 192.0.2.0/24(rw,no_root_squash,insecure,fsid=1,no_subtree_check)' >/etc/exports\n"

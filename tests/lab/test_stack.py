@@ -6,10 +6,15 @@ import pytest
 from stack_support import CONF, CORE, HOLD_DEVICE, codes, modules, outcomes, snapshot, start_stacks
 
 
+@pytest.fixture(scope="module")
+def started(node1):
+    node1.run(f"dmesg --clear; : >{CONF}")
+    start_stacks(node1)
+
+
 @pytest.fixture
-def node(node1):
-    """A started stack with nothing but fab0, whatever the last test left."""
-    node1.run(f"dmesg --clear; echo SOFT_ROCE=fab0 >{CONF}; rdmactl start")
+def node(node1, started):
+    """A started stack with nothing but fab0, whose kernel must not complain during the test."""
     yield node1
     complaint = node1.out("dmesg | grep -A25 -E 'WARNING:|BUG:'", code=None)
     assert not complaint, complaint
@@ -83,7 +88,6 @@ def test_helpers_are_paused_and_resumed(node):
         assert modules(node) == set()
         node.run("rdmactl stop; rdmactl start")
         assert node.out(active).split() == ["active"] * 3
-    node.run("systemctl stop ibacm.socket srp_daemon")
 
 
 def test_a_failed_step_is_rolled_back(node):
@@ -143,7 +147,6 @@ def test_an_interface_that_appears_later_gets_its_device(node):
         assert "rxe_late0/1" in waiting.wait().out
         node.wait_until(f"grep '\"running\"' /run/{watch.unit}.out")
         assert json.loads(watch.output().splitlines()[0])["state"] == "degraded"
-    node.run("ip link del late0")
 
 
 def test_reload_unloads_what_is_turned_off_and_start_does_not(node):
@@ -210,7 +213,7 @@ def test_the_next_command_converges_after_a_kill_in_mid_change(node, following, 
         node.run(f"kill -KILL {holder.pid}")
     node.run(f"rdmactl {following}")
     assert states(node) == (state, "active" if following == "start" else "inactive")
-    node.run("rdmactl start; systemctl is-active srp_daemon; systemctl stop srp_daemon")
+    node.run("rdmactl start; systemctl is-active srp_daemon")
 
 
 def test_ten_concurrent_starts_and_stops(node):

@@ -23,6 +23,8 @@ NFS_MOUNT = "mount -t nfs -o vers=4.2,proto=rdma,port=20049 192.0.2.2:/srv/x"
 @pytest.fixture(scope="module", autouse=True)
 def stacks(node1, node2):
     start_stacks(node1, node2)
+    node1.run("mkdir /mnt/nfs /mnt/nvme")
+    node2.run(NFS_SERVER + "grep rdma /proc/fs/nfsd/portlist" + NVME_TARGET)
 
 
 def refusal(guest, command="stop --force"):
@@ -50,9 +52,8 @@ def test_a_running_pingpong_survives_a_refusal(node1, node2):
             node1.wait_until(f"test $({sent}) -gt {int(node1.out(sent)) + 100}")
 
 
-def test_every_kind_of_storage_is_listed_at_once_and_keeps_working(node1, node2):
-    node2.run(NFS_SERVER + "grep rdma /proc/fs/nfsd/portlist" + NVME_TARGET)
-    node1.run(f"mkdir /mnt/nfs /mnt/nvme; {NFS_MOUNT} /mnt/nfs; modprobe nvme-rdma")
+def test_every_kind_of_storage_is_listed_at_once_and_works_until_the_remedies_are_run(node1, node2):
+    node1.run(f"{NFS_MOUNT} /mnt/nfs; modprobe nvme-rdma")
     node1.run(f"nvme connect -t rdma -a 192.0.2.2 -s 4420 -n {NQN}")
     node1.wait_until("test -b /dev/nvme0n1")
     node1.run("mkfs.ext4 -q -O ^has_journal /dev/nvme0n1; mount /dev/nvme0n1 /mnt/nvme")
@@ -67,22 +68,20 @@ def test_every_kind_of_storage_is_listed_at_once_and_keeps_working(node1, node2)
     assert {"nvme_rdma", "rpcrdma"} <= modules(node1)
     round_trip(node1, "/mnt/nfs")
     round_trip(node1, "/mnt/nvme")
+
     node1.run("umount /mnt/nvme /mnt/nfs; nvme disconnect -d nvme0")
+    node2.run(f"systemctl stop nfs-server; rm /sys/kernel/config/nvmet/ports/1/subsystems/{NQN}")
+    for node in (node1, node2):
+        node.run("rdmactl stop")
+        assert modules(node) == set()
 
 
 def test_mounts_that_the_host_cannot_see_still_block(node1):
     with node1.spawn(f"exec unshare --mount sh -c '{NFS_MOUNT} /mnt/nfs && exec sleep infinity'") as job:
         node1.wait_until(f"grep proto=rdma /proc/{job.pid}/mounts")
         node1.run(refusal(node1)["nfs_mount"]["remedy"])
-    node1.run(f"{NFS_MOUNT} /mnt/nfs")
+    node1.run(f"{NFS_MOUNT} /mnt/nfs; touch /mnt/nfs/data")
     with node1.spawn("exec sleep infinity 3</mnt/nfs/data") as job:
         node1.wait_until(f"test -L /proc/{job.pid}/fd/3")
         node1.run("umount --lazy /mnt/nfs")
         assert "rpcrdma has a connection" in refusal(node1)["module"]["message"]
-
-
-def test_the_remedies_let_the_stack_stop(node1, node2):
-    node2.run(f"systemctl stop nfs-server; rm /sys/kernel/config/nvmet/ports/1/subsystems/{NQN}")
-    for node in (node1, node2):
-        node.run("rdmactl stop")
-        assert modules(node) == set()

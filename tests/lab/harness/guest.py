@@ -18,6 +18,8 @@ from harness.machine import CACHE, IN_NAMESPACE, SUITES, LabError, Machine, imag
 TIMEOUT = 120
 BOOT_TIMEOUT = 600
 PACKAGES_KEPT = 6
+# The snapshot of a test module's set-up. A guest has at most one.
+SET_UP = "set-up"
 CLOCKSOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 
 T = TypeVar("T")
@@ -173,7 +175,7 @@ class Guest:
             self.machine.create(disk)
             self.machine.note("temporary", os.environ.get("RDMACTL_LAB_TEMPORARY", ""))
             self._boot()
-            self._save("booted")
+            self._keep("booted")
         self.machine.note("visitor", "")
         if self.package and self._snapshot not in self.machine.snapshots():
             self._load("booted")
@@ -181,7 +183,7 @@ class Guest:
             self.run("dpkg --install /root/rdmactl.deb", timeout=BOOT_TIMEOUT)
             for old in self.machine.snapshots()[1:-PACKAGES_KEPT]:
                 self.machine.forget(old)
-            self._save(self._snapshot)
+            self._keep(self._snapshot)
         self._load(self._snapshot)
 
     def visit(self) -> None:
@@ -194,6 +196,18 @@ class Guest:
         """Freezes the guest: to its peers it is a dead host."""
         self.disconnect()
         self.machine.monitor("stop")
+
+    def pause_for_snapshot(self) -> None:
+        # The TSC is far cheaper to read, but it leaps forward when a snapshot is loaded.
+        self.run(f"echo hpet >{CLOCKSOURCE}")
+        self.pause()
+
+    def rewind(self, to_set_up: bool) -> None:
+        """Takes a paused guest back to its module's set-up or to the first state. It stays paused."""
+        if not self.machine.pid():  # a test has failed in the middle of a reboot
+            self.machine.start()
+            self.pause()
+        self.machine.load(SET_UP if to_set_up else self._snapshot)
 
     def resume(self) -> None:
         self.machine.monitor("cont")
@@ -241,11 +255,10 @@ class Guest:
         self.run("systemctl is-system-running --wait", code=None, timeout=BOOT_TIMEOUT)
         self.wait_until(f"[[ $(ip -brief address) == *{self.fab0}/* && -z $(ip address show tentative) ]]")
 
-    def _save(self, snapshot: str) -> None:
-        # The TSC is far cheaper to read, but it leaps forward when a snapshot is loaded.
-        self.run(f"echo hpet >{CLOCKSOURCE}")
-        self.disconnect()
+    def _keep(self, snapshot: str) -> None:
+        self.pause_for_snapshot()
         self.machine.save(snapshot)
+        self.machine.note("snapshots", " ".join([*self.machine.snapshots(), snapshot]))
 
     def _load(self, snapshot: str) -> None:
         self.disconnect()

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from harness.guest import Guest
+from harness.guest import SET_UP, Guest
 from harness.machine import SUITES, LabError, Machine, locked, remove_network
 
 T = TypeVar("T")
@@ -46,6 +46,35 @@ def hold(*names: str) -> Iterator[list[Guest]]:
             stack.callback(release, guest)
         in_parallel(Guest.restore, guests)
         yield guests
+
+
+class Isolation:
+    """Starts each test from the same state of the held guests, whatever the tests before it did.
+
+    The guests are saved and loaded while all are paused, so connections between them survive.
+    """
+
+    def __init__(self, guests: list[Guest], has_set_up: bool) -> None:
+        self.guests = guests
+        self.running = guests
+        self._has_set_up = has_set_up
+        self._first = True
+
+    def begin_test(self, names: set[str], is_last: bool) -> None:
+        """Only the named guests run."""
+        named = [guest for guest in self.guests if guest.name in names]
+        if not self._first:
+            in_parallel(release, self.running)
+            in_parallel(lambda guest: guest.rewind(self._has_set_up), named)
+            in_parallel(Guest.resume, named)
+        elif self._has_set_up and not is_last:
+            in_parallel(Guest.pause_for_snapshot, self.guests)
+            in_parallel(lambda guest: guest.machine.save(SET_UP), self.guests)
+            in_parallel(Guest.resume, named)
+        else:
+            in_parallel(release, [guest for guest in self.guests if guest not in named])
+        self._first = False
+        self.running = named
 
 
 @contextmanager

@@ -213,16 +213,15 @@ class Machine:
                         raise LabError(f"{self.name}: {line}: {problem}")
 
     def snapshots(self) -> list[str]:
-        """Oldest first."""
+        """Those that outlast a test module, the oldest first."""
         return self.recall("snapshots").split()
 
     def save(self, snapshot: str) -> None:
+        """Replaces any snapshot of that name."""
         self.monitor(f"savevm {snapshot}")
-        self.note("snapshots", " ".join([*self.snapshots(), snapshot]))
 
     def load(self, snapshot: str) -> None:
         self.monitor(f"loadvm {snapshot}")
-        self.monitor("cont")
 
     def forget(self, snapshot: str) -> None:
         self.note("snapshots", " ".join(s for s in self.snapshots() if s != snapshot))
