@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
-assert os.environ.get("RDMACTL_SANDBOX"), "these tests write to /etc and /run: use ./run test release"
+assert os.environ.get("RDMACTL_SANDBOX"), "these tests write to /etc and /run: use ./run test unit-release"
 
 BIN = Path(os.environ["RDMACTL_BIN"])
 TIMEOUT = 30

@@ -50,3 +50,16 @@ def series(metrics: str) -> set[str]:
     for name, labels in re.findall(r"^(\w+)(\{.*\})? ", metrics, re.M):
         found |= {name, *(f"{name} {{{label}}}" for label in re.findall(r'[{,](\w+)="', labels))}
     return found
+
+
+def conversation(name: str) -> tuple[list[str], list[str]]:
+    """The requests, which are the lines after ">", and the answers, which are those after "<"."""
+    requests, answers = ([line[2:] for line in lines(name) if line[0] == mark] for mark in "><")
+    return requests, answers
+
+
+def files(state: str) -> dict[str, str]:
+    """The content of each file that the release stores in this state, by its absolute path."""
+    top = DIRECTORY / "files" / state
+    found = (path for path in sorted(top.rglob("*")) if path.is_file())
+    return {f"/{path.relative_to(top)}": path.read_text(encoding="utf-8") for path in found}
