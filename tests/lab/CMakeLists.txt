@@ -32,3 +32,6 @@ foreach(module IN LISTS modules)
     TIMEOUT 1800
     ENVIRONMENT "RDMACTL_PACKAGE=${package};RDMACTL_BUILD=${PROJECT_BINARY_DIR};RDMACTL_LAB_TEMPORARY=1")
 endforeach()
+
+# With the unit tests, this is all that a plain `./run test` runs.
+set_property(TEST lab.spine APPEND PROPERTY LABELS quick)

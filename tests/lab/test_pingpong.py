@@ -74,9 +74,8 @@ def test_needs_no_flags_and_outlasts_a_stray_connection(node1: Guest, node2: Gue
         assert (reply["bytes"], reply["iterations"]) == totals(ending(process)) == (8192000, 1000)
 
 
-@pytest.mark.parametrize(
-    ("options", "reason"),
-    [
+def test_names_what_is_missing(node1: Guest) -> None:
+    for options, reason in [
         ("-o", "rxe_fab0 does not support on-demand paging"),
         ("--odp --prefetch", "rxe_fab0 does not support on-demand paging"),
         ("--iodp", "rxe_fab0 does not support implicit on-demand paging"),
@@ -90,10 +89,8 @@ def test_needs_no_flags_and_outlasts_a_stray_connection(node1: Guest, node2: Gue
         ("-d mlx5_0", "device mlx5_0 not found; this host has rxe_fab0/1"),
         ("-x", "-x is not an option"),
         ("", "Connection refused"),
-    ],
-)
-def test_names_what_is_missing(node1: Guest, options: str, reason: str) -> None:
-    assert re.search(reason, node1.run(f"{OURS} node2 {options}", code=1).err)
+    ]:
+        assert re.search(reason, node1.run(f"{OURS} node2 {options}", code=1).err), options
 
 
 def test_fails_on_corrupt_data(node1: Guest, node2: Guest) -> None:

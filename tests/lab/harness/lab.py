@@ -90,6 +90,8 @@ def visit(name: str) -> Iterator[Guest]:
 
 
 def down(only_temporary: bool) -> None:
+    if only_temporary and os.environ.get("RDMACTL_LAB_KEEP"):
+        return
     machines = [Machine(name) for name in SUITES]
     for machine in machines:
         if not only_temporary or machine.recall("temporary"):
