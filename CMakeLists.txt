@@ -26,28 +26,21 @@ if(RDMACTL_SANITIZE OR RDMACTL_FUZZ)
   link_libraries(system-libraries) # instrumentation keeps unused code alive
 endif()
 find_package(nlohmann_json 3.9 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
 find_package(tl-expected REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
 
 set(RDMACTL_LIBEXECDIR ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rdmactl)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# Declares the calling folder of lib/ as a library that may use the given targets.
-function(rdmactl_library)
-  get_filename_component(name ${CMAKE_CURRENT_SOURCE_DIR} NAME)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
-  set_property(GLOBAL APPEND PROPERTY RDMACTL_LIBRARIES ${name})
-endfunction()
-
-file(GLOB folders CONFIGURE_DEPENDS lib/*/CMakeLists.txt)
-list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
-foreach(folder ${folders})
-  add_subdirectory(${folder})
-endforeach()
-get_property(RDMACTL_LIBRARIES GLOBAL PROPERTY RDMACTL_LIBRARIES)
+# The folders of lib/, from the bottom up. Each may include only those before it.
+set(RDMACTL_LAYERS
+    base
+    finding varlink config
+    host mad api
+    health
+    probe memlock packages sm stack
+    vma mesh metrics monitor doctor)
+include(cmake/Layers.cmake)
 
 add_subdirectory(cli)
 add_subdirectory(daemon)

@@ -1,9 +1,9 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
-
-add_library(cli STATIC ${sources})
+add_library(cli STATIC commands.cpp help.cpp options.cpp parse.cpp render.cpp session.cpp
+  commands/config.cpp commands/doctor.cpp commands/memlock.cpp commands/mesh.cpp
+  commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp commands/probe.cpp
+  commands/reference.cpp commands/sm.cpp commands/stack.cpp commands/status.cpp commands/vma.cpp)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(cli PUBLIC ${RDMACTL_LIBRARIES} PRIVATE CLI11::CLI11)
+target_link_libraries(cli PUBLIC all-layers)
 
 add_executable(rdmactl main.cpp)
 target_link_libraries(rdmactl PRIVATE cli)

@@ -4,8 +4,21 @@
 
 namespace rdmactl::cli {
 
-// In reference.cpp.
+// Each is in the file of its name under commands/. Commands of the same name are merged, so several
+// files can add to `check`.
+Commands config_commands();
+Commands doctor_commands();
+Commands memlock_commands();
+Commands mesh_commands();
+Commands metrics_commands();
+Commands packages_commands();
+Commands pingpong_commands();
+Commands probe_commands();
 Commands reference_commands();
+Commands sm_commands();
+Commands stack_commands();
+Commands status_commands();
+Commands vma_commands();
 
 Command all_commands() {
     Command root{.name = "rdmactl",

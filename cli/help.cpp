@@ -21,6 +21,7 @@ std::string help_text(const Command& command, const std::string& path) {
         }
     }
     options.add({"      --json", "Print one JSON document"});
+    options.add({"      --debug", "Log each source, step and child process, with its time"});
     options.add({"  -h, --help", "Show this help"});
     if (!mentions(path, " ")) options.add({"      --version", "Show the version"});
 

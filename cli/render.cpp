@@ -50,7 +50,7 @@ bool use_colour() {
 std::string paint(std::string_view word, Tone tone) {
     constexpr int colours[] = {0, 32, 33, 31};
     if (tone == Tone::plain || !use_colour()) return std::string(word);
-    return strf("\033[1;{}m{}\033[0m", colours[static_cast<int>(tone)], word);
+    return strf("\033[1;{}m{}\033[0m", row_of(colours, tone), word);
 }
 
 std::string Table::text() const {
@@ -87,7 +87,7 @@ void print_findings(const Findings& findings) {
             constexpr const char* places[] = {"", ", at the peer", ", on the path"};
             print("{} ({}{}): {}\n{}",
                   paint(name_of(severity), severity == Severity::error ? Tone::bad : Tone::warning),
-                  name_of(finding.code), places[static_cast<int>(finding.where)], finding.message,
+                  name_of(finding.code), row_of(places, finding.where), finding.message,
                   remedy_line(finding.remedy));
         }
     }

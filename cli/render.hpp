@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text.hpp"
+#include "finding/finding.hpp"
 
 namespace rdmactl::cli {
 
@@ -18,7 +19,7 @@ void print_error(fmt::format_string<const Args&...> format, const Args&... args)
     write_error(vstrf(format, fmt::make_format_args(args...)));
 }
 
-enum class Tone { plain, good, warning, bad };
+RDMACTL_ENUM(Tone, plain, good, warning, bad)
 
 // Standard output is a terminal, and NO_COLOR is not set.
 bool use_colour();

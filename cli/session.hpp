@@ -31,21 +31,22 @@ class Session {
     bool json() const { return json_; }
 
     template <class Request, class Reply>
-    Result<Reply> call(const api::Method<Request, Reply>& method, const Request& request) const {
-        return call_on(api::Client::connect(), method, request);
+    Result<Reply> call(const varlink::Method<Request, Reply>& method,
+                       const Request& request) const {
+        return call_on(api::Client::connect_or_start(), method, request);
     }
 
     // Through a private daemon, which runs as the caller and sees what the caller sees.
     template <class Request, class Reply>
-    Result<Reply> call_private(const api::Method<Request, Reply>& method, const Request& request,
-                               const Scope& scope = {}) const {
+    Result<Reply> call_private(const varlink::Method<Request, Reply>& method,
+                               const Request& request, const Scope& scope = {}) const {
         return call_on(api::Client::start_private(scope), method, request);
     }
 
     // Prints the reply as JSON, or as text through render(const Reply&).
     template <class Reply, class Render>
     void show(Reply reply, Render render) const {
-        if (json_) return print("{}\n", api::to_json(reply, 2));
+        if (json_) return print("{}\n", to_json(reply, 2));
         make_printable(reply);
         render(reply);
     }
@@ -55,7 +56,7 @@ class Session {
   private:
     template <class Request, class Reply>
     static Result<Reply> call_on(Result<api::Client> client,
-                                 const api::Method<Request, Reply>& method,
+                                 const varlink::Method<Request, Reply>& method,
                                  const Request& request) {
         if (!client) return Failure(client.error());
         ProgressLine line;

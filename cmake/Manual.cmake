@@ -7,7 +7,7 @@ add_custom_command(OUTPUT rdmactl.1 DEPENDS rdmactl ${man}/rdmactl.1 VERBATIM
   COMMAND sed "/The build inserts/r commands.roff" ${man}/rdmactl.1 > rdmactl.1)
 
 foreach(source ${out}/rdmactl.1 ${man}/rdma.conf.5 ${man}/rdmactld.8
-               ${PROJECT_SOURCE_DIR}/units/changelog)
+               ${PROJECT_SOURCE_DIR}/units/packaging/changelog)
   get_filename_component(name ${source} NAME)
   add_custom_command(OUTPUT ${name}.gz DEPENDS ${source} COMMAND gzip -9nc ${source} > ${name}.gz)
   list(APPEND compressed ${out}/${name}.gz)

@@ -1,20 +1,12 @@
-# The probe_*.cpp files make up rdmactl-probe, and all the others rdmactld.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-file(GLOB probe_sources CONFIGURE_DEPENDS probe_*.cpp)
-list(REMOVE_ITEM sources ${probe_sources} ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+# rdmactl_program(NAME SOURCES FILE... USES TARGET...): one of the programs that rdmactl starts.
+function(rdmactl_program name)
+  cmake_parse_arguments(program "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name} ${program_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${name} PRIVATE ${program_USES})
+  install(TARGETS ${name} DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
+endfunction()
 
-add_library(daemon STATIC ${sources})
-set_source_files_properties(journal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(daemon PUBLIC ${RDMACTL_LIBRARIES})
-
-add_executable(rdmactld main.cpp)
-target_link_libraries(rdmactld PRIVATE daemon
-  PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl PkgConfig::ibumad PkgConfig::ibmad)
-install(TARGETS rdmactld DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
-
-add_executable(rdmactl-probe ${probe_sources})
-target_include_directories(rdmactl-probe PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(rdmactl-probe PRIVATE probe
-  PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl PkgConfig::ibverbs PkgConfig::rdmacm)
-install(TARGETS rdmactl-probe DESTINATION ${CMAKE_INSTALL_LIBEXECDIR}/rdmactl)
+foreach(program rdmactld rdmactl-opensm rdmactl-probe rdmactl-verbs)
+  add_subdirectory(${program})
+endforeach()

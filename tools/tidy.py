@@ -25,7 +25,7 @@ TIDY = [
     "clang-tidy-19",
     "--quiet",
     f"--config-file={ROOT}/.clang-tidy",
-    "--header-filter=/(cli|daemon|lib|tests)(/[a-z]+)?/[a-z0-9_]+\\.[ch]pp$",
+    "--header-filter=/(cli|daemon|lib|tests)(/[a-z-]+)*/[a-z0-9_]+\\.[ch]pp$",
 ]
 # GCC's own warning options, and what libstdc++ 12 uses inside std::stable_sort.
 TOLERANCE = ["-Wno-unknown-warning-option", "-Wno-deprecated-declarations"]
@@ -87,7 +87,7 @@ def main(directory: str, *names: str) -> int:
     # A header is checked through the source of the same name, and all others that include it.
     wanted = {Path(name).resolve().with_suffix(".cpp") for name in names}
     # The fuzz targets are only in clang's build, so they borrow the daemon's flags.
-    model = next(unit for unit in units if ROOT / "daemon/main.cpp" in unit.sources)
+    model = next(unit for unit in units if ROOT / "daemon/rdmactld/main.cpp" in unit.sources)
     for source in sorted(wanted - {source for unit in units for source in unit.sources}):
         if source.exists():
             units.append(Unit(f"{source.parent.name}-{source.stem}", model.compiler, model.flags, [source]))

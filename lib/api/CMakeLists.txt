@@ -1,1 +1,1 @@
-rdmactl_library(host config nlohmann_json::nlohmann_json)
+rdmactl_library(client.cpp)

@@ -6,32 +6,37 @@
 #include <cstring>
 
 #include "base/build.hpp"
+#include "base/debug.hpp"
 
 namespace rdmactl::api {
 namespace {
 
 // Covers socket activation, and the daemon's own report of a worker that overran.
-constexpr Duration daemon_grace = worker_grace + 8s;
+constexpr Duration daemon_grace = varlink::worker_grace + 8s;
 
 }  // namespace
 
-Result<Client> Client::connect() {
+Result<Client> Client::connect(Deadline deadline) {
     Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
     // connect() blocks, for this long, only while the listener's backlog is full.
-    const timeval patience{.tv_sec = 5};
-    setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    const auto left = std::max(deadline.left(), 1ms);
+    const timeval timeout{left / 1s, left % 1s / 1us};
+    setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
     sockaddr_un address{.sun_family = AF_UNIX};
-    std::strncpy(address.sun_path, socket_path, sizeof address.sun_path - 1);
+    std::strncpy(address.sun_path, varlink::socket_path, sizeof address.sun_path - 1);
     if (::connect(socket.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) < 0)
-        return start_private();
+        return fail_errno("cannot connect to rdmactld");
     return Client(std::move(socket), std::nullopt);
 }
 
-Result<Client> Client::start_private(const Scope& scope, std::function<Result<>()> prepare) {
+Result<Client> Client::connect_or_start() {
+    auto client = connect(Deadline(5s));
+    return client ? std::move(client) : start_private();
+}
+
+Result<Client> Client::start_private(const Scope& scope) {
     auto ends = TRY(socket_pair());
-    Launch launch{.argv = {helper_path("rdmactld"), "--private"},
-                  .extra = ends.second.get(),
-                  .prepare = std::move(prepare)};
+    Launch launch{.argv = {helper_path("rdmactld"), "--private"}, .extra = ends.second.get()};
     if (!scope.root.empty()) launch.argv.push_back("--root=" + scope.root);
     if (!scope.config_file.empty()) launch.argv.push_back("--config=" + scope.config_file);
     if (scope.pid) launch.argv.push_back(strf("--pid={}", *scope.pid));
@@ -39,11 +44,11 @@ Result<Client> Client::start_private(const Scope& scope, std::function<Result<>(
     return Client(std::move(ends.first), std::move(daemon));
 }
 
-Result<Reply> Client::receive(Deadline deadline) {
+Result<std::string> Client::receive(Deadline deadline) {
     while (true) {
-        if (const auto message = TRY(frames_.next())) return from_json<Reply>(*message);
+        if (auto message = TRY(frames_.next())) return std::move(*message);
         std::string bytes;
-        const auto count = read_some(socket_.get(), bytes, max_reply_size, deadline);
+        const auto count = read_some(socket_.get(), bytes, varlink::max_reply_size, deadline);
         if (!count && count.error().code == Code::timeout)
             return fail(Code::timeout, "rdmactld does not answer", "systemctl restart rdmactld");
         if (count.value_or(0) == 0)
@@ -54,20 +59,26 @@ Result<Reply> Client::receive(Deadline deadline) {
     }
 }
 
-Result<std::string> Client::exchange(std::string_view method, Access access, std::string parameters,
-                                     Duration limit, const OnProgress& on_progress) {
-    const Deadline deadline(limit + daemon_grace +
-                            (access == Access::change ? max_queue_time : 0ms));
-    const Request request{strf("{}.{}", interface_name, method),
-                          {std::move(parameters)},
-                          static_cast<bool>(on_progress)};
+Deadline Client::usual_deadline(Access access, Duration limit) {
+    return Deadline(limit + daemon_grace +
+                    (access == Access::change ? varlink::max_queue_time : 0ms));
+}
+
+Result<std::string> Client::exchange(std::string_view method, std::string parameters,
+                                     Deadline deadline, const OnProgress& on_progress) {
+    const DebugTimer timer(strf("call {} {}", method, parameters));
+    const varlink::Request request{.method = strf("{}.{}", varlink::interface_name, method),
+                                   .parameters = {std::move(parameters)},
+                                   .more = static_cast<bool>(on_progress),
+                                   .debug = is_debugging()};
     // A daemon that hangs up early says why, and that is worth more than EPIPE.
-    (void)write_all(socket_.get(), request_message(request), deadline);
+    (void)write_all(socket_.get(), varlink::request_message(request), deadline);
     while (true) {
-        auto reply = TRY(receive(deadline));
-        if (reply.error) return Failure(error_of(reply));
-        if (!reply.continues) return std::move(reply.parameters.text);
-        if (on_progress) on_progress(progress_text(reply));
+        auto message = TRY(receive(deadline));
+        if (!varlink::is_progress_message(message)) return message;
+        const auto news = TRY(varlink::result_in<varlink::Progress>(message));
+        relay_debug(news.debug);
+        if (on_progress && !news.progress.empty()) on_progress(news.progress);
     }
 }
 

@@ -2,21 +2,12 @@
 #pragma once
 
 #include "api/method.hpp"
+#include "mad/manager.hpp"
 
 namespace rdmactl::api {
 
-RDMACTL_ENUM(SmState, stopped, discovering, standby, master, failed, inactive)
-
-// A subnet manager anywhere on the fabric, as it describes itself in SMInfo.
-struct Manager {
-    std::string guid;
-    int lid = 0;
-    int priority = 0;
-    SmState state = SmState::discovering;
-    std::string node;
-    bool ours = false;
-    RDMACTL_FIELDS(Manager, guid, lid, priority, state, node, ours)
-};
+using mad::Manager;
+using mad::SmState;
 
 // A port of this host, and the subnet behind it.
 struct SmPort {

@@ -1,8 +1,8 @@
 // The state of the stack on one screen.
 #pragma once
 
-#include "api/fleet.hpp"
 #include "api/memlock.hpp"
+#include "api/monitor.hpp"
 #include "api/sm.hpp"
 #include "host/devices.hpp"
 

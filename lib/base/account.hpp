@@ -1,8 +1,10 @@
-// Users and groups, from NSS.
+// Users and groups, from NSS, and running as one of them.
 #pragma once
 
+#include <sys/resource.h>
 #include <sys/types.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,7 +26,15 @@ struct Account {
 Result<Account> find_account(const std::string& user);
 // The number, where the user has no name.
 std::string user_name(uid_t uid);
-// Takes on the account's identity for good, which also drops every capability.
-Result<> become(const Account& account);
+// Whose identity, limit and surroundings a process takes on. What is absent stays as it is.
+struct RunAs {
+    std::optional<Account> account;
+    std::optional<rlimit> memlock;
+    bool memlock_may_fall_short = false;  // without CAP_SYS_RESOURCE, the hard limit will do
+    std::optional<pid_t> beside;          // a process whose cgroup and namespaces are joined
+};
+
+// Changes this process for good. Leaving root also drops every capability.
+Result<> become(const RunAs& run_as);
 
 }  // namespace rdmactl

@@ -11,6 +11,7 @@
 #include <array>
 #include <csignal>
 
+#include "base/debug.hpp"
 #include "base/files.hpp"
 
 namespace rdmactl {
@@ -24,16 +25,31 @@ Result<std::pair<Fd, Fd>> make_pipe() {
     return std::pair{Fd(ends[0]), Fd(ends[1])};
 }
 
-// Returns only on failure. `report` is moved out of the way, and closes on exec.
-Result<> enter(const Launch& launch, const std::string& program, pid_t parent, int& report) {
+void close_descriptors_from(int first) {
+    if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
+    for (const auto& name : Root{}.list("/proc/self/fd"))
+        if (const auto fd = parse_int<int>(name); fd && *fd >= first) close(*fd);
+}
+
+void unblock_signals() {
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, nullptr);
-    signal(SIGPIPE, SIG_DFL);
-    if (launch.prepare) TRY(launch.prepare());
-    // After prepare(), because a change of user clears it.
+}
+
+// A change of user clears this, so it must come afterwards.
+void die_with(pid_t parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent && getppid() != 0) _exit(127);
+}
+
+// Returns only on failure. `report` is moved out of the way, and closes on exec.
+Result<> enter(const Launch& launch, const std::string& program, pid_t parent, int& report) {
+    unblock_signals();
+    signal(SIGPIPE, SIG_DFL);
+    if (launch.own_group) setpgid(0, 0);
+    TRY(become(launch.run_as));
+    die_with(parent);
 
     // In two rounds, so that no source is overwritten before it has been copied.
     std::array sources{launch.in, launch.out, launch.err, launch.extra, report};
@@ -77,20 +93,29 @@ Result<Child> Child::start(const Launch& launch) {
     return child;
 }
 
-Result<Child> Child::fork(const std::function<void()>& function) {
+Result<Child> Child::fork(int socket, const std::function<void(int)>& work, int err) {
+    constexpr int kept = 3;
+    const pid_t parent = getpid();
     const pid_t pid = ::fork();
     if (pid < 0) return fail_errno("cannot fork");
     if (pid > 0) return Child(pid);
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    unblock_signals();
+    die_with(parent);
+    if (err >= 0) dup2(err, STDERR_FILENO);
+    if (socket != kept) dup3(socket, kept, O_CLOEXEC);
+    close_descriptors_from(kept + 1);
+    // Whoever reads the parent's output waits until every copy of it is closed.
+    silence(STDOUT_FILENO);
     // An exception must not unwind into the copy of the caller.
-    [&function]() noexcept { function(); }();
-    _exit(0);
+    [&work]() noexcept { work(kept); }();
+    // Not _exit(): libraries give back what they hold on the fabric in their destructors.
+    std::exit(0);
 }
 
 Child::~Child() {
     if (pid_ < 0) return;
     kill(pid_, SIGKILL);
-    (void)wait(Deadline(500ms));
+    (void)wait(Deadline(20ms));
 }
 
 Result<int> Child::wait(Deadline deadline) {
@@ -111,6 +136,7 @@ Result<int> Child::wait(Deadline deadline) {
 }
 
 Result<Captured> capture(Launch launch, Deadline deadline, std::string_view input) {
+    DebugTimer timer(strf("child {}", join(launch.argv, " ")));
     // A memory file cannot fill up while the child is not reading.
     const Fd in(memfd_create("input", MFD_CLOEXEC));
     if (!in) return fail_errno("memfd_create");
@@ -127,7 +153,8 @@ Result<Captured> capture(Launch launch, Deadline deadline, std::string_view inpu
 
     Captured captured;
     std::array<pollfd, 2> streams{{{out.first.get(), POLLIN}, {err.first.get(), POLLIN}}};
-    while (streams[0].fd >= 0 || streams[1].fd >= 0) {
+    // Only standard output is read to its end: a stuck grandchild may keep standard error open.
+    while (streams[0].fd >= 0) {
         if (deadline.passed())
             return fail(Code::timeout, strf("{} did not finish in time", launch.argv[0]));
         if (poll(streams.data(), streams.size(), deadline.poll_timeout()) <= 0) continue;
@@ -140,6 +167,11 @@ Result<Captured> capture(Launch launch, Deadline deadline, std::string_view inpu
         }
     }
     captured.status = TRY(child.wait(deadline));
+    while (captured.err.size() < max_captured &&
+           read_some(err.first.get(), captured.err, max_captured, Deadline(0ms)).value_or(0) > 0) {
+    }
+    relay_debug(captured.err);
+    timer.set_outcome(strf("status {}", captured.status));
     return captured;
 }
 
@@ -160,10 +192,9 @@ Result<std::pair<Fd, Fd>> socket_pair() {
     return std::pair{Fd(ends[0]), Fd(ends[1])};
 }
 
-void close_descriptors_from(int first) {
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
-    for (const auto& name : Root{}.list("/proc/self/fd"))
-        if (const auto fd = parse_int<int>(name); fd && *fd >= first) close(*fd);
+void silence(int fd) {
+    const Fd nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+    dup2(nowhere.get(), fd);
 }
 
 }  // namespace rdmactl

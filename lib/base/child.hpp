@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "base/account.hpp"
 #include "base/deadline.hpp"
 #include "base/handle.hpp"
 #include "base/text.hpp"
@@ -21,16 +22,18 @@ struct Launch {
     int out = -1;
     int err = -1;
     int extra = -1;
-    // Runs in the child just before exec, say to set limits or to become() another user.
-    std::function<Result<>()> prepare;
+    RunAs run_as;
+    bool own_group = false;  // of processes, so that a signal can reach all that it starts
 };
 
 class Child {
   public:
     // A program that does not exist is Code::not_installed.
     static Result<Child> start(const Launch& launch);
-    // Runs the function in a copy of this process, which must have no other thread.
-    static Result<Child> fork(const std::function<void()>& function);
+    // Runs `work` in a copy of this process, which must have no other thread. The copy keeps only
+    // standard input, `socket` under another number, and `err` or else our own standard error.
+    static Result<Child> fork(int socket, const std::function<void(int socket)>& work,
+                              int err = -1);
 
     Child(Child&& other) noexcept : pid_(std::exchange(other.pid_, -1)) {}
     Child& operator=(Child&&) = delete;
@@ -38,6 +41,8 @@ class Child {
     ~Child();
 
     pid_t pid() const { return pid_; }
+    // For an event loop, which then has to kill and reap the child itself.
+    pid_t release() { return std::exchange(pid_, -1); }
     // The exit code, or 128 plus the signal.
     Result<int> wait(Deadline deadline);
 
@@ -63,6 +68,7 @@ std::optional<std::string> find_program(std::string_view name);
 // A connected pair of non-blocking Unix stream sockets.
 Result<std::pair<Fd, Fd>> socket_pair();
 
-void close_descriptors_from(int first);
+// Points a descriptor at /dev/null.
+void silence(int fd);
 
 }  // namespace rdmactl

@@ -1,4 +1,4 @@
-// Errors and findings: values that carry a code, a cause and a remedy.
+// Errors: values that carry a code, a cause and a remedy.
 #pragma once
 
 #include <cerrno>
@@ -61,29 +61,6 @@ Failure fail(Code code, std::string message, std::string remedy = {});
 Failure fail_errno(std::string_view what, int number = errno);
 
 std::string errno_text(int number);
-
-RDMACTL_ENUM(Severity, error, warning)
-RDMACTL_ENUM(Where, local, peer, path)
-
-struct Finding {
-    Code code = Code::unknown;
-    Severity severity = Severity::error;
-    Where where = Where::local;
-    std::string message;
-    std::string remedy;
-    RDMACTL_FIELDS(Finding, code, severity, where, message, remedy)
-    bool operator==(const Finding&) const = default;
-};
-using Findings = std::vector<Finding>;
-
-Finding error_finding(Code code, std::string message, std::string remedy = {});
-Finding warning_finding(Code code, std::string message, std::string remedy = {});
-Finding to_finding(const Error& error, Severity severity = Severity::error);
-Error to_error(const Finding& finding);
-
-// Warnings alone leave a result healthy.
-bool has_error(const Findings& findings);
-void put_errors_first(Findings& findings);
 
 template <class T>
 T unwrap(Result<T>&& result) {

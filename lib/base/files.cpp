@@ -2,15 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
-
-#include "base/deadline.hpp"
-#include "base/handle.hpp"
 
 namespace rdmactl {
 namespace {
@@ -126,10 +124,12 @@ std::optional<std::string> Root::link(std::string_view path) const {
     return read_link(unfollowed(path));
 }
 
-Strings Root::list(std::string_view directory) const {
+Result<Strings> Root::entries(std::string_view directory) const {
     Strings names;
     const Owned<DIR, closedir> stream(opendir(path(directory).c_str()));
-    while (const dirent* entry = stream ? readdir(stream.get()) : nullptr) {
+    if (const int number = errno; !stream)
+        return fail_errno(strf("cannot read {}", directory), number);
+    while (const dirent* entry = readdir(stream.get())) {
         const std::string_view name = entry->d_name;
         if (name != "." && name != "..") names.emplace_back(name);
     }
@@ -205,6 +205,14 @@ Result<> Root::make_directories(std::string_view path) const {
             return fail_errno(strf("cannot create {}", inside));
     }
     return {};
+}
+
+Result<Fd> Root::lock(std::string_view path, Deadline deadline) const {
+    Fd file(open(this->path(path).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+    if (!file) return fail_errno(strf("cannot open {}", path));
+    if (wait_until(deadline, [&file] { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }))
+        return file;
+    return fail(Code::busy, strf("another process holds {}", path));
 }
 
 Result<> Root::remove(std::string_view path) const {

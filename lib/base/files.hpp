@@ -7,7 +7,8 @@
 #include <string>
 #include <string_view>
 
-#include "base/error.hpp"
+#include "base/deadline.hpp"
+#include "base/handle.hpp"
 #include "base/text.hpp"
 
 namespace rdmactl {
@@ -33,8 +34,12 @@ class Root {
 
     bool exists(std::string_view path) const;
     std::optional<std::string> link(std::string_view path) const;
-    // Entry names in byte order, without "." and ".."; empty if the directory cannot be read.
-    Strings list(std::string_view directory) const;
+    // Entry names in byte order, without "." and "..".
+    Result<Strings> entries(std::string_view directory) const;
+    // The same, but empty if the directory cannot be read.
+    Strings list(std::string_view directory) const {
+        return entries(directory).value_or(Strings{});
+    }
     // Never blocks on a FIFO. A missing file is Code::not_found, a longer one Code::too_large.
     Result<std::string> read(std::string_view path, size_t most = max_file_size) const;
     // A sysfs or procfs value without surrounding space; empty if it cannot be read.
@@ -48,6 +53,9 @@ class Root {
     Result<> make_directories(std::string_view path) const;
     // Removing what is already gone succeeds.
     Result<> remove(std::string_view path) const;
+
+    // Holds an exclusive lock until the descriptor is closed. Code::busy at the deadline.
+    Result<Fd> lock(std::string_view path, Deadline deadline) const;
 
   private:
     std::string unfollowed(std::string_view inside) const;

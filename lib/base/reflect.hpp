@@ -33,7 +33,14 @@ namespace rdmactl {
 
 // Takes the first name off a list such as "a, b". A trailing underscore, which lets a keyword be
 // a name, is dropped.
-std::string_view pop_name(std::string_view& names);
+constexpr std::string_view pop_name(std::string_view& names) {
+    const auto comma = names.find(',');
+    auto name = names.substr(0, comma);
+    names.remove_prefix(comma == std::string_view::npos ? names.size() : comma + 1);
+    while (name.starts_with(' ')) name.remove_prefix(1);
+    if (name.ends_with('_')) name.remove_suffix(1);
+    return name;
+}
 
 template <class T>
 concept Record = requires { T::field_names; };
@@ -59,6 +66,28 @@ std::optional<E> enum_from(std::string_view name) {
     for (int i = 0; !names.empty(); ++i)
         if (pop_name(names) == name) return static_cast<E>(i);
     return std::nullopt;
+}
+
+template <NamedEnum E>
+inline constexpr size_t enum_size = [] {
+    size_t size = 0;
+    for (auto names = enum_names(E{}); !names.empty(); pop_name(names)) ++size;
+    return size;
+}();
+
+// Indexes a table by an enumeration. It does not compile when a row is missing.
+template <class Row, size_t size, NamedEnum E>
+constexpr const Row& row_of(const Row (&table)[size], E value) {
+    static_assert(size == enum_size<E>, "the table needs one row for each enumerator");
+    return table[static_cast<size_t>(value)];
+}
+
+// For a static_assert on a table whose rows name their enumerators.
+template <class Row, size_t size, NamedEnum E>
+consteval bool is_in_enum_order(const Row (&table)[size], E Row::* enumerator) {
+    for (size_t i = 0; i < size; ++i)
+        if (static_cast<size_t>(table[i].*enumerator) != i) return false;
+    return true;
 }
 
 // Calls visit(name, member) for each listed member, in order.

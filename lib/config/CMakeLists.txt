@@ -1,1 +1,1 @@
-rdmactl_library(base)
+rdmactl_library(config.cpp keys.cpp opensm_conf.cpp syntax.cpp)

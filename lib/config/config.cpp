@@ -32,6 +32,18 @@ std::optional<Assignment> last_assignment(std::string_view text, Key key) {
     return last;
 }
 
+// In the order in which they are read.
+Result<Strings> config_files(const Root& root) {
+    const auto names = root.entries(drop_in_directory);
+    if (!names && names.error().number != ENOENT && names.error().number != ENOTDIR)
+        return Failure(names.error());
+    Strings files{main_file};
+    for (const auto& name : names.value_or(Strings{}))
+        if (name.ends_with(".conf") && name[0] != '.')
+            files.push_back(strf("{}/{}", drop_in_directory, name));
+    return files;
+}
+
 }  // namespace
 
 Config::Config() {
@@ -41,12 +53,32 @@ Config::Config() {
 
 Config Config::load(const Root& root) {
     Config config;
-    for (const auto& path : config_files(root)) {
+    const auto files = config_files(root);
+    if (!files)
+        config.reject(error_finding(Code::bad_config, files.error().message,
+                                    strf("chmod 755 {}", drop_in_directory)));
+    const auto reject_broken_link = [&](const std::string& path) {
+        if (root.link(path) && !root.exists(path))
+            config.reject(warning_finding(Code::bad_config, path + " is a link to nothing",
+                                          "Restore the link's target, or remove the link."));
+    };
+    reject_broken_link(drop_in_directory);
+    for (const auto& path : files.value_or(Strings{main_file})) {
         const auto content = root.read(path);
         if (content || (content.error().number != ENOENT && content.error().number != EISDIR))
             config.add_file(path, content);
+        else
+            reject_broken_link(path);
     }
     return config;
+}
+
+void Config::reject(Finding finding, std::optional<Key> key) {
+    for (const auto& each : all_keys())
+        if (key.value_or(each.key) == each.key && is_certain(each.key))
+            uncertain_.push_back(each.key);
+    if (key) finding.key = info(*key).name;
+    report(std::move(finding));
 }
 
 void Config::report(Finding finding) {
@@ -57,22 +89,24 @@ void Config::report(Finding finding) {
 void Config::add_file(const std::string& path, const Result<std::string>& content) {
     const auto readable = content ? check_is_text(path, *content) : Failure(content.error());
     if (!readable)
-        return report(
+        return reject(
             error_finding(Code::bad_config, readable.error().message, readable.error().remedy));
 
     for (const auto& assignment : parse_assignments(*content)) {
         const auto place = strf("{}:{}", path, assignment.line);
+        const auto key = find_key(assignment.key);
         const auto bad = [&](std::string_view problem, std::string remedy) {
-            report(error_finding(Code::bad_config,
-                                 strf("{}: {}{}{}", place, assignment.key.substr(0, 60),
-                                      assignment.key.empty() ? "" : ": ", problem),
-                                 remedy.empty()
-                                     ? strf("Correct line {} of {}.", assignment.line, path)
-                                     : std::move(remedy)));
+            reject(
+                error_finding(Code::bad_config,
+                              strf("{}: {}{}{}", place, assignment.key.substr(0, 60),
+                                   assignment.key.empty() ? "" : ": ", problem),
+                              remedy.empty() ? strf("Correct line {} of {}.", assignment.line, path)
+                                             : std::move(remedy)),
+                key ? std::optional(*key) : std::nullopt);
         };
         if (!assignment.problem.empty()) {
             bad(assignment.problem, "");
-        } else if (const auto key = find_key(assignment.key); !key) {
+        } else if (!key) {
             report(warning_finding(Code::unknown_key, strf("{}: {}", place, key.error().message),
                                    key.error().remedy));
         } else if (auto value = normalise(*key, assignment.value); !value) {
@@ -100,14 +134,6 @@ Result<> Config::valid() const {
     }
     if (error) return Failure(*error);
     return {};
-}
-
-Strings config_files(const Root& root) {
-    Strings files{main_file};
-    for (const auto& name : root.list(drop_in_directory))
-        if (name.ends_with(".conf") && name[0] != '.')
-            files.push_back(strf("{}/{}", drop_in_directory, name));
-    return files;
 }
 
 std::string with_value(std::string_view text, Key key, std::string_view value) {
@@ -138,7 +164,7 @@ Result<> set(const Root& root, Key key, std::string_view value) {
     }
 
     std::string deciding = main_file;
-    for (const auto& path : config_files(root))
+    for (const auto& path : TRY(config_files(root)))
         if (last_assignment(root.read(path).value_or(""), key)) deciding = path;
     const auto old = root.read(deciding);
     if (!old && old.error().number != ENOENT) return fail(Code::bad_config, old.error().message);

@@ -3,6 +3,7 @@
 
 #include "base/files.hpp"
 #include "config/keys.hpp"
+#include "finding/finding.hpp"
 
 namespace rdmactl::config {
 
@@ -27,6 +28,9 @@ class Config {
     const Findings& findings() const { return findings_; }
     Result<> valid() const;
 
+    // False if a line or a file that could not be read may have set the key to something else.
+    bool is_certain(Key key) const { return !contains(uncertain_, key); }
+
     const Setting& setting(Key key) const { return settings_[static_cast<size_t>(key)]; }
     const std::string& text(Key key) const { return setting(key).value; }
     bool is_yes(Key key) const { return text(key) == "yes"; }
@@ -37,14 +41,17 @@ class Config {
     double seconds(Key key) const { return parse_seconds(text(key)).value_or(0); }
 
   private:
+    // `key` is absent when the trouble could hide any key.
+    void reject(Finding finding, std::optional<Key> key = {});
     void report(Finding finding);
 
     std::vector<Setting> settings_;
     Findings findings_;
-};
+    std::vector<Key> uncertain_;
 
-// The files that make up the configuration, in the order in which they are read.
-Strings config_files(const Root& root);
+  public:
+    RDMACTL_FIELDS(Config, settings_, findings_, uncertain_)
+};
 
 // `text` with the last assignment to the key rewritten, or with one appended.
 std::string with_value(std::string_view text, Key key, std::string_view value);

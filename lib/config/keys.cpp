@@ -60,6 +60,11 @@ Value rate(std::string_view value) {
     return expected("a rate in Gb/s, such as 200", value);
 }
 
+Value log_level(std::string_view value) {
+    if (auto word = to_lower(value); word == "info" || word == "debug") return word;
+    return expected("info or debug", value);
+}
+
 Value anything(std::string_view value) {
     return on_off(value).value_or(std::string(value));
 }
@@ -143,17 +148,13 @@ constexpr KeyInfo keys[] = {
     {Key::monitor_peers, "MONITOR_PEERS", list_of<host>},
     {Key::monitor_interval, "MONITOR_INTERVAL", interval, "60s"},
     {Key::metrics_file, "METRICS_FILE", path},
+    {Key::log_level, "LOG_LEVEL", log_level, "info"},
     {Key::fixup_mtrr_regs, "FIXUP_MTRR_REGS", anything, "", true},
     {Key::tech_preview_load, "TECH_PREVIEW_LOAD", anything, "", true},
     {Key::load_rds, "LOAD_RDS", anything, "", true},
 };
 
-consteval bool in_enum_order() {
-    for (size_t i = 0; i < std::size(keys); ++i)
-        if (static_cast<size_t>(keys[i].key) != i) return false;
-    return true;
-}
-static_assert(in_enum_order());
+static_assert(is_in_enum_order(keys, &KeyInfo::key));
 
 }  // namespace
 
@@ -162,7 +163,7 @@ std::span<const KeyInfo> all_keys() {
 }
 
 const KeyInfo& info(Key key) {
-    return keys[static_cast<size_t>(key)];
+    return row_of(keys, key);
 }
 
 Result<Key> find_key(std::string_view name) {

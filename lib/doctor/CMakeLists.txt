@@ -1,1 +1,1 @@
-rdmactl_library(fleet memlock probe stack)
+rdmactl_library(checks.cpp doctor.cpp vantage.cpp)

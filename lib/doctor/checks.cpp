@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "fleet/health.hpp"
-#include "fleet/history.hpp"
+#include "health/history.hpp"
+#include "health/latest.hpp"
 #include "host/health.hpp"
 #include "memlock/memlock.hpp"
-#include "probe/launch.hpp"
+#include "probe/launch/launch.hpp"
 
 namespace rdmactl::doctor {
 namespace {
@@ -161,7 +161,7 @@ Result<Observation> path(const Patient& patient) {
 Result<Observation> monitor(const Patient& patient) {
     const auto& health = patient.status.monitor;
     if (!health) return not_applicable;
-    return Observation{true, fleet::health_summary(*health), health->findings};
+    return Observation{true, monitor::health_summary(*health), health->findings};
 }
 
 Result<Observation> configuration(const Patient& patient) {
@@ -194,7 +194,7 @@ Findings rising_errors(const Root& root, const std::vector<host::Port>& ports,
         for (const auto& port : ports) {
             all.push_back(host::read_counters(root, port));
             std::erase_if(all.back(), [](const auto& one) {
-                return one.second == 0 || !fleet::is_error_counter(one.first);
+                return one.second == 0 || !monitor::is_error_counter(one.first);
             });
         }
         return all;

@@ -4,40 +4,21 @@
 
 #include "api/client.hpp"
 #include "doctor/checks.hpp"
+#include "varlink/isolate.hpp"
 
 namespace rdmactl::doctor {
 namespace {
-
-// Runs a function in a child process: it may then become another user, or hang in the kernel,
-// and the checklist still goes on.
-template <class T, class Function>
-Result<T> isolated(Deadline deadline, Function function) {
-    auto ends = TRY(socket_pair());
-    const auto child = TRY(Child::fork([&] {
-        const Result<T> result = function();
-        (void)write_all(
-            ends.second.get(),
-            result ? api::reply_message(api::to_json(*result)) : api::error_message(result.error()),
-            deadline);
-    }));
-    ends.second.reset();
-    std::string text;
-    while (!text.ends_with('\0'))
-        if (TRY(read_some(ends.first.get(), text, api::max_reply_size, deadline)) == 0)
-            return fail(Code::system, "its process died");
-    return api::result_in<T>(text);
-}
 
 // The system's daemon can ask the subnet manager for an ordinary user. If it hangs, a private one
 // answers instead.
 Result<api::StatusReply> ask_status(Deadline deadline) {
     const auto through = [deadline](auto connect) {
-        return isolated<api::StatusReply>(deadline.within(deadline.left() / 2),
-                                          [connect]() -> Result<api::StatusReply> {
-                                              return TRY(connect()).call(api::status, {});
-                                          });
+        return varlink::isolate<api::StatusReply>("status", deadline.within(deadline.left() / 2),
+                                                  [connect]() -> Result<api::StatusReply> {
+                                                      return TRY(connect()).call(api::status, {});
+                                                  });
     };
-    auto status = through(api::Client::connect);
+    auto status = through(api::Client::connect_or_start);
     return status ? status : through([] { return api::Client::start_private(); });
 }
 
@@ -53,10 +34,12 @@ Finding undecided(std::string_view check, const Error& error) {
 
 Result<Observation> run(const Check& check, const Patient& patient) {
     patient.call.progress(strf("checking {}", check.name));
-    return isolated<Observation>(patient.call.deadline, [&]() -> Result<Observation> {
-        if (check.standpoint == Standpoint::vantage) TRY(enter(patient.vantage));
-        return check.run(patient);
-    });
+    return varlink::isolate<Observation>("the check", patient.call.deadline,
+                                         [&]() -> Result<Observation> {
+                                             if (check.standpoint == Standpoint::vantage)
+                                                 TRY(enter(patient.vantage));
+                                             return check.run(patient);
+                                         });
 }
 
 bool explains(const Finding& earlier, Code code) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/doctor.hpp"
-#include "base/call.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::doctor {
 

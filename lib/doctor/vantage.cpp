@@ -49,21 +49,6 @@ Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call
     return {};
 }
 
-Result<> join(pid_t pid) {
-    const Root root;
-    const auto group = host::read_cgroup(root, std::to_string(pid));
-    if (root.exists("/sys/fs/cgroup/cgroup.controllers"))
-        TRY(root.set_attribute("/sys/fs/cgroup" + group + "/cgroup.procs", "0"));
-    // The mount namespace comes last, since it may have another /proc.
-    for (const auto* kind : {"net", "mnt"}) {
-        const auto theirs = strf("/proc/{}/ns/{}", pid, kind);
-        if (root.link(theirs) == root.link(strf("/proc/self/ns/{}", kind))) continue;
-        const Fd space(open(theirs.c_str(), O_RDONLY | O_CLOEXEC));
-        if (!space || setns(space.get(), 0) < 0) return fail_errno(strf("cannot enter {}", theirs));
-    }
-    return {};
-}
-
 }  // namespace
 
 Result<Vantage> find_vantage(const api::DoctorRequest& request, const Call& call) {
@@ -92,11 +77,7 @@ Result<Vantage> find_vantage(const api::DoctorRequest& request, const Call& call
 }
 
 Result<> enter(const Vantage& vantage) {
-    if (vantage.neighbour) TRY(join(*vantage.neighbour));
-    // Root in a container may be unable to raise it; the probe then meets the limit as it is.
-    if (vantage.memlock) setrlimit(RLIMIT_MEMLOCK, &*vantage.memlock);
-    if (vantage.account) TRY(become(*vantage.account));
-    return {};
+    return become({vantage.account, vantage.memlock, true, vantage.neighbour});
 }
 
 }  // namespace rdmactl::doctor

@@ -5,7 +5,7 @@
 
 #include "api/doctor.hpp"
 #include "base/account.hpp"
-#include "base/call.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::doctor {
 

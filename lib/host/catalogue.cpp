@@ -133,9 +133,9 @@ bool carries_ethernet(const Root& root, std::string_view module) {
 
 std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config) {
     std::vector<WantedModule> wanted;
-    for (const auto* name : {"ib_core", "ib_uverbs"}) want(wanted, name, Need::essential, "core");
+    for (const auto* name : {"ib_core", "ib_uverbs"}) want(wanted, name, Need::essential, "");
     for (const auto* name : {"ib_umad", "rdma_cm", "rdma_ucm"})
-        want(wanted, name, Need::standard, "core");
+        want(wanted, name, Need::standard, "");
     want_adapters(wanted, root);
     for (const auto& kind : soft_kinds)
         if (!config.text(kind.key).empty())

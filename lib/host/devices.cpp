@@ -196,6 +196,15 @@ Counters read_counters(const Root& root, const Port& port) {
     return counters;
 }
 
+Counters counter_rises(const Counters& before, const Counters& after) {
+    Counters rises;
+    for (const auto& [name, now] : after)
+        if (const auto then = before.find(name);
+            then != before.end() && now != then->second && now != 0)
+            rises[name] = now > then->second ? now - then->second : now;
+    return rises;
+}
+
 std::string format_guid(uint64_t guid) {
     return strf("{:#018x}", guid);
 }

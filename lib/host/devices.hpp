@@ -73,6 +73,8 @@ std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);
 // counters/ and hw_counters/ together.
 using Counters = std::map<std::string, uint64_t>;
 Counters read_counters(const Root& root, const Port& port);
+// Those that have grown, and by how much. One that went down was reset, and counts from zero.
+Counters counter_rises(const Counters& before, const Counters& after);
 
 std::string format_guid(uint64_t guid);
 // Takes 0x0002c90300001234 and 0002:c903:0000:1234.

@@ -72,9 +72,8 @@ Result<> ask_netlink(int protocol, int type, int flags, const std::function<void
     const Owned<mnl_socket, mnl_socket_close> socket(mnl_socket_open2(protocol, SOCK_CLOEXEC));
     if (!socket || mnl_socket_bind(socket.get(), 0, MNL_SOCKET_AUTOPID) < 0)
         return fail_errno(what);
-    const timeval patience{.tv_sec = 10};
-    setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &patience,
-               sizeof patience);
+    const timeval timeout{.tv_sec = 10};
+    setsockopt(mnl_socket_get_fd(socket.get()), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
 
     std::vector<char> buffer(size_t{32} << 10);
     nlmsghdr* const request = mnl_nlmsg_put_header(buffer.data());

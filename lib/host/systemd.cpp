@@ -4,6 +4,8 @@
 
 #include <cstdlib>
 
+#include "base/debug.hpp"
+
 namespace rdmactl::host {
 namespace {
 
@@ -11,14 +13,7 @@ constexpr const char* service = "org.freedesktop.systemd1";
 constexpr const char* manager_path = "/org/freedesktop/systemd1";
 constexpr const char* manager = "org.freedesktop.systemd1.Manager";
 
-struct JobKind {
-    const char* method;
-    const char* verb;
-};
-constexpr JobKind job_kinds[] = {{"StartUnit", "start"},
-                                 {"StopUnit", "stop"},
-                                 {"RestartUnit", "restart"},
-                                 {"ReloadUnit", "reload"}};
+constexpr const char* job_methods[] = {"StartUnit", "StopUnit", "RestartUnit", "ReloadUnit"};
 
 // sd-bus reads a timeout of 0 as its default.
 uint64_t microseconds_left(Deadline deadline) {
@@ -108,6 +103,7 @@ Result<Systemd::Message> Systemd::manager_call(const char* method) {
 Result<Systemd::Message> Systemd::send(const Message& call) {
     sd_bus_error error{};
     const Owned<sd_bus_error, sd_bus_error_free> owner(&error);
+    const DebugTimer timer(strf("systemd call {}", sd_bus_message_get_member(call.get())));
     Message reply;
     const int result =
         sd_bus_call(bus_.get(), call.get(), microseconds_left(deadline_), &error, Out(reply));
@@ -202,7 +198,7 @@ Result<int64_t> Systemd::number(const std::string& unit, const char* property) {
 }
 
 Result<std::string> Systemd::queue(Job job, const std::string& unit) {
-    const auto call = TRY(manager_call(job_kinds[static_cast<int>(job)].method));
+    const auto call = TRY(manager_call(row_of(job_methods, job)));
     TRY(checked(sd_bus_message_append(call.get(), "ss", unit.c_str(), "replace")));
     const auto reply = TRY(send(call));
     const char* path = "";
@@ -228,7 +224,7 @@ Result<> Systemd::run(Job job, const std::string& unit) {
     }
     if (watch.result == "done") return {};
     return fail(watch.result ? Code::unit_failed : Code::timeout,
-                strf("systemd could not {} {} ({})", job_kinds[static_cast<int>(job)].verb, unit,
+                strf("systemd could not {} {} ({})", name_of(job), unit,
                      watch.result.value_or("it is still trying")),
                 strf("journalctl -n 20 -u {}", shell_quote(unit)));
 }

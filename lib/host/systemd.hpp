@@ -23,7 +23,7 @@ struct Unit {
     bool running() const { return active_state != "inactive" && active_state != "failed"; }
 };
 
-enum class Job { start, stop, restart, reload };
+RDMACTL_ENUM(Job, start, stop, restart, reload)
 
 // Refuses what cannot be a unit's name, and adds ".service" where there is no suffix.
 Result<std::string> unit_name(std::string_view name);

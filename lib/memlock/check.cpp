@@ -8,9 +8,9 @@
 #include "config/config.hpp"
 #include "host/devices.hpp"
 #include "host/processes.hpp"
-#include "memlock/judge.hpp"
+#include "host/verbs.hpp"
+#include "memlock/limit_checker.hpp"
 #include "memlock/memlock.hpp"
-#include "memlock/verbs.hpp"
 
 namespace rdmactl::memlock {
 namespace {
@@ -31,40 +31,40 @@ Result<> check_request(const api::CheckMemlockRequest& request, const Call& call
 
 // Registers memory as the user and under the limit, and adds any failure to the findings.
 Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit, Bytes bytes,
-                                                   const Call& call, Judge& judge) {
-    Trial trial{.user = TRY(trial_user(user, call.uid)), .memlock = limit};
+                                                   const Call& call, LimitChecker& checker) {
+    const auto account = TRY(host::trial_user(user, call.uid));
     if (rlimit own{}; geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &own) == 0)
-        trial.memlock = std::min<Bytes>(limit, own.rlim_max);
+        limit = std::min<Bytes>(limit, own.rlim_max);
     const auto devices = host::read_devices(call.root);
     if (devices.empty()) {
-        judge.add(error_finding(Code::no_device, "there is no RDMA device to register memory with",
-                                "rdmactl start"));
+        checker.add(error_finding(
+            Code::no_device, "there is no RDMA device to register memory with", "rdmactl start"));
         return std::nullopt;
     }
-    trial.device = devices[0].name;
+    const host::VerbsTrial trial{devices[0].name, {account, rlimit{limit, limit}}};
 
     // Over the limit, the kernel refuses before it touches a page.
     const auto memory =
         host::proc_row(call.root.read("/proc/meminfo").value_or(""), "MemAvailable:");
     const auto spare = parse_int<Bytes>(memory[0]).value_or(0) * kib / 2;
-    if (bytes > spare && (bytes <= *trial.memlock || user.uid == 0))
+    if (bytes > spare && (bytes <= limit || user.uid == 0))
         return fail(Code::refused,
                     strf("pinning {} could starve this host, which can spare {}",
                          format_size(to_size(bytes)), format_size(to_size(spare))),
                     "Register less.");
 
-    const auto tried = try_registration(trial, bytes, call.deadline);
+    const auto tried = host::try_registration(trial, bytes, call.deadline);
     api::Registration registration{tried.has_value(), to_size(bytes),
-                                   trial.user ? trial.user->name : user_name(geteuid()),
-                                   trial.device, to_size(*trial.memlock)};
+                                   account ? account->name : user_name(geteuid()), trial.device,
+                                   to_size(limit)};
     if (tried) return registration;
     auto finding = to_finding(tried.error());
-    if (finding.code == Code::memlock_low && bytes <= *trial.memlock) finding.code = Code::unknown;
+    if (finding.code == Code::memlock_low && bytes <= limit) finding.code = Code::unknown;
     if (finding.code == Code::memlock_low) finding.remedy = "Raise the limit, or register less.";
     finding.message = strf("{} cannot register {} under a limit of {}: {}", registration.user,
                            format_size(registration.bytes), format_size(registration.limit_bytes),
                            finding.message);
-    judge.add(finding);
+    checker.add(finding);
     return registration;
 }
 
@@ -77,14 +77,14 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     const auto config = config::Config::load(root);
     const bool lenient = grading == Grading::lenient;
     for (const auto& finding : config.findings())
-        if (!lenient && !request.need_bytes && finding.severity == Severity::error &&
-            mentions(finding.message, "MEMLOCK_NEED"))
+        if (!lenient && !request.need_bytes &&
+            finding.key == config::info(config::Key::memlock_need).name)
             return fail(Code::bad_config, finding.message, finding.remedy);
     const bool stated =
         request.need_bytes || config.setting(config::Key::memlock_need).source != "default";
     api::MemlockReply reply{
         .need_bytes = request.need_bytes.value_or(config.bytes(config::Key::memlock_need))};
-    Judge judge(reply.need_bytes, lenient && !stated);
+    LimitChecker checker(reply.need_bytes, lenient && !stated);
 
     const Tree tree{root};
     Services services(tree, call);
@@ -109,14 +109,14 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
         auto service = TRY(services.named(*request.unit, logins));
         named = service.name;
         limit_to_try = (service.live ? service.live->limit : service.limit).soft.bytes;
-        judge.service(service);
+        checker.service(service);
         std::erase_if(shown, [&named](const Service& other) { return other.name == named; });
         shown.push_back(std::move(service));
     }
     if (call.scope.pid) {
         const auto process = TRY(read_process(root, *call.scope.pid));
         limit_to_try = process.limit.soft.bytes;
-        judge.process(process);
+        checker.process(process);
         reply.process = {process.pid,
                          process.command,
                          user_name(process.uid),
@@ -127,30 +127,30 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
                          process.has(CAP_IPC_LOCK)};
     }
 
-    judge.login(logins, user, lenient);
-    judge.entrances(logins, user, root);
-    if (user.name.empty()) judge.exceptions(logins);
+    checker.login(logins, user, lenient);
+    checker.entrances(logins, user, root);
+    if (user.name.empty()) checker.exceptions(logins);
     for (auto& launcher : services.launchers(logins)) {
         if (launcher.name == named) continue;
-        judge.service(launcher);
+        checker.service(launcher);
         shown.push_back(std::move(launcher));
     }
     if (root.is_live() && call.uid != 0 && user.uid == call.uid)
         if (const auto caller = read_process(root, call.pid))
-            judge.session(*caller, login.limit.soft, lenient);
+            checker.session(*caller, login.limit.soft, lenient);
 
-    judge.misreads(logins.files().misreads);
-    for (auto& finding : find_misnamed_files(root)) judge.add(std::move(finding));
+    checker.misreads(logins.files().misreads);
+    for (auto& finding : find_misnamed_files(root)) checker.add(std::move(finding));
     for (const auto& service : shown) {
-        judge.misreads(service.misreads);
+        checker.misreads(service.misreads);
         reply.services.push_back(describe(service));
     }
     reply.slurm = read_slurm(root);
     if (request.register_bytes)
         reply.registration =
-            TRY(try_limit(user, limit_to_try, *request.register_bytes, call, judge));
+            TRY(try_limit(user, limit_to_try, *request.register_bytes, call, checker));
 
-    reply.findings = judge.findings();
+    reply.findings = checker.findings();
     put_errors_first(reply.findings);
     reply.ok = !has_error(reply.findings);
     if (!root.is_live())

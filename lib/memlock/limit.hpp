@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/files.hpp"
+#include "finding/finding.hpp"
 
 namespace rdmactl::memlock {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/memlock.hpp"
-#include "base/call.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::memlock {
 

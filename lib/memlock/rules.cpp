@@ -159,7 +159,7 @@ int rank(const Domain& domain, bool as_user) {
 
 std::string Dialect::text() const {
     constexpr const char* versions[] = {"1.5.2 or older", "1.5.3", "1.6.0", "1.6.1 or newer"};
-    return strf("Linux-PAM {}{}", versions[static_cast<int>(version)],
+    return strf("Linux-PAM {}{}", row_of(versions, version),
                 debian ? ", as Debian patches it" : "");
 }
 

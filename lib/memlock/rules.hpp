@@ -7,12 +7,11 @@
 namespace rdmactl::memlock {
 
 // The releases of Linux-PAM that changed what a limits file means.
-enum class PamVersion {
-    v1_5_2,  // and older: a missing file fails the session
-    v1_5_3,  // missing files are skipped
-    v1_6_0,  // lines have any length, only blanks separate, and the value is the rest of the line
-    v1_6_1,  // and newer: blanks after the value are dropped
-};
+//   1.5.2 and older: a missing file fails the session.
+//   1.5.3: missing files are skipped.
+//   1.6.0: lines have any length, only blanks separate, and the value is the rest of the line.
+//   1.6.1 and newer: blanks after the value are dropped.
+RDMACTL_ENUM(PamVersion, v1_5_2, v1_5_3, v1_6_0, v1_6_1)
 
 struct Dialect {
     PamVersion version = PamVersion::v1_6_1;

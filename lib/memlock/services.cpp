@@ -5,7 +5,7 @@ namespace {
 
 using api::ServiceRole;
 
-constexpr Duration systemd_patience = 10s;
+constexpr Duration systemd_timeout = 10s;
 constexpr int max_slurm_includes = 64;
 
 struct Launcher {
@@ -64,7 +64,7 @@ void scan_slurm(const Root& root, const std::string& file, int& budget, api::Slu
 
 Services::Services(const Tree& tree, const Call& call) : tree_(tree), caller_(call.uid) {
     if (tree.root.is_live())
-        if (auto systemd = host::Systemd::connect(call.deadline.within(systemd_patience)))
+        if (auto systemd = host::Systemd::connect(call.deadline.within(systemd_timeout)))
             systemd_.emplace(std::move(*systemd));
     defaults_ = {read_manager(tree, built_in_default(tree.root)), ServiceRole::default_};
     const auto loaded = ask("", "DefaultLimitMEMLOCK");

@@ -1,11 +1,11 @@
 // The limit of a service: as its files say, as systemd has loaded it, and as its process has it.
 #pragma once
 
-#include "base/call.hpp"
 #include "host/systemd.hpp"
 #include "memlock/logins.hpp"
 #include "memlock/process.hpp"
 #include "memlock/units.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::memlock {
 

@@ -1,1 +1,1 @@
-rdmactl_library(memlock stack)
+rdmactl_library(manager.cpp packages.cpp table.cpp)

@@ -5,9 +5,9 @@
 
 #include "api/client.hpp"
 #include "host/devices.hpp"
+#include "host/marker.hpp"
 #include "memlock/process.hpp"
 #include "packages/table.hpp"
-#include "stack/marker.hpp"
 
 namespace rdmactl::packages {
 namespace {
@@ -95,7 +95,7 @@ Activity observe(const Root& root, const api::PackagePlan& plan) {
         if (const auto* entry = find_entry(step.name, plan.manager);
             entry && !entry->daemon.empty())
             daemons.emplace_back(entry->daemon);
-    return {stack::read_marker(root).started || !host::read_devices(root).empty(),
+    return {host::read_marker(root).started || !host::read_devices(root).empty(),
             memlock::find_daemons(root, daemons)};
 }
 

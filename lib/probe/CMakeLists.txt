@@ -1,7 +1,10 @@
-rdmactl_library(api)
+rdmactl_library(client/client.cpp client/diagnosis.cpp client/histogram.cpp client/pairing.cpp
+  client/run.cpp client/traffic.cpp client/trial.cpp launch/launch.cpp local/ports.cpp
+  protocol/tcp.cpp protocol/wire.cpp responder/admission.cpp responder/session.cpp stock/stock.cpp
+  verbs/endpoint.cpp verbs/iwarp.cpp verbs/link.cpp verbs/scheduling.cpp verbs/ticker.cpp)
 
 # The timed loops.
-set_source_files_properties(link.cpp histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(verbs/link.cpp client/histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)
 
 include(CheckCXXSourceCompiles)
 set(CMAKE_REQUIRED_INCLUDES ${ibverbs_INCLUDE_DIRS})

@@ -26,14 +26,14 @@ std::optional<std::string> foreign_unit(const host::Port& port, Deadline deadlin
 
 }  // namespace
 
-Result<> check_link(const LocalPort& local, const host::Port& port) {
+Result<> check_link(const mad::LocalPort& local, const host::Port& port) {
     if (local.has_link) return {};
     return fail(Code::port_down,
                 strf("{} has no link, so there is no subnet to manage", port.label()),
                 "Check the cable and the switch, or choose another port with --port.");
 }
 
-Result<> check_port_free(Fabric& fabric, const host::Port& port, Deadline deadline) {
+Result<> check_port_free(mad::Fabric& fabric, const host::Port& port, Deadline deadline) {
     if (!TRY(fabric.local_port()).has_manager) return {};
     // One that does not answer is either hung, or has just died and is about to let go.
     if (!fabric.local_manager() && !TRY(fabric.local_port()).has_manager) return {};
@@ -50,16 +50,16 @@ Result<> check_port_free(Fabric& fabric, const host::Port& port, Deadline deadli
                      unit->starts_with("opensm@") ? "opensm.service " : "", shell_quote(*unit)));
 }
 
-Result<> check_election(Fabric& fabric, const api::Manager& ours) {
+Result<> check_election(mad::Fabric& fabric, const api::Manager& ours) {
     // Any other master would have put its own LID there. This keeps a restart quick.
     const auto port = TRY(fabric.local_port());
     if (port.active && port.last_swept_from_here()) return {};
     if (const auto master = fabric.master()) return check_tie(ours, *master);
 
     // A master may not have reached a port that has only just come up.
-    const auto survey = fabric.survey(survey_limit);
-    if (const auto* master = survey.master()) return check_tie(ours, *master);
-    if (survey.complete) return {};
+    const auto map = fabric.discover(discovery_limit);
+    if (const auto* master = map.master()) return check_tie(ours, *master);
+    if (map.complete) return {};
     return fail(Code::timeout, "the search of the fabric for a master did not finish",
                 "To start without knowing: rdmactl sm start --force");
 }

@@ -2,20 +2,20 @@
 // boot and after a crash.
 #pragma once
 
-#include "sm/fabric.hpp"
+#include "mad/fabric.hpp"
 
 namespace rdmactl::sm {
 
 // How long a walk of the fabric may take.
-inline constexpr Duration survey_limit = 30s;
+inline constexpr Duration discovery_limit = 30s;
 
 // Fails with Code::port_down.
-Result<> check_link(const LocalPort& local, const host::Port& port);
+Result<> check_link(const mad::LocalPort& local, const host::Port& port);
 
 // Fails with Code::sm_conflict if a subnet manager runs on the port. Ours must not be running.
-Result<> check_port_free(Fabric& fabric, const host::Port& port, Deadline deadline);
+Result<> check_port_free(mad::Fabric& fabric, const host::Port& port, Deadline deadline);
 
 // Fails with Code::sm_conflict if `ours` would unseat a master by the tie-break alone.
-Result<> check_election(Fabric& fabric, const api::Manager& ours);
+Result<> check_election(mad::Fabric& fabric, const mad::Manager& ours);
 
 }  // namespace rdmactl::sm

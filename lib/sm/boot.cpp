@@ -50,7 +50,7 @@ Result<api::SmReply> enable(const api::SmEnableRequest& request, const Call& cal
     return reply;
 }
 
-Result<api::SmReply> disable(const api::Empty& /*request*/, const Call& call) {
+Result<api::SmReply> disable(const Empty& /*request*/, const Call& call) {
     api::SmReply reply;
     TRY(set(Key::sm_start, "no", call, reply));
     return reply;

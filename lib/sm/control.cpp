@@ -23,7 +23,7 @@ constexpr Duration reporting_time = 10s;
 enum class NoLink { refuse, start_later };
 
 struct Suspended {
-    Wishes wishes;
+    SmOverrides wishes;  // the stored name
     RDMACTL_FIELDS(Suspended, wishes)
 };
 
@@ -70,21 +70,21 @@ class Control {
         const auto ports = TRY(choose(named));
         const auto settings = TRY(Settings::load(call_.root));
         for (const auto& port : ports) {
-            auto wishes = wishes_for_return(port.guid);
-            if (request.priority) wishes.priority = request.priority;
-            wishes.force = wishes.force || request.force;
+            auto overrides = overrides_for_return(port.guid);
+            if (request.priority) overrides.priority = request.priority;
+            overrides.force = overrides.force || request.force;
             if (is_up(port.guid)) {
-                TRY(admit(port, settings, wishes));
+                TRY(admit(port, settings, overrides));
                 TRY(halt(port.guid));
             }
-            TRY(launch(port, settings, wishes, NoLink::refuse));
+            TRY(launch(port, settings, overrides, NoLink::refuse));
         }
         return reply(ports);
     }
 
     Result<api::SmReply> suspend(const std::string& name) {
         const auto guid = TRY(named_ports(ports_, {name})).front().guid;
-        const Suspended suspended{wishes_for_return(guid)};
+        const Suspended suspended{overrides_for_return(guid)};
         auto reply = stop({{guid}});
         if (reply) TRY(Instance(call_.root, guid).leave(suspended));
         return reply;
@@ -92,9 +92,9 @@ class Control {
 
     Result<api::SmReply> resume(const std::string& name) {
         const auto guid = TRY(named_ports(ports_, {name})).front().guid;
-        const auto wishes =
+        const auto overrides =
             Instance(call_.root, guid).find<Suspended>().value_or(Suspended{}).wishes;
-        return start({{guid}, wishes.priority, wishes.force}, NoLink::start_later);
+        return start({{guid}, overrides.priority, overrides.force}, NoLink::start_later);
     }
 
     Result<api::SmReply> sweep(const api::SmRequest& request) {
@@ -137,9 +137,9 @@ class Control {
     }
 
     // A port stays open for the whole call, so that late answers have somewhere to go.
-    Result<Fabric*> open(const host::Port& port) {
+    Result<mad::Fabric*> open(const host::Port& port) {
         if (!fabrics_.contains(port.guid))
-            fabrics_.emplace(port.guid, TRY(Fabric::open(call_.root, port, call_.deadline)));
+            fabrics_.emplace(port.guid, TRY(mad::Fabric::open(call_.root, port, call_.deadline)));
         return &fabrics_.at(port.guid);
     }
 
@@ -151,9 +151,9 @@ class Control {
     }
 
     // A master that is to come back only lends its place to the standby.
-    Wishes wishes_for_return(const std::string& guid) {
+    SmOverrides overrides_for_return(const std::string& guid) {
         if (!units_.contains(guid)) return {};
-        return {Instance(call_.root, guid).find<Wishes>().value_or(Wishes{}).priority,
+        return {Instance(call_.root, guid).find<SmOverrides>().value_or(SmOverrides{}).priority,
                 is_master(guid)};
     }
 
@@ -168,28 +168,28 @@ class Control {
                               instances());
     }
 
-    Result<> admit(const host::Port& port, const Settings& settings, const Wishes& wishes) {
+    Result<> admit(const host::Port& port, const Settings& settings, const SmOverrides& overrides) {
         auto& fabric = *TRY(open(port));
         if (!is_up(port.guid)) TRY(check_port_free(fabric, port, call_.deadline));
         TRY(check_link(TRY(fabric.local_port()), port));
-        if (wishes.force) return {};
+        if (overrides.force) return {};
         call_.progress(strf("Looking for a master behind {}", port.label()));
-        return check_election(fabric,
-                              {.guid = port.guid, .priority = settings.priority(wishes.priority)});
+        return check_election(
+            fabric, {.guid = port.guid, .priority = settings.priority(overrides.priority)});
     }
 
-    Result<> launch(const host::Port& port, const Settings& settings, const Wishes& wishes,
+    Result<> launch(const host::Port& port, const Settings& settings, const SmOverrides& overrides,
                     NoLink no_link) {
         const Instance instance(call_.root, port.guid);
-        // It may be between two attempts, with other wishes.
+        // It may be between two attempts, with other overrides.
         if (units_.contains(port.guid)) TRY(clear(instance));
-        auto admitted = admit(port, settings, wishes);
+        auto admitted = admit(port, settings, overrides);
         const bool later =
             !admitted && admitted.error().code == Code::port_down && no_link == NoLink::start_later;
         if (!admitted && !later) return admitted;
 
         TRY(instance.forget());
-        TRY(instance.leave(wishes));
+        TRY(instance.leave(overrides));
         systemd_.reset_failed(instance.unit());
         if (later) {
             actions_.push_back(strf("opensm starts on {} when its link comes up.", port.label()));
@@ -228,7 +228,7 @@ class Control {
         const auto settled = [&] {
             ending = instance.find<Error>();
             if (ending) return true;
-            const auto local = fabric.local_port().value_or(LocalPort{});
+            const auto local = fabric.local_port().value_or(mad::LocalPort{});
             if (auto answer = local.has_manager ? fabric.local_manager() : std::nullopt)
                 ours = std::move(answer);
             else
@@ -268,12 +268,11 @@ class Control {
 
     void await_successor(const host::Port& port) {
         auto* fabric = open(port).value_or(nullptr);
-        if (fabric == nullptr || !fabric->local_port().value_or(LocalPort{}).has_link) return;
+        if (fabric == nullptr || !fabric->local_port().value_or(mad::LocalPort{}).has_link) return;
         const auto answers = [&fabric] { return fabric->master().has_value(); };
         if (answers()) return;
-        const auto survey = fabric->survey(survey_limit);
-        const bool has_heir =
-            !survey.peers.empty() && survey.peers[0].manager.state != SmState::inactive;
+        const auto map = fabric->discover(discovery_limit);
+        const bool has_heir = !map.peers.empty() && map.peers[0].manager.state != SmState::inactive;
         if (has_heir && wait_until(waits_.within(election_limit), answers, poll_interval)) return;
         findings_.push_back(warning_finding(
             has_heir ? Code::no_subnet_manager : Code::no_standby,
@@ -321,7 +320,7 @@ class Control {
     host::Systemd systemd_;
     Units units_;  // as the call found them, less those that it has stopped
     std::vector<host::Port> ports_;
-    std::map<std::string, Fabric> fabrics_;
+    std::map<std::string, mad::Fabric> fabrics_;
     Strings actions_;
     Findings findings_;
 };

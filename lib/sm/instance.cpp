@@ -71,8 +71,8 @@ Result<> Instance::forget() const {
     return {};
 }
 
-Result<> Instance::write_conf(const SiteFile& site, int priority) const {
-    return root_.replace(conf_file(), site.for_instance(priority, cache_directory()), 0600);
+Result<> Instance::write_conf(const config::OpensmConf& site, int priority) const {
+    return root_.replace(conf_file(), instance_conf(site, priority, cache_directory()), 0600);
 }
 
 Result<> Instance::adopt_cache() const {

@@ -1,15 +1,16 @@
 // One opensm of ours: its unit, its files and its log.
 #pragma once
 
-#include "api/json.hpp"
 #include "base/files.hpp"
+#include "base/json.hpp"
 #include "host/systemd.hpp"
 #include "sm/settings.hpp"
 
 namespace rdmactl::sm {
 
 // What the command line asked for. It holds for restarts after a crash, until `sm stop`.
-struct Wishes {
+// Its stored name is that of the first release, as an upgrade leaves opensm running.
+struct SmOverrides {
     std::optional<int> priority;
     bool force = false;
     RDMACTL_FIELDS(Wishes, priority, force)
@@ -36,12 +37,11 @@ class Instance {
     // Notes in /run, one of each type, through which the unit and the daemon talk.
     template <class Note>
     Result<> leave(const Note& note) const {
-        return root_.replace(runtime_file(Note::type_name), api::to_json(note));
+        return root_.replace(runtime_file(Note::type_name), to_json(note));
     }
     template <class Note>
     std::optional<Note> find() const {
-        const auto note =
-            api::from_json<Note>(root_.read(runtime_file(Note::type_name)).value_or(""));
+        const auto note = from_json<Note>(root_.read(runtime_file(Note::type_name)).value_or(""));
         return note ? std::optional(*note) : std::nullopt;
     }
     template <class Note>
@@ -50,7 +50,7 @@ class Instance {
     }
     Result<> forget() const;  // all of them
 
-    Result<> write_conf(const SiteFile& site, int priority) const;
+    Result<> write_conf(const config::OpensmConf& site, int priority) const;
     // Takes over the LIDs and keys of the distribution's opensm, if it ran here after ours did.
     Result<> adopt_cache() const;
 

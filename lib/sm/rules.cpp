@@ -19,19 +19,6 @@ Failure not_infiniband(const host::Port& port, std::string_view preamble = {}) {
 
 }  // namespace
 
-bool outranks(const api::Manager& a, const api::Manager& b) {
-    // GUIDs are written at full width, so they sort as text.
-    return a.priority != b.priority ? a.priority > b.priority : a.guid < b.guid;
-}
-
-bool precedes(const api::Manager& a, const api::Manager& b) {
-    const auto tier = [](const api::Manager& manager) {
-        if (manager.state == api::SmState::master) return 0;
-        return manager.state == api::SmState::inactive ? 2 : 1;
-    };
-    return tier(a) != tier(b) ? tier(a) < tier(b) : outranks(a, b);
-}
-
 Result<> check_tie(const api::Manager& ours, const api::Manager& master) {
     if (ours.priority != master.priority || !outranks(ours, master)) return {};
     const auto join_as_standby =

@@ -8,11 +8,6 @@ namespace rdmactl::sm {
 
 inline constexpr int max_priority = 15;
 
-// The election's rule: the higher priority wins, then the lower GUID.
-bool outranks(const api::Manager& a, const api::Manager& b);
-// A master first, then by rank, and those that cannot be elected last.
-bool precedes(const api::Manager& a, const api::Manager& b);
-
 // A higher priority is a request to take over. Winning on GUID alone is an accident, and refused.
 Result<> check_tie(const api::Manager& ours, const api::Manager& master);
 

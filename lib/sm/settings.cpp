@@ -13,9 +13,6 @@ namespace {
 
 using config::Key;
 
-// Debian and NVIDIA; Red Hat.
-constexpr std::array usual_files{"/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"};
-
 // An errno, or 0.
 int why_not_executable(const std::string& path) {
     struct stat status{};
@@ -47,51 +44,17 @@ std::vector<Override> overrides(int priority, const std::string& directory) {
 
 }  // namespace
 
-SiteFile::SiteFile(std::string_view text) {
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-    for (const auto& whole : split(text, "\r\n")) {
-        const auto line = trim(std::string_view(whole).substr(0, whole.find('#')));
-        const auto key = line.substr(0, line.find_first_of(white_space));
-        if (!key.empty()) options_.emplace_back(key, trim(line.substr(key.size())));
-    }
-}
-
-Result<SiteFile> SiteFile::load(const Root& root, const config::Config& config) {
-    const auto& chosen = config.setting(Key::sm_config);
-    if (chosen.value.empty()) {
-        for (const auto* path : usual_files)
-            if (root.exists(path)) return SiteFile(TRY(root.read(path)));
-        return SiteFile{};
-    }
-    const auto text = root.read(chosen.value);
-    if (text) return SiteFile(*text);
-    // opensm itself would carry on with its defaults, and so with the wrong keys and routing.
-    return fail(Code::bad_config, strf("{}: SM_CONFIG: {}", chosen.source, text.error().message),
-                "Create that file, or run: rdmactl config set SM_CONFIG ''");
-}
-
-std::string SiteFile::value(std::string_view key) const {
-    std::string_view last;
-    for (const auto& option : options_)
-        if (option.first == key) last = option.second;
-    return std::string(trim(last, "\"'"));
-}
-
-std::optional<uint64_t> SiteFile::number(std::string_view key) const {
-    const auto text = to_lower(value(key));
-    if (text.starts_with("0x")) return parse_int<uint64_t>(text, 16);
-    return parse_int<uint64_t>(text, text.starts_with('0') ? 8 : 10);
-}
-
-std::string SiteFile::for_instance(int priority, const std::string& directory) const {
+std::string instance_conf(const config::OpensmConf& site, int priority,
+                          const std::string& directory) {
     auto ours = overrides(priority, directory);
-    std::erase_if(ours, [this](const Override& each) {
-        const auto site = value(each.key);
-        return !each.only_replaces.empty() && !site.empty() && !contains(each.only_replaces, site);
+    std::erase_if(ours, [&site](const Override& each) {
+        const auto value = site.value(each.key);
+        return !each.only_replaces.empty() && !value.empty() &&
+               !contains(each.only_replaces, value);
     });
     std::string text = "# Made by rdmactl from the site's opensm.conf, at each start and sweep.\n";
     // opensm applies each line as it reads it, so an overridden priority must not appear at all.
-    for (const auto& [key, setting] : options_)
+    for (const auto& [key, setting] : site.options())
         if (std::ranges::find(ours, key, &Override::key) == ours.end())
             text += strf("{} {}\n", key, setting);
     for (const auto& each : ours) text += strf("{} {}\n", each.key, each.value);
@@ -112,7 +75,7 @@ Result<Settings> Settings::load(const Root& root) {
                          binary.source, problem),
                     "Install it, or run: rdmactl config set SM_BINARY ''");
     }
-    settings.site = TRY(SiteFile::load(root, settings.config));
+    settings.site = TRY(config::OpensmConf::load(root, settings.config));
     return settings;
 }
 

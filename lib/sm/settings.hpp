@@ -1,33 +1,19 @@
-// The site's opensm.conf, and the copy of it that each instance runs from.
+// How opensm is run: its program, and the copy of the site's opensm.conf that each instance gets.
 #pragma once
 
-#include "config/config.hpp"
-
+#include "config/opensm_conf.hpp"
 namespace rdmactl::sm {
 
 inline constexpr int max_log_megabytes = 32;
 
-class SiteFile {
-  public:
-    SiteFile() = default;
-    explicit SiteFile(std::string_view text);
-    // SM_CONFIG, which must exist, or else opensm's usual file if there is one.
-    static Result<SiteFile> load(const Root& root, const config::Config& config);
-
-    std::optional<uint64_t> number(std::string_view key) const;
-    // The site's options, followed by those that an instance needs.
-    std::string for_instance(int priority, const std::string& directory) const;
-
-  private:
-    std::string value(std::string_view key) const;
-
-    std::vector<std::pair<std::string, std::string>> options_;
-};
+// The site's options, followed by those that an instance needs.
+std::string instance_conf(const config::OpensmConf& site, int priority,
+                          const std::string& directory);
 
 // What rdma.conf and the site's file say about how to run opensm.
 struct Settings {
     config::Config config;
-    SiteFile site;
+    config::OpensmConf site;
 
     // Fails unless opensm could be started with them.
     static Result<Settings> load(const Root& root);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/sm.hpp"
-#include "base/call.hpp"
 #include "host/devices.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::sm {
 
@@ -15,7 +15,7 @@ Result<api::SmReply> stop(const api::SmRequest& request, const Call& call);
 Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call);
 Result<api::SmReply> sweep(const api::SmRequest& request, const Call& call);
 Result<api::SmReply> enable(const api::SmEnableRequest& request, const Call& call);
-Result<api::SmReply> disable(const api::Empty& request, const Call& call);
+Result<api::SmReply> disable(const Empty& request, const Call& call);
 
 // Like start(), for the stack's own start: on a port whose link is still training, opensm is left
 // to start when it comes up, with a warning.

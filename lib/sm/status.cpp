@@ -1,8 +1,5 @@
 #include "sm/status.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 
 #include "sm/admission.hpp"
@@ -18,9 +15,10 @@ enum class Depth { master_only, whole_fabric };
 // A walk loads the whole fabric, so ordinary users take turns.
 Result<Fd> take_turn(const Call& call) {
     if (call.uid == 0) return Fd{};
-    Fd lock(open("/run/rdmactl/survey.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600));
-    const auto locked = [&lock] { return flock(lock.get(), LOCK_EX | LOCK_NB) == 0; };
-    if (!lock || wait_until(call.deadline.within(survey_limit / 2), locked)) return lock;
+    auto lock =
+        call.root.lock("/run/rdmactl/survey.lock", call.deadline.within(discovery_limit / 2));
+    // A private daemon may not open the lock, but neither may it send management packets.
+    if (lock || lock.error().code != Code::busy) return std::move(lock).value_or(Fd{});
     return fail(Code::busy, "other users' requests are already searching the fabric",
                 "Try again in a moment.");
 }
@@ -74,7 +72,7 @@ class Observer {
 
   private:
     Result<> ask_fabric(const host::Port& port, api::SmPort& seen, Findings& findings) {
-        auto fabric = TRY(Fabric::open(call_.root, port, call_.deadline));
+        auto fabric = TRY(mad::Fabric::open(call_.root, port, call_.deadline));
         const auto local = TRY(fabric.local_port());
         if (seen.running() && local.has_manager) ask_ours(fabric, seen);
         if (const auto link = check_link(local, port); !link) {
@@ -83,9 +81,9 @@ class Observer {
             if (seen.error && local.has_manager && local.last_swept_from_here()) return {};
             if (auto master = fabric.master()) seen.managers.push_back(std::move(*master));
         } else {
-            const auto& survey = survey_from(fabric, port);
-            for (const auto& peer : survey.peers) seen.managers.push_back(peer.manager);
-            if (!survey.complete)
+            const auto& map = discover_from(fabric, port);
+            for (const auto& peer : map.peers) seen.managers.push_back(peer.manager);
+            if (!map.complete)
                 return fail(Code::timeout, strf("the search of the fabric behind {} did not "
                                                 "finish, so it may have more subnet managers",
                                                 seen.name));
@@ -93,13 +91,13 @@ class Observer {
         return {};
     }
 
-    static void ask_ours(Fabric& fabric, api::SmPort& seen) {
+    static void ask_ours(mad::Fabric& fabric, api::SmPort& seen) {
         // opensm ignores SMInfo for a moment after it has claimed the port.
         auto ours = fabric.local_manager();
         if (!ours) ours = fabric.local_manager();
         if (ours) {
             seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
-        } else if (fabric.local_port().value_or(LocalPort{}).has_manager) {
+        } else if (fabric.local_port().value_or(mad::LocalPort{}).has_manager) {
             seen.state = SmState::failed;
             seen.error = Error{Code::sm_failed,
                                strf("opensm on {} is running but does not answer", seen.name),
@@ -120,18 +118,18 @@ class Observer {
     }
 
     // Ports on one subnet share one walk.
-    const Survey& survey_from(Fabric& fabric, const host::Port& port) {
-        for (const auto& survey : surveys_)
-            if (survey.ports.contains(port.guid)) return survey;
+    const mad::SubnetMap& discover_from(mad::Fabric& fabric, const host::Port& port) {
+        for (const auto& map : maps_)
+            if (map.ports.contains(port.guid)) return map;
         call_.progress(strf("Searching the fabric behind {}", port.label()));
-        return surveys_.emplace_back(fabric.survey(survey_limit));
+        return maps_.emplace_back(fabric.discover(discovery_limit));
     }
 
     Depth depth_;
     const Call& call_;
     Result<host::Systemd> systemd_;
     Units units_;
-    std::vector<Survey> surveys_;
+    std::vector<mad::SubnetMap> maps_;
 };
 
 bool has_heir(const api::SmPort& port) {
@@ -188,7 +186,7 @@ StopImpact stop_impact(const Call& call) {
     for (const auto& port : *ports) {
         const auto unit = observer.units().find(port.guid);
         if (unit == observer.units().end() || !unit->second.running()) {
-            auto fabric = Fabric::open(call.root, port, call.deadline);
+            auto fabric = mad::Fabric::open(call.root, port, call.deadline);
             const auto free = fabric ? check_port_free(*fabric, port, call.deadline) : Result<>{};
             if (!free && free.error().code == Code::sm_conflict)
                 impact.foreign.push_back(to_finding(free.error()));

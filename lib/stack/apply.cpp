@@ -8,6 +8,7 @@
 #include <csignal>
 #include <ranges>
 
+#include "base/debug.hpp"
 #include "stack/kernel_users.hpp"
 #include "stack/observe.hpp"
 
@@ -210,10 +211,7 @@ constexpr Row rows[] = {
     {Action::disable, set_enabled<false>},
 };
 
-const Row& row_for(Action action) {
-    return *std::find_if(std::begin(rows), std::end(rows),
-                         [action](const Row& row) { return row.action == action; });
-}
+static_assert(is_in_enum_order(rows, &Row::action));
 
 // One rdma.conf may serve hosts with and without InfiniBand.
 bool is_tolerable(const Step& step, const Error& error) {
@@ -225,7 +223,7 @@ bool is_tolerable(const Step& step, const Error& error) {
 void roll_back(const Context& context, api::Steps& steps, Error& error) {
     for (auto& step : std::views::reverse(steps)) {
         if (step.outcome == Outcome::planned) step.outcome = Outcome::skipped;
-        const auto undo = row_for(step.action).undo;
+        const auto undo = row_of(rows, step.action).undo;
         if (step.outcome != Outcome::done || undo == nullptr) continue;
         context.call.progress(strf("restoring {}", step.subject));
         if (const auto undone = undo(context, step))
@@ -238,13 +236,14 @@ void roll_back(const Context& context, api::Steps& steps, Error& error) {
 
 }  // namespace
 
-Result<> apply(Plan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd) {
+Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd) {
     const Context context{call, call.root, systemd, host::Kmod(call.root), plan.findings};
     Result<> first;
     for (auto& step : plan.steps) {
         if (step.outcome != Outcome::planned) continue;
         call.progress(strf("{} {}", name_of(step.action), step.subject));
-        auto performed = row_for(step.action).perform(context, step);
+        const DebugTimer timer(strf("step {} {}", name_of(step.action), step.subject));
+        auto performed = row_of(rows, step.action).perform(context, step);
         step.outcome = performed ? Outcome::done : Outcome::failed;
         if (performed) continue;
         step.detail = performed.error().message;

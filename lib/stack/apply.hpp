@@ -1,9 +1,9 @@
 // Carries out the steps of a plan.
 #pragma once
 
-#include "base/call.hpp"
 #include "host/systemd.hpp"
 #include "stack/plan.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::stack {
 
@@ -13,6 +13,6 @@ enum class OnFailure {
 };
 
 // Sets the outcome of each planned step, and returns the first failure.
-Result<> apply(Plan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd);
+Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd);
 
 }  // namespace rdmactl::stack

@@ -38,7 +38,7 @@ class Change {
     }
 
     // False if the plan was refused or failed; the reply then says why.
-    bool run(Plan plan, OnFailure on_failure) {
+    bool run(StackPlan plan, OnFailure on_failure) {
         if (!plan.blockers.empty()) refuse(std::move(plan.blockers));
         for (const auto& finding : plan.findings)
             if (finding.severity == Severity::error) failed(to_error(finding));
@@ -50,7 +50,7 @@ class Change {
         return reply_.ok;
     }
 
-    Result<> bring_up(const Plan& plan, Marker marker);
+    Result<> bring_up(const StackPlan& plan, host::Marker marker);
     Result<Before> bring_down(bool force);
     Result<api::ChangeReply> finish();
 
@@ -73,7 +73,7 @@ class Change {
         reply_.blockers = std::move(blockers);
     }
 
-    Result<Plan> plan_stop_when_settled(bool force, HostState& state);
+    Result<StackPlan> plan_stop_when_settled(bool force, HostState& state);
     void wait_for_module_loader();
 
     const Call& call_;
@@ -82,14 +82,14 @@ class Change {
     api::ChangeReply reply_;
 };
 
-Result<> Change::bring_up(const Plan& plan, Marker marker) {
+Result<> Change::bring_up(const StackPlan& plan, host::Marker marker) {
     run(plan, OnFailure::carry_on);
     append(reply_.findings, config_.findings());
     if (reply_.dry_run) return {};
     // A helper that fails to resume is reported once, and does not fail every later start.
     if (!call_.root.exists(host::hold_file)) marker.paused.clear();
     marker.started = marker.started || reply_.ok;
-    TRY(write_marker(call_.root, marker));
+    TRY(host::write_marker(call_.root, marker));
     if (!reply_.ok) return {};
     // What is still wrong may mend itself, as when a link comes up, so it does not fail the start.
     for (auto& finding : check_health(call_.root, config_, host::read_devices(call_.root),
@@ -101,8 +101,8 @@ Result<> Change::bring_up(const Plan& plan, Marker marker) {
 }
 
 // References outlive a closed connection or file by a moment, as after an umount.
-Result<Plan> Change::plan_stop_when_settled(bool force, HostState& state) {
-    const auto patience = call_.deadline.within(3s);
+Result<StackPlan> Change::plan_stop_when_settled(bool force, HostState& state) {
+    const auto timeout = call_.deadline.within(3s);
     while (true) {
         state = TRY(look_at_users());
         auto plan = plan_stop(state, force);
@@ -111,8 +111,8 @@ Result<Plan> Change::plan_stop_when_settled(bool force, HostState& state) {
                 return (force && one.forceable) ||
                        (one.kind == api::BlockerKind::module && host::role_of(one.module));
             });
-        if (plan.blockers.empty() || !may_settle || patience.passed()) return plan;
-        patience.pause(200ms);
+        if (plan.blockers.empty() || !may_settle || timeout.passed()) return plan;
+        timeout.pause(200ms);
     }
 }
 
@@ -134,7 +134,7 @@ Result<Before> Change::bring_down(bool force) {
     const auto marker = state.marker;
     if (plan.blockers.empty() && !reply_.dry_run && !state.held) {
         // Nothing loads by itself once the hold is in place, so only then is the list final.
-        Plan hold{.steps = {plan.steps.at(0)}};
+        StackPlan hold{.steps = {plan.steps.at(0)}};
         TRY(apply(hold, OnFailure::roll_back, call_, systemd_));
         wait_for_module_loader();
         auto final_plan = host::read_modules(call_.root) == state.modules
@@ -148,15 +148,15 @@ Result<Before> Change::bring_down(bool force) {
     }
 
     // Written first, so that a stop that is killed half way still knows what it paused.
-    Marker stopping{.started = marker.started, .paused = marker.paused};
+    host::Marker stopping{.started = marker.started, .paused = marker.paused};
     for (const auto& unit : state.running_units)
         if (!unit.starts_with("rdmactl-") && !contains(stopping.paused, unit))
             stopping.paused.push_back(unit);
     const bool acts = plan.blockers.empty() && !reply_.dry_run;
-    if (acts) TRY(write_marker(call_.root, stopping));
+    if (acts) TRY(host::write_marker(call_.root, stopping));
     stopping.started = false;
     const bool stopped = run(std::move(plan), OnFailure::roll_back);
-    if (acts) TRY(write_marker(call_.root, stopped ? stopping : marker));
+    if (acts) TRY(host::write_marker(call_.root, stopped ? stopping : marker));
 
     auto modules = unload_order(state);
     std::reverse(modules.begin(), modules.end());
@@ -170,7 +170,7 @@ Result<Before> Change::bring_down(bool force) {
 // already agree, so waiting for them here cannot deadlock.
 Result<api::ChangeReply> Change::finish() {
     if (reply_.dry_run) return reply_;
-    const bool started = read_marker(call_.root).started;
+    const bool started = host::read_marker(call_.root).started;
     const auto unit = TRY(systemd_.unit(stack_unit));
     Result<> synced;
     if (unit.job == "stop" && started && !reply_.ok)
@@ -249,7 +249,7 @@ Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& ca
 Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
     TRY(change.config().valid());
-    if (!read_marker(call.root).started) {
+    if (!host::read_marker(call.root).started) {
         auto plan = plan_deny(TRY(change.look()), change.config());
         plan.findings.push_back(warning_finding(
             Code::stack_stopped, "the stack is not started, so nothing was loaded or unloaded",
@@ -264,7 +264,7 @@ Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& c
 
 Result<api::ChangeReply> set_enabled(bool enabled, const Call& call) {
     auto change = TRY(Change::begin(call, false));
-    Plan plan;
+    StackPlan plan;
     if (enabled) {
         TRY(change.config().valid());
         const auto state = TRY(change.look());
@@ -305,19 +305,19 @@ Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call
 }
 
 Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
-    if (!read_marker(call.root).started || call.root.exists(host::hold_file))
+    if (!host::read_marker(call.root).started || call.root.exists(host::hold_file))
         return api::ChangeReply{};
     auto change = TRY(Change::begin(call, false));
     TRY(change.config().valid());
     auto plan = arrivals.hardware
                     ? plan_reconcile(observe(call.root, change.config()), change.config())
-                    : Plan{};
+                    : StackPlan{};
     if (arrivals.rdma_device) append(plan.steps, plan_sm(change.config(), {}));
     change.run(std::move(plan), OnFailure::carry_on);
     return change.reply();
 }
 
-Result<api::ChangeReply> listen_nfs(const api::Empty& /*request*/, const Call& call) {
+Result<api::ChangeReply> listen_nfs(const Empty& /*request*/, const Call& call) {
     auto change = TRY(Change::begin(call, false));
     if (const auto state = TRY(change.look()); state.marker.started)
         change.run({.steps = plan_nfs_listener(state, change.config())}, OnFailure::carry_on);

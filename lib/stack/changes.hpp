@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/stack.hpp"
-#include "base/call.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::stack {
 
@@ -14,7 +14,7 @@ Result<api::ChangeReply> set_enabled(bool enabled, const Call& call);
 Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call);
 Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call);
 
-Result<api::ChangeReply> listen_nfs(const api::Empty& request, const Call& call);
+Result<api::ChangeReply> listen_nfs(const Empty& request, const Call& call);
 
 struct Arrivals {
     bool hardware = false;     // an interface or adapter, which may need a driver or a device

@@ -34,7 +34,7 @@ int responder_port(const Root& root) {
 }
 
 HostState observe(const Root& root, const config::Config& config, const Strings& also) {
-    HostState state{.marker = read_marker(root),
+    HostState state{.marker = host::read_marker(root),
                     .held = root.exists(host::hold_file),
                     .modules = host::read_modules(root),
                     .devices = host::read_devices(root),

@@ -5,7 +5,7 @@
 
 namespace rdmactl::stack {
 
-struct Plan {
+struct StackPlan {
     api::Steps steps;
     api::Blockers blockers;  // any of these refuses the whole plan
     Findings findings;       // an error among these fails it, after the other steps have run
@@ -18,20 +18,21 @@ struct Before {
     Strings sm_ports;
 };
 
-Plan plan_start(const HostState& host, const config::Config& config, const Before& before = {});
+StackPlan plan_start(const HostState& host, const config::Config& config,
+                     const Before& before = {});
 api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
 api::Steps plan_sm(const config::Config& config, const Strings& ports);
-Plan plan_reload(const HostState& host, const config::Config& config);
+StackPlan plan_reload(const HostState& host, const config::Config& config);
 // Only the drivers and devices for what has appeared since the start.
-Plan plan_reconcile(const HostState& host, const config::Config& config);
-Plan plan_add_soft(const HostState& host, const config::Config& config, const host::SoftKind& kind,
-                   const std::string& netdev);
+StackPlan plan_reconcile(const HostState& host, const config::Config& config);
+StackPlan plan_add_soft(const HostState& host, const config::Config& config,
+                        const host::SoftKind& kind, const std::string& netdev);
 // Brings the deny-list in line with the keys that say "no".
-Plan plan_deny(const HostState& host, const config::Config& config);
+StackPlan plan_deny(const HostState& host, const config::Config& config);
 
-Plan plan_stop(const HostState& host, bool force);
-Plan plan_remove_soft(const HostState& host, const config::Config& config,
-                      const std::string& netdev, bool only_iwarp);
+StackPlan plan_stop(const HostState& host, bool force);
+StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
+                           const std::string& netdev, bool only_iwarp);
 
 // The loaded modules that go with the stack, each before those that it depends on.
 Strings unload_order(const HostState& host);

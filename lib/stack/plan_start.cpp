@@ -16,9 +16,9 @@ bool can_have(const HostState& host, std::string_view module) {
     });
 }
 
-void plan_module(Plan& plan, const Wanted& wanted) {
+void plan_module(StackPlan& plan, const Wanted& wanted) {
     const auto& [name, need, reason] = wanted.module;
-    api::Step step{Action::load, name, Outcome::planned, reason == "core" ? "" : reason};
+    api::Step step{Action::load, name, Outcome::planned, reason};
     if (wanted.present) {
         step.outcome = wanted.built_in ? Outcome::built_in : Outcome::unchanged;
     } else if (wanted.obstacle) {
@@ -32,7 +32,7 @@ void plan_module(Plan& plan, const Wanted& wanted) {
     plan.steps.push_back(std::move(step));
 }
 
-void plan_device(Plan& plan, const HostState& host, const host::SoftKind& kind,
+void plan_device(StackPlan& plan, const HostState& host, const host::SoftKind& kind,
                  const SoftDevice& device) {
     api::Step step{Action::add_device,    device.name, Outcome::planned,
                    "on " + device.netdev, device.type, device.netdev};
@@ -52,7 +52,7 @@ SoftDevice named_device(const host::SoftKind& kind, const std::string& netdev) {
     return {strf("{}_{}", kind.type, netdev), std::string(kind.type), netdev};
 }
 
-void plan_devices(Plan& plan, const HostState& host, const config::Config& config,
+void plan_devices(StackPlan& plan, const HostState& host, const config::Config& config,
                   const std::vector<SoftDevice>& also) {
     for (const auto& kind : host::soft_kinds) {
         Strings covered;
@@ -67,7 +67,7 @@ void plan_devices(Plan& plan, const HostState& host, const config::Config& confi
     }
 }
 
-void plan_responder(Plan& plan, const HostState& host, const config::Config& config) {
+void plan_responder(StackPlan& plan, const HostState& host, const config::Config& config) {
     const bool wanted = config.is_yes(Key::responder);
     const auto& port = config.text(Key::responder_port);
     const bool moves = wanted && config.number(Key::responder_port) != host.responder_port;
@@ -99,7 +99,7 @@ std::string deny_list(std::string_view heading, const Strings& modules) {
     return modules.empty() ? "" : text;
 }
 
-Plan plan_deny(const HostState& host, const config::Config& config) {
+StackPlan plan_deny(const HostState& host, const config::Config& config) {
     const auto modules = host::refused_modules(config);
     const auto text =
         deny_list("Written by rdmactl from the keys of rdma.conf that say no.", modules);
@@ -126,10 +126,10 @@ api::Steps plan_sm(const config::Config& config, const Strings& ports) {
     return steps;
 }
 
-Plan plan_start(const HostState& host, const config::Config& config, const Before& before) {
+StackPlan plan_start(const HostState& host, const config::Config& config, const Before& before) {
     // A kernel without the core has nothing to start, and one cause is enough.
     if (!can_have(host, "ib_core")) {
-        Plan plan;
+        StackPlan plan;
         plan_module(plan, host.wanted.at(0));
         return plan;
     }
@@ -150,7 +150,7 @@ Plan plan_start(const HostState& host, const config::Config& config, const Befor
     return plan;
 }
 
-Plan plan_reload(const HostState& host, const config::Config& config) {
+StackPlan plan_reload(const HostState& host, const config::Config& config) {
     auto plan = plan_start(host, config);
     for (const auto& name : host::refused_modules(config)) {
         const auto* const module = host::find_module(host.modules, name);
@@ -166,8 +166,8 @@ Plan plan_reload(const HostState& host, const config::Config& config) {
     return plan;
 }
 
-Plan plan_reconcile(const HostState& host, const config::Config& config) {
-    Plan plan;
+StackPlan plan_reconcile(const HostState& host, const config::Config& config) {
+    StackPlan plan;
     for (const auto& wanted : host.wanted)
         if (wanted.module.need == Need::adapter && !wanted.obstacle) plan_module(plan, wanted);
     plan_devices(plan, host, config, {});
@@ -176,9 +176,9 @@ Plan plan_reconcile(const HostState& host, const config::Config& config) {
     return plan;
 }
 
-Plan plan_add_soft(const HostState& host, const config::Config& config, const host::SoftKind& kind,
-                   const std::string& netdev) {
-    Plan plan;
+StackPlan plan_add_soft(const HostState& host, const config::Config& config,
+                        const host::SoftKind& kind, const std::string& netdev) {
+    StackPlan plan;
     for (auto wanted : host.wanted) {
         if (wanted.module.name != kind.module && wanted.module.name != "ib_uverbs") continue;
         wanted.module = {wanted.module.name, Need::essential, ""};

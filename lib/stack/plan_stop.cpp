@@ -111,7 +111,7 @@ api::Step removal(const SoftDevice& device) {
             "on " + device.netdev, device.type, device.netdev};
 }
 
-void plan_unloading(Plan& plan, const HostState& host) {
+void plan_unloading(StackPlan& plan, const HostState& host) {
     // Devices go after the protocols that use them and before their drivers, built in or not.
     auto devices = soft_devices(host.devices);
     const auto remove_devices = [&] {
@@ -157,14 +157,14 @@ Strings unload_order(const HostState& host) {
     }
 }
 
-Plan plan_stop(const HostState& host, bool force) {
+StackPlan plan_stop(const HostState& host, bool force) {
     const auto blockers = find_blockers(host);
     const bool refused = std::any_of(blockers.begin(), blockers.end(), [force](const Blocker& one) {
         return !force || !one.forceable;
     });
     if (refused) return {.blockers = blockers};
 
-    Plan plan;
+    StackPlan plan;
     auto held = host::known_modules();
     for (const auto& name : unload_order(host))
         if (!contains(held, name)) held.push_back(name);
@@ -185,9 +185,9 @@ Plan plan_stop(const HostState& host, bool force) {
     return plan;
 }
 
-Plan plan_remove_soft(const HostState& host, const config::Config& config,
-                      const std::string& netdev, bool only_iwarp) {
-    Plan plan;
+StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
+                           const std::string& netdev, bool only_iwarp) {
+    StackPlan plan;
     api::Steps edits;
     Strings paused;
     for (const auto& kind : host::soft_kinds) {

@@ -6,11 +6,11 @@
 #include "api/stack.hpp"
 #include "host/catalogue.hpp"
 #include "host/devices.hpp"
+#include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "host/nldev.hpp"
 #include "host/processes.hpp"
 #include "sm/sm.hpp"
-#include "stack/marker.hpp"
 
 namespace rdmactl::stack {
 
@@ -33,7 +33,7 @@ struct SoftDevice {
 };
 
 struct HostState {
-    Marker marker;
+    host::Marker marker;
     bool held = false;
     std::vector<host::LoadedModule> modules;
     std::vector<Wanted> wanted;

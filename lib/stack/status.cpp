@@ -95,7 +95,7 @@ Result<api::StatusReply> status(const Call& call) {
     const auto& root = call.root;
     const auto config = config::Config::load(root);
     const auto wanted = host::wanted_modules(root, config);
-    api::StatusReply reply{.started = read_marker(root).started,
+    api::StatusReply reply{.started = host::read_marker(root).started,
                            .held_down = root.exists(host::hold_file),
                            .enabled = is_enabled(root),
                            .modules = list_modules(root, wanted),

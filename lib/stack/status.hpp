@@ -2,8 +2,8 @@
 #pragma once
 
 #include "api/status.hpp"
-#include "base/call.hpp"
 #include "host/catalogue.hpp"
+#include "varlink/call.hpp"
 
 namespace rdmactl::stack {
 

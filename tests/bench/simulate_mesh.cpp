@@ -6,10 +6,10 @@
 #include <numeric>
 #include <set>
 
-#include "fleet/picture.hpp"
+#include "mesh/picture.hpp"
 #include "tests/bench/simulated_cluster.hpp"
 
-namespace rdmactl::fleet {
+namespace rdmactl::mesh {
 namespace {
 
 struct Score {
@@ -72,15 +72,15 @@ int run(const Strings& arguments) {
     if (arguments.size() > 4 &&
         !Root{}.replace(arguments[4], html_page(results, reply, "simulated")))
         return 1;
-    std::puts(api::to_json(score(cluster, reply)).c_str());
+    std::puts(to_json(score(cluster, reply)).c_str());
     return 0;
 }
 
 }  // namespace
-}  // namespace rdmactl::fleet
+}  // namespace rdmactl::mesh
 
 int main(int argc, char** argv) try {
-    return rdmactl::fleet::run({argv + 1, argv + argc});
+    return rdmactl::mesh::run({argv + 1, argv + argc});
 } catch (const std::exception& exception) {
     std::fprintf(stderr, "simulate-mesh: %s\n", exception.what());
     return 1;

@@ -4,9 +4,9 @@
 
 #include <random>
 
-#include "fleet/survey.hpp"
+#include "mesh/rounds.hpp"
 
-namespace rdmactl::fleet {
+namespace rdmactl::mesh {
 
 RDMACTL_ENUM(Fault, none, dead, blocked, no_responder, no_device, slow, narrow, flaky, blocked_port,
              slow_port)
@@ -94,4 +94,4 @@ struct SimulatedCluster {
     }
 };
 
-}  // namespace rdmactl::fleet
+}  // namespace rdmactl::mesh

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "probe/diagnosis.hpp"
-#include "probe/wire.hpp"
+#include "probe/client/diagnosis.hpp"
+#include "probe/protocol/wire.hpp"
 
 using namespace rdmactl;
 using namespace rdmactl::probe;
@@ -12,11 +12,11 @@ namespace {
 
 // What the caller does with an answer before it touches a device.
 void act_on(const Answer& answer) {
-    const Offer own{.device = "rxe0",
-                    .port = 1,
-                    .active = true,
-                    .addresses = {{"192.0.2.1", 24, 1, host::GidType::roce_v2, "eth0"}}};
-    const auto ports = answer.survey.value_or(Survey{}).ports;
+    const PortAdvert own{.device = "rxe0",
+                         .port = 1,
+                         .active = true,
+                         .addresses = {{"192.0.2.1", 24, 1, host::GidType::roce_v2, "eth0"}}};
+    const auto ports = answer.survey.value_or(PortList{}).ports;
     const auto anywhere = [](const Address&, const Address&) { return true; };
     for (const auto& rail : plan_paths({own}, ports, {own.label()}, {}, anywhere).rails) {
         const auto& pairing = rail.candidates.at(0);

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "probe/wire.hpp"
+#include "probe/protocol/wire.hpp"
 
 using namespace rdmactl;
 using namespace rdmactl::probe;

@@ -2,16 +2,16 @@
 
 #include <cstdlib>
 
-#include "daemon/route.hpp"
+#include "daemon/rdmactld/route.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     using namespace rdmactl;
     const std::string_view bytes(reinterpret_cast<const char*>(data), size);
-    api::Frames frames(api::max_request_size);
+    varlink::Frames frames(varlink::max_request_size);
     frames.feed(bytes);
     frames.feed({"\0", 1});
     while (const auto message = frames.next().value_or(std::nullopt)) {
-        const auto request = api::parse_request(*message);
+        const auto request = varlink::parse_request(*message);
         if (!request) continue;
         daemon::route(*request, {.uid = 0}, daemon::Mode::system);
         const auto routed = daemon::route(*request, {.uid = 1000}, daemon::Mode::system);

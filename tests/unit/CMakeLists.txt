@@ -1,12 +1,15 @@
 find_package(GTest REQUIRED)
+set(also_probe cli)
+set(also_health doctor)
 
-# One program for each subject: sm_test.cpp and sm_handover_test.cpp both go into unit-sm.
-file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *_test.cpp)
+# One program for each folder, and the folders mirror lib/: sm/*_test.cpp make unit-sm.
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
 foreach(source ${sources})
-  string(REGEX MATCH "^[a-z]+" subject ${source})
+  get_filename_component(subject ${source} DIRECTORY)
   if(NOT TARGET unit-${subject})
     add_executable(unit-${subject})
-    target_link_libraries(unit-${subject} PRIVATE cli daemon system-libraries
+    target_include_directories(unit-${subject} PRIVATE . ${PROJECT_SOURCE_DIR})
+    target_link_libraries(unit-${subject} PRIVATE ${also_${subject}} ${subject} system-libraries
       GTest::gmock GTest::gtest_main)
     target_compile_options(unit-${subject} PRIVATE -O0 -U_FORTIFY_SOURCE)
     add_test(NAME unit-${subject} COMMAND unit-${subject} --gtest_brief=1)
@@ -15,3 +18,4 @@ foreach(source ${sources})
   target_sources(unit-${subject} PRIVATE ${source})
 endforeach()
 target_compile_definitions(unit-cli PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+

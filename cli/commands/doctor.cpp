@@ -1,0 +1,79 @@
+#include "api/doctor.hpp"
+
+#include "cli/command.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+void print_cause(const Finding& cause, const std::string& peer) {
+    const std::string places[] = {"on this host", "on " + peer, "on the path to " + peer};
+    print("\n");
+    print_field("Cause", paint(name_of(cause.code), Tone::bad));
+    print_field("Where", row_of(places, cause.where));
+    print_field("Evidence", cause.message);
+    if (!cause.remedy.empty()) print_field("Remedy", cause.remedy);
+}
+
+void render_checklist(api::DoctorReply reply, const std::string& peer) {
+    constexpr Tone tones[] = {Tone::plain, Tone::good, Tone::warning, Tone::bad};
+    print_headline("RDMA health", reply.ok ? "healthy" : "unhealthy",
+                   reply.ok ? Tone::good : Tone::bad);
+    Table table({"CHECK", "RESULT", "DETAIL"});
+    for (const auto& check : reply.checks)
+        table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),
+                   check.detail});
+    print("\n{}", table.text());
+    if (!reply.ok) {
+        print_cause(reply.findings.at(0), peer);
+        reply.findings.erase(reply.findings.begin());
+    }
+    print_findings(reply.findings);
+}
+
+// One line, for a health check's log or a node's drain reason.
+void render_brief(const api::DoctorReply& reply) {
+    if (!reply.ok) print("{}: {}\n", name_of(reply.findings.at(0).code), reply.findings[0].message);
+}
+
+struct Options {
+    api::DoctorRequest request;
+    bool brief = false;
+};
+
+Result<Exit> examine(const Session& session, const Options& options) {
+    // Privately, so that it works when the daemon does not, and sees what the caller sees.
+    const auto reply = TRY(session.call_private(api::doctor, options.request));
+    session.show(reply, [&options](const api::DoctorReply& shown) {
+        options.brief
+            ? render_brief(shown)
+            : render_checklist(shown, printable(options.request.host.value_or("the peer")));
+    });
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+}  // namespace
+
+Commands doctor_commands() {
+    const auto options = std::make_shared<Options>();
+    auto& request = options->request;
+    return {{
+        .name = "doctor",
+        .summary = "Walk the stack from the bottom, and name the cause of a fault",
+        .example = "rdmactl doctor node2 --unit slurmd",
+        .options = {argument("HOST", request.host,
+                             "Also check the path to this host, and the host itself"),
+                    option("--user", "USER", request.user, "Judge as this user's login would"),
+                    option("--unit", "UNIT", request.unit, "Judge from inside this service"),
+                    option("--need", "SIZE", request.need_bytes, parse_size,
+                           "The memlock limit that jobs need"),
+                    option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
+                           "Fail above this median round trip"),
+                    option("--timeout", "SECONDS", request.timeout, parse_seconds,
+                           "Give up after this long (25)"),
+                    flag("--brief", options->brief,
+                         "Print only the cause, and nothing when healthy")},
+        .run = [options](const Session& session) { return examine(session, *options); },
+    }};
+}
+
+}  // namespace rdmactl::cli

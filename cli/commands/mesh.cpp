@@ -1,0 +1,168 @@
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+
+#include "cli/command.hpp"
+#include "mesh/agent.hpp"
+#include "mesh/launcher.hpp"
+#include "mesh/picture.hpp"
+#include "probe/launch/launch.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+constexpr size_t max_suspects_shown = 100;
+constexpr double max_seconds = 600;
+
+struct MeshArguments {
+    std::optional<std::string> nodeset;
+    std::optional<mesh::Via> via;
+    std::optional<std::string> html;
+    mesh::MeshOptions options;
+};
+
+Result<double> parse_wait(const std::string& text) {
+    const double seconds = TRY(parse_seconds(text));
+    if (seconds > 0 && seconds <= max_seconds) return seconds;
+    return fail(Code::usage, strf("'{}' is not above 0 and at most {} s", text, max_seconds));
+}
+
+Result<Duration> parse_host_timeout(const std::string& text) {
+    return from_seconds(TRY(parse_wait(text)));
+}
+
+Result<double> parse_factor(const std::string& text) {
+    if (const auto value = parse_decimal(text); value && *value > 1) return *value;
+    return fail(Code::usage, strf("'{}' is not a number above 1", text));
+}
+
+Result<int> parse_sample(const std::string& text) {
+    if (const auto count = parse_int<int>(text); count && *count > 0) return *count;
+    return fail(Code::usage, strf("'{}' is not a whole number above 0", text));
+}
+
+// Finds out now, not after the test, that the page cannot be written.
+Result<std::string> page_path(const std::string& file) {
+    if (file.empty()) return fail(Code::usage, "the name of the file is empty");
+    const Owned<char, free> directory(getcwd(nullptr, 0));
+    auto path = file[0] == '/' || !directory ? file : strf("{}/{}", directory.get(), file);
+    if (access((path + "/.").c_str(), F_OK) == 0)
+        return fail_errno(strf("cannot write {}", file), EISDIR);
+    if (access(parent_of(Root{}.canonical(path)).c_str(), W_OK) != 0)
+        return fail_errno(strf("cannot write {}", file));
+    return path;
+}
+
+std::string local_time() {
+    const auto now = std::time(nullptr);
+    std::tm parts{};
+    std::array<char, 64> text{};
+    std::strftime(text.data(), text.size(), "%F %T %Z", localtime_r(&now, &parts));
+    return text.data();
+}
+
+// As one document in memory, the pairs of 4,096 hosts would take gigabytes.
+void print_json(const api::MeshReply& reply, const mesh::Results& results) {
+    const auto head = to_json(reply, 2);
+    print("{},\n  \"pairs\": [", trim(head.substr(0, head.rfind('}'))));
+    std::string_view separator;
+    results.for_each([&](mesh::Pairing pair, const mesh::Cell&) {
+        print("{}\n    {}", std::exchange(separator, ","), to_json(results.describe(pair)));
+    });
+    print("\n  ]\n}}\n");
+}
+
+void print_suspects(const api::MeshReply& reply) {
+    if (!reply.suspects.empty()) print("\n");
+    for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_shown); ++i) {
+        const auto& suspect = reply.suspects[i];
+        print("{} ({}): {} {}\n", paint(name_of(suspect.kind), Tone::bad),
+              name_of(suspect.finding.code), suspect.host, suspect.message);
+        if (!suspect.finding.remedy.empty()) print("  → {}\n", suspect.finding.remedy);
+    }
+    if (reply.suspects.size() > max_suspects_shown)
+        print("and {} more; --json and --html list them\n",
+              reply.suspects.size() - max_suspects_shown);
+    if (!reply.suspect_nodeset.empty())
+        print("\nSuspects: {}\n  → {}\n", reply.suspect_nodeset, mesh::drain_command(reply));
+}
+
+void print_text(api::MeshReply reply, const mesh::Results& results) {
+    make_printable(reply);
+    print_headline(strf("Mesh of {} hosts", reply.hosts), mesh::mesh_state(reply),
+                   reply.ok ? Tone::good : Tone::bad);
+    for (const auto& [key, value] : mesh::mesh_facts(reply)) print_field(key, value);
+    for (size_t i = 0; i < reply.groups.size(); ++i)
+        print_field(strf("Group {}", i + 1), reply.groups[i].nodeset);
+    print("\n{}", mesh::heat_map(results, reply, [](std::string_view mark, mesh::Verdict verdict) {
+              return paint(mark, verdict == mesh::Verdict::failed ? Tone::bad : Tone::warning);
+          }));
+    print_findings(reply.findings);
+    print_suspects(reply);
+}
+
+Result<Exit> mesh(const Session& session, MeshArguments arguments) {
+    // A stock server takes one connection, and somebody's benchmark may be waiting for it.
+    arguments.options.probe.fallback = false;
+    const auto page = arguments.html ? TRY(page_path(*arguments.html)) : "";
+    const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
+    ProgressLine line;
+    const auto results = TRY(mesh::run_mesh(targets, arguments.options,
+                                            [&line](const std::string& text) { line.show(text); }));
+    line.clear();
+
+    auto reply = mesh::blame(results);
+    if (!page.empty()) {
+        // The results took minutes, and are shown whatever becomes of the page.
+        const auto written = Root{}.replace(page, mesh::html_page(results, reply, local_time()));
+        if (!written) reply.findings.push_back(to_finding(written.error()));
+    }
+    if (session.json())
+        print_json(reply, results);
+    else
+        print_text(reply, results);
+    return reply.ok && !has_error(reply.findings) ? Exit::ok : Exit::failed;
+}
+
+Result<Exit> agent(const Session& /*session*/) {
+    TRY(mesh::run_agent(STDIN_FILENO, STDOUT_FILENO,
+                        [](const api::ProbeRequest& request) { return probe::launch(request); }));
+    return Exit::ok;
+}
+
+}  // namespace
+
+Commands mesh_commands() {
+    const auto given = std::make_shared<MeshArguments>();
+    auto& survey = given->options.survey;
+    auto& probe = given->options.probe;
+    return {
+        {.name = "mesh",
+         .summary = "Probe all pairs of a cluster, and name the bad hosts",
+         .example = "rdmactl mesh 'gpu[001-512]' --html mesh.html",
+         .options =
+             {argument("NODESET", given->nodeset,
+                       "The hosts; by default those of the Slurm allocation"),
+              option("--via", "clush|srun", given->via,
+                     "The launcher; srun inside an allocation, else clush"),
+              option("--sample", "K", survey.sample, parse_sample,
+                     "Give each host K peers, not all"),
+              flag("--bandwidth", probe.bandwidth, "Measure the bandwidth too"),
+              option("--html", "FILE", given->html, "Also write the results as one web page"),
+              option("--slow-factor", "X", survey.slow_factor, parse_factor,
+                     "A pair is slow at X times the usual round trip (4)"),
+              option("--max-rtt", "TIME", probe.max_rtt_us, parse_microseconds,
+                     "A pair fails above this round trip, such as 20us"),
+              option("--timeout", "SECONDS", probe.timeout, parse_wait, "For each probe (10)"),
+              option("--host-timeout", "SECONDS", given->options.host_timeout, parse_host_timeout,
+                     "Give up on a host that stays silent for this long (30)"),
+              option("-d,--ib-dev", "DEVICE", probe.tuning.device, "Probe from this device only"),
+              option("-n,--iters", "N", probe.tuning.iterations, "Round trips in each probe"),
+              flag("-e,--events", probe.tuning.events,
+                   "Sleep until a completion instead of polling")},
+         .run = [given](const Session& session) { return mesh(session, *given); }},
+        {.name = mesh::agent_command, .run = agent}};
+}
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,178 @@
+#include "cli/commands/probe.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "probe/launch/launch.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+std::string figure(double value) {
+    return strf("{:.{}f}", value, value < 100 ? 2 : 0);
+}
+
+std::string describe(const api::PathEnd& end) {
+    const auto address = end.lid != 0 ? strf("LID {}", end.lid) : end.address;
+    return end.device.empty() ? address : strf("{}/{} {}", end.device, end.port, address);
+}
+
+std::string state_word(bool ok) {
+    return ok ? paint("ok", Tone::good) : paint("failed", Tone::bad);
+}
+
+std::string counter_changes(const api::PathEnd& end) {
+    Strings changes;
+    for (const auto& [name, change] : end.counters) changes.push_back(strf("{} +{}", name, change));
+    return changes.empty() ? "-" : join(changes);
+}
+
+void print_details(const api::Path& path) {
+    print("\n{}, {} to {}\n", path.host, describe(path.local), describe(path.peer));
+    if (path.iterations > 0)
+        print_field("Timed", strf("{} of {} bytes, MTU {}", count_of(path.iterations, "round trip"),
+                                  path.size, path.mtu));
+    if (const auto& cycles = path.completion_cycles)
+        print_field("Cycles", strf("{} to {} between receive completions, {:.1f} on average",
+                                   cycles->min, cycles->max, cycles->mean));
+    print_field("Here", counter_changes(path.local));
+    print_field("Peer", counter_changes(path.peer));
+    if (!path.histogram.empty()) print("\n{}", draw_histogram(path.histogram));
+}
+
+void render_probe(const api::ProbeReply& reply) {
+    const auto failed = std::ranges::count(reply.hosts, false, &api::HostVerdict::ok);
+    const bool one = reply.hosts.size() == 1;
+    print_headline("Probe of " + (one ? reply.hosts[0].host : count_of(reply.hosts.size(), "host")),
+                   reply.ok ? "healthy" : (one ? "failed" : strf("{} failed", failed)),
+                   reply.ok ? Tone::good : Tone::bad);
+    if (!reply.paths.empty() || !one) print("\n{}", paths_table(reply));
+    for (const auto& path : reply.paths)
+        if (one || !path.ok || !path.histogram.empty()) print_details(path);
+    print_findings(reply.findings);
+}
+
+Result<Exit> run_probe(const Session& session, const api::ProbeRequest& request) {
+    // Anyone else's probe should meet their own limits, cgroup and namespaces.
+    const auto reply =
+        TRY(geteuid() == 0 ? session.call(api::probe, request) : probe::launch(request));
+    session.show(reply, render_probe);
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+Option switch_off(std::string names, bool& target, std::string help) {
+    return {std::move(names), "", std::move(help), [&target](const std::string&) {
+                target = false;
+                return Result<>{};
+            }};
+}
+
+}  // namespace
+
+std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& defaults) {
+    const auto with = [](std::string_view help, std::string_view fallback) {
+        return strf("{} (default: {})", help, fallback);
+    };
+    return {
+        option("-d,--ib-dev", "DEVICE", tuning.device, with("The RDMA device", defaults.device)),
+        option("-i,--ib-port", "N", tuning.ib_port, "The port of the device"),
+        option("-s,--size", "BYTES", tuning.size,
+               with("The size of a timed message", defaults.size)),
+        option("-m,--mtu", "BYTES", tuning.mtu, with("The path MTU", defaults.mtu)),
+        option("-r,--rx-depth", "N", tuning.rx_depth,
+               with("Receives to keep posted", defaults.rx_depth)),
+        option("-n,--iters", "N", tuning.iterations, with("Round trips", defaults.iterations)),
+        option("-l,--sl", "N", tuning.sl, "The service level"),
+        flag("-e,--events", tuning.events, "Sleep until a completion instead of polling"),
+        option("-g,--gid-idx", "N", tuning.gid_index,
+               with("The local GID", "one that suits the peer")),
+        flag("-o,--odp", tuning.odp, "Use on-demand paging"),
+        flag("-O,--iodp", tuning.implicit_odp, "Use implicit on-demand paging"),
+        flag("-P,--prefetch", tuning.prefetch, "Prefetch the memory that is paged on demand"),
+        flag("-t,--ts", tuning.timestamps, "Take the device's completion timestamps"),
+        flag("-j,--dm", tuning.device_memory, "Use device memory"),
+        flag("-N,--new_send", tuning.new_send, "Post sends through the ibv_wr_* interface"),
+        flag("-U,--allow-cc-unprotected", tuning.cc_unprotected,
+             "Use unprotected memory, in a confidential guest"),
+    };
+}
+
+std::string paths_table(const api::ProbeReply& reply) {
+    const bool bandwidth = std::ranges::any_of(
+        reply.paths, [](const api::Path& path) { return path.bandwidth_gbps.has_value(); });
+    Strings header{"HOST", "STATE", "LOCAL", "PEER", "MIN", "P50", "P99", "MAX", "MEAN (us)"};
+    if (bandwidth) header.emplace_back("GBIT/S");
+    Table table(header);
+    const auto add = [&](Strings row) {
+        row.resize(header.size());
+        table.add(std::move(row));
+    };
+    for (const auto& path : reply.paths) {
+        Strings row{path.host, state_word(path.ok), describe(path.local), describe(path.peer)};
+        const auto& rtt = path.rtt_us;
+        for (const double value : {rtt.min, rtt.p50, rtt.p99, rtt.max, rtt.mean})
+            row.push_back(path.iterations > 0 ? figure(value) : "");
+        if (path.bandwidth_gbps) row.push_back(strf("{:.3g}", *path.bandwidth_gbps));
+        add(std::move(row));
+    }
+    for (const auto& host : reply.hosts)
+        if (std::ranges::count(reply.paths, host.host, &api::Path::host) == 0)
+            add({host.host, state_word(host.ok)});
+    return table.text();
+}
+
+std::string draw_histogram(const std::vector<api::Bucket>& buckets) {
+    constexpr size_t max_rows = 16;
+    constexpr uint64_t width = 50;
+    // Equal steps on a logarithmic scale keep both the peak and a long tail in view.
+    const double least = std::max(buckets.front().from_us, 0.001);
+    const size_t rows = std::min(max_rows, buckets.size());
+    const double step = std::log(buckets.back().to_us / least) / static_cast<double>(rows);
+    std::vector<uint64_t> counts(rows);
+    for (const auto& bucket : buckets) {
+        const double row = std::log((bucket.from_us + bucket.to_us) / 2 / least) / step;
+        counts[row > 0 ? std::min(static_cast<size_t>(row), rows - 1) : 0] += bucket.count;
+    }
+    const uint64_t most = std::ranges::max(counts);
+    auto text = strf("{:>11}  {:>8}\n", "FROM (us)", "COUNT");
+    for (size_t row = 0; row < rows; ++row) {
+        text += strf("{:>11}  {:>8}{}", figure(least * std::exp(step * static_cast<double>(row))),
+                     counts[row], counts[row] > 0 ? "  " : "");
+        for (uint64_t i = 0; i * most < counts[row] * width; ++i) text += "█";
+        text += '\n';
+    }
+    return text;
+}
+
+Commands probe_commands() {
+    const auto request = std::make_shared<api::ProbeRequest>();
+    std::vector<Option> options{
+        argument("HOST", request->hosts, "A name or address; the management address will do"),
+        option("--timeout", "SECONDS", request->timeout, parse_seconds,
+               "End by then, whatever happens (default: 10)"),
+        option("--max-rtt", "TIME", request->max_rtt_us, parse_microseconds,
+               "Fail if the median round trip is longer, such as 50us or 2ms"),
+        flag("--bandwidth", request->bandwidth, "Also measure the send bandwidth"),
+        flag("--histogram", request->histogram, "Draw the round-trip times"),
+        flag("--all-pairs", request->all_pairs, "Try every local port with every port of the peer"),
+        flag("--loopback", request->loopback, "Probe each local port against itself, without HOST"),
+        switch_off("--no-fallback", request->fallback,
+                   "Do not try an ibv_rc_pingpong server when there is no responder"),
+        option("--pkey", "P_KEY", request->pkey, "The InfiniBand partition, such as 0x8001"),
+        option("--tclass", "N", request->tclass, "The traffic class: DSCP times 4, plus ECN"),
+        option("-p,--port", "PORT", request->port,
+               "The responder's TCP port (default: RESPONDER_PORT)"),
+    };
+    append(options, tuning_options(request->tuning, {"all", "64", "the ports' own", "64", "100"}));
+    options.push_back({"-c,--chk", "", "Accepted; a probe always checks what comes back",
+                       [](const std::string&) { return Result<>{}; }});
+    return {{.name = "probe",
+             .summary = "Prove that RDMA works to other hosts, or name the cause",
+             .example = "rdmactl probe node2\nrdmactl probe node2 node3 --max-rtt 20us --bandwidth",
+             .options = std::move(options),
+             .run = [request](const Session& session) { return run_probe(session, *request); }}};
+}
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,2 @@
+rdmactl_program(rdmactl-opensm SOURCES main.cpp
+  USES sm PkgConfig::systemd PkgConfig::ibumad PkgConfig::ibmad)

@@ -1,0 +1,1 @@
+rdmactl_program(rdmactl-verbs SOURCES main.cpp USES varlink PkgConfig::ibverbs)

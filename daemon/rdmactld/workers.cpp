@@ -1,0 +1,248 @@
+#include "daemon/rdmactld/workers.hpp"
+
+#include <sys/epoll.h>
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/child.hpp"
+#include "base/debug.hpp"
+#include "config/config.hpp"
+#include "daemon/rdmactld/bounds.hpp"
+#include "daemon/rdmactld/journal.hpp"
+
+namespace rdmactl::daemon {
+namespace {
+
+// The queue orders this daemon's changes. The lock covers one that a dead daemon left stuck.
+Result<Fd> lock_changes() {
+    auto lock = Root{}.lock("/run/rdmactl/change.lock", Deadline(10s));
+    if (lock || lock.error().code != Code::busy) return lock;
+    return fail(Code::change_stuck, "a change of an earlier rdmactld is stuck in the kernel",
+                "journalctl -k -n 50");
+}
+
+Result<std::string> run_task(const Task& task) try {
+    const DebugTimer timer(strf("worker {}", task.name));
+    const auto lock = TRY(task.is_change ? lock_changes() : Fd{});
+    return task.work.run(task.call);
+} catch (const std::exception& exception) {
+    return fail(Code::system, strf("{} failed: {}", task.name, exception.what()));
+}
+
+// A worker loses the journal's descriptor with all the others, so only the loop may call journal().
+void run_worker(Task& task, int socket) {
+    setpgid(0, 0);
+    if (task.debug)
+        start_debugging();
+    else if (task.call.privileged &&
+             config::Config::load({}).text(config::Key::log_level) == "debug")
+        start_debugging(SD_DEBUG);
+
+    const auto send = [socket](const std::string& message) {
+        (void)write_all(socket, message, Deadline(10s));
+    };
+    task.call.deadline = Deadline(task.work.limit);
+    task.call.progress = [send](const std::string& text) {
+        send(varlink::progress_message({text}));
+    };
+    send(varlink::reply_message(run_task(task)));
+}
+
+std::string whereabouts(pid_t pid) {
+    const auto function = Root{}.attribute(strf("/proc/{}/wchan", pid));
+    return function.size() > 1 ? strf("pid {}, waiting in {}", pid, function) : strf("pid {}", pid);
+}
+
+Error stuck_error(const std::string& name, pid_t pid) {
+    return {Code::change_stuck,
+            strf("an earlier {} is stuck in the kernel ({}), so no other change can run", name,
+                 whereabouts(pid)),
+            "journalctl -k -n 50"};
+}
+
+void journal_change(const Task& task, int priority, std::string_view what) {
+    if (!task.journalled) return;
+    journal(priority,
+            strf("{} {} for uid {}, pid {}: {}", task.name, task.parameters, task.call.uid,
+                 task.call.pid, what),
+            {"RDMACTL_METHOD=" + task.name, strf("RDMACTL_CALLER_UID={}", task.call.uid),
+             strf("RDMACTL_CALLER_PID={}", task.call.pid)});
+}
+
+// A reply that carries its own "error" is a change that was refused or that failed half way.
+struct Outcome {
+    std::optional<Error> error;
+    RDMACTL_FIELDS(Outcome, error)
+};
+
+std::optional<Error> failure_in(std::string_view message) {
+    const auto outcome = varlink::result_in<Outcome>(message);
+    return outcome ? outcome->error : outcome.error();
+}
+
+}  // namespace
+
+Workers::~Workers() {
+    for (const auto& worker : workers_)
+        if (worker.pid != 0) kill(-worker.pid, SIGKILL);
+}
+
+Workers::Worker* Workers::running_change() {
+    for (auto& worker : workers_)
+        if (worker.task.is_change && worker.pid != 0) return &worker;
+    return nullptr;
+}
+
+Result<Workers::Ticket> Workers::submit(Task task) {
+    // Workers that cannot be killed outlast their connections, so they have a bound of their own.
+    std::vector<uid_t> owners;
+    owners.reserve(workers_.size());
+    for (const auto& worker : workers_) owners.push_back(worker.task.call.uid);
+    TRY(admit(task.call.uid, owners, "calls"));
+
+    const Worker* const ahead = task.is_change ? running_change() : nullptr;
+    if (ahead != nullptr && ahead->overdue)
+        return Failure(stuck_error(ahead->task.name, ahead->pid));
+
+    auto& worker = workers_.emplace_back();
+    worker.ticket = ++last_ticket_;
+    worker.task = std::move(task);
+    if (ahead != nullptr) {
+        worker.timer = Source::timer(loop_, varlink::max_queue_time, [this, &worker] {
+            refuse(worker, {Code::busy, "other changes kept this one waiting for too long",
+                            "journalctl -u rdmactld -n 20"});
+        });
+    } else if (auto started = start(worker); !started) {
+        workers_.pop_back();
+        return Failure(started.error());
+    }
+    return last_ticket_;
+}
+
+Result<> Workers::start(Worker& worker) {
+    auto ends = TRY(socket_pair());
+    // For a caller's --debug, the standard error of the worker and its children comes to the loop.
+    auto log = TRY(worker.task.debug ? socket_pair() : std::pair<Fd, Fd>{});
+    const auto work = [&worker](int socket) { run_worker(worker.task, socket); };
+    const pid_t pid = TRY(Child::fork(ends.second.get(), work, log.second.get())).release();
+    setpgid(pid, pid);
+    if (worker.task.is_change) journal_change(worker.task, LOG_NOTICE, "started");
+
+    worker.pid = pid;
+    worker.socket = std::move(ends.first);
+    if ((worker.log = std::move(log.first)))
+        worker.log_readable =
+            Source::io(loop_, worker.log.get(), EPOLLIN, [&worker] { relay_log(worker); });
+    worker.exited = Source::child(loop_, pid, [this, &worker] { on_exit(worker); });
+    worker.readable =
+        Source::io(loop_, worker.socket.get(), EPOLLIN, [this, &worker] { relay(worker); });
+    worker.timer = Source::timer(loop_, worker.task.work.limit + varlink::worker_grace,
+                                 [this, &worker] { on_overdue(worker); });
+    return {};
+}
+
+void Workers::relay_log(Worker& worker) {
+    std::string lines;
+    if (read_some(worker.log.get(), lines, varlink::max_request_size, Deadline(0ms)) == 0U)
+        worker.log_readable = {};
+    if (const auto deliver = worker.task.deliver; deliver && !lines.empty())
+        deliver(varlink::progress_message({.debug = lines}), false);
+}
+
+// False once there is nothing to read.
+bool Workers::relay(Worker& worker) {
+    std::string bytes;
+    const auto count =
+        read_some(worker.socket.get(), bytes, varlink::max_reply_size, Deadline(0ms));
+    if (count == 0U) worker.readable = {};
+    worker.frames.feed(bytes);
+    while (!worker.answered) {
+        const auto message = worker.frames.next();
+        if (!message)
+            answer(worker, varlink::error_message(message.error()));
+        else if (!*message)
+            break;
+        else if (!varlink::is_progress_message(**message))
+            answer(worker, **message + '\0');
+        else if (const auto deliver = worker.task.deliver)
+            deliver(**message + '\0', false);
+    }
+    return !bytes.empty();
+}
+
+void Workers::answer(Worker& worker, const std::string& message) {
+    if (std::exchange(worker.answered, true)) return;
+    worker.readable = {};
+    if (worker.log) relay_log(worker);
+    if (worker.task.is_change) {
+        const auto error = failure_in(message);
+        journal_change(worker.task, error ? LOG_WARNING : LOG_INFO,
+                       error ? error->message : "done");
+    }
+    if (const auto deliver = std::exchange(worker.task.deliver, {})) deliver(message, true);
+}
+
+void Workers::on_overdue(Worker& worker) {
+    const Error error{Code::timeout,
+                      strf("{} did not finish within {} s ({})", worker.task.name,
+                           to_seconds(worker.task.work.limit), whereabouts(worker.pid)),
+                      "journalctl -k -n 50"};
+    kill(-worker.pid, SIGKILL);
+    answer(worker, varlink::error_message(error));
+    worker.timer = Source::timer(loop_, 1s, [this, &worker] {
+        worker.overdue = true;
+        advance_queue();
+    });
+}
+
+void Workers::on_exit(Worker& worker) {
+    while (!worker.answered && relay(worker)) {
+    }
+    answer(worker,
+           varlink::error_message(
+               {Code::system,
+                strf("the worker for {} died; repeating the command is safe", worker.task.name),
+                "journalctl -u rdmactld -n 20"}));
+    workers_.remove_if([&worker](const Worker& other) { return &other == &worker; });
+    advance_queue();
+}
+
+void Workers::refuse(Worker& worker, const Error& error) {
+    answer(worker, varlink::error_message(error));
+    workers_.remove_if([&worker](const Worker& other) { return &other == &worker; });
+}
+
+void Workers::advance_queue() {
+    while (true) {
+        const Worker* const ahead = running_change();
+        if (ahead != nullptr && !ahead->overdue) return;
+        if (drained_) return drained_();
+        const auto next = std::find_if(workers_.begin(), workers_.end(),
+                                       [](const Worker& worker) { return worker.pid == 0; });
+        if (next == workers_.end()) return;
+        if (ahead != nullptr)
+            refuse(*next, stuck_error(ahead->task.name, ahead->pid));
+        else if (const auto started = start(*next); !started)
+            refuse(*next, started.error());
+    }
+}
+
+void Workers::abandon(Ticket ticket) {
+    const auto worker = std::find_if(workers_.begin(), workers_.end(),
+                                     [ticket](const Worker& one) { return one.ticket == ticket; });
+    if (worker == workers_.end() || worker->answered) return;
+    worker->task.deliver = {};
+    if (worker->pid == 0)
+        workers_.erase(worker);
+    else if (!worker->task.is_change)
+        kill(-worker->pid, SIGKILL);
+}
+
+void Workers::drain(std::function<void()> done) {
+    drained_ = std::move(done);
+    advance_queue();
+}
+
+}  // namespace rdmactl::daemon

@@ -1,0 +1,44 @@
+// What the monitor has seen, and the metrics.
+#pragma once
+
+#include "api/method.hpp"
+
+namespace rdmactl::api {
+
+struct PeerHealth {
+    std::string host;
+    bool ok = false;
+    int64_t checked_at = 0;  // seconds since 1970, as is `since`
+    int64_t since = 0;       // when `ok` or the cause last changed
+    std::optional<double> rtt_us;
+    Findings findings;  // the probe's
+    RDMACTL_FIELDS(PeerHealth, host, ok, checked_at, since, rtt_us, findings)
+};
+
+struct PortHealth {
+    std::string device;
+    int port = 0;
+    uint64_t drops = 0;  // since the monitor first saw the port
+    bool flapping = false;
+    bool errors_rising = false;
+    RDMACTL_FIELDS(PortHealth, device, port, drops, flapping, errors_rising)
+};
+
+struct Health {
+    int64_t checked_at = 0;
+    double interval_s = 0;
+    std::vector<PeerHealth> peers;
+    std::vector<PortHealth> ports;
+    Findings findings;  // only link_flapping is an error: a bad peer does not make this host sick
+    RDMACTL_FIELDS(Health, checked_at, interval_s, peers, ports, findings)
+};
+
+struct MetricsReply {
+    std::string text;
+    RDMACTL_FIELDS(MetricsReply, text)
+};
+
+inline constexpr Method<Empty, MetricsReply> metrics{
+    "Metrics", Access::anyone, 30s, "This host's health in the Prometheus text format."};
+
+}  // namespace rdmactl::api

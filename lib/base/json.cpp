@@ -1,0 +1,139 @@
+#include "base/json.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace rdmactl::json {
+namespace {
+
+// Checked before parsing, so that a deep document costs no memory.
+bool too_deep(std::string_view text) {
+    int depth = 0;
+    bool quoted = false;
+    for (size_t i = 0; i < text.size() && depth <= max_json_depth; ++i) {
+        const char letter = text[i];
+        if (letter == '"')
+            quoted = !quoted;
+        else if (quoted)
+            i += letter == '\\' ? 1 : 0;
+        else if (letter == '[' || letter == '{')
+            ++depth;
+        else if (letter == ']' || letter == '}')
+            --depth;
+    }
+    return depth > max_json_depth;
+}
+
+}  // namespace
+
+std::string dump(const std::function<void(Target&)>& fill, int indent) {
+    Target json;
+    fill(json);
+    return json.dump(indent, ' ', true, Target::error_handler_t::replace);
+}
+
+void make_object(Target& json) {
+    json = Target::object();
+}
+void make_array(Target& json) {
+    json = Target::array();
+}
+Target& add_member(Target& json, std::string_view key) {
+    return json[std::string(key)];
+}
+Target& add_element(Target& json) {
+    return json.emplace_back();
+}
+void put(Target& json, bool value) {
+    json = value;
+}
+void put(Target& json, int64_t value) {
+    json = value;
+}
+void put(Target& json, uint64_t value) {
+    json = value;
+}
+void put(Target& json, double value) {
+    json = value;
+}
+void put(Target& json, std::string_view value) {
+    json = std::string(value);
+}
+void put(Target& json, const RawJson& value) {
+    json = Target::parse(value.text, nullptr, false);
+}
+
+void Reader::reject(std::string_view expected) {
+    if (problem.empty()) problem = strf("expected {}", expected);
+}
+
+void Reader::unknown_key() {
+    if (unknown_keys == UnknownKeys::refuse) problem = "there is no such key";
+}
+
+void Reader::get(const Source& json, bool& value) {
+    if (!json.is_boolean()) return reject("true or false");
+    value = json.get<bool>();
+}
+
+void Reader::get(const Source& json, double& value) {
+    if (!json.is_number()) return reject("a number");
+    value = json.get<double>();
+}
+
+void Reader::get(const Source& json, std::string& value) {
+    if (!json.is_string()) return reject("a string");
+    value = json.get<std::string>();
+    // A C function would see a shorter name than the one that was checked.
+    if (unknown_keys == UnknownKeys::refuse && contains(value, '\0'))
+        reject("a string without NUL");
+}
+
+void Reader::get(const Source& json, RawJson& value) {
+    if (!json.is_object()) return reject("an object");
+    value.text = json.dump();
+}
+
+int64_t Reader::get_signed(const Source& json, int64_t least, int64_t most) {
+    if (json.is_number_unsigned()) return static_cast<int64_t>(get_unsigned(json, most));
+    if (json.is_number_integer() && json.get<int64_t>() >= least) return json.get<int64_t>();
+    reject(strf("an integer from {} to {}", least, most));
+    return 0;
+}
+
+uint64_t Reader::get_unsigned(const Source& json, uint64_t most) {
+    if (json.is_number_unsigned() && json.get<uint64_t>() <= most) return json.get<uint64_t>();
+    reject(strf("an integer from 0 to {}", most));
+    return 0;
+}
+
+std::vector<const Source*> Reader::elements(const Source& json) {
+    std::vector<const Source*> found;
+    if (!json.is_array()) reject("an array");
+    if (!problem.empty()) return found;
+    for (const auto& element : json) found.push_back(&element);
+    return found;
+}
+
+std::vector<std::pair<std::string_view, const Source*>> Reader::members(const Source& json) {
+    std::vector<std::pair<std::string_view, const Source*>> found;
+    if (!json.is_object()) reject("an object");
+    if (!problem.empty()) return found;
+    for (const auto& [name, member] : json.get_ref<const Source::object_t&>())
+        if (!member.is_null()) found.emplace_back(name, &member);
+    return found;
+}
+
+Result<> parse(std::string_view text, UnknownKeys unknown_keys,
+               const std::function<void(Reader&, const Source&)>& take) {
+    if (too_deep(text))
+        return fail(Code::too_large, strf("the JSON is nested deeper than {}", max_json_depth));
+    const auto json = Source::parse(text, nullptr, false);
+    if (json.is_discarded()) return fail(Code::protocol, "the text is not valid JSON");
+    Reader reader{unknown_keys};
+    take(reader, json);
+    if (reader.problem.empty()) return {};
+    const auto place = reader.key.empty() ? "" : strf("'{}': ", reader.key);
+    return Failure(Error{Code::protocol, place + reader.problem, {}, {reader.key}});
+}
+
+}  // namespace rdmactl::json

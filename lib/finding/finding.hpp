@@ -1,0 +1,38 @@
+// A finding names one cause, whose fault it is, the evidence and a remedy.
+#pragma once
+
+#include "base/error.hpp"
+
+namespace rdmactl {
+
+// An error means that work on this host is failing or will fail.
+RDMACTL_ENUM(Severity, error, warning)
+RDMACTL_ENUM(Where, local, peer, path)
+
+struct Finding {
+    Code code = Code::unknown;
+    Severity severity = Severity::error;
+    Where where = Where::local;
+    std::string message;
+    std::string remedy;
+    // What it is about, so that no code has to search the message.
+    std::optional<std::string> port;  // DEVICE/N, on the host that `where` names
+    std::optional<std::string> key;   // of rdma.conf
+    RDMACTL_FIELDS(Finding, code, severity, where, message, remedy, port, key)
+
+    bool operator==(const Finding&) const = default;
+    bool is_error() const { return severity == Severity::error; }
+};
+using Findings = std::vector<Finding>;
+
+Finding error_finding(Code code, std::string message, std::string remedy = {});
+Finding warning_finding(Code code, std::string message, std::string remedy = {});
+Finding to_finding(const Error& error, Severity severity = Severity::error);
+Error to_error(const Finding& finding);
+
+// Warnings alone leave a result healthy.
+bool has_error(const Findings& findings);
+bool has_code(const Findings& findings, Code code);
+void put_errors_first(Findings& findings);
+
+}  // namespace rdmactl

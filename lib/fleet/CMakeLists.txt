@@ -1,7 +1,0 @@
-rdmactl_library(api memlock probe sm stack)
-
-# The page is compiled in as a string.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)
-file(READ page.html page)
-file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
-target_include_directories(fleet PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,1 @@
+rdmactl_library(fabric.cpp manager.cpp smp.cpp)

@@ -1,0 +1,203 @@
+#include "mad/fabric.hpp"
+
+#include <infiniband/mad.h>
+
+#include <algorithm>
+
+#include "config/opensm_conf.hpp"
+
+namespace rdmactl::mad {
+namespace {
+
+// From the InfiniBand specification, volume 1, chapter 14.
+constexpr uint32_t port_down = 1;
+constexpr uint32_t port_active = 4;
+constexpr uint32_t capability_is_sm = 1U << 1;
+constexpr std::array sm_states{SmState::inactive, SmState::discovering, SmState::standby,
+                               SmState::master};
+constexpr uint32_t sm_state_master = 3;
+constexpr uint32_t sminfo_handover = 1;
+constexpr uint32_t sminfo_discover = 5;
+
+// A subnet has no more unicast LIDs than this, so a longer walk is being led astray.
+constexpr size_t max_ports = 0xbfff;
+constexpr Duration handover_limit = 15s;
+
+uint32_t field(Payload payload, MAD_FIELDS name) {
+    return mad_get_field(payload.data(), 0, name);
+}
+
+std::string guid_field(Payload payload, MAD_FIELDS name) {
+    return host::format_guid(mad_get_field64(payload.data(), 0, name));
+}
+
+bool has_link(const Payload& port_info) {
+    return field(port_info, IB_PORT_STATE_F) > port_down;
+}
+
+bool has_manager(const Payload& port_info) {
+    return (field(port_info, IB_PORT_CAPMASK_F) & capability_is_sm) != 0;
+}
+
+// Breadth first, so that routes are short and each step is one batch of packets.
+class Walk {
+  public:
+    Walk(Agent& agent, SubnetMap& map) : agent_(agent), map_(map) {}
+
+    // The routes to the ports that announce a subnet manager.
+    std::vector<Route> run() {
+        for (std::vector<Route> routes(1); !routes.empty() && map_.ports.size() < max_ports;)
+            routes = linked(visit(routes));
+        return managers_;
+    }
+
+  private:
+    // Notes the nodes at the end of these routes, and returns queries of the ports that lead on.
+    std::vector<Smp> visit(const std::vector<Route>& routes) {
+        std::vector<Smp> asked;
+        asked.reserve(routes.size());
+        for (const auto& route : routes) asked.push_back({IB_ATTR_NODE_INFO, route});
+        const auto nodes = agent_.ask_all(asked);
+
+        std::vector<Smp> end_ports;
+        std::vector<std::pair<std::string, Smp>> exits;
+        std::set<std::pair<std::string, uint32_t>> entrances;
+        for (size_t i = 0; i < nodes.size(); ++i) {
+            if (!nodes[i]) continue;
+            const auto guid = guid_field(*nodes[i], IB_NODE_PORT_GUID_F);
+            const auto entrance = field(*nodes[i], IB_NODE_LOCAL_PORT_F);
+            const bool is_switch = field(*nodes[i], IB_NODE_TYPE_F) == IB_NODE_SWITCH;
+            entrances.emplace(guid, entrance);
+            if (!map_.ports.insert(guid).second) continue;
+            end_ports.push_back({IB_ATTR_PORT_INFO, routes[i], is_switch ? 0 : entrance});
+            const auto port_count = is_switch ? field(*nodes[i], IB_NODE_NPORTS_F) : 0;
+            for (uint32_t port = 1; port <= port_count; ++port)
+                exits.emplace_back(guid, Smp{IB_ATTR_PORT_INFO, routes[i], port});
+            if (!is_switch && routes[i].empty()) exits.emplace_back("", end_ports.back());
+        }
+
+        const auto infos = agent_.ask_all(end_ports);
+        for (size_t i = 0; i < infos.size(); ++i)
+            if (infos[i] && has_manager(*infos[i])) managers_.push_back(end_ports[i].route);
+
+        std::vector<Smp> onward;
+        for (auto& [guid, query] : exits)
+            if (!entrances.contains({guid, query.modifier})) onward.push_back(std::move(query));
+        return onward;
+    }
+
+    // A packet sent out of a dead port would cost a timeout, so ask about the port first.
+    std::vector<Route> linked(const std::vector<Smp>& exits) {
+        const auto infos = agent_.ask_all(exits);
+        std::vector<Route> routes;
+        for (size_t i = 0; i < infos.size(); ++i)
+            if (infos[i] && has_link(*infos[i]))
+                routes.emplace_back(exits[i].route).push_back(exits[i].modifier);
+        return routes;
+    }
+
+    Agent& agent_;
+    SubnetMap& map_;
+    std::vector<Route> managers_;
+};
+
+}  // namespace
+
+const Manager* SubnetMap::master() const {
+    const bool found = !peers.empty() && peers[0].manager.state == SmState::master;
+    return found ? &peers[0].manager : nullptr;
+}
+
+Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline deadline) {
+    // A fabric with default keys can be asked even when the site's file cannot be read.
+    const auto site =
+        config::OpensmConf::load(root, config::Config::load(root)).value_or(config::OpensmConf{});
+    auto agent = TRY(Agent::open(root, port, site.number("m_key").value_or(0), deadline));
+    return Fabric(std::move(agent), port.label(), site.number("sm_key").value_or(1));
+}
+
+Result<LocalPort> Fabric::local_port() {
+    const auto info = agent_.ask({IB_ATTR_PORT_INFO});
+    if (!info)
+        return fail(Code::timeout, strf("{} does not answer management packets", label_),
+                    "If the fabric has an M_Key, set m_key in the file that SM_CONFIG names.");
+    return LocalPort{.has_link = has_link(*info),
+                     .active = field(*info, IB_PORT_STATE_F) == port_active,
+                     .has_manager = has_manager(*info),
+                     .lid = static_cast<int>(field(*info, IB_PORT_LID_F)),
+                     .sm_lid = static_cast<int>(field(*info, IB_PORT_SMLID_F))};
+}
+
+std::optional<Manager> Fabric::manager_at(const Route& route, int lid) {
+    const auto answers = agent_.ask_all({{IB_ATTR_SMINFO, route, 0, lid},
+                                         {IB_ATTR_PORT_INFO, route, 0, lid},
+                                         {IB_ATTR_NODE_DESC, route, 0, lid}});
+    if (!answers[0]) return std::nullopt;
+    const auto state = field(*answers[0], IB_SMINFO_STATE_F);
+    const auto description = answers[2].value_or(Payload{});
+    return Manager{.guid = guid_field(*answers[0], IB_SMINFO_GUID_F),
+                   .lid = static_cast<int>(field(answers[1].value_or(Payload{}), IB_PORT_LID_F)),
+                   .priority = static_cast<int>(field(*answers[0], IB_SMINFO_PRIO_F)),
+                   .state = state < sm_states.size() ? sm_states[state] : SmState::inactive,
+                   .node = {description.begin(), std::ranges::find(description, 0)}};
+}
+
+std::optional<Manager> Fabric::master() {
+    const auto port = local_port();
+    if (!port || !port->has_link || port->sm_lid == 0) return std::nullopt;
+    auto manager = manager_at({}, port->last_swept_from_here() ? 0 : port->sm_lid);
+    if (manager && manager->state != SmState::master) manager.reset();
+    return manager;
+}
+
+SubnetMap Fabric::discover(Duration limit) {
+    SubnetMap map;
+    const auto whole = agent_.deadline();
+    agent_.set_deadline(whole.within(limit));
+    const auto routes = Walk(agent_, map).run();
+    map.complete = !agent_.deadline().passed();
+    agent_.set_deadline(whole);
+
+    for (const auto& route : routes)
+        if (auto manager = manager_at(route)) map.peers.push_back({std::move(*manager), route});
+    std::ranges::sort(map.peers, precedes, &Peer::manager);
+    return map;
+}
+
+bool Fabric::command(const Manager& from, const Peer& to, uint32_t modifier) {
+    Payload info{};
+    mad_set_field64(info.data(), 0, IB_SMINFO_GUID_F, host::parse_guid(from.guid).value_or(0));
+    mad_set_field64(info.data(), 0, IB_SMINFO_KEY_F, sm_key_);
+    mad_set_field(info.data(), 0, IB_SMINFO_PRIO_F, from.priority);
+    mad_set_field(info.data(), 0, IB_SMINFO_STATE_F, sm_state_master);
+    return agent_.ask({IB_ATTR_SMINFO, to.route, modifier, 0, info}).has_value();
+}
+
+std::optional<Manager> Fabric::hand_over(const Manager& from, const std::vector<Peer>& heirs) {
+    const auto deadline = agent_.deadline().within(handover_limit);
+    // HANDOVER makes a standby the master at once, whatever its priority. One that is still
+    // discovering ignores it, and may yet settle down to watch the master that has gone.
+    bool any_left = true;
+    const auto takes_over = [&](const Peer& heir) {
+        const auto now = manager_at(heir.route);
+        if (!now) return false;
+        any_left = true;
+        return now->state == SmState::master ||
+               (now->state == SmState::standby && command(from, heir, sminfo_handover));
+    };
+    auto chosen = heirs.end();
+    wait_until(deadline, [&] {
+        any_left = false;
+        chosen = std::ranges::find_if(heirs, takes_over);
+        return chosen != heirs.end() || !any_left;
+    });
+    if (!any_left) return std::nullopt;
+
+    // The others must find the new master to watch it, but not slow down its first sweep.
+    wait_until(deadline, [&] { return master().has_value(); }, 100ms);
+    for (auto heir = heirs.begin(); heir != heirs.end(); ++heir)
+        if (heir != chosen) command(from, *heir, sminfo_discover);
+    return chosen == heirs.end() ? std::nullopt : std::optional(chosen->manager);
+}
+
+}  // namespace rdmactl::mad

@@ -1,0 +1,60 @@
+// What the fabric itself says about its subnet managers. Neither a port's state nor the SA can
+// tell: both outlive a dead master.
+#pragma once
+
+#include <set>
+
+#include "mad/manager.hpp"
+#include "mad/smp.hpp"
+
+namespace rdmactl::mad {
+
+struct LocalPort {
+    bool has_link = false;
+    bool active = false;
+    bool has_manager = false;  // some process holds the port's issm device
+    int lid = 0;
+    int sm_lid = 0;
+
+    bool last_swept_from_here() const { return lid != 0 && sm_lid == lid; }
+};
+
+struct Peer {
+    Manager manager;
+    Route route;
+};
+
+struct SubnetMap {
+    std::vector<Peer> peers;      // a master first, then in order of succession
+    std::set<std::string> ports;  // the GUID of every port that was reached
+    bool complete = true;
+
+    const Manager* master() const;
+};
+
+class Fabric {
+  public:
+    // The keys come from the site's opensm.conf.
+    static Result<Fabric> open(const Root& root, const host::Port& port, Deadline deadline);
+
+    Result<LocalPort> local_port();
+    std::optional<Manager> local_manager() { return manager_at({}); }
+    // The master at the LID that the last sweep left in the local port.
+    std::optional<Manager> master();
+    // Walks the whole subnet, for at most `limit`.
+    SubnetMap discover(Duration limit);
+    // Makes the first of the heirs that will take it the master, in the name of one that has gone.
+    std::optional<Manager> hand_over(const Manager& from, const std::vector<Peer>& heirs);
+
+  private:
+    Fabric(Agent agent, std::string label, uint64_t sm_key)
+        : agent_(std::move(agent)), label_(std::move(label)), sm_key_(sm_key) {}
+    std::optional<Manager> manager_at(const Route& route, int lid = 0);
+    bool command(const Manager& from, const Peer& to, uint32_t modifier);
+
+    Agent agent_;
+    std::string label_;
+    uint64_t sm_key_;
+};
+
+}  // namespace rdmactl::mad

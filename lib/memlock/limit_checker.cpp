@@ -1,0 +1,180 @@
+#include "memlock/limit_checker.hpp"
+
+#include <linux/capability.h>
+
+#include <algorithm>
+
+namespace rdmactl::memlock {
+namespace {
+
+constexpr size_t max_misreads_shown = 20;
+
+std::string cause_of(const Resolved& resolved) {
+    const auto& [soft, hard] = resolved.limit;
+    if (resolved.exemption) return strf("because {} turns pam_limits off", soft.place.text());
+    if (soft.place.line != 0) return "from " + soft.place.text();
+    const bool by_hard = soft.bytes == hard.bytes;
+    return strf("from {}, as no line of limits.conf sets the {}limit", soft.place.text(),
+                by_hard ? (resolved.capped ? "hard " : "") : "soft ");
+}
+
+// The misread line without which the user would have been better off.
+const Misread* culprit(const Logins& logins, const User& user, const Bound& soft) {
+    const Misread* found = nullptr;
+    for (const auto& misread : logins.files().misreads) {
+        if (misread.place == soft.place) return &misread;
+        const auto meant = split(misread.mended);
+        if (soft.place.line == 0 && !meant.empty() && Domain::parse(meant[0]).covers(user))
+            found = &misread;
+    }
+    return found;
+}
+
+}  // namespace
+
+Severity LimitChecker::severity(const Bound& bound) const {
+    const bool is_error = is_low(bound) && (!tolerant_ || bound.bytes <= new_default);
+    return is_error ? Severity::error : Severity::warning;
+}
+
+Finding LimitChecker::low(const Bound& bound, const std::string& message,
+                          std::string remedy) const {
+    return {Code::memlock_low, severity(bound), Where::local,
+            strf("{}; the need is {}", message, format_size(to_size(need_))), std::move(remedy)};
+}
+
+void LimitChecker::login(const Logins& logins, const User& user, bool causes_only) {
+    const auto& files = logins.files();
+    if (files.refusal)
+        add(error_finding(Code::memlock_line_misread,
+                          "pam_limits fails every login: " + files.refusal->message,
+                          files.refusal->remedy));
+    const auto resolved = logins.resolve(user);
+    const auto& soft = resolved.limit.soft;
+    if (!is_low(soft)) {
+        if (!soft.known && need_ > old_default)
+            add(warning_finding(
+                Code::unknown, strf("the limit of a login cannot be known ({})", soft.place.text()),
+                files.hidden ? "Run the command again with sudo." : logins.remedy(user, need_)));
+        return;
+    }
+    const auto outcome = strf("a login of {} gets {}", user.label(), soft.text());
+    if (const auto* misread = culprit(logins, user, soft)) {
+        auto finding = misread->finding();
+        finding.severity = severity(soft);
+        finding.message += ", so " + outcome;
+        add(finding);
+        reported_.push_back(misread->place);
+        if (causes_only) return;
+    }
+    add(low(soft, strf("{} {}", outcome, cause_of(resolved)), logins.remedy(user, need_)));
+}
+
+void LimitChecker::entrances(const Logins& logins, const User& user, const Root& root) {
+    const auto usual = logins.resolve(user).limit.soft;
+    for (const auto& entrance : logins.entrances()) {
+        const auto resolved = logins.resolve(entrance, user);
+        const auto& soft = resolved.limit.soft;
+        const bool loses = is_low(soft) && soft.bytes < usual.bytes;
+        if (!entrance.applies_limits()) {
+            auto finding = missing_pam_limits(entrance, root);
+            // su keeps the limit of the session that runs it, which may well be enough.
+            if (loses && entrance.service != "su") {
+                finding.severity = severity(soft);
+                finding.message += strf(", so they get {}", soft.text());
+            }
+            add(finding);
+        } else if (loses && !is_low(usual) && entrance.service != "su") {
+            const auto& conf = entrance.stack.calls.back().conf;
+            add(low(soft,
+                    strf("through {}, {} gets {} {}", entrance.service, user.label(), soft.text(),
+                         cause_of(resolved)),
+                    conf.empty() ? "rdmactl memlock set " + size_argument(need_)
+                                 : strf("Raise memlock in {}.", conf)));
+        }
+    }
+}
+
+// A line for one user or group may well be deliberate, unless it leaves nobody with enough.
+void LimitChecker::exceptions(const Logins& logins) {
+    const auto audiences = logins.exceptions(Domain::parse("*"), need_, infinite);
+    const auto people = logins.users().local_people();
+    const auto lacks = [&](const std::string& name) {
+        const auto user = logins.users().find(name);
+        return user && is_low(logins.resolve(*user).limit.soft);
+    };
+    const bool hits_all =
+        !audiences.empty() && !people.empty() && std::all_of(people.begin(), people.end(), lacks);
+    for (const auto& [label, domain, resolved] : audiences) {
+        const auto user = logins.example_of(domain);
+        if (!user || user->uid == 0) continue;
+        const auto& soft = resolved.limit.soft;
+        auto finding =
+            low(soft, strf("for {}, a login gets {} {}", label, soft.text(), cause_of(resolved)),
+                user->name.empty() ? soft.place.comment_out() : logins.remedy(*user, need_));
+        if (!hits_all || (!user->name.empty() && !contains(people, user->name)))
+            finding.severity = Severity::warning;
+        add(finding);
+    }
+}
+
+void LimitChecker::session(const Process& caller, const Bound& login, bool decides) {
+    const auto& [soft, hard] = caller.limit;
+    if (has_error(findings_) || !is_low(soft) || soft.bytes >= login.bytes) return;
+    auto finding = low(
+        soft, strf("this session has {}, though a new login gets {}", soft.text(), login.text()),
+        is_low(hard) ? "Log in again." : "ulimit -l " + limits_value(need_));
+    if (!decides) finding.severity = Severity::warning;
+    add(finding);
+}
+
+void LimitChecker::service(const Service& service) {
+    const auto& soft = service.limit.soft;
+    const auto& name = service.name;
+    const auto remedy = remedy_for(service, need_);
+    if (is_low(soft)) {
+        const auto* aside =
+            service.found && !service.by_pam ? " (services ignore limits.conf)" : "";
+        add(low(soft,
+                strf("{} gives what it starts {} from {}{}", name, soft.text(), soft.place.text(),
+                     aside),
+                remedy));
+    } else if (service.loaded && is_low(service.loaded->soft)) {
+        add(low(service.loaded->soft,
+                strf("{} is set to {} by {}, but systemd has not loaded that and gives it {}", name,
+                     soft.text(), soft.place.text(), service.loaded->soft.text()),
+                remedy));
+    } else if (service.live && is_low(service.live->limit.soft)) {
+        add(low(service.live->limit.soft,
+                strf("{} is set to {} by {}, but has not been restarted and still runs with {}",
+                     name, soft.text(), soft.place.text(), service.live->limit.soft.text()),
+                remedy));
+    }
+}
+
+void LimitChecker::process(const Process& process) {
+    const auto& soft = process.limit.soft;
+    if (!is_low(soft)) return;
+    add(low(soft,
+            strf("process {} ({}) has {}{}", process.pid, process.command, soft.text(),
+                 process.has(CAP_IPC_LOCK)
+                     ? "; CAP_IPC_LOCK exempts it, but not what it starts as another user"
+                     : ""),
+            strf("prlimit --memlock={} --pid {}",
+                 need_ == infinite ? "unlimited" : std::to_string(need_), process.pid)));
+}
+
+void LimitChecker::misreads(const std::vector<Misread>& misreads) {
+    const auto shown = std::min(misreads.size(), max_misreads_shown);
+    for (size_t i = 0; i < shown; ++i) {
+        if (contains(reported_, misreads[i].place)) continue;
+        reported_.push_back(misreads[i].place);
+        add(misreads[i].finding());
+    }
+    if (shown < misreads.size())
+        add(warning_finding(Code::memlock_line_misread,
+                            strf("{} more are skipped or misread", misreads.size() - shown),
+                            "Mend the lines above, and check again."));
+}
+
+}  // namespace rdmactl::memlock

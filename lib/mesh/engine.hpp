@@ -1,0 +1,38 @@
+// ClusterShell and Slurm: they expand the nodeset, and start the agent on each host.
+#pragma once
+
+#include "base/child.hpp"
+#include "mesh/results.hpp"
+
+namespace rdmactl::mesh {
+
+RDMACTL_ENUM(Via, clush, srun)
+
+// The shell around the agent prints these, so they come even from a host without rdmactl.
+inline constexpr std::string_view node_prefix = "rdmactl-mesh-node ";
+inline constexpr std::string_view exit_prefix = "rdmactl-mesh-exit ";
+
+struct Targets {
+    Via via = Via::clush;
+    std::string nodeset;
+    Strings names;
+    Strings addresses;                    // what the peers probe
+    std::map<HostId, Finding> ruled_out;  // the engine knows that it cannot start there
+};
+
+// Inside a Slurm allocation both may be left out.
+Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset);
+
+// Takes the addresses and states from sinfo's lines of "name|address|state|reason".
+void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocation);
+
+Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout);
+
+// A line in which the engine itself says that it has given up on a host.
+struct Loss {
+    std::string host;
+    std::string reason;
+};
+std::optional<Loss> parse_loss(std::string_view line);
+
+}  // namespace rdmactl::mesh

@@ -1,0 +1,274 @@
+#include "mesh/picture.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+
+#include "base/nodeset.hpp"
+
+namespace rdmactl::mesh {
+namespace {
+
+constexpr std::string_view page_template =
+#include "page.html.inc"
+    ;
+
+constexpr size_t max_rows_with_figures = 8;
+constexpr size_t max_suspect_rows = 8;
+constexpr size_t max_label_size = 26;
+constexpr size_t max_suspects_on_page = 2000;
+
+using Row = std::vector<HostId>;
+
+std::set<std::string> suspect_hosts(const api::MeshReply& reply) {
+    std::set<std::string> hosts;
+    for (const auto& suspect : reply.suspects)
+        if (suspect.kind != api::SuspectKind::pair) hosts.insert(suspect.host);
+    return hosts;
+}
+
+void spread(const Row& hosts, size_t count, std::vector<Row>& rows) {
+    const size_t each = (hosts.size() + count - 1) / count;
+    for (size_t i = 0; i < hosts.size(); ++i) {
+        if (i % each == 0) rows.emplace_back();
+        rows.back().push_back(hosts[i]);
+    }
+}
+
+// Suspects get rows of their own. Spread among the others, a few would blacken the whole map.
+std::vector<Row> rows_of(const Results& results, const api::MeshReply& reply) {
+    const auto order = display_order(results, reply);
+    const auto blamed =
+        order.size() > max_map_rows ? suspect_hosts(reply) : std::set<std::string>{};
+    Row healthy;
+    Row suspects;
+    for (const HostId host : order)
+        (blamed.contains(results.name(host)) ? suspects : healthy).push_back(host);
+    std::vector<Row> rows;
+    spread(healthy, max_map_rows - std::min(suspects.size(), max_suspect_rows), rows);
+    spread(suspects, max_suspect_rows, rows);
+    return rows;
+}
+
+std::string label_of(const Results& results, const Row& row) {
+    auto label = fold_nodeset(results.names(row));
+    if (label.size() <= max_label_size || row.size() == 1) return label;
+    return strf("{} and {} more", results.name(row[0]), row.size() - 1);
+}
+
+std::string_view shade(const Cell& cell, const Baseline& baseline) {
+    if (cell.verdict == Verdict::untested) return "?";
+    if (cell.is_bad()) return cell.verdict == Verdict::failed ? "X" : "S";
+    const double ratio = cell.rtt_us / baseline.rtt_us;
+    return ratio > 2 ? "▒" : ratio > 1.4 ? "░" : "·";
+}
+
+std::string escape(std::string_view text) {
+    std::string safe;
+    for (const char c : printable(text))
+        safe += contains(std::string_view("<>&\"'"), c) ? strf("&#{};", int{c}) : std::string{c};
+    return safe;
+}
+
+std::string table_row(const Strings& cells, std::string_view tag = "td") {
+    std::string row = "<tr>";
+    for (const auto& cell : cells) row += strf("<{0}>{1}</{0}>", tag, cell);
+    return row + "</tr>\n";
+}
+
+std::string explain(const std::string& message, const Finding& finding) {
+    return escape(message) +
+           (finding.remedy.empty() ? "" : strf("<br><small>→ {}</small>", escape(finding.remedy)));
+}
+
+std::string suspects_html(const api::MeshReply& reply) {
+    if (reply.suspects.empty()) return "";
+    std::string html = strf("<h2>{}</h2>\n", count_of(reply.suspects.size(), "suspect"));
+    if (!reply.suspect_nodeset.empty())
+        html += strf("<pre>{}</pre>\n", escape(drain_command(reply)));
+    html += "<div class=scroll tabindex=0><table>\n" +
+            table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
+    for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
+        const auto& suspect = reply.suspects[i];
+        html += table_row({strf("<button data-host=\"{0}\">{0}</button>", escape(suspect.host)),
+                           std::string(name_of(suspect.kind)),
+                           std::string(name_of(suspect.finding.code)),
+                           explain(suspect.message, suspect.finding)});
+    }
+    if (reply.suspects.size() > max_suspects_on_page)
+        html += table_row({"", "", "",
+                           strf("{} more are in the output of --json.",
+                                reply.suspects.size() - max_suspects_on_page)});
+    return html + "</table></div>\n";
+}
+
+std::string summary_html(const api::MeshReply& reply, std::string_view when) {
+    std::string html = strf("<h1>{} Mesh of {} hosts: {}</h1>\n<dl>\n", reply.ok ? "✓" : "✗",
+                            reply.hosts, mesh_state(reply));
+    auto facts = mesh_facts(reply);
+    facts.emplace_back("Ended", when);
+    for (const auto& [key, value] : facts)
+        html += strf("<dt>{}</dt><dd>{}</dd>\n", key, escape(value));
+    html += "</dl>\n";
+    for (const auto& finding : reply.findings)
+        html += strf("<p class=finding><b>{} ({})</b>: {}</p>\n", name_of(finding.severity),
+                     name_of(finding.code), explain(finding.message, finding));
+    if (!reply.groups.empty()) {
+        html += "<h2>Groups</h2>\n<div class=scroll tabindex=0><table>\n" +
+                table_row({"Hosts", "Nodeset"}, "th");
+        for (const auto& group : reply.groups)
+            html += table_row({std::to_string(group.hosts.size()), escape(group.nodeset)});
+        html += "</table></div>\n";
+    }
+    return html + suspects_html(reply);
+}
+
+// Each figure is two characters of 64 values each: the verdict in two bits, then ten bits that
+// hold the logarithm of its ratio to the usual one. Zero there means that it was not measured.
+void append_figure(std::string& text, Verdict verdict, double value, double usual) {
+    constexpr std::string_view alphabet =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    long level = 0;
+    if (value > 0 && usual > 0)
+        level = std::clamp(std::lround(384 + 32 * std::log2(value / usual)), 1L, 1023L);
+    const long code = static_cast<long>(verdict) << 10 | level;
+    text += alphabet[code >> 6];
+    text += alphabet[code & 63];
+}
+
+struct PageData {
+    Strings hosts;
+    Strings suspects;
+    double usual_rtt_us = 0;
+    double usual_gbps = 0;
+    std::string rtt;  // the upper triangle, row by row
+    std::string bandwidth;
+    RDMACTL_FIELDS(PageData, hosts, suspects, usual_rtt_us, usual_gbps, rtt, bandwidth)
+};
+
+std::string page_data(const Results& results, const api::MeshReply& reply) {
+    const auto order = display_order(results, reply);
+    const auto suspects = suspect_hosts(reply);
+    const auto& usual = results.baseline();
+    PageData data{
+        results.names(order), {suspects.begin(), suspects.end()}, usual.rtt_us, usual.gbps};
+    for (size_t row = 0; row < order.size(); ++row) {
+        for (size_t column = row + 1; column < order.size(); ++column) {
+            const auto& cell = results.cell({order[row], order[column]});
+            append_figure(data.rtt, cell.verdict, cell.rtt_us, usual.rtt_us);
+            if (usual.gbps > 0) append_figure(data.bandwidth, cell.verdict, cell.gbps, usual.gbps);
+        }
+    }
+    // Inside a script element only "<" can end the data.
+    std::string json;
+    for (const char c : to_json(data)) {
+        if (c == '<')
+            json += "\\u003c";
+        else
+            json += c;
+    }
+    return json;
+}
+
+}  // namespace
+
+std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply) {
+    std::map<std::string, size_t> group_of;
+    for (size_t i = 0; i < reply.groups.size(); ++i)
+        for (const auto& host : reply.groups[i].hosts) group_of[host] = i;
+    std::vector<HostId> order(results.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](HostId host) {
+        const auto group = group_of.find(results.name(host));
+        return group == group_of.end() ? reply.groups.size() : group->second;
+    });
+    return order;
+}
+
+std::string heat_map(const Results& results, const api::MeshReply& reply, const Paint& paint) {
+    const auto rows = rows_of(results, reply);
+    std::vector<size_t> row_of(results.size());
+    Strings labels;
+    size_t label_width = 0;
+    for (size_t i = 0; i < rows.size(); ++i) {
+        for (const HostId host : rows[i]) row_of[host] = i;
+        labels.push_back(label_of(results, rows[i]));
+        label_width = std::max(label_width, labels.back().size());
+    }
+    std::vector<Cell> worst(rows.size() * rows.size());
+    results.for_each([&](Pairing pair, const Cell& cell) {
+        const auto [low, high] = std::minmax(row_of[pair.from], row_of[pair.to]);
+        auto& known = worst[low * rows.size() + high];
+        if (std::pair(cell.verdict, cell.rtt_us) > std::pair(known.verdict, known.rtt_us))
+            known = cell;
+    });
+
+    const bool figures = rows.size() <= max_rows_with_figures;
+    const size_t width = figures ? 8 : 2;
+    std::string text(label_width + 3, ' ');
+    for (size_t column = 1; column <= rows.size(); ++column)
+        text += figures || column % 2 == 1 || column < 10 ? strf("{:>{}}", column, width) : "  ";
+    text.erase(text.find_last_not_of(' ') + 1);
+    for (size_t row = 0; row < rows.size(); ++row) {
+        text += strf("\n{:<{}} {:>2}", labels[row], label_width, row + 1);
+        for (size_t column = 0; column < rows.size(); ++column) {
+            const auto& cell = worst[std::min(row, column) * rows.size() + std::max(row, column)];
+            std::string mark(shade(cell, results.baseline()));
+            if (row == column && rows[row].size() == 1)
+                mark = "-";
+            else if (figures && (cell.verdict == Verdict::passed || cell.verdict == Verdict::slow))
+                mark = strf("{:.{}f}{}", cell.rtt_us, cell.rtt_us < 100 ? 1 : 0, mark);
+            const auto padded = strf("{:>{}}", mark, width);
+            text += cell.is_bad() ? paint(padded, cell.verdict) : padded;
+        }
+    }
+    return strf("{}\n\n{}· usual  ░ over 1.4×  ▒ over 2×  S slow  X failed  ? untested\n", text,
+                figures                       ? "Round trips in µs: "
+                : rows.size() < row_of.size() ? "The worst pair: "
+                                              : "Round trips: ");
+}
+
+std::string html_page(const Results& results, const api::MeshReply& reply, std::string_view when) {
+    std::string page(page_template);
+    // The later place first, so that no text of a peer is ever searched for a marker.
+    const auto fill = [&page](std::string_view marker, const std::string& content) {
+        page.replace(page.find(marker), marker.size(), content);
+    };
+    fill("{{data}}", page_data(results, reply));
+    fill("{{summary}}", summary_html(reply, when));
+    return page;
+}
+
+std::string_view mesh_state(const api::MeshReply& reply) {
+    return reply.ok ? "healthy" : reply.groups.empty() ? "unhealthy" : "split";
+}
+
+std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply& reply) {
+    const auto& counts = reply.counts;
+    Strings pairs{strf("{} passed", counts.passed)};
+    if (counts.recovered > 0) pairs[0] += strf(" ({} on a retest)", counts.recovered);
+    if (counts.slow > 0) pairs.push_back(strf("{} slow", counts.slow));
+    if (counts.failed > 0) pairs.push_back(strf("{} failed", counts.failed));
+    if (counts.untested > 0) pairs.push_back(strf("{} untested", counts.untested));
+    std::vector<std::pair<std::string, std::string>> facts{
+        {"Hosts", reply.nodeset},
+        {"Pairs", join(pairs)},
+        {"Rounds", reply.retest_rounds == 0
+                       ? std::to_string(reply.rounds)
+                       : strf("{}, and {} of retests", reply.rounds, reply.retest_rounds)}};
+    Strings usual;
+    if (reply.typical_rtt_us)
+        usual.push_back(strf("{:.1f} µs a round trip", *reply.typical_rtt_us));
+    if (reply.typical_bandwidth_gbps)
+        usual.push_back(strf("{:.3g} Gb/s", *reply.typical_bandwidth_gbps));
+    if (!usual.empty()) facts.emplace_back("Usual", join(usual));
+    return facts;
+}
+
+std::string drain_command(const api::MeshReply& reply) {
+    return strf("scontrol update nodename={} state=drain reason='rdmactl mesh'",
+                shell_quote(reply.suspect_nodeset));
+}
+
+}  // namespace rdmactl::mesh

@@ -1,0 +1,212 @@
+#include "mesh/results.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace rdmactl::mesh {
+namespace {
+
+PortPair ports_of(const api::Path& path) {
+    return {strf("{}/{}", path.local.device, path.local.port),
+            strf("{}/{}", path.peer.device, path.peer.port)};
+}
+
+// The value a third of the way from the best. Unlike the median it holds in a small cluster, where
+// one bad host is in half of the pairs.
+template <class Better>
+double usual(std::vector<float> values, Better better) {
+    if (values.empty()) return 0;
+    const auto third = values.begin() + (std::ssize(values) - 1) / 3;
+    std::nth_element(values.begin(), third, values.end(), better);
+    return *third;
+}
+
+}  // namespace
+
+std::optional<double> figure(double measured) {
+    if (measured <= 0) return std::nullopt;
+    return std::round(measured * 1e4) / 1e4;
+}
+
+Outcome summarise(const Result<api::ProbeReply>& reply) {
+    if (!reply) return {.finding = to_finding(reply.error())};
+    Outcome outcome{.ok = reply->ok};
+    const auto& findings = reply->findings;
+    if (!findings.empty())
+        outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
+
+    const auto& paths = reply->paths;
+    if (paths.empty()) return outcome;
+    const auto rtt = [](const api::Path& path) { return path.rtt_us.p50; };
+    const auto gbps = [](const api::Path& path) { return path.bandwidth_gbps.value_or(0); };
+    const auto [quickest, latest] = std::ranges::minmax_element(paths, {}, rtt);
+    const auto [narrowest, widest] = std::ranges::minmax_element(paths, {}, gbps);
+    outcome.rtt_us = rtt(*latest);
+    outcome.gbps = gbps(*narrowest);
+    if (outcome.ok) {
+        if (rtt(*latest) > 2 * rtt(*quickest))
+            outcome.weak = {ports_of(*latest)};
+        else if (gbps(*narrowest) < 0.7 * gbps(*widest))
+            outcome.weak = {ports_of(*narrowest)};
+    } else if (std::ranges::any_of(paths, &api::Path::ok)) {
+        for (const auto& path : paths)
+            if (!path.ok) outcome.weak.push_back(ports_of(path));
+    }
+    return outcome;
+}
+
+Results::Results(Strings names)
+    : set_aside(names.size()),
+      names_(std::move(names)),
+      cells_(names_.size() * (names_.size() - 1) / 2),
+      ports_(names_.size()),
+      failures_as_caller_(names_.size()),
+      failures_as_responder_(names_.size()) {}
+
+Strings Results::names(const std::vector<HostId>& hosts) const {
+    Strings found;
+    found.reserve(hosts.size());
+    for (const HostId host : hosts) found.push_back(name(host));
+    return found;
+}
+
+size_t Results::index(Pairing pair) const {
+    const size_t low = std::min(pair.from, pair.to);
+    const size_t high = std::max(pair.from, pair.to);
+    return low * (2 * names_.size() - low - 1) / 2 + high - low - 1;
+}
+
+uint8_t Results::port_number(HostId host, const std::string& port) {
+    auto& known = ports_[host];
+    const auto at = std::ranges::find(known, port) - known.begin();
+    if (at >= UINT8_MAX) return 0;
+    if (at == std::ssize(known)) known.push_back(port);
+    return at + 1;
+}
+
+void Results::judge(Cell& cell) const {
+    if (cell.verdict == Verdict::passed && (baseline_.is_late(cell) || baseline_.is_narrow(cell)))
+        cell.verdict = Verdict::slow;
+    cell.bad_in_a_row = cell.is_bad() ? cell.bad_in_a_row + 1 : 0;
+}
+
+// By role, because a host whose responder is down still passes as a caller.
+void Results::count_streaks(Pairing pair, bool failed) {
+    const auto count = [&](HostId host, int& streak) {
+        streak = failed ? streak + 1 : 0;
+        if (streak >= failures_to_set_aside) set_aside[host] = true;
+    };
+    count(pair.from, failures_as_caller_[pair.from]);
+    count(pair.to, failures_as_responder_[pair.to]);
+}
+
+void Results::record(Pairing pair, const Outcome& outcome) {
+    auto& cell = cells_[index(pair)];
+    cell.rtt_us = static_cast<float>(outcome.rtt_us);
+    cell.gbps = static_cast<float>(outcome.gbps);
+    cell.verdict = outcome.ok ? Verdict::passed : Verdict::failed;
+    cell.downward = pair.from > pair.to;
+    ++cell.probes;
+    // Retests, which follow find_outliers(), choose their pairs for being bad.
+    if (baseline_.slow_factor == 0) count_streaks(pair, !outcome.ok);
+    judge(cell);
+    if (!outcome.ok) {
+        cell.has_failed = true;
+        failures_[index(pair)] = outcome;
+        return;
+    }
+    cell.weak_from = outcome.weak.empty() ? 0 : port_number(pair.from, outcome.weak[0].from);
+    cell.weak_to = outcome.weak.empty() ? 0 : port_number(pair.to, outcome.weak[0].to);
+    if (outcome.finding) {
+        auto& remark = remarks_[outcome.finding->code];
+        if (remark.probes++ == 0) remark = {pair, placed(*outcome.finding, pair), 1};
+        ++remark.by_host[pair.from];
+        ++remark.by_host[pair.to];
+    }
+}
+
+void Results::find_outliers(double slow_factor) {
+    const auto measured = [this](float Cell::* member) {
+        std::vector<float> values;
+        for (const auto& cell : cells_)
+            if (cell.verdict == Verdict::passed && cell.*member > 0) values.push_back(cell.*member);
+        return values;
+    };
+    baseline_.rtt_us = usual(measured(&Cell::rtt_us), std::less<>());
+    baseline_.gbps = usual(measured(&Cell::gbps), std::greater<>());
+    baseline_.slow_factor = slow_factor;
+    for (auto& cell : cells_)
+        if (cell.verdict == Verdict::passed) judge(cell);
+}
+
+// The reader is on neither host, so a remedy has to say where it is to be applied.
+Finding Results::placed(Finding finding, Pairing pair) const {
+    const bool is_command = !finding.remedy.empty() && !finding.remedy.ends_with('.');
+    if (finding.where == Where::path || (finding.where == Where::peer && !is_command) ||
+        finding.remedy.empty())
+        return finding;
+    finding.remedy = strf("On {}: {}", name(finding.where == Where::local ? pair.from : pair.to),
+                          finding.remedy);
+    return finding;
+}
+
+Finding Results::finding(Pairing pair) const {
+    const auto& one = cell(pair);
+    const auto on_path = [&](Code code, std::string message, std::string_view options) {
+        return Finding{code, Severity::error, Where::path, std::move(message),
+                       strf("On {}: rdmactl probe {}{}", name(pair.from), name(pair.to), options)};
+    };
+    if (one.verdict == Verdict::slow && baseline_.is_late(one))
+        return on_path(Code::high_latency,
+                       strf("a round trip takes {:.1f} µs, {:.1f} times the usual {:.1f} µs",
+                            one.rtt_us, one.rtt_us / baseline_.rtt_us, baseline_.rtt_us),
+                       "");
+    if (one.verdict == Verdict::slow)
+        return on_path(Code::link_degraded,
+                       strf("the bandwidth is {:.3g} Gb/s, {:.0f}% of the usual {:.3g} Gb/s",
+                            one.gbps, 100 * one.gbps / baseline_.gbps, baseline_.gbps),
+                       " --bandwidth");
+    const auto failure = failures_.find(index(pair));
+    if (failure == failures_.end() || !failure->second.finding)
+        return on_path(Code::unknown, "the probe failed and named no cause", "");
+    return placed(*failure->second.finding, pair);
+}
+
+std::vector<PortPair> Results::weak_ports(Pairing pair) const {
+    const auto& one = cell(pair);
+    if (one.verdict == Verdict::failed || one.recovered()) return failures_.at(index(pair)).weak;
+    if (one.weak_from == 0 || one.weak_to == 0) return {};
+    return {{ports_[pair.from][one.weak_from - 1], ports_[pair.to][one.weak_to - 1]}};
+}
+
+api::MeshPair Results::describe(Pairing pair) const {
+    const auto& one = cell(pair);
+    return {name(pair.from),  name(pair.to),
+            !one.is_bad(),    one.verdict == Verdict::slow,
+            one.probes,       figure(one.rtt_us),
+            figure(one.gbps), one.is_bad() ? std::optional(finding(pair)) : std::nullopt};
+}
+
+Islands::Islands(const Results& results) : parent_(results.size()), size_(results.size(), 1) {
+    std::iota(parent_.begin(), parent_.end(), 0);
+    results.for_each([this](Pairing pair, const Cell& cell) {
+        if (cell.verdict != Verdict::failed) connect(pair);
+    });
+}
+
+HostId Islands::find(HostId host) {
+    while (parent_[host] != host) host = parent_[host] = parent_[parent_[host]];
+    return host;
+}
+
+void Islands::connect(Pairing pair) {
+    HostId larger = find(pair.from);
+    HostId smaller = find(pair.to);
+    if (larger == smaller) return;
+    if (size_[larger] < size_[smaller]) std::swap(larger, smaller);
+    parent_[smaller] = larger;
+    size_[larger] += size_[smaller];
+}
+
+}  // namespace rdmactl::mesh

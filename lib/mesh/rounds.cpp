@@ -1,0 +1,216 @@
+#include "mesh/rounds.hpp"
+
+#include <algorithm>
+#include <random>
+#include <set>
+
+namespace rdmactl::mesh {
+namespace {
+
+// A host that is bad with many peers needs only a few of those pairs confirmed.
+constexpr int retests_for_a_bad_host = 8;
+// Once a retest has passed, it takes more to tell a flaky host from a set of bad pairs.
+constexpr int retests_for_a_doubtful_host = 32;
+
+// Fills a round with pairs that share no host.
+class Matching {
+  public:
+    explicit Matching(const Results& results) : busy_(results.size()) {
+        for (const auto& [host, why] : results.absent) busy_[host] = true;
+    }
+
+    bool add(Pairing pair) {
+        if (busy_[pair.from] || busy_[pair.to]) return false;
+        busy_[pair.from] = busy_[pair.to] = true;
+        pairs.push_back(pair);
+        return true;
+    }
+
+    Pairings pairs;
+
+  private:
+    std::vector<bool> busy_;
+};
+
+class Survey {
+  public:
+    Survey(Results& results, const Schedule& schedule, const RunRound& run)
+        : results_(results),
+          schedule_(schedule),
+          run_(run),
+          retests_(results.size()),
+          allowed_(results.size(), retests_for_a_bad_host) {}
+
+    Result<> run_schedule(int rounds) {
+        for (int number = 0; number < rounds; ++number) {
+            Round round{
+                schedule_.pairings(number), number, number + 1 < rounds,
+                strf("Round {} of {}: {} failed", number + 1, rounds, results_.failed_pairs())};
+            std::erase_if(round.pairs, [this](Pairing pair) {
+                return results_.has_left(pair.from) || results_.has_left(pair.to);
+            });
+            TRY(run_(round));
+            ++results_.rounds;
+        }
+        return {};
+    }
+
+    // Repeats each bad pair until it passes or is confirmed.
+    Result<> retest() {
+        Pairings doubtful;
+        std::vector<int> tested(results_.size());
+        std::vector<int> bad(results_.size());
+        results_.for_each([&](Pairing pair, const Cell& cell) {
+            for (const HostId host : {pair.from, pair.to}) {
+                ++tested[host];
+                bad[host] += cell.is_bad() ? 1 : 0;
+            }
+            if (cell.is_bad()) doubtful.push_back(pair);
+        });
+        const auto is_spent = [&](HostId host) {
+            return retests_[host] >= allowed_[host] &&
+                   (results_.set_aside[host] || bad[host] * 8 >= tested[host]);
+        };
+        // A pair of two bad hosts says little about either, so those come last.
+        std::ranges::stable_sort(doubtful, {},
+                                 [&bad](Pairing pair) { return bad[pair.from] + bad[pair.to]; });
+
+        for (int number = 0; number < max_extra_rounds; ++number) {
+            std::erase_if(doubtful, [&](Pairing pair) {
+                const auto& cell = results_.cell(pair);
+                return !cell.is_bad() || cell.is_confirmed() || is_spent(pair.from) ||
+                       is_spent(pair.to);
+            });
+            // What has been begun is finished first, or a bad host's retests would confirm nothing.
+            std::ranges::stable_partition(
+                doubtful, [this](Pairing pair) { return results_.cell(pair).bad_in_a_row > 1; });
+            Matching matching(results_);
+            for (const auto pair : doubtful) {
+                if (!matching.add(pair)) continue;
+                ++retests_[pair.from];
+                ++retests_[pair.to];
+            }
+            if (matching.pairs.empty()) break;
+            TRY(run_extra(matching, strf("Retesting: {} left", count_of(doubtful.size(), "pair"))));
+            for (const auto pair : matching.pairs)
+                if (!results_.cell(pair).is_bad())
+                    allowed_[pair.from] = allowed_[pair.to] = retests_for_a_doubtful_host;
+        }
+        return {};
+    }
+
+    // Sampling and setting aside leave pairs untested. Before hosts count as cut off from each
+    // other, one pair between every two islands has to fail.
+    Result<> join_islands() {
+        auto hosts = schedule_.seats();
+        bool any_failed = false;
+        results_.for_each([&](Pairing pair, const Cell& cell) {
+            if (cell.verdict != Verdict::failed) return;
+            any_failed = true;
+            if (const auto culprit = evident_culprit(results_, pair)) std::erase(hosts, *culprit);
+        });
+        if (!any_failed) return {};
+
+        Islands islands(results_);
+        std::set<std::pair<HostId, HostId>> tried;
+        for (int number = 0; number < max_extra_rounds; ++number) {
+            std::map<HostId, std::vector<HostId>> waiting;
+            for (const HostId host : hosts)
+                if (!results_.absent.contains(host)) waiting[islands.find(host)].push_back(host);
+            const auto progress = strf("Looking for paths between {} groups", waiting.size());
+            Matching matching(results_);
+            while (!waiting.empty()) {
+                const auto one = waiting.extract(waiting.begin());
+                for (const auto& [island, members] : waiting) {
+                    if (!tried.emplace(one.key(), island).second) continue;
+                    const auto pair = untested_pair(one.mapped(), members, number);
+                    if (!pair) continue;
+                    matching.add(*pair);
+                    waiting.erase(HostId{island});
+                    break;
+                }
+            }
+            if (matching.pairs.empty()) break;
+            TRY(run_extra(matching, progress));
+            for (const auto pair : matching.pairs)
+                if (results_.cell(pair).probes > 0 &&
+                    results_.cell(pair).verdict != Verdict::failed)
+                    islands.connect(pair);
+        }
+        return {};
+    }
+
+    // In a small cluster a host may have played a role only once, and then its fault in that role
+    // looks like a fault of one pair. So both ends of a lone failure repeat their roles elsewhere.
+    Result<> cross_check() {
+        Pairings failed;
+        std::vector<int> failures(results_.size());
+        results_.for_each([&](Pairing pair, const Cell& cell) {
+            if (cell.verdict != Verdict::failed) return;
+            failed.push_back(pair);
+            ++failures[pair.from];
+            ++failures[pair.to];
+        });
+        std::erase_if(failed,
+                      [&](Pairing pair) { return failures[pair.from] + failures[pair.to] > 2; });
+
+        for (const bool caller_side : {true, false}) {
+            Matching matching(results_);
+            for (const auto pair : failed) {
+                for (const HostId witness : schedule_.seats()) {
+                    const auto test =
+                        caller_side ? Pairing{pair.from, witness} : Pairing{witness, pair.to};
+                    if (test.from != test.to && failures[witness] == 0 && matching.add(test)) break;
+                }
+            }
+            if (!matching.pairs.empty()) TRY(run_extra(matching, "Cross-checking"));
+        }
+        return {};
+    }
+
+  private:
+    // `turn` spreads the tries over the members.
+    std::optional<Pairing> untested_pair(const std::vector<HostId>& these,
+                                         const std::vector<HostId>& those, size_t turn) const {
+        for (size_t i = turn; i < turn + std::max(these.size(), those.size()); ++i) {
+            const Pairing pair{these[i % these.size()], those[i % those.size()]};
+            if (results_.cell(pair).verdict == Verdict::untested) return pair;
+        }
+        return std::nullopt;
+    }
+
+    Result<> run_extra(const Matching& matching, std::string progress) {
+        ++results_.retest_rounds;
+        return run_({.pairs = matching.pairs, .progress = std::move(progress)});
+    }
+
+    Results& results_;
+    const Schedule& schedule_;
+    const RunRound& run_;
+    std::vector<int> retests_;
+    std::vector<int> allowed_;
+};
+
+}  // namespace
+
+Schedule seat(const Results& results, uint64_t seed) {
+    std::vector<HostId> seats;
+    for (HostId host = 0; host < results.size(); ++host)
+        if (!results.absent.contains(host)) seats.push_back(host);
+    std::shuffle(seats.begin(), seats.end(), std::mt19937_64(seed));
+    return Schedule(std::move(seats));
+}
+
+Result<> survey(Results& results, const Schedule& schedule, const SurveyOptions& options,
+                const RunRound& run) {
+    Survey survey(results, schedule, run);
+    TRY(survey.run_schedule(schedule.rounds(options.sample)));
+    results.find_outliers(options.slow_factor);
+    TRY(survey.retest());
+    TRY(survey.join_islands());
+    TRY(survey.retest());
+    TRY(survey.cross_check());
+    return survey.retest();
+}
+
+}  // namespace rdmactl::mesh

@@ -1,0 +1,185 @@
+#include "monitor/tick.hpp"
+
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "config/config.hpp"
+#include "host/marker.hpp"
+#include "host/modules.hpp"
+#include "metrics/metrics.hpp"
+#include "probe/launch/launch.hpp"
+
+namespace rdmactl::monitor {
+namespace {
+
+using config::Key;
+using namespace metrics;
+
+constexpr double max_tick_s = 60;
+constexpr double jitter = 0.1;
+constexpr size_t peers_in_a_batch = 8;
+constexpr uint32_t round_trips = 50;
+// No batch starts later than this. The peers that are left go first in the next turn.
+constexpr Duration probing_time = 45s;
+
+// A turn that hangs in a driver cannot be killed, and must not be joined by another each minute.
+Result<Fd> take_turn(const Root& root) {
+    TRY(root.make_directories(monitor_directory));
+    auto lock = root.lock(strf("{}/lock", monitor_directory), Deadline(0ms));
+    if (lock || lock.error().code != Code::busy) return lock;
+    return fail(Code::busy, "an earlier turn is stuck in the kernel", "journalctl -k -n 50");
+}
+
+// `stop` holds the stack down first, and changes the marker only when it has succeeded.
+bool is_started(const Root& root) {
+    return host::read_marker(root).started && !root.exists(host::hold_file);
+}
+
+std::string own_name() {
+    utsname names{};
+    uname(&names);
+    return names.nodename;
+}
+
+class Turn {
+  public:
+    Turn(const Call& call, const config::Config& config,
+         const std::function<void(const Change&)>& announce)
+        : call_(call),
+          config_(config),
+          announce_(announce),
+          history_(load_history(call.root).value_or(History{})) {}
+
+    Result<> run() {
+        history_.checked = Moment::now();
+        history_.interval_s = config_.seconds(Key::monitor_interval);
+        const auto samples = sample_ports(call_.root);
+        history_.started = is_started(call_.root);
+        const auto old_file = std::exchange(history_.metrics_file, config_.text(Key::metrics_file));
+        if (!old_file.empty() && old_file != history_.metrics_file)
+            (void)call_.root.remove(old_file);
+
+        if (history_.started) {
+            const auto changes = history_.observe_ports(samples, history_.checked);
+            TRY(commit(changes));
+            // A lost link makes the probes time out, and its news should not wait for that.
+            if (!changes.empty()) write_metrics();
+            TRY(probe_peers());
+        } else {
+            // Links that `stop` takes down have not dropped.
+            history_.ports.clear();
+            history_.peers.clear();
+            TRY(commit({}));
+        }
+        write_metrics();
+        return report_trouble();
+    }
+
+  private:
+    Result<> commit(const Changes& changes) const {
+        TRY(save_history(call_.root, history_));
+        for (const auto& change : changes) announce_(change);
+        return {};
+    }
+
+    Result<> probe_peers() {
+        const double slack = tick_seconds(history_.interval_s) / 2;
+
+        const auto due =
+            history_.due_peers(other_hosts(config_.list(Key::monitor_peers), own_name()),
+                               history_.checked.uptime_s - history_.interval_s + slack);
+
+        const auto deadline = call_.deadline.within(probing_time);
+        for (auto first = due.begin(); first != due.end() && !deadline.passed();) {
+            const auto last = std::ranges::next(first, peers_in_a_batch, due.end());
+            // No fallback: a stock server on 18515 takes one connection, and it is somebody's.
+            const auto reply = probe::launch({.hosts = {first, last},
+                                              .tuning = {.iterations = round_trips, .events = true},
+                                              .histogram = true,
+                                              .fallback = false});
+            if (!is_started(call_.root)) break;
+            if (!reply) {
+                note(reply.error(), "the monitor cannot probe");
+                break;
+            }
+            const auto changes = history_.observe_probe(*reply, history_.checked);
+            if (!changes.empty()) TRY(commit(changes));
+            first = last;
+        }
+        return commit({});
+    }
+
+    void write_metrics() {
+        if (history_.metrics_file.empty()) return;
+        const auto written = take_readings(call_).and_then([this](const Readings& readings) {
+            return publish(call_.root, history_.metrics_file, metrics_text(readings));
+        });
+        if (written) return;
+        auto error = written.error();
+        if (error.remedy.empty())
+            error.remedy = "Choose a directory that exists under /var, /run, /srv, /opt or /etc.";
+        note(error, "METRICS_FILE is not fresh");
+    }
+
+    void note(const Error& error, std::string_view what) {
+        trouble_ = warning_finding(error.code, strf("{}: {}", what, error.message), error.remedy);
+    }
+
+    Result<> report_trouble() {
+        if (trouble_ == history_.trouble) return {};
+        history_.trouble = trouble_;
+        return commit({{.message = trouble_ ? trouble_->message : "the monitor works again",
+                        .cause = trouble_}});
+    }
+
+    const Call& call_;
+    const config::Config& config_;
+    const std::function<void(const Change&)>& announce_;
+    History history_;
+    std::optional<Finding> trouble_;
+};
+
+// Figures that nobody keeps fresh would pass for the truth.
+Result<> forget(const Root& root) {
+    const auto history = load_history(root);
+    if (history && !history->metrics_file.empty()) (void)root.remove(history->metrics_file);
+    return root.exists(history_file) ? root.remove(history_file) : Result<>{};
+}
+
+}  // namespace
+
+double tick_seconds(double interval_s) {
+    return interval_s / std::ceil(interval_s / max_tick_s);
+}
+
+Strings other_hosts(Strings hosts, std::string_view own_name) {
+    const auto own = to_lower(own_name);
+    std::erase_if(hosts, [&own](const std::string& host) {
+        const auto name = to_lower(host);
+        return name == own || name.starts_with(own + ".") || own.starts_with(name + ".");
+    });
+    return hosts;
+}
+
+Result<std::optional<Duration>> tick(const Call& call,
+                                     const std::function<void(const Change&)>& announce) {
+    const auto config = config::Config::load(call.root);
+    if (config.text(Key::monitor_peers).empty() && config.text(Key::metrics_file).empty()) {
+        TRY(forget(call.root));
+        return std::nullopt;
+    }
+    // Jitter keeps hosts that booted together from calling on one peer together.
+    std::random_device random;
+    const auto period =
+        from_seconds(tick_seconds(config.seconds(Key::monitor_interval)) *
+                     std::uniform_real_distribution(1 - jitter, 1 + jitter)(random));
+    const Deadline next(period);
+    const auto lock = TRY(take_turn(call.root));
+    TRY(Turn(call, config, announce).run());
+    return std::max(next.left(), period / 2);
+}
+
+}  // namespace rdmactl::monitor

@@ -1,0 +1,130 @@
+#include "probe/client/run.hpp"
+
+#include "config/config.hpp"
+#include "probe/client/client.hpp"
+#include "probe/client/diagnosis.hpp"
+#include "probe/client/traffic.hpp"
+#include "varlink/isolate.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+Result<> require(bool holds, std::string message) {
+    if (holds) return {};
+    return fail(Code::usage, std::move(message));
+}
+
+Result<> in_range(std::optional<int64_t> value, int64_t least, int64_t most,
+                  std::string_view option) {
+    return require(!value || (*value >= least && *value <= most),
+                   strf("{} must be from {} to {}", option, least, most));
+}
+
+HostResult no_result(Error error) {
+    if (error.code == Code::timeout)
+        error.message =
+            "the probe hung in the resolver, the kernel or a device, or this host is overloaded";
+    if (error.code == Code::busy) error.remedy = "Give it a longer --timeout.";
+    return {{error_finding(Code::unknown, error.message, error.remedy)}};
+}
+
+std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeRequest& request,
+                                    Deadline deadline) {
+    // The children stop early enough to say what they found.
+    const auto left = deadline.left();
+    const Deadline stop(left - std::min<Duration>(left / 4, 1s));
+    std::vector<varlink::Isolated> probes;
+    probes.reserve(request.hosts.size());
+    for (const auto& host : request.hosts)
+        probes.push_back({"the probe of " + host, deadline, [&]() -> Result<std::string> {
+                              if (stop.passed())
+                                  return fail(Code::busy, "the time ran out before its turn");
+                              return to_json(probe_host(host, caller, request, stop));
+                          }});
+
+    std::vector<HostResult> results;
+    for (const auto& reply : varlink::isolate(probes)) {
+        auto result = varlink::result_in<HostResult>(reply);
+        results.push_back(result ? std::move(*result) : no_result(result.error()));
+    }
+    return results;
+}
+
+api::ProbeReply assemble(const Strings& hosts, std::vector<HostResult> results) {
+    api::ProbeReply reply{.ok = true};
+    for (size_t i = 0; i < hosts.size(); ++i) {
+        auto& [findings, paths] = results[i];
+        order_findings(findings);
+        const bool ok = !has_error(findings) && !paths.empty();
+        reply.ok = reply.ok && ok;
+        reply.hosts.push_back({hosts[i], ok, findings});
+        for (auto& finding : findings) {
+            // A fault of this host is the same for all, and is then listed once.
+            if (hosts.size() > 1 &&
+                (finding.where != Where::local || finding.code == Code::unknown))
+                finding.message = strf("{}: {}", hosts[i], finding.message);
+            reply.findings.push_back(std::move(finding));
+        }
+        for (auto& path : paths) reply.paths.push_back(std::move(path));
+    }
+    order_findings(reply.findings);
+    return reply;
+}
+
+}  // namespace
+
+Result<> check_tuning(const api::Tuning& tuning, std::optional<int> port) {
+    TRY(in_range(port, 1, UINT16_MAX, "--port"));
+    TRY(in_range(tuning.ib_port, 1, UINT8_MAX, "--ib-port"));
+    TRY(in_range(tuning.gid_index, 0, UINT8_MAX, "--gid-idx"));
+    TRY(in_range(tuning.rx_depth, 1, 1 << 24, "--rx-depth"));
+    TRY(in_range(tuning.iterations, 1, UINT32_MAX, "--iters"));
+    TRY(in_range(tuning.sl, 0, 15, "--sl"));
+    TRY(require(!tuning.mtu || is_mtu(*tuning.mtu), "--mtu must be 256, 512, 1024, 2048 or 4096"));
+    const bool paged = tuning.odp || tuning.implicit_odp;
+    TRY(require(paged || !tuning.prefetch, "--prefetch needs on-demand paging: add --odp"));
+    TRY(require(!paged || !tuning.device_memory, "device memory (--dm) cannot be paged on demand"));
+    return require(!tuning.cc_unprotected || !(paged || tuning.device_memory),
+                   "--allow-cc-unprotected excludes on-demand paging and device memory");
+}
+
+Result<> check_request(const api::ProbeRequest& request) {
+    TRY(check_tuning(request.tuning, request.port));
+    TRY(require(request.hosts.empty() == request.loopback, "give either hosts or --loopback"));
+    TRY(require(request.hosts.size() <= max_hosts,
+                strf("at most {} hosts can be probed", max_hosts)));
+    for (const auto& host : request.hosts)
+        TRY(require(!host.empty() && printable(host) == host,
+                    strf("'{}' is not the name of a host", host)));
+    TRY(in_range(request.tuning.size, 0, max_message_size, "--size"));
+    TRY(in_range(request.pkey, 1, UINT16_MAX, "--pkey"));
+    TRY(in_range(request.tclass, 0, UINT8_MAX, "--tclass"));
+    TRY(require(!request.max_rtt_us || *request.max_rtt_us > 0,
+                "--max-rtt must be more than zero"));
+    return require(request.timeout > 0, "--timeout must be more than zero");
+}
+
+Result<api::ProbeReply> run(const api::ProbeRequest& request) {
+    TRY(check_request(request));
+    const Deadline deadline(from_seconds(request.timeout));
+    auto effective = request;
+    if (request.loopback) effective.hosts = {"localhost"};
+    // More pollers than CPUs would time the scheduler.
+    if (effective.hosts.size() > usable_cpus()) effective.tuning.events = true;
+    const auto for_all = [&effective](const Findings& findings) {
+        return assemble(effective.hosts,
+                        std::vector<HostResult>(effective.hosts.size(), {findings}));
+    };
+
+    auto survey = list_ports();
+    if (survey.ports.empty()) return for_all(survey.findings);
+    auto chosen = chosen_ports(survey.ports, request.tuning);
+    if (!chosen) return for_all({to_finding(chosen.error())});
+    const auto port = request.port
+                          ? request.port
+                          : config::Config::load(Root{}).number(config::Key::responder_port);
+    const Caller caller{std::move(survey.ports), std::move(*chosen), static_cast<uint16_t>(*port)};
+    return assemble(effective.hosts, probe_hosts(caller, effective, deadline));
+}
+
+}  // namespace rdmactl::probe

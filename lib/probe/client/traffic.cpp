@@ -1,0 +1,165 @@
+#include "probe/client/traffic.hpp"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace rdmactl::probe {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Lets even an emulated link finish a long message before it counts as silent.
+constexpr uint32_t slowest_bytes_per_ms = 512;
+constexpr uint64_t batches_in_flight = 4;
+
+void fill_randomly(std::span<std::byte> bytes) {
+    uint64_t state = random_number() | 1;
+    for (size_t offset = 0; offset < bytes.size(); offset += sizeof state) {
+        state ^= state << 13;  // xorshift
+        state ^= state >> 7;
+        state ^= state << 17;
+        std::memcpy(&bytes[offset], &state, std::min(sizeof state, bytes.size() - offset));
+    }
+}
+
+}  // namespace
+
+Traffic::Traffic(Link& link, Duration timeout, Deadline deadline, Ping ping)
+    : link_(link), timeout_(timeout), deadline_(deadline), ping_(std::move(ping)) {}
+
+std::span<std::byte> Traffic::outgoing() const {
+    const auto buffer = link_.endpoint().buffer();
+    return buffer.first(buffer.size() / 2);
+}
+
+std::span<std::byte> Traffic::incoming() const {
+    const auto buffer = link_.endpoint().buffer();
+    return buffer.last(buffer.size() / 2);
+}
+
+Result<> Traffic::await(Wait wait) {
+    // The first wait is short and reads no clock, which is all that a healthy round trip sees.
+    constexpr Duration first_wait = 50ms;
+    if (TRY((link_.*wait)(first_wait)) == Wake::done) return {};
+
+    auto timeout = timeout_ + Duration(last_size_ / slowest_bytes_per_ms);
+    for (bool pinged = false;; pinged = true) {
+        const Wake wake = TRY((link_.*wait)(std::min(timeout, deadline_.left())));
+        if (wake == Wake::done) return {};
+        if (deadline_.passed()) return fail(Code::timeout, "the time ran out");
+        if (pinged && wake == Wake::silence)
+            return Failure(Error{.code = Code::unknown, .number = ETIMEDOUT});
+        const auto asked = Clock::now();
+        TRY(ping_());
+        timeout = std::max(timeout, 2 * std::chrono::ceil<Duration>(Clock::now() - asked));
+    }
+}
+
+Result<> Traffic::prepare(uint32_t size) {
+    TRY(link_.endpoint().publish(outgoing().first(size)));
+    TRY(await(&Link::make_room));
+    last_size_ = size;
+    return {};
+}
+
+Result<> Traffic::check_echo(uint32_t size) {
+    const auto sent = outgoing().first(size);
+    const auto echo = incoming().first(size);
+    TRY(link_.endpoint().collect(echo));
+    const char* const remedy = "Suspect an adapter, its firmware or either host's memory.";
+    if (link_.received_size() != size)
+        return fail(Code::data_corrupt,
+                    strf("a message of {} bytes came back with {}", size, link_.received_size()),
+                    remedy);
+    if (std::memcmp(sent.data(), echo.data(), size) != 0) {
+        const auto [ours, theirs] = std::ranges::mismatch(sent, echo);
+        return fail(
+            Code::data_corrupt,
+            strf("a message of {} bytes came back changed: byte {} was {:#04x} and is {:#04x}",
+                 size, ours - sent.begin(), static_cast<int>(*ours), static_cast<int>(*theirs)),
+            remedy);
+    }
+    largest_passed_ = std::max(largest_passed_, size);
+    // Or an echo that was never written could pass for the next.
+    std::memset(echo.data(), 0, size);
+    return link_.endpoint().publish(echo);
+}
+
+Result<> Traffic::greet(uint64_t token) {
+    token = htobe64(token);
+    std::memcpy(outgoing().data(), &token, nonce_size);
+    for (const bool is_echo : {false, true}) {
+        TRY(prepare(nonce_size));
+        TRY(link_.send(nonce_size));
+        TRY(await(&Link::receive));
+        if (is_echo) break;
+        TRY(link_.endpoint().collect(incoming().first(nonce_size)));
+        std::memcpy(outgoing().data(), incoming().data(), nonce_size);
+    }
+    return check_echo(nonce_size);
+}
+
+Result<> Traffic::verify(uint32_t size) {
+    fill_randomly(outgoing().first(size));
+    TRY(prepare(size));
+    TRY(link_.send(size));
+    TRY(await(&Link::receive));
+    return check_echo(size);
+}
+
+Result<> Traffic::time(uint32_t size, uint64_t count, bool vary, Deadline stop, Histogram& times) {
+    if (vary) fill_randomly(outgoing().first(size));
+    const auto stop_at = Clock::now() + stop.left();
+    for (uint64_t number = 1; number <= count; ++number) {
+        if (vary) std::memcpy(outgoing().data(), &number, std::min<size_t>(size, sizeof number));
+        TRY(prepare(size));
+        TRY(link_.prepare_to_wait());
+        const auto start = Clock::now();
+        TRY(link_.send(size));
+        TRY(await(&Link::receive));
+        const auto end = Clock::now();
+        times.add(std::chrono::nanoseconds(end - start).count());
+        TRY(check_echo(size));
+        if (end > stop_at) break;
+    }
+    return {};
+}
+
+Result<double> Traffic::stream(uint32_t size, uint32_t batch, Deadline stop) {
+    last_size_ = size * batch;  // what one reply is waited for
+    uint64_t sent = 0;
+    uint64_t confirmed = 0;
+    const auto start = Clock::now();
+    do {
+        while (sent == 0 || (sent - confirmed < batches_in_flight * batch && !stop.passed())) {
+            for (uint32_t i = 0; i < batch; ++i, ++sent) {
+                TRY(await(&Link::make_room));
+                TRY(link_.send(size));
+            }
+        }
+        TRY(await(&Link::receive));
+        TRY(link_.restock());
+        confirmed += batch;
+    } while (confirmed < sent);
+    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
+    return 8.0 * size * static_cast<double>(sent) / elapsed.count();
+}
+
+bool is_starved() {
+    constexpr uint64_t a_second = 1'000'000'000;
+    const auto times = split(Root{}.attribute("/proc/self/schedstat"));
+    if (times.size() < 2) return false;
+    const auto running = parse_int<uint64_t>(times[0]).value_or(0);
+    const auto waiting = parse_int<uint64_t>(times[1]).value_or(0);
+    return waiting > a_second && waiting > 10 * running;
+}
+
+size_t usable_cpus() {
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+    return CPU_SETSIZE;  // there are more than the set can hold
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,31 @@
+#include "probe/launch/launch.hpp"
+
+#include "base/build.hpp"
+#include "varlink/isolate.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr Duration exit_grace = 2s;
+
+}  // namespace
+
+Result<api::ProbeReply> launch(const api::ProbeRequest& request, Identity identity) {
+    Launch child{.argv = {helper_path(program_name), "probe"}};
+    if (identity == Identity::unprivileged && geteuid() == 0) {
+        const auto account = find_account(probe_user);
+        if (!account)
+            return fail(Code::not_installed, strf("the system user {} does not exist", probe_user),
+                        "systemd-sysusers");
+        // Root is exempt from the memlock limit, and its probe should be too.
+        child.run_as = {*account, rlimit{RLIM_INFINITY, RLIM_INFINITY}, true};
+    }
+
+    const Deadline deadline(from_seconds(request.timeout) + exit_grace);
+    auto reply = varlink::run_helper<api::ProbeReply>(child, deadline, to_json(request));
+    if (reply || reply.error().code != Code::timeout) return reply;
+    return fail(Code::timeout, "the probe is stuck in the kernel or in a device's firmware",
+                "journalctl -k -n 50");
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,208 @@
+#include "probe/local/ports.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "base/account.hpp"
+#include "host/health.hpp"
+#include "host/processes.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+// The kernel answers reads of hw_counters from a cache for 10 ms, rounded up to its tick.
+constexpr Duration counter_lifespan = 20ms;
+
+std::vector<Address> addresses_of(const host::Port& port,
+                                  const std::vector<host::InterfaceAddress>& assigned) {
+    std::vector<Address> addresses;
+    // An iWARP port's GID is its MAC address, and is never used.
+    if (port.transport != host::Transport::iwarp)
+        for (const auto& gid : port.gids)
+            addresses.push_back(
+                {gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type, gid.netdev});
+    if (port.transport == host::Transport::infiniband) return addresses;
+
+    for (const auto& [netdev, subnet] : assigned) {
+        bool has_gid = false;
+        for (auto& address : addresses) {
+            if (address.netdev != netdev || address.ip() != subnet.address) continue;
+            address.prefix = subnet.prefix;
+            has_gid = true;
+        }
+        if (!has_gid && netdev == port.netdev)
+            addresses.push_back(
+                {.text = subnet.address.text(), .prefix = subnet.prefix, .netdev = netdev});
+    }
+    return addresses;
+}
+
+PortAdvert advert_of(const Root& root, const host::Device& device, const host::Port& port,
+                     const std::vector<host::InterfaceAddress>& assigned) {
+    PortAdvert advert{.device = port.device,
+                      .port = port.port,
+                      .transport = port.transport,
+                      .software = device.software,
+                      .lid = port.lid,
+                      .sm_lid = port.sm_lid,
+                      .netdev = port.netdev,
+                      .addresses = addresses_of(port, assigned)};
+    if (port.link_layer == host::LinkLayer::ethernet)
+        advert.netdev_mtu =
+            parse_int<int>(root.attribute(strf("/sys/class/net/{}/mtu", port.netdev))).value_or(0);
+    advert.pkeys = host::read_pkeys(root, port);
+    while (!advert.pkeys.empty() && (advert.pkeys.back() & partition_bits) == 0)
+        advert.pkeys.pop_back();
+
+    auto problem = host::check_port(root, port);
+    advert.active = !problem || problem->code == Code::no_address;
+    const auto is_link_local = [](const Address& address) { return address.ip().is_link_local(); };
+    if (!problem && port.transport == host::Transport::iwarp &&
+        std::ranges::all_of(advert.addresses, is_link_local))
+        problem = error_finding(
+            Code::no_address,
+            strf("{} is active, but {} has no IP address", port.label(), port.netdev),
+            strf("Give it an address on the fabric: ip address add ADDRESS/PREFIX dev {}",
+                 shell_quote(port.netdev)));
+    if (problem) advert.problems.push_back(*problem);
+    return advert;
+}
+
+std::string strict_filter(const std::string& netdev) {
+    for (const char* const name : {"rp_filter", "arp_filter"}) {
+        const auto mode = [name](std::string_view scope) {
+            return Root{}.attribute(strf("/proc/sys/net/ipv4/conf/{}/{}", scope, name));
+        };
+        if (std::max(mode("all"), mode(netdev)) == "1") return name;
+    }
+    return "";
+}
+
+void note_mac_addresses(const std::string& netdev, const host::Ip& other, Evidence& evidence) {
+    constexpr size_t max_interfaces = 256;
+    const Root root;
+    const auto table = root.read("/proc/net/arp").value_or("");
+    for (const auto line : lines_of(table))
+        if (const auto words = split(line); words.size() == 6 && words[0] == other.text() &&
+                                            words[2] != "0x0" && words[5] == netdev)
+            evidence.neighbour = words[3];
+    const auto mac_of = [&root](const std::string& name) {
+        return root.attribute(strf("/sys/class/net/{}/address", name));
+    };
+    const auto own = mac_of(netdev);
+    for (const auto& name : root.list("/sys/class/net"))
+        if (auto mac = mac_of(name);
+            !mac.empty() && mac != own && evidence.other_interfaces.size() < max_interfaces)
+            evidence.other_interfaces[name] = std::move(mac);
+}
+
+std::optional<Finding> memlock_finding(const Error& error) {
+    rlimit limit{};
+    if ((error.number != ENOMEM && error.number != EPERM) ||
+        getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return std::nullopt;
+    const auto service = host::own_service(Root{});
+    auto remedy = strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
+                       shell_quote(service ? *service : user_name(geteuid())));
+    if (limit.rlim_max == RLIM_INFINITY && !service) remedy = "ulimit -l unlimited";
+    return error_finding(Code::memlock_low,
+                         strf("{}; this process may lock only {}", error.message,
+                              format_size(static_cast<int64_t>(limit.rlim_cur))),
+                         remedy);
+}
+
+}  // namespace
+
+std::vector<PortAdvert> adverts_of(const Root& root,
+                                   const std::vector<host::InterfaceAddress>& assigned) {
+    std::vector<PortAdvert> adverts;
+    for (const auto& device : host::read_devices(root))
+        for (const auto& port : device.ports)
+            adverts.push_back(advert_of(root, device, port, assigned));
+    return adverts;
+}
+
+PortList list_ports() {
+    const Root root;
+    const auto assigned = host::read_addresses();
+    if (!assigned) return {.findings = {error_finding(Code::unknown, assigned.error().message)}};
+    PortList survey{.ports = adverts_of(root, *assigned)};
+    if (!survey.ports.empty()) return survey;
+    survey.findings = host::check_stack(root);
+    if (!has_error(survey.findings))
+        survey.findings = {
+            error_finding(Code::no_device, "there is no RDMA port", "rdmactl doctor")};
+    return survey;
+}
+
+Result<Strings> chosen_ports(const std::vector<PortAdvert>& ports, const api::Tuning& tuning) {
+    Strings all;
+    Strings chosen;
+    for (const auto& port : ports) {
+        all.push_back(port.label());
+        const bool named =
+            tuning.device.empty() || tuning.device == port.device || tuning.device == port.label();
+        if (named && tuning.ib_port.value_or(port.port) == port.port)
+            chosen.push_back(port.label());
+    }
+    if (!chosen.empty()) return chosen;
+    return fail(
+        Code::no_device,
+        strf("{} not found; this host has {}",
+             tuning.ib_port
+                 ? strf("port {}/{}", tuning.device.empty() ? "*" : tuning.device, *tuning.ib_port)
+                 : "device " + tuning.device,
+             join(all)),
+        "rdmactl status");
+}
+
+CounterWatch::CounterWatch(const PortAdvert& advert)
+    : port_{.device = advert.device, .port = advert.port},
+      before_(host::read_counters(Root{}, port_)),
+      fresh_(counter_lifespan) {}
+
+host::Counters CounterWatch::changes() const {
+    fresh_.pause(counter_lifespan);
+    return host::counter_rises(before_, host::read_counters(Root{}, port_));
+}
+
+void investigate(const PortAdvert& advert, const Address& own, const host::Ip& other,
+                 Evidence& evidence) {
+    const auto now = list_ports();
+    const auto port = std::ranges::find(now.ports, advert.label(), &PortAdvert::label);
+    if (port == now.ports.end()) {
+        evidence.problems = {error_finding(Code::no_device,
+                                           strf("{} went away during the probe", advert.label()),
+                                           "rdmactl status")};
+        return;
+    }
+    if (port->problems != advert.problems) evidence.problems = port->problems;
+    if (advert.transport == host::Transport::infiniband || own.ip() == other) return;
+    if (other.is_link_local()) return;  // such an address has its interface for a route
+    evidence.has_route = host::route_interface(own.ip(), other, own.netdev).has_value();
+    evidence.routed_by = host::route_interface(own.ip(), other).value_or("");
+    if (!other.is_ipv4()) return;
+    evidence.strict_filter = strict_filter(own.netdev);
+    note_mac_addresses(own.netdev, other, evidence);
+}
+
+Findings explain(const Error& error, const std::string& device) {
+    if (error.code == Code::refused)
+        return {warning_finding(Code::unknown, error.message, error.remedy)};
+    if (error.number == 0) return {to_finding(error)};
+
+    const Root root;
+    if (auto findings = host::check_access(root); !findings.empty()) return findings;
+    if (auto findings = host::check_cgroup(root); !findings.empty()) return findings;
+    if (error.number == ENODEV) {
+        if (auto findings = host::check_stack(root); has_error(findings)) return findings;
+        for (const auto& known : host::read_devices(root))
+            if (known.name == device) return {host::provider_missing(root, known)};
+    }
+    if (auto finding = memlock_finding(error)) return {*finding};
+    return {
+        error_finding(Code::unknown, strf("{}: {}", device, error.message), "journalctl -k -n 20")};
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,164 @@
+#include "probe/protocol/wire.hpp"
+
+#include <sys/random.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "probe/protocol/tcp.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr std::string_view magic = "RDMACTL";
+constexpr char wire_version = 1;
+constexpr uint32_t max_24_bits = 0xffffff;
+constexpr size_t max_ports = 256;
+constexpr size_t max_addresses = 256;
+
+std::string with_header(const std::string& body) {
+    std::string message = std::string(magic) + wire_version;
+    for (int shift = 24; shift >= 0; shift -= 8) message += static_cast<char>(body.size() >> shift);
+    return message + body;
+}
+
+Result<> valid(bool holds, std::string_view what) {
+    if (holds) return {};
+    return fail(Code::protocol, strf("the other end sent an invalid {}", what));
+}
+
+Result<> check(const QpAddress& address) {
+    return valid(address.qpn <= max_24_bits && address.psn <= max_24_bits &&
+                     host::Ip::parse(address.gid).has_value(),
+                 "queue pair address");
+}
+
+Result<> check(const Open& open) {
+    if (open.size > max_message_size)
+        return fail(Code::too_large, strf("a responder takes messages of at most {}",
+                                          format_size(max_message_size)));
+    TRY(valid(open.size >= nonce_size, "message size"));
+    TRY(valid(is_mtu(open.mtu), "MTU"));
+    TRY(valid(open.sl >= 0 && open.sl <= 15, "service level"));
+    TRY(valid(open.tclass >= 0 && open.tclass <= 255, "traffic class"));
+    return check(open.caller);
+}
+
+Result<> check(const PortList& survey) {
+    TRY(valid(survey.ports.size() <= max_ports, "list of ports"));
+    for (const auto& port : survey.ports) {
+        TRY(valid(port.addresses.size() <= max_addresses, "list of addresses"));
+        for (const auto& address : port.addresses)
+            TRY(valid(host::Ip::parse(address.text) && address.prefix >= 0 && address.prefix <= 128,
+                      "address"));
+    }
+    return {};
+}
+
+template <class Message>
+Result<Message> decode_body(std::string_view body) {
+    auto message = from_json<Message>(body);
+    if (message) return message;
+    return fail(Code::protocol,
+                strf("the other end sent an invalid message: {}", message.error().message));
+}
+
+Result<std::string> read_body(int socket, size_t most, Deadline deadline) {
+    std::string header;
+    TRY(read_up_to(socket, header, header_size, deadline));
+    std::string body;
+    TRY(read_up_to(socket, body, TRY(decode_header(header, most)), deadline));
+    return body;
+}
+
+}  // namespace
+
+std::string encode_stock(const QpAddress& address) {
+    auto message = strf("{:04x}:{:06x}:{:06x}:", address.lid, address.qpn, address.psn);
+    for (const auto byte : address.ip().bytes) message += strf("{:02x}", byte);
+    return message + '\0';
+}
+
+Result<QpAddress> decode_stock(std::string_view message) {
+    constexpr std::string_view shape{"xxxx:xxxxxx:xxxxxx:xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx",
+                                     stock_address_size};
+    const auto fits = [](unsigned char wanted, unsigned char got) {
+        return wanted == 'x' ? std::isxdigit(got) != 0 : got == wanted;
+    };
+    if (!std::equal(shape.begin(), shape.end(), message.begin(), message.end(), fits))
+        return fail(Code::protocol, "the other end does not speak ibv_rc_pingpong's protocol");
+    const auto hex = [message](size_t offset, size_t digits) {
+        return *parse_int<uint32_t>(message.substr(offset, digits), 16);
+    };
+    host::Ip gid;
+    for (size_t i = 0; i < gid.bytes.size(); ++i) gid.bytes[i] = hex(19 + 2 * i, 2);
+    return QpAddress{static_cast<uint16_t>(hex(0, 4)), hex(5, 6), hex(12, 6), gid.text()};
+}
+
+bool is_stock(std::string_view opening) {
+    return !opening.empty() && std::isxdigit(static_cast<unsigned char>(opening[0])) != 0;
+}
+
+std::string frame(const Ask& ask) {
+    return with_header(to_json(ask));
+}
+
+std::string frame(const Answer& answer) {
+    return with_header(to_json(answer));
+}
+
+Result<size_t> decode_header(std::string_view header, size_t most) {
+    if (header.size() != header_size || !header.starts_with(magic))
+        return fail(Code::protocol, "the other end does not speak rdmactl's protocol");
+    if (const char version = header[magic.size()]; version != wire_version)
+        return fail(Code::protocol,
+                    strf("the two ends speak versions {} and {} of the protocol", int{wire_version},
+                         static_cast<uint8_t>(version)),
+                    "Install the same release of rdmactl on both hosts.");
+    size_t size = 0;
+    for (const unsigned char byte : header.substr(magic.size() + 1)) size = size << 8 | byte;
+    if (size > most)
+        return fail(Code::too_large, strf("a control message may have at most {} bytes", most));
+    return size;
+}
+
+Result<Ask> decode_ask(std::string_view body) {
+    auto ask = TRY(decode_body<Ask>(body));
+    TRY(valid(ask.verb != Verb::unknown && (ask.verb == Verb::open) == ask.open.has_value(),
+              "request"));
+    TRY(valid(ask.verb != Verb::sink || (ask.count >= 1 && ask.count <= max_sink_batch), "batch"));
+    if (ask.open) TRY(check(*ask.open));
+    return ask;
+}
+
+Result<Answer> decode_answer(std::string_view body) {
+    auto answer = TRY(decode_body<Answer>(body));
+    if (answer.survey) TRY(check(*answer.survey));
+    if (answer.opened) {
+        TRY(valid(is_mtu(answer.opened->mtu), "MTU"));
+        TRY(check(answer.opened->responder));
+    }
+    return answer;
+}
+
+Result<Ask> read_ask(int socket, Deadline deadline) {
+    return decode_ask(TRY(read_body(socket, max_ask_size, deadline)));
+}
+
+Result<Answer> read_answer(int socket, Deadline deadline) {
+    return decode_answer(TRY(read_body(socket, max_answer_size, deadline)));
+}
+
+bool is_mtu(int bytes) {
+    return contains(std::array{256, 512, 1024, 2048, 4096}, bytes);
+}
+
+uint64_t random_number() {
+    uint64_t number = 0;
+    // This size cannot be read in part, and fails only when interrupted before the pool is ready.
+    while (getrandom(&number, sizeof number, 0) < 0 && errno == EINTR) {
+    }
+    return number;
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,87 @@
+// A reliable-connected queue pair, and everything on the device that it needs.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <span>
+
+#include "api/probe.hpp"
+#include "base/handle.hpp"
+#include "probe/protocol/wire.hpp"
+
+namespace rdmactl::probe {
+
+// Names in libibverbs' order. Call it only when sysfs shows a device, for it loads ib_core.
+Strings verbs_devices();
+
+// For connect(): three of the kernel's one-second tries to find the next hop.
+inline constexpr Duration neighbour_timeout = 2500ms;
+
+struct EndpointSpec {
+    std::string device;
+    int port = 1;
+    size_t buffer_size = 0;
+    uint32_t inline_size = 0;  // worth sending inline, if the device can
+    int send_depth = 32;
+    int receive_depth = 0;
+    api::Tuning tuning;  // for its switches
+};
+
+// How to reach the other end.
+struct Route {
+    QpAddress to;
+    Address from;  // used only if `to` has a GID
+    int mtu = 1024;
+    int sl = 0;
+    int tclass = 0;
+};
+
+class Endpoint {
+  public:
+    // Errors keep their errno for explain(); a missing capability is Code::unsupported.
+    static Result<Endpoint> open(const EndpointSpec& spec, int pkey_index = 0);
+    // With the number ETIMEDOUT when the next hop does not answer ARP or neighbour discovery.
+    Result<> connect(const Route& route, Deadline deadline);
+
+    QpAddress address(const host::Ip& gid) const;
+    int active_mtu() const { return 128 << port_.active_mtu; }
+    uint32_t qp_number() const { return qp_->qp_num; }
+
+    std::span<std::byte> buffer() const { return {memory_.get(), spec_.buffer_size}; }
+    // With device memory the buffer is only a copy, and these bring a part of it up to date.
+    Result<> publish(std::span<const std::byte> part) const;
+    Result<> collect(std::span<std::byte> part) const;
+
+  private:
+    friend class Link;
+
+    Result<> open_device();
+    Result<> check_capabilities();
+    Result<> allocate();
+    Result<> register_buffer();
+    Result<> create_cq();
+    Result<> create_qp();
+    int present_gid_index(const Address& address) const;
+
+    EndpointSpec spec_;
+    ibv_port_attr port_{};
+    uint32_t psn_ = 0;
+    uint32_t max_inline_ = 0;
+    uint64_t timestamp_mask_ = 0;
+    ibv_cq_ex* extended_cq_ = nullptr;
+
+    Owned<ibv_context, ibv_close_device> context_;
+    Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+    Owned<ibv_pd, ibv_dealloc_pd> base_pd_;  // under pd_, when that is a parent domain
+    Owned<ibv_pd, ibv_dealloc_pd> pd_;
+    std::unique_ptr<ibv_dm, int (*)(ibv_dm*)> device_memory_{nullptr, nullptr};
+    std::shared_ptr<std::byte> memory_;
+#ifdef RDMACTL_HAVE_CC_UNPROTECTED
+    ibv_buf* shared_buffer_ = nullptr;
+#endif
+    Owned<ibv_mr, ibv_dereg_mr> mr_;
+    Owned<ibv_cq, ibv_destroy_cq> cq_;
+    Owned<ibv_qp, ibv_destroy_qp> qp_;
+};
+
+}  // namespace rdmactl::probe

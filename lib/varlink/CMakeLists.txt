@@ -1,0 +1,1 @@
+rdmactl_library(interface.cpp isolate.cpp message.cpp)

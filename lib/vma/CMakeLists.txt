@@ -1,0 +1,1 @@
+rdmactl_library(facts.cpp vma.cpp)

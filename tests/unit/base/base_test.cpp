@@ -1,0 +1,100 @@
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <csignal>
+
+#include "base/child.hpp"
+#include "temp_tree.hpp"
+
+namespace rdmactl {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(Text, SizesNeedAUnit) {
+    EXPECT_EQ(parse_size("64G"), int64_t{64} << 30);
+    EXPECT_EQ(parse_size("1.5 MiB"), 3 << 19);
+    EXPECT_EQ(parse_size("Unlimited"), unlimited);
+    EXPECT_THAT(parse_size("65536").error().message, HasSubstr("ambiguous"));
+    for (const auto* bad : {"", "G", "64X", "-5G", "1,000K", "1.2.3M", "9000000P"})
+        EXPECT_FALSE(parse_size(bad)) << bad;
+    EXPECT_EQ(format_size(8 << 20), "8 MiB");
+    EXPECT_EQ(format_size(1536), "1.5 KiB");
+}
+
+TEST(Text, Times) {
+    EXPECT_EQ(parse_seconds("5min"), 300);
+    EXPECT_EQ(parse_seconds("2.5"), 2.5);
+    EXPECT_EQ(parse_microseconds("50"), 50);
+    EXPECT_DOUBLE_EQ(*parse_microseconds("2ms"), 2000);
+    EXPECT_FALSE(parse_seconds("soon"));
+    EXPECT_FALSE(parse_seconds("-1"));
+}
+
+TEST(Text, NothingPrintableCanDriveATerminal) {
+    EXPECT_EQ(printable("a\033[2J\nb"), "a\\x1b[2J\\x0ab");
+    EXPECT_EQ(printable("\xc2\x9b \xff \xe2\x80\xae"), "\\xc2\\x9b \\xff \\xe2\\x80\\xae");
+    EXPECT_EQ(printable("nœud µ"), "nœud µ");
+    EXPECT_EQ(shell_quote("it's $x"), "'it'\\''s $x'");
+}
+
+TEST(Files, LinksStayInsideTheRoot) {
+    const TempTree tree{{"/etc/passwd", "inside"}};
+    tree.link("/a", "/etc/passwd");
+    tree.link("/b", "../../../../etc/passwd");
+    tree.link("/loop", "loop");
+    EXPECT_EQ(tree.root().read("/a"), "inside");
+    EXPECT_EQ(tree.root().read("/b"), "inside");
+    EXPECT_FALSE(tree.root().read("/loop"));
+    EXPECT_EQ(tree.root().replace("/loop", "text").error().number, ELOOP);
+}
+
+TEST(Files, ReadingIsBounded) {
+    const TempTree tree{{"/full", std::string(max_file_size, '#')},
+                        {"/over", std::string(max_file_size + 1, '#')}};
+    EXPECT_TRUE(tree.root().read("/full"));
+    EXPECT_EQ(tree.root().read("/over").error().code, Code::too_large);
+    ASSERT_EQ(mkfifo(tree.root().path("/fifo").c_str(), 0600), 0);
+    EXPECT_EQ(tree.root().read("/fifo"), "");
+}
+
+TEST(Files, ReplacingKeepsTheModeAndTheLink) {
+    const TempTree tree{{"/real/file", "old"}};
+    const auto root = tree.root();
+    tree.link("/link", "real/file");
+    ASSERT_EQ(chmod(root.path("/link").c_str(), 0640), 0);
+    ASSERT_TRUE(root.replace("/link", "new"));
+    struct stat status{};
+    ASSERT_EQ(stat(root.path("/real/file").c_str(), &status), 0);
+    EXPECT_EQ(status.st_mode & 07777, 0640U);
+    EXPECT_EQ(root.link("/link"), "real/file");
+    EXPECT_EQ(root.read("/real/file"), "new");
+}
+
+TEST(Files, AFailedWriteLeavesTheOldFileWhole) {
+    const TempTree tree{{"/etc/file", "old"}};
+    auto child = Child::fork(STDIN_FILENO, [&tree](int) {
+        const rlimit four_bytes{4, 4};
+        setrlimit(RLIMIT_FSIZE, &four_bytes);
+        signal(SIGXFSZ, SIG_IGN);
+        _exit(tree.root().replace("/etc/file", "far too long") ? 0 : 1);
+    });
+    EXPECT_EQ(child->wait(Deadline(60s)), 1);
+    EXPECT_EQ(tree.root().read("/etc/file"), "old");
+    EXPECT_THAT(tree.root().list("/etc"), ElementsAre("file"));
+}
+
+TEST(Children, OutputAndStatusAreCollected) {
+    const auto ran =
+        capture({.argv = {"sh", "-c", "cat; echo $X >&2; exit 3"}, .environment = {"X=y"}},
+                Deadline(60s), "in");
+    EXPECT_EQ(std::tie(ran->status, ran->out, ran->err), std::tuple(3, "in", "y\n"));
+    EXPECT_EQ(capture({.argv = {"no-such-program"}}, Deadline(60s)).error().code,
+              Code::not_installed);
+    EXPECT_EQ(capture({.argv = {"sleep", "600"}}, Deadline(50ms)).error().code, Code::timeout);
+}
+
+}  // namespace
+}  // namespace rdmactl

@@ -1,0 +1,231 @@
+#include <gmock/gmock.h>
+#include <sys/file.h>
+
+#include "config/config.hpp"
+#include "health/latest.hpp"
+#include "host/marker.hpp"
+#include "metrics/metrics.hpp"
+#include "monitor/tick.hpp"
+#include "temp_tree.hpp"
+
+namespace rdmactl::monitor {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+using namespace metrics;
+
+Moment at(int seconds) {
+    return {1'000'000 + seconds, 100.0 + seconds};
+}
+
+Strings messages(const Changes& changes) {
+    Strings all;
+    for (const auto& change : changes) all.push_back(change.message);
+    return all;
+}
+
+Strings look(History& history, int seconds, bool active, const host::Counters& counters = {}) {
+    history.checked = at(seconds);
+    return messages(history.observe_ports({{"mlx5_0", 1, active, counters}}, at(seconds)));
+}
+
+api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}) {
+    api::ProbeReply reply{.hosts = {{host, !failure}}};
+    if (failure)
+        reply.hosts[0].findings = {error_finding(*failure, std::string(name_of(*failure)))};
+    if (!failure)
+        reply.paths = {{.host = host,
+                        .ok = true,
+                        .local = {"mlx5_0", 1},
+                        .iterations = 3,
+                        .rtt_us = {.p50 = 2.5},
+                        .histogram = {{2.49, 2.51, 2}, {3e6, 3e6, 1}}}};
+    return reply;
+}
+
+TEST(Ports, ADropAndItsEndAreEachAnnouncedOnce) {
+    History history;
+    EXPECT_THAT(look(history, 0, false), IsEmpty()) << "a port with no cable has not dropped";
+    EXPECT_THAT(look(history, 1, true), IsEmpty());
+    EXPECT_THAT(look(history, 2, false), ElementsAre("mlx5_0/1 went down"));
+    EXPECT_THAT(look(history, 5000, false), IsEmpty());
+    EXPECT_THAT(look(history, 5001, true), ElementsAre("mlx5_0/1 is active again"));
+    EXPECT_EQ(history.health(at(5001)).ports.at(0).drops, 1);
+}
+
+TEST(Ports, FlapsBetweenLooksAreCountedAndExpire) {
+    History history;
+    EXPECT_THAT(look(history, 0, true, {{"link_downed", 40}, {"carrier_down_count", 7}}),
+                IsEmpty());
+    EXPECT_THAT(look(history, 60, true, {{"link_downed", 42}, {"carrier_down_count", 9}}),
+                ElementsAre("mlx5_0/1 lost its link and regained it"));
+    EXPECT_THAT(look(history, 120, true, {{"link_downed", 43}}),
+                ElementsAre("mlx5_0/1 lost its link 3 times within 15 minutes"));
+    EXPECT_THAT(look(history, 180, true, {{"link_downed", 44}}), IsEmpty());
+    EXPECT_EQ(history.health(at(180)).findings.at(0).code, Code::link_flapping);
+    EXPECT_THAT(look(history, 61 + trouble_window_s, true),
+                ElementsAre("mlx5_0/1 has stopped flapping"));
+}
+
+TEST(Ports, OnlyAFreshRiseOfErrorsCounts) {
+    History history;
+    EXPECT_THAT(look(history, 0, true, {{"symbol_error", 5000}}), IsEmpty());
+    EXPECT_THAT(look(history, 1, true, {{"symbol_error", 0}, {"port_xmit_wait", 999}}), IsEmpty());
+    EXPECT_THAT(look(history, 2, true, {{"symbol_error", 9}, {"port_xmit_wait", 99999}}),
+                IsEmpty());
+    EXPECT_THAT(look(history, 3, true, {{"symbol_error", 10}}),
+                ElementsAre(HasSubstr("symbol_error +10")));
+    EXPECT_EQ(history.health(at(3)).findings.at(0).code, Code::link_degraded);
+    for (int second = 4; second < 4000; ++second)
+        look(history, second, true, {{"symbol_error", 10 + second}});
+    EXPECT_LE(history.ports["mlx5_0/1"].recent_errors["symbol_error"].rises.size(), 16);
+}
+
+TEST(Ports, AVanishedPortIsDownAndThenForgotten) {
+    History history;
+    look(history, 0, true);
+    EXPECT_THAT(messages(history.observe_ports({}, at(1))), ElementsAre("mlx5_0/1 went down"));
+    EXPECT_THAT(history.observe_ports({}, at(trouble_window_s + 1)), IsEmpty());
+    EXPECT_THAT(history.ports, IsEmpty());
+}
+
+TEST(Peers, EachChangeOfCauseIsAnnouncedOnceAndBusyIsNoChange) {
+    History history;
+    const auto probe = [&history](int seconds, std::optional<Code> failure = {}) {
+        return messages(history.observe_probe(probed("b", failure), at(seconds)));
+    };
+    EXPECT_THAT(probe(0), IsEmpty());
+    EXPECT_THAT(probe(1, Code::responder_busy), IsEmpty());
+    EXPECT_THAT(probe(2, Code::port_down), ElementsAre("peer b fails: port_down"));
+    EXPECT_THAT(probe(3, Code::port_down), IsEmpty());
+    EXPECT_EQ(history.peers["b"].latest.since, at(2).unix_s);
+    EXPECT_THAT(probe(4, Code::peer_unreachable), ElementsAre("peer b fails: peer_unreachable"));
+    EXPECT_THAT(probe(5), ElementsAre("peer b is healthy again"));
+    EXPECT_EQ(history.peers["b"].probes, 5);
+    EXPECT_EQ(history.peers["b"].failures, 3);
+}
+
+TEST(Peers, ThoseWithOneCauseShareAWarningAndOldResultsSaySo) {
+    History history{.checked = at(0), .interval_s = 60};
+    for (const char* host : {"n2", "n1"})
+        history.observe_probe(probed(host, Code::packet_loss), at(0));
+    history.observe_probe(probed("cut off by our own port", Code::port_down), at(0));
+    const auto findings = history.health(at(1)).findings;
+    ASSERT_EQ(findings.size(), 1);
+    EXPECT_FALSE(has_error(findings));
+    EXPECT_THAT(findings[0].message, HasSubstr("n[1-2]"));
+    EXPECT_THAT(history.health(at(3600)).findings.back().message,
+                HasSubstr("has not run for 3600 s"));
+}
+
+TEST(Peers, TheLongestWaitingGoFirstAndThisHostNever) {
+    History history;
+    for (const auto& [host, seconds] :
+         {std::pair{"gone", 0}, {"older", 1}, {"old", 2}, {"fresh", 9}})
+        history.observe_probe(probed(host), at(seconds));
+    EXPECT_THAT(history.due_peers({"fresh", "old", "older", "new"}, at(5).uptime_s),
+                ElementsAre("new", "older", "old"));
+    EXPECT_FALSE(history.peers.contains("gone"));
+    EXPECT_THAT(other_hosts({"N1", "n1.lab", "n10", "n1-ib"}, "n1"), ElementsAre("n10", "n1-ib"));
+    EXPECT_EQ(tick_seconds(5), 5);
+    EXPECT_EQ(tick_seconds(90), 45);
+    EXPECT_EQ(tick_seconds(3600), 60);
+}
+
+TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
+    Readings readings{.history = History{}};
+    readings.stack.devices = {{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200}}}};
+    readings.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
+    readings.stack.sm = {{.name = "mlx5_0/1", .state = api::SmState::standby},
+                         {.name = "mlx5_1/1", .error = Error{}}};
+    readings.history->observe_probe(probed("b"), at(0));
+    readings.history->observe_probe(probed("c", Code::no_device), at(0));
+    const auto text = metrics_text(readings);
+    for (const char* line : {
+             R"(port_rate_bytes_per_second{device="a\"\\\\x0a\\xff",port="1"} 25000000000)",
+             R"(stack_state{state="stopped"} 1)",
+             R"(sm_state{device="mlx5_0",port="1",state="standby"} 1)",
+             R"(sm_master_present{device="mlx5_0",port="1"} 0)",
+             R"(memlock_limit_bytes{launcher="login"} 65536)",
+             R"(memlock_need_bytes +Inf)",
+             R"(probe_success{peer="b"} 1)",
+             R"(probe_failure_info{peer="c",code="no_device",where="local"} 1)",
+             R"(probe_path_round_trip_seconds{peer="b",device="mlx5_0",port="1"} 2.5e-06)",
+             R"(probe_round_trip_seconds_bucket{device="mlx5_0",port="1",le="2e-06"} 0)",
+             R"(probe_round_trip_seconds_bucket{device="mlx5_0",port="1",le="1"} 2)",
+             R"(probe_round_trip_seconds_bucket{device="mlx5_0",port="1",le="+Inf"} 3)",
+             R"(probe_round_trip_seconds_sum{device="mlx5_0",port="1"} 3.000005)",
+         })
+        EXPECT_THAT(text, HasSubstr(strf("\nrdmactl_{}\n", line)));
+    EXPECT_THAT(text, Not(HasSubstr(R"(sm_master_present{device="mlx5_1")")));
+}
+
+TEST(Metrics, PublishingReplacesALinkAndNeverItsTarget) {
+    const TempTree tree{{"/secret", "kept"}};
+    tree.link("/text/rdmactl.prom", "../secret");
+    tree.link("/text/.rdmactl.prom.rdmactl-new", "../secret");
+    EXPECT_TRUE(publish(tree.root(), "/text/rdmactl.prom", "new"));
+    EXPECT_EQ(tree.root().read("/secret"), "kept");
+    EXPECT_EQ(tree.root().read("/text/rdmactl.prom"), "new");
+    EXPECT_THAT(tree.root().list("/text"), ElementsAre("rdmactl.prom"));
+}
+
+class Tick : public testing::Test {
+  protected:
+    Result<std::optional<Duration>> turn() {
+        said.clear();
+        return tick({.root = tree.root(), .deadline = Deadline(60s)},
+                    [this](const Change& change) { said.push_back(change.message); });
+    }
+
+    TempTree tree{{"/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n"},
+                  {"/text/other.prom", ""}};
+    Strings said;
+};
+
+TEST_F(Tick, WritesNothingUntilAKeyIsSetAndCleansUpAfterIt) {
+    EXPECT_EQ(turn().value(), std::nullopt);
+    EXPECT_FALSE(tree.root().exists("/run"));
+
+    tree.write(config::main_file, "METRICS_FILE=/text/a.prom\nMONITOR_INTERVAL=10\n");
+    EXPECT_THAT(turn().value(),
+                testing::Optional(testing::AllOf(testing::Ge(4500ms), testing::Le(11s))));
+    EXPECT_EQ(latest_health(tree.root()), std::nullopt) << "the stack is not started";
+    tree.write(config::main_file, "METRICS_FILE=/text/b.prom\n");
+    ASSERT_TRUE(turn());
+    EXPECT_THAT(tree.root().list("/text"), ElementsAre("b.prom", "other.prom"));
+
+    tree.write(config::main_file, "");
+    EXPECT_EQ(turn().value(), std::nullopt);
+    EXPECT_THAT(tree.root().list("/text"), ElementsAre("other.prom"));
+    EXPECT_FALSE(tree.root().exists(history_file));
+}
+
+TEST_F(Tick, RemembersAcrossTurnsAndSurvivesADamagedFile) {
+    tree.write(config::main_file, "METRICS_FILE=/missing/a.prom\n");
+    tree.write(history_file, "{\"ports\": [1,");
+    ASSERT_TRUE(host::write_marker(tree.root(), {.started = true}));
+    ASSERT_TRUE(turn());
+    EXPECT_THAT(said,
+                ElementsAre(HasSubstr("METRICS_FILE is not fresh: cannot write /missing/a.prom")));
+    tree.write("/sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
+    ASSERT_TRUE(turn());
+    EXPECT_THAT(said, ElementsAre("mlx5_0/1 went down"));
+    ASSERT_TRUE(turn());
+    EXPECT_THAT(said, IsEmpty());
+    EXPECT_EQ(latest_health(tree.root()).value().ports.at(0).drops, 1);
+}
+
+TEST_F(Tick, DoesNotJoinATurnThatIsStuck) {
+    tree.write(config::main_file, "METRICS_FILE=/text/a.prom\n");
+    ASSERT_TRUE(turn());
+    const Fd lock(open(tree.root().path(strf("{}/lock", monitor_directory)).c_str(), O_RDONLY));
+    ASSERT_EQ(flock(lock.get(), LOCK_EX), 0);
+    EXPECT_EQ(turn().error().code, Code::busy);
+}
+
+}  // namespace
+}  // namespace rdmactl::monitor
