@@ -26,7 +26,7 @@ def modules(guest: Guest) -> set[str]:
 def snapshot(guest: Guest) -> str:
     """Everything that a refused change must leave alone."""
     return guest.out(
-        "cut -d' ' -f1 /proc/modules | sort; ls /sys/class/infiniband /run/modprobe.d 2>&1 || true\n"
+        "cut -d' ' -f1 /proc/modules | sort; ls /sys/class/infiniband /run/modprobe.d/* 2>&1 || true\n"
         f"cat {CONF} /run/rdmactl/stack.json 2>&1 || true\n"
         "systemctl is-active rdmactl rdmactl-responder.socket ibacm.socket || true"
     )

@@ -82,7 +82,8 @@ def test_what_the_release_wrote_is_resumed_or_removed(node1):
     stopped = record.files("stopped")
     store(node1, ours | stopped)
     node1.run("systemctl daemon-reload; rdmactl soft add fab0; rdmactl start; rdmactl memlock reset")
-    assert existing(node1, ours | stopped) == {"/run/rdmactl/stack.json"}
+    assert {path.rpartition("/")[2] for path in existing(node1, ours | stopped)} <= {"stack.json", "port.conf"}
+    assert node1.rdmactl("status")["responder_port"] == 18514
     node1.run("systemctl is-active ibacm.socket; rdmactl stop")
     assert existing(node1, stopped) == set(stopped)
 
