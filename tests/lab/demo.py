@@ -1,7 +1,7 @@
-"""./run demo: the main commands, with their real output, on two guests."""
+"""./run demo: the main commands, with their real output, on Soft-RoCE and then on InfiniBand."""
 
-from harness import Guest, hold
-from ibsim import Fabric
+from harness import Guest, hold, in_parallel
+from infiniband import install_adapters, wait_for_all
 from stack_support import HOLD_DEVICE
 
 
@@ -14,7 +14,7 @@ def say(text: str) -> None:
     print(f"\n==> {text}", flush=True)
 
 
-def main() -> None:
+def show_soft_roce() -> None:
     say("Booting two guests, and installing the package on both")
     with hold("node1", "node2") as (one, two):
         say("They have no RDMA adapter, so they get Soft-RoCE")
@@ -37,10 +37,35 @@ def main() -> None:
         one.reboot()
         show(two, "rdmactl probe node1")
 
-        say("With a simulated InfiniBand fabric, node2 runs the real opensm")
-        Fabric(two).reset()
-        show(two, "rdmactl sm start")
+
+def show_infiniband() -> None:
+    say("Booting two more guests. Each gets a software InfiniBand adapter, and one cable joins them")
+    with hold("node3", "node4") as (three, four):
+        wait_for_all("INIT", *install_adapters(three, four))
+        for guest in (three, four):
+            show(guest, "rdmactl start")
+        say("The link is up, but nothing manages the subnet")
+        show(three, "rdmactl status", code=1)
+        show(three, "rdmactl wait --timeout 1", code=1)
+        show(three, "rdmactl doctor", code=1)
+        show(three, "rdmactl sm start")
+        show(four, "rdmactl wait")
+        show(four, "rdmactl probe node3", user="alice")
+        show(three, "rdmactl memlock set unlimited")
+        show(three, "rdmactl doctor node4")
+        show(three, "rdmactl mesh 'node[3-4]'")
+
+        show(three, "rdmactl enable")
+        show(three, "rdmactl sm enable")
+        show(four, "rdmactl enable")
+        say("Rebooting both")
+        in_parallel(Guest.reboot, (three, four))
+        for guest in (three, four):
+            show(guest, "rdmactl wait")
+        show(four, "rdmactl status")
+        show(four, "rdmactl probe node3", user="alice")
 
 
 if __name__ == "__main__":
-    main()
+    show_soft_roce()
+    show_infiniband()

@@ -130,6 +130,12 @@ def start_manager(*on: Port, priority: int = 0) -> None:
     on[0].guest.run(f"rdmactl sm start --priority {priority} {options}")
 
 
+def set_partitions(master: Guest, *lines: str) -> None:
+    """Writes partitions.conf, and has the master apply it."""
+    master.write(PARTITIONS, "".join(f"{line}\n" for line in lines))
+    master.run("rdmactl sm sweep")
+
+
 def start_fabric(first: Guest, second: Guest, rails: int = 1) -> tuple[list[Port], list[Port]]:
     """Starts both stacks, with the master of every rail on `first`. Returns their Active ports."""
     ours, theirs = install_adapters(first, second, rails=rails)
