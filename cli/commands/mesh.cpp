@@ -5,9 +5,9 @@
 
 #include "cli/command.hpp"
 #include "mesh/agent.hpp"
+#include "mesh/blame.hpp"
 #include "mesh/launcher.hpp"
 #include "mesh/picture.hpp"
-#include "probe/launch/launch.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -67,7 +67,7 @@ void print_json(const api::MeshReply& reply, const mesh::Results& results) {
     const auto head = to_json(reply, 2);
     print("{},\n  \"pairs\": [", trim(head.substr(0, head.rfind('}'))));
     std::string_view separator;
-    results.for_each([&](mesh::Pairing pair, const mesh::Cell&) {
+    results.for_each([&](mesh::HostPair pair, const mesh::Cell&) {
         print("{}\n    {}", std::exchange(separator, ","), to_json(results.describe(pair)));
     });
     print("\n  ]\n}}\n");
@@ -95,15 +95,15 @@ void print_text(api::MeshReply reply, const mesh::Results& results) {
     for (const auto& [key, value] : mesh::mesh_facts(reply)) print_field(key, value);
     for (size_t i = 0; i < reply.groups.size(); ++i)
         print_field(strf("Group {}", i + 1), reply.groups[i].nodeset);
-    print("\n{}", mesh::heat_map(results, reply, [](std::string_view mark, mesh::Verdict verdict) {
-              return paint(mark, verdict == mesh::Verdict::failed ? Tone::bad : Tone::warning);
+    print("\n{}", mesh::heat_map(results, reply, [](std::string_view mark, mesh::PairState state) {
+              return paint(mark, state == mesh::PairState::failed ? Tone::bad : Tone::warning);
           }));
     print_findings(reply.findings);
     print_suspects(reply);
 }
 
 Result<Exit> mesh(const Session& session, MeshArguments arguments) {
-    // A stock server takes one connection, and somebody's benchmark may be waiting for it.
+    // No fallback: an ibv_rc_pingpong server takes one connection, and may be somebody's benchmark.
     arguments.options.probe.fallback = false;
     const auto page = arguments.html ? TRY(page_path(*arguments.html)) : "";
     const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
@@ -126,8 +126,7 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
 }
 
 Result<Exit> agent(const Session& /*session*/) {
-    TRY(mesh::run_agent(STDIN_FILENO, STDOUT_FILENO,
-                        [](const api::ProbeRequest& request) { return probe::launch(request); }));
+    TRY(mesh::run_agent());
     return Exit::ok;
 }
 
@@ -135,7 +134,7 @@ Result<Exit> agent(const Session& /*session*/) {
 
 Commands mesh_commands() {
     const auto given = std::make_shared<MeshArguments>();
-    auto& survey = given->options.survey;
+    auto& rounds = given->options.rounds;
     auto& probe = given->options.probe;
     return {
         {.name = "mesh",
@@ -146,11 +145,11 @@ Commands mesh_commands() {
                        "The hosts; by default those of the Slurm allocation"),
               option("--via", "clush|srun", given->via,
                      "The launcher; srun inside an allocation, else clush"),
-              option("--sample", "K", survey.sample, parse_sample,
+              option("--sample", "K", rounds.sample, parse_sample,
                      "Give each host K peers, not all"),
               flag("--bandwidth", probe.bandwidth, "Measure the bandwidth too"),
               option("--html", "FILE", given->html, "Also write the results as one web page"),
-              option("--slow-factor", "X", survey.slow_factor, parse_factor,
+              option("--slow-factor", "X", rounds.slow_factor, parse_factor,
                      "A pair is slow at X times the usual round trip (4)"),
               option("--max-rtt", "TIME", probe.max_rtt_us, parse_microseconds,
                      "A pair fails above this round trip, such as 20us"),

@@ -1,5 +1,5 @@
-rdmactl_library(agent.cpp blame.cpp engine.cpp launcher.cpp picture.cpp relay.cpp results.cpp
-  rounds.cpp)
+rdmactl_library(agent.cpp agent_pool.cpp blame.cpp launcher.cpp picture.cpp results.cpp rounds.cpp
+  targets.cpp)
 
 # The page is compiled in as a string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)

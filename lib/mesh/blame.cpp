@@ -1,26 +1,25 @@
-// Each step explains some of the bad pairs, and the next sees only the rest.
+#include "mesh/blame.hpp"
 
 #include <algorithm>
 #include <cmath>
 
 #include "base/nodeset.hpp"
-#include "mesh/rounds.hpp"
 
 namespace rdmactl::mesh {
 namespace {
 
-// Causes that a probe reads off a host, rather than infers from what a peer does not hear.
+// Causes that a probe finds on a host itself, and does not infer from lost traffic.
 constexpr Code own_faults[] = {
     Code::module_not_loaded,  Code::module_blocked,   Code::module_missing,
     Code::no_device,          Code::provider_missing, Code::device_node_missing,
     Code::device_node_denied, Code::device_hidden,    Code::memlock_low,
     Code::cgroup_limit,       Code::port_down};
 
-// How often a whole test may accuse a host whose failures are only the cluster's usual share.
+// How often a whole test may blame a host whose failures are only the cluster's usual share.
 constexpr double false_alarm_rate = 1e-4;
 constexpr double least_failure_rate = 1e-3;
 
-std::optional<HostId> end_named_by(const Finding& finding, Pairing pair) {
+std::optional<HostId> end_named_by(const Finding& finding, HostPair pair) {
     if (finding.where == Where::path) return std::nullopt;
     return finding.where == Where::local ? pair.from : pair.to;
 }
@@ -31,27 +30,28 @@ struct Share {
     double ratio() const { return bad < 2 ? 0 : static_cast<double>(bad) / of; }
 };
 
-// A host's pairs that nothing has explained yet.
-struct Evidence {
+// A host's pairs. The first three members count only those that nothing has explained yet.
+struct HostTally {
     Share as_caller;
     Share as_responder;
     int confirmed = 0;
-    Pairings bad;        // these two also hold what has been explained since
-    Pairings recovered;  // failed at first, and passed a retest
+    HostPairs bad;
+    HostPairs recovered;  // failed at first, and passed a retest
     int tested = 0;
     bool blamed = false;
 
     Share all() const { return {as_caller.bad + as_responder.bad, as_caller.of + as_responder.of}; }
 };
 
-class Blame {
+// Each step explains some of the bad pairs, and the next sees only the rest.
+class SuspectFinder {
   public:
-    explicit Blame(const Results& results)
-        : results_(results), hosts_(results.size()), island_(results.size(), -1) {
-        results.for_each([this](Pairing pair, const Cell& cell) {
+    explicit SuspectFinder(const Results& results)
+        : results_(results), hosts_(results.size()), group_(results.size(), -1) {
+        results.for_each([this](HostPair pair, const Cell& cell) {
             auto& counts = reply_.counts;
-            ++(cell.verdict == Verdict::passed ? counts.passed
-               : cell.verdict == Verdict::slow ? counts.slow
+            ++(cell.state == PairState::passed ? counts.passed
+               : cell.state == PairState::slow ? counts.slow
                                                : counts.failed);
             counts.recovered += cell.recovered() ? 1 : 0;
             tally(pair, cell, 1);
@@ -66,22 +66,22 @@ class Blame {
 
     api::MeshReply run() && {
         blame_absent();
-        blame_evident();
+        blame_own_faults();
         find_groups();
         // When nothing passes, each host fails with all others and counting singles nobody out.
         if (reply_.counts.passed + reply_.counts.slow == 0) {
-            blame_as_told();
+            blame_by_finding();
         } else {
             blame_by_count();
             blame_intermittent();
         }
         blame_pairs();
-        add_remarks();
+        add_warnings();
         return finish();
     }
 
   private:
-    void tally(Pairing pair, const Cell& cell, int step) {
+    void tally(HostPair pair, const Cell& cell, int step) {
         for (auto* share : {&hosts_[pair.from].as_caller, &hosts_[pair.to].as_responder}) {
             share->of += step;
             share->bad += cell.is_bad() ? step : 0;
@@ -90,32 +90,32 @@ class Blame {
             hosts_[host].confirmed += cell.is_confirmed() ? step : 0;
     }
 
-    bool crosses_groups(Pairing pair) const {
-        return island_[pair.from] != island_[pair.to] &&
-               std::min(island_[pair.from], island_[pair.to]) >= 0;
+    bool crosses_groups(HostPair pair) const {
+        return group_[pair.from] != group_[pair.to] &&
+               std::min(group_[pair.from], group_[pair.to]) >= 0;
     }
 
-    bool is_open(Pairing pair) const {
+    bool is_unexplained(HostPair pair) const {
         return !hosts_[pair.from].blamed && !hosts_[pair.to].blamed && !crosses_groups(pair);
     }
 
-    Pairings open(Pairings pairs) const {
-        std::erase_if(pairs, [this](Pairing pair) { return !is_open(pair); });
+    HostPairs unexplained(HostPairs pairs) const {
+        std::erase_if(pairs, [this](HostPair pair) { return !is_unexplained(pair); });
         return pairs;
     }
 
-    void take_out(HostId host) {
+    void exclude(HostId host) {
         for (HostId peer = 0; peer < results_.size(); ++peer) {
-            if (peer == host || !is_open({host, peer})) continue;
+            if (peer == host || !is_unexplained({host, peer})) continue;
             const auto& cell = results_.cell({host, peer});
             const auto pair =
-                cell.downward == (host > peer) ? Pairing{host, peer} : Pairing{peer, host};
-            if (cell.verdict != Verdict::untested) tally(pair, cell, -1);
+                cell.reversed == (host > peer) ? HostPair{host, peer} : HostPair{peer, host};
+            if (cell.state != PairState::untested) tally(pair, cell, -1);
         }
         hosts_[host].blamed = true;
     }
 
-    api::Suspect suspect(api::SuspectKind kind, HostId host, Pairing example) const {
+    api::Suspect suspect(api::SuspectKind kind, HostId host, HostPair example) const {
         return {.kind = kind,
                 .host = results_.name(host),
                 .finding = results_.finding(example),
@@ -124,8 +124,8 @@ class Blame {
     }
 
     // The host's ports that are weak in most of these pairs, while its other ports do well.
-    std::map<std::string, Pairings> weak_ports(HostId host, const Pairings& pairs) const {
-        std::map<std::string, Pairings> ports;
+    std::map<std::string, HostPairs> weak_ports(HostId host, const HostPairs& pairs) const {
+        std::map<std::string, HostPairs> ports;
         for (const auto pair : pairs)
             for (const auto& weak : results_.weak_ports(pair))
                 if (auto& seen = ports[pair.from == host ? weak.from : weak.to];
@@ -137,19 +137,19 @@ class Blame {
     }
 
     // A host knows its own faults best, so a finding about itself is the one to show.
-    Pairing best_example(HostId host, const Pairings& pairs) const {
-        return *std::ranges::max_element(pairs, {}, [&](Pairing pair) {
+    HostPair best_example(HostId host, const HostPairs& pairs) const {
+        return *std::ranges::max_element(pairs, {}, [&](HostPair pair) {
             const auto& cell = results_.cell(pair);
             const bool names_it =
-                cell.verdict != Verdict::slow && end_named_by(results_.finding(pair), pair) == host;
+                cell.state != PairState::slow && end_named_by(results_.finding(pair), pair) == host;
             return std::tuple(cell.is_confirmed(), names_it, pair.from == host);
         });
     }
 
-    void accuse(HostId host, const Pairings& pairs, std::string_view verb = {}) {
-        const auto add = [&](const Pairings& own, std::optional<std::string> port) {
+    void blame_host(HostId host, const HostPairs& pairs, std::string_view verb = {}) {
+        const auto add = [&](const HostPairs& own, std::optional<std::string> port) {
             const auto example = best_example(host, own);
-            const bool slow = results_.cell(example).verdict == Verdict::slow;
+            const bool slow = results_.cell(example).state == PairState::slow;
             auto found =
                 suspect(port ? api::SuspectKind::port : api::SuspectKind::host, host, example);
             found.message = strf("{}{} with {} of {}; from {} to {}: {}", port ? *port + " " : "",
@@ -164,43 +164,43 @@ class Blame {
         const auto ports = weak_ports(host, pairs);
         for (const auto& [port, own] : ports) add(own, port);
         if (ports.empty()) add(pairs, std::nullopt);
-        take_out(host);
+        exclude(host);
     }
 
     void blame_absent() {
         for (const auto& [host, why] : results_.absent) {
             reply_.suspects.push_back(
                 {.host = results_.name(host), .message = why.message, .finding = why});
-            take_out(host);
+            exclude(host);
         }
     }
 
-    void blame_evident() {
+    void blame_own_faults() {
         for (const auto pair : bad_) {
-            const auto culprit = evident_culprit(results_, pair);
-            if (!culprit || hosts_[*culprit].blamed) continue;
-            auto pairs = open(hosts_[*culprit].bad);
-            accuse(*culprit, pairs.empty() ? Pairings{pair} : pairs);
+            const auto faulty = host_at_fault(results_, pair);
+            if (!faulty || hosts_[*faulty].blamed) continue;
+            auto pairs = unexplained(hosts_[*faulty].bad);
+            blame_host(*faulty, pairs.empty() ? HostPairs{pair} : pairs);
         }
     }
 
     void find_groups() {
-        Islands islands(results_);
+        HostGroups groups(results_);
         std::map<HostId, std::vector<HostId>> members;
         for (HostId host = 0; host < results_.size(); ++host)
-            if (!hosts_[host].blamed) members[islands.find(host)].push_back(host);
+            if (!hosts_[host].blamed) members[groups.find(host)].push_back(host);
         std::erase_if(members, [](const auto& group) { return group.second.size() < 2; });
-        for (const auto& [island, hosts] : members)
-            for (const HostId host : hosts) island_[host] = island;
+        for (const auto& [group, hosts] : members)
+            for (const HostId host : hosts) group_[host] = group;
 
-        // A sample alone can leave islands. It takes a failure between them to make a split.
-        const auto crossing = std::ranges::find_if(bad_, [this](Pairing pair) {
+        // Sampling alone can leave groups unconnected, so a split needs a failure between two.
+        const auto crossing = std::ranges::find_if(bad_, [this](HostPair pair) {
             return crosses_groups(pair) && results_.cell(pair).is_confirmed();
         });
-        if (crossing == bad_.end()) return island_.assign(island_.size(), -1);
+        if (crossing == bad_.end()) return group_.assign(group_.size(), -1);
         for (const auto pair : bad_)
             if (crosses_groups(pair)) tally(pair, results_.cell(pair), -1);
-        for (const auto& [island, hosts] : members) {
+        for (const auto& [group, hosts] : members) {
             const auto names = results_.names(hosts);
             reply_.groups.push_back({fold_nodeset(names), names});
         }
@@ -210,12 +210,12 @@ class Blame {
                "Check the links, VLANs and partitions between the groups' switches.");
     }
 
-    void blame_as_told() {
-        std::map<HostId, Pairings> named;
+    void blame_by_finding() {
+        std::map<HostId, HostPairs> named;
         for (const auto pair : bad_)
             if (const auto host = end_named_by(results_.finding(pair), pair))
                 if (!hosts_[*host].blamed) named[*host].push_back(pair);
-        for (const auto& [host, pairs] : named) accuse(host, pairs);
+        for (const auto& [host, pairs] : named) blame_host(host, pairs);
     }
 
     // A greedy vertex cover, in which a host qualifies only if it is bad with half of its peers in
@@ -234,22 +234,22 @@ class Blame {
             for (HostId host = 1; host < results_.size(); ++host)
                 if (rank(host) > rank(worst)) worst = host;
             if (!std::get<0>(rank(worst))) return;
-            accuse(worst, open(hosts_[worst].bad));
+            blame_host(worst, unexplained(hosts_[worst].bad));
         }
     }
 
     // A host that fails far more often than chance allows, although its retests pass.
     void blame_intermittent() {
-        std::vector<std::pair<HostId, Pairings>> candidates;
+        std::vector<std::pair<HostId, HostPairs>> candidates;
         double failures = 0;
         double tests = 0;
         for (HostId host = 0; host < results_.size(); ++host) {
             const auto& one = hosts_[host];
             if (one.blamed) continue;
-            auto pairs = open(one.recovered);
+            auto pairs = unexplained(one.recovered);
             const bool mostly_recovers = std::ssize(pairs) > one.confirmed;
-            for (const auto pair : open(one.bad))
-                if (results_.cell(pair).verdict == Verdict::failed) pairs.push_back(pair);
+            for (const auto pair : unexplained(one.bad))
+                if (results_.cell(pair).state == PairState::failed) pairs.push_back(pair);
             failures += static_cast<double>(pairs.size());
             tests += one.all().of;
             if (mostly_recovers) candidates.emplace_back(host, std::move(pairs));
@@ -257,7 +257,7 @@ class Blame {
         std::ranges::stable_sort(candidates, std::greater<>(),
                                  [](const auto& one) { return one.second.size(); });
         for (const auto& [host, all] : candidates) {
-            const auto pairs = open(all);
+            const auto pairs = unexplained(all);
             const auto seen = static_cast<double>(pairs.size());
             const double tested = hosts_[host].all().of;
             const double others = std::max(1.0, tests - 2 * tested);
@@ -267,16 +267,16 @@ class Blame {
             // Chernoff's bound on the tail of a Poisson distribution.
             const double log_chance = seen - expected + seen * std::log(expected / seen);
             if (log_chance < std::log(false_alarm_rate / results_.size()))
-                accuse(host, pairs, "fails now and then");
+                blame_host(host, pairs, "fails now and then");
         }
     }
 
     void blame_pairs() {
-        const auto pairs = open(bad_);
+        const auto pairs = unexplained(bad_);
         if (pairs.size() > 1 && reply_.counts.passed + reply_.counts.slow == 0)
             return report(pairs[0],
                           "no pair passes, so the cause is in the fabric or common to the hosts");
-        Pairings unconfirmed;
+        HostPairs unconfirmed;
         for (const auto pair : pairs) {
             const auto& cell = results_.cell(pair);
             if (!cell.is_confirmed()) {
@@ -286,18 +286,18 @@ class Blame {
             auto found = suspect(api::SuspectKind::pair, pair.from, pair);
             found.peer = found.to;
             found.message =
-                strf("{} with {}: {}", cell.verdict == Verdict::slow ? "is slow" : "fails",
+                strf("{} with {}: {}", cell.state == PairState::slow ? "is slow" : "fails",
                      found.to, found.finding.message);
             reply_.suspects.push_back(std::move(found));
         }
         if (unconfirmed.empty()) return;
         const auto worst = std::ranges::max(
-            unconfirmed, {}, [this](Pairing pair) { return results_.cell(pair).verdict; });
+            unconfirmed, {}, [this](HostPair pair) { return results_.cell(pair).state; });
         report(worst,
                strf("there were too many bad pairs to retest {} of them", unconfirmed.size()));
     }
 
-    void report(Pairing example, std::string_view what, const std::string& remedy = {}) {
+    void report(HostPair example, std::string_view what, const std::string& remedy = {}) {
         auto finding = results_.finding(example);
         finding.message = strf("{}; from {} to {}: {}", what, results_.name(example.from),
                                results_.name(example.to), finding.message);
@@ -305,17 +305,18 @@ class Blame {
         reply_.findings.push_back(std::move(finding));
     }
 
-    void add_remarks() {
-        for (const auto& [code, remark] : results_.remarks()) {
+    void add_warnings() {
+        for (const auto& [code, warning] : results_.warnings()) {
             Strings common;
-            for (const auto& [host, probes] : remark.by_host)
-                if (probes == remark.probes) common.push_back(results_.name(host));
-            auto finding = remark.finding;
+            for (const auto& [host, probes] : warning.by_host)
+                if (probes == warning.probes) common.push_back(results_.name(host));
+            auto finding = warning.finding;
             finding.severity = Severity::warning;
-            finding.message = strf(
-                "in {} that passed{}; from {} to {}: {}", count_of(remark.probes, "probe"),
-                common.size() == 1 ? ", all with " + common[0] : "",
-                results_.name(remark.first.from), results_.name(remark.first.to), finding.message);
+            finding.message =
+                strf("in {} that passed{}; from {} to {}: {}", count_of(warning.probes, "probe"),
+                     common.size() == 1 ? ", all with " + common[0] : "",
+                     results_.name(warning.first.from), results_.name(warning.first.to),
+                     finding.message);
             reply_.findings.push_back(std::move(finding));
         }
     }
@@ -344,23 +345,23 @@ class Blame {
     }
 
     const Results& results_;
-    std::vector<Evidence> hosts_;
-    std::vector<HostId> island_;  // -1 unless the host is in a group of a split fabric
-    Pairings bad_;
+    std::vector<HostTally> hosts_;
+    std::vector<HostId> group_;  // -1 unless the host is in a group of a split fabric
+    HostPairs bad_;
     api::MeshReply reply_;
 };
 
 }  // namespace
 
-std::optional<HostId> evident_culprit(const Results& results, Pairing pair) {
+std::optional<HostId> host_at_fault(const Results& results, HostPair pair) {
     const auto& cell = results.cell(pair);
-    if (cell.verdict != Verdict::failed || !cell.is_confirmed()) return std::nullopt;
+    if (cell.state != PairState::failed || !cell.is_confirmed()) return std::nullopt;
     const auto finding = results.finding(pair);
     return contains(own_faults, finding.code) ? end_named_by(finding, pair) : std::nullopt;
 }
 
 api::MeshReply blame(const Results& results) {
-    return Blame(results).run();
+    return SuspectFinder(results).run();
 }
 
 }  // namespace rdmactl::mesh

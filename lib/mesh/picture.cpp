@@ -19,7 +19,21 @@ constexpr size_t max_suspect_rows = 8;
 constexpr size_t max_label_size = 26;
 constexpr size_t max_suspects_on_page = 2000;
 
-using Row = std::vector<HostId>;
+using MapRow = std::vector<HostId>;  // the hosts that share it
+
+// The hosts group by group when the fabric is split, and otherwise in the nodeset's order.
+std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply) {
+    std::map<std::string, size_t> group_of;
+    for (size_t i = 0; i < reply.groups.size(); ++i)
+        for (const auto& host : reply.groups[i].hosts) group_of[host] = i;
+    std::vector<HostId> order(results.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](HostId host) {
+        const auto group = group_of.find(results.name(host));
+        return group == group_of.end() ? reply.groups.size() : group->second;
+    });
+    return order;
+}
 
 std::set<std::string> suspect_hosts(const api::MeshReply& reply) {
     std::set<std::string> hosts;
@@ -28,7 +42,7 @@ std::set<std::string> suspect_hosts(const api::MeshReply& reply) {
     return hosts;
 }
 
-void spread(const Row& hosts, size_t count, std::vector<Row>& rows) {
+void spread(const MapRow& hosts, size_t count, std::vector<MapRow>& rows) {
     const size_t each = (hosts.size() + count - 1) / count;
     for (size_t i = 0; i < hosts.size(); ++i) {
         if (i % each == 0) rows.emplace_back();
@@ -37,29 +51,29 @@ void spread(const Row& hosts, size_t count, std::vector<Row>& rows) {
 }
 
 // Suspects get rows of their own. Spread among the others, a few would blacken the whole map.
-std::vector<Row> rows_of(const Results& results, const api::MeshReply& reply) {
+std::vector<MapRow> rows_of(const Results& results, const api::MeshReply& reply) {
     const auto order = display_order(results, reply);
     const auto blamed =
         order.size() > max_map_rows ? suspect_hosts(reply) : std::set<std::string>{};
-    Row healthy;
-    Row suspects;
+    MapRow healthy;
+    MapRow suspects;
     for (const HostId host : order)
         (blamed.contains(results.name(host)) ? suspects : healthy).push_back(host);
-    std::vector<Row> rows;
+    std::vector<MapRow> rows;
     spread(healthy, max_map_rows - std::min(suspects.size(), max_suspect_rows), rows);
     spread(suspects, max_suspect_rows, rows);
     return rows;
 }
 
-std::string label_of(const Results& results, const Row& row) {
+std::string label_of(const Results& results, const MapRow& row) {
     auto label = fold_nodeset(results.names(row));
     if (label.size() <= max_label_size || row.size() == 1) return label;
     return strf("{} and {} more", results.name(row[0]), row.size() - 1);
 }
 
 std::string_view shade(const Cell& cell, const Baseline& baseline) {
-    if (cell.verdict == Verdict::untested) return "?";
-    if (cell.is_bad()) return cell.verdict == Verdict::failed ? "X" : "S";
+    if (cell.state == PairState::untested) return "?";
+    if (cell.is_bad()) return cell.state == PairState::failed ? "X" : "S";
     const double ratio = cell.rtt_us / baseline.rtt_us;
     return ratio > 2 ? "▒" : ratio > 1.4 ? "░" : "·";
 }
@@ -77,7 +91,7 @@ std::string table_row(const Strings& cells, std::string_view tag = "td") {
     return row + "</tr>\n";
 }
 
-std::string explain(const std::string& message, const Finding& finding) {
+std::string message_html(const std::string& message, const Finding& finding) {
     return escape(message) +
            (finding.remedy.empty() ? "" : strf("<br><small>→ {}</small>", escape(finding.remedy)));
 }
@@ -88,13 +102,13 @@ std::string suspects_html(const api::MeshReply& reply) {
     if (!reply.suspect_nodeset.empty())
         html += strf("<pre>{}</pre>\n", escape(drain_command(reply)));
     html += "<div class=scroll tabindex=0><table>\n" +
-            table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
+            table_row({"Host", "Kind", "Cause", "HostTally"}, "th");
     for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
         const auto& suspect = reply.suspects[i];
         html += table_row({strf("<button data-host=\"{0}\">{0}</button>", escape(suspect.host)),
                            std::string(name_of(suspect.kind)),
                            std::string(name_of(suspect.finding.code)),
-                           explain(suspect.message, suspect.finding)});
+                           message_html(suspect.message, suspect.finding)});
     }
     if (reply.suspects.size() > max_suspects_on_page)
         html += table_row({"", "", "",
@@ -113,7 +127,7 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
     html += "</dl>\n";
     for (const auto& finding : reply.findings)
         html += strf("<p class=finding><b>{} ({})</b>: {}</p>\n", name_of(finding.severity),
-                     name_of(finding.code), explain(finding.message, finding));
+                     name_of(finding.code), message_html(finding.message, finding));
     if (!reply.groups.empty()) {
         html += "<h2>Groups</h2>\n<div class=scroll tabindex=0><table>\n" +
                 table_row({"Hosts", "Nodeset"}, "th");
@@ -124,15 +138,15 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
     return html + suspects_html(reply);
 }
 
-// Each figure is two characters of 64 values each: the verdict in two bits, then ten bits that
+// Each figure is two characters of 64 values each: the state in two bits, then ten bits that
 // hold the logarithm of its ratio to the usual one. Zero there means that it was not measured.
-void append_figure(std::string& text, Verdict verdict, double value, double usual) {
+void append_figure(std::string& text, PairState state, double value, double usual) {
     constexpr std::string_view alphabet =
         "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
     long level = 0;
     if (value > 0 && usual > 0)
         level = std::clamp(std::lround(384 + 32 * std::log2(value / usual)), 1L, 1023L);
-    const long code = static_cast<long>(verdict) << 10 | level;
+    const long code = static_cast<long>(state) << 10 | level;
     text += alphabet[code >> 6];
     text += alphabet[code & 63];
 }
@@ -156,8 +170,8 @@ std::string page_data(const Results& results, const api::MeshReply& reply) {
     for (size_t row = 0; row < order.size(); ++row) {
         for (size_t column = row + 1; column < order.size(); ++column) {
             const auto& cell = results.cell({order[row], order[column]});
-            append_figure(data.rtt, cell.verdict, cell.rtt_us, usual.rtt_us);
-            if (usual.gbps > 0) append_figure(data.bandwidth, cell.verdict, cell.gbps, usual.gbps);
+            append_figure(data.rtt, cell.state, cell.rtt_us, usual.rtt_us);
+            if (usual.gbps > 0) append_figure(data.bandwidth, cell.state, cell.gbps, usual.gbps);
         }
     }
     // Inside a script element only "<" can end the data.
@@ -173,35 +187,21 @@ std::string page_data(const Results& results, const api::MeshReply& reply) {
 
 }  // namespace
 
-std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply) {
-    std::map<std::string, size_t> group_of;
-    for (size_t i = 0; i < reply.groups.size(); ++i)
-        for (const auto& host : reply.groups[i].hosts) group_of[host] = i;
-    std::vector<HostId> order(results.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](HostId host) {
-        const auto group = group_of.find(results.name(host));
-        return group == group_of.end() ? reply.groups.size() : group->second;
-    });
-    return order;
-}
-
 std::string heat_map(const Results& results, const api::MeshReply& reply, const Paint& paint) {
     const auto rows = rows_of(results, reply);
-    std::vector<size_t> row_of(results.size());
+    std::vector<size_t> row_of_host(results.size());
     Strings labels;
     size_t label_width = 0;
     for (size_t i = 0; i < rows.size(); ++i) {
-        for (const HostId host : rows[i]) row_of[host] = i;
+        for (const HostId host : rows[i]) row_of_host[host] = i;
         labels.push_back(label_of(results, rows[i]));
         label_width = std::max(label_width, labels.back().size());
     }
     std::vector<Cell> worst(rows.size() * rows.size());
-    results.for_each([&](Pairing pair, const Cell& cell) {
-        const auto [low, high] = std::minmax(row_of[pair.from], row_of[pair.to]);
+    results.for_each([&](HostPair pair, const Cell& cell) {
+        const auto [low, high] = std::minmax(row_of_host[pair.from], row_of_host[pair.to]);
         auto& known = worst[low * rows.size() + high];
-        if (std::pair(cell.verdict, cell.rtt_us) > std::pair(known.verdict, known.rtt_us))
-            known = cell;
+        if (std::pair(cell.state, cell.rtt_us) > std::pair(known.state, known.rtt_us)) known = cell;
     });
 
     const bool figures = rows.size() <= max_rows_with_figures;
@@ -217,16 +217,16 @@ std::string heat_map(const Results& results, const api::MeshReply& reply, const 
             std::string mark(shade(cell, results.baseline()));
             if (row == column && rows[row].size() == 1)
                 mark = "-";
-            else if (figures && (cell.verdict == Verdict::passed || cell.verdict == Verdict::slow))
+            else if (figures && (cell.state == PairState::passed || cell.state == PairState::slow))
                 mark = strf("{:.{}f}{}", cell.rtt_us, cell.rtt_us < 100 ? 1 : 0, mark);
             const auto padded = strf("{:>{}}", mark, width);
-            text += cell.is_bad() ? paint(padded, cell.verdict) : padded;
+            text += cell.is_bad() ? paint(padded, cell.state) : padded;
         }
     }
     return strf("{}\n\n{}· usual  ░ over 1.4×  ▒ over 2×  S slow  X failed  ? untested\n", text,
-                figures                       ? "Round trips in µs: "
-                : rows.size() < row_of.size() ? "The worst pair: "
-                                              : "Round trips: ");
+                figures                            ? "Round trips in µs: "
+                : rows.size() < row_of_host.size() ? "The worst pair: "
+                                                   : "Round trips: ");
 }
 
 std::string html_page(const Results& results, const api::MeshReply& reply, std::string_view when) {

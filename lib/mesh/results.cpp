@@ -29,9 +29,9 @@ std::optional<double> figure(double measured) {
     return std::round(measured * 1e4) / 1e4;
 }
 
-Outcome summarise(const Result<api::ProbeReply>& reply) {
+ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
     if (!reply) return {.finding = to_finding(reply.error())};
-    Outcome outcome{.ok = reply->ok};
+    ProbeSummary outcome{.ok = reply->ok};
     const auto& findings = reply->findings;
     if (!findings.empty())
         outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
@@ -71,7 +71,7 @@ Strings Results::names(const std::vector<HostId>& hosts) const {
     return found;
 }
 
-size_t Results::index(Pairing pair) const {
+size_t Results::index(HostPair pair) const {
     const size_t low = std::min(pair.from, pair.to);
     const size_t high = std::max(pair.from, pair.to);
     return low * (2 * names_.size() - low - 1) / 2 + high - low - 1;
@@ -85,14 +85,15 @@ uint8_t Results::port_number(HostId host, const std::string& port) {
     return at + 1;
 }
 
-void Results::judge(Cell& cell) const {
-    if (cell.verdict == Verdict::passed && (baseline_.is_late(cell) || baseline_.is_narrow(cell)))
-        cell.verdict = Verdict::slow;
+void Results::classify(Cell& cell) const {
+    if (cell.state == PairState::passed &&
+        (baseline_.has_high_latency(cell) || baseline_.has_low_bandwidth(cell)))
+        cell.state = PairState::slow;
     cell.bad_in_a_row = cell.is_bad() ? cell.bad_in_a_row + 1 : 0;
 }
 
 // By role, because a host whose responder is down still passes as a caller.
-void Results::count_streaks(Pairing pair, bool failed) {
+void Results::count_streaks(HostPair pair, bool failed) {
     const auto count = [&](HostId host, int& streak) {
         streak = failed ? streak + 1 : 0;
         if (streak >= failures_to_set_aside) set_aside[host] = true;
@@ -101,16 +102,16 @@ void Results::count_streaks(Pairing pair, bool failed) {
     count(pair.to, failures_as_responder_[pair.to]);
 }
 
-void Results::record(Pairing pair, const Outcome& outcome) {
+void Results::record(HostPair pair, const ProbeSummary& outcome) {
     auto& cell = cells_[index(pair)];
     cell.rtt_us = static_cast<float>(outcome.rtt_us);
     cell.gbps = static_cast<float>(outcome.gbps);
-    cell.verdict = outcome.ok ? Verdict::passed : Verdict::failed;
-    cell.downward = pair.from > pair.to;
+    cell.state = outcome.ok ? PairState::passed : PairState::failed;
+    cell.reversed = pair.from > pair.to;
     ++cell.probes;
-    // Retests, which follow find_outliers(), choose their pairs for being bad.
+    // Retests, which follow find_outliers(), would make streaks of any host's few bad pairs.
     if (baseline_.slow_factor == 0) count_streaks(pair, !outcome.ok);
-    judge(cell);
+    classify(cell);
     if (!outcome.ok) {
         cell.has_failed = true;
         failures_[index(pair)] = outcome;
@@ -119,10 +120,10 @@ void Results::record(Pairing pair, const Outcome& outcome) {
     cell.weak_from = outcome.weak.empty() ? 0 : port_number(pair.from, outcome.weak[0].from);
     cell.weak_to = outcome.weak.empty() ? 0 : port_number(pair.to, outcome.weak[0].to);
     if (outcome.finding) {
-        auto& remark = remarks_[outcome.finding->code];
-        if (remark.probes++ == 0) remark = {pair, placed(*outcome.finding, pair), 1};
-        ++remark.by_host[pair.from];
-        ++remark.by_host[pair.to];
+        auto& warning = warnings_[outcome.finding->code];
+        if (warning.probes++ == 0) warning = {pair, with_host_in_remedy(*outcome.finding, pair), 1};
+        ++warning.by_host[pair.from];
+        ++warning.by_host[pair.to];
     }
 }
 
@@ -130,20 +131,20 @@ void Results::find_outliers(double slow_factor) {
     const auto measured = [this](float Cell::* member) {
         std::vector<float> values;
         for (const auto& cell : cells_)
-            if (cell.verdict == Verdict::passed && cell.*member > 0) values.push_back(cell.*member);
+            if (cell.state == PairState::passed && cell.*member > 0) values.push_back(cell.*member);
         return values;
     };
     baseline_.rtt_us = usual(measured(&Cell::rtt_us), std::less<>());
     baseline_.gbps = usual(measured(&Cell::gbps), std::greater<>());
     baseline_.slow_factor = slow_factor;
     for (auto& cell : cells_)
-        if (cell.verdict == Verdict::passed) judge(cell);
+        if (cell.state == PairState::passed) classify(cell);
 }
 
-// The reader is on neither host, so a remedy has to say where it is to be applied.
-Finding Results::placed(Finding finding, Pairing pair) const {
-    const bool is_command = !finding.remedy.empty() && !finding.remedy.ends_with('.');
-    if (finding.where == Where::path || (finding.where == Where::peer && !is_command) ||
+// The reader is on neither host, so a remedy has to say where it is to be applied. That of a busy
+// responder is only to try again.
+Finding Results::with_host_in_remedy(Finding finding, HostPair pair) const {
+    if (finding.where == Where::path || finding.code == Code::responder_busy ||
         finding.remedy.empty())
         return finding;
     finding.remedy = strf("On {}: {}", name(finding.where == Where::local ? pair.from : pair.to),
@@ -151,18 +152,18 @@ Finding Results::placed(Finding finding, Pairing pair) const {
     return finding;
 }
 
-Finding Results::finding(Pairing pair) const {
+Finding Results::finding(HostPair pair) const {
     const auto& one = cell(pair);
     const auto on_path = [&](Code code, std::string message, std::string_view options) {
         return Finding{code, Severity::error, Where::path, std::move(message),
                        strf("On {}: rdmactl probe {}{}", name(pair.from), name(pair.to), options)};
     };
-    if (one.verdict == Verdict::slow && baseline_.is_late(one))
+    if (one.state == PairState::slow && baseline_.has_high_latency(one))
         return on_path(Code::high_latency,
                        strf("a round trip takes {:.1f} µs, {:.1f} times the usual {:.1f} µs",
                             one.rtt_us, one.rtt_us / baseline_.rtt_us, baseline_.rtt_us),
                        "");
-    if (one.verdict == Verdict::slow)
+    if (one.state == PairState::slow)
         return on_path(Code::link_degraded,
                        strf("the bandwidth is {:.3g} Gb/s, {:.0f}% of the usual {:.3g} Gb/s",
                             one.gbps, 100 * one.gbps / baseline_.gbps, baseline_.gbps),
@@ -170,43 +171,34 @@ Finding Results::finding(Pairing pair) const {
     const auto failure = failures_.find(index(pair));
     if (failure == failures_.end() || !failure->second.finding)
         return on_path(Code::unknown, "the probe failed and named no cause", "");
-    return placed(*failure->second.finding, pair);
+    return with_host_in_remedy(*failure->second.finding, pair);
 }
 
-std::vector<PortPair> Results::weak_ports(Pairing pair) const {
+std::vector<PortPair> Results::weak_ports(HostPair pair) const {
     const auto& one = cell(pair);
-    if (one.verdict == Verdict::failed || one.recovered()) return failures_.at(index(pair)).weak;
+    if (one.state == PairState::failed || one.recovered()) return failures_.at(index(pair)).weak;
     if (one.weak_from == 0 || one.weak_to == 0) return {};
     return {{ports_[pair.from][one.weak_from - 1], ports_[pair.to][one.weak_to - 1]}};
 }
 
-api::MeshPair Results::describe(Pairing pair) const {
+api::MeshPair Results::describe(HostPair pair) const {
     const auto& one = cell(pair);
     return {name(pair.from),  name(pair.to),
-            !one.is_bad(),    one.verdict == Verdict::slow,
+            !one.is_bad(),    one.state == PairState::slow,
             one.probes,       figure(one.rtt_us),
             figure(one.gbps), one.is_bad() ? std::optional(finding(pair)) : std::nullopt};
 }
 
-Islands::Islands(const Results& results) : parent_(results.size()), size_(results.size(), 1) {
+HostGroups::HostGroups(const Results& results) : parent_(results.size()) {
     std::iota(parent_.begin(), parent_.end(), 0);
-    results.for_each([this](Pairing pair, const Cell& cell) {
-        if (cell.verdict != Verdict::failed) connect(pair);
+    results.for_each([this](HostPair pair, const Cell& cell) {
+        if (cell.state != PairState::failed) connect(pair);
     });
 }
 
-HostId Islands::find(HostId host) {
+HostId HostGroups::find(HostId host) {
     while (parent_[host] != host) host = parent_[host] = parent_[parent_[host]];
     return host;
-}
-
-void Islands::connect(Pairing pair) {
-    HostId larger = find(pair.from);
-    HostId smaller = find(pair.to);
-    if (larger == smaller) return;
-    if (size_[larger] < size_[smaller]) std::swap(larger, smaller);
-    parent_[smaller] = larger;
-    size_[larger] += size_[smaller];
 }
 
 }  // namespace rdmactl::mesh

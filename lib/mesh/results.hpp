@@ -1,4 +1,4 @@
-// The latest outcome for each pair of hosts. A pair that passes takes 16 bytes.
+// The latest result for each pair of hosts. A pair that passes takes 16 bytes.
 #pragma once
 
 #include <unordered_map>
@@ -24,37 +24,37 @@ struct PortPair {
 };
 
 // One probe of one host, reduced to what a mesh needs. The figures are of its worst path.
-struct Outcome {
+struct ProbeSummary {
     bool ok = false;
     double rtt_us = 0;
     double gbps = 0;
     // The paths that failed while others passed, or else one that was far slower than the best.
     std::vector<PortPair> weak;
     std::optional<Finding> finding;  // the first error, or else the first warning
-    RDMACTL_FIELDS(Outcome, ok, rtt_us, gbps, weak, finding)
+    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding)
 };
 
-Outcome summarise(const Result<api::ProbeReply>& reply);
+ProbeSummary summarise(const Result<api::ProbeReply>& reply);
 
-// Nothing for zero, and rounded so that a float's 2.1 does not print as 2.0999999046325684.
+// Nothing if it was not measured, and else rounded: a float's 2.1 would print as 2.09999990463.
 std::optional<double> figure(double measured);
 
-enum class Verdict : uint8_t { untested, passed, slow, failed };
+enum class PairState : uint8_t { untested, passed, slow, failed };
 
 struct Cell {
     float rtt_us = 0;
     float gbps = 0;
-    Verdict verdict = Verdict::untested;
+    PairState state = PairState::untested;
     uint8_t probes = 0;
     uint8_t bad_in_a_row = 0;
-    bool downward = false;  // probed from the higher id to the lower
+    bool reversed = false;  // probed from the higher id to the lower
     bool has_failed = false;
     uint8_t weak_from = 0;  // of a pair that passes: 1 + an index into the host's port names
     uint8_t weak_to = 0;
 
-    bool is_bad() const { return verdict == Verdict::slow || verdict == Verdict::failed; }
+    bool is_bad() const { return state == PairState::slow || state == PairState::failed; }
     bool is_confirmed() const { return bad_in_a_row >= probes_to_confirm; }
-    bool recovered() const { return has_failed && verdict == Verdict::passed; }
+    bool recovered() const { return has_failed && state == PairState::passed; }
 };
 
 // What is usual in this cluster. Zero where nothing was measured.
@@ -63,16 +63,18 @@ struct Baseline {
     double gbps = 0;
     double slow_factor = 0;
 
-    bool is_late(const Cell& cell) const {
+    bool has_high_latency(const Cell& cell) const {
         return rtt_us > 0 && cell.rtt_us > slow_factor * rtt_us;
     }
     // A link at half its width or rate must fall below this.
-    bool is_narrow(const Cell& cell) const { return cell.gbps > 0 && cell.gbps < 0.6 * gbps; }
+    bool has_low_bandwidth(const Cell& cell) const {
+        return cell.gbps > 0 && cell.gbps < 0.6 * gbps;
+    }
 };
 
-// A warning that passing probes gave.
-struct Remark {
-    Pairing first;
+// A warning of one code, summed over the passing probes that gave it.
+struct CommonWarning {
+    HostPair first;
     Finding finding;
     uint64_t probes = 0;
     std::map<HostId, uint64_t> by_host;
@@ -87,28 +89,28 @@ class Results {
     const Strings& names() const { return names_; }
     Strings names(const std::vector<HostId>& hosts) const;
 
-    void record(Pairing pair, const Outcome& outcome);
-    // Takes the baseline from what has been recorded, and judges every pair by it from now on.
+    void record(HostPair pair, const ProbeSummary& outcome);
+    // Takes the baseline from what has been recorded. From now on a pair can count as slow.
     void find_outliers(double slow_factor);
     const Baseline& baseline() const { return baseline_; }
 
-    const Cell& cell(Pairing pair) const { return cells_[index(pair)]; }
+    const Cell& cell(HostPair pair) const { return cells_[index(pair)]; }
     size_t failed_pairs() const { return failures_.size(); }  // now or earlier
     bool has_left(HostId host) const { return set_aside[host] || absent.contains(host); }
     // Why the pair is bad, or why it once failed.
-    Finding finding(Pairing pair) const;
-    std::vector<PortPair> weak_ports(Pairing pair) const;
-    api::MeshPair describe(Pairing pair) const;
-    const std::map<Code, Remark>& remarks() const { return remarks_; }
+    Finding finding(HostPair pair) const;
+    std::vector<PortPair> weak_ports(HostPair pair) const;
+    api::MeshPair describe(HostPair pair) const;
+    const std::map<Code, CommonWarning>& warnings() const { return warnings_; }
 
-    // Calls visit(pairing, cell) for each tested pair, in the direction of its last probe.
+    // Calls visit(pair, cell) for each tested pair, in the direction of its last probe.
     template <class Visit>
     void for_each(Visit visit) const {
         const Cell* cell = cells_.data();
         for (HostId low = 0; low < size(); ++low)
             for (HostId high = low + 1; high < size(); ++high, ++cell)
-                if (cell->verdict != Verdict::untested)
-                    visit(cell->downward ? Pairing{high, low} : Pairing{low, high}, *cell);
+                if (cell->state != PairState::untested)
+                    visit(cell->reversed ? HostPair{high, low} : HostPair{low, high}, *cell);
     }
 
     // Hosts that never started their part, or that stopped answering.
@@ -119,32 +121,31 @@ class Results {
     int retest_rounds = 0;
 
   private:
-    size_t index(Pairing pair) const;
+    size_t index(HostPair pair) const;
     uint8_t port_number(HostId host, const std::string& port);
-    Finding placed(Finding finding, Pairing pair) const;
-    void judge(Cell& cell) const;
-    void count_streaks(Pairing pair, bool failed);
+    Finding with_host_in_remedy(Finding finding, HostPair pair) const;
+    void classify(Cell& cell) const;
+    void count_streaks(HostPair pair, bool failed);
 
     Strings names_;
     std::vector<Cell> cells_;
     std::vector<Strings> ports_;
     std::vector<int> failures_as_caller_;  // in a row
     std::vector<int> failures_as_responder_;
-    std::unordered_map<size_t, Outcome> failures_;
-    std::map<Code, Remark> remarks_;
+    std::unordered_map<size_t, ProbeSummary> failures_;
+    std::map<Code, CommonWarning> warnings_;
     Baseline baseline_;
 };
 
-// The sets of hosts that probes have connected.
-class Islands {
+// The sets of hosts that passing probes connect, as a union-find structure.
+class HostGroups {
   public:
-    explicit Islands(const Results& results);
+    explicit HostGroups(const Results& results);
     HostId find(HostId host);
-    void connect(Pairing pair);
+    void connect(HostPair pair) { parent_[find(pair.to)] = find(pair.from); }
 
   private:
     std::vector<HostId> parent_;
-    std::vector<int> size_;
 };
 
 }  // namespace rdmactl::mesh

@@ -4,9 +4,12 @@
 #include <random>
 #include <set>
 
+#include "mesh/blame.hpp"
+
 namespace rdmactl::mesh {
 namespace {
 
+constexpr int max_extra_rounds = 256;  // for each stage that follows the schedule
 // A host that is bad with many peers needs only a few of those pairs confirmed.
 constexpr int retests_for_a_bad_host = 8;
 // Once a retest has passed, it takes more to tell a flaky host from a set of bad pairs.
@@ -19,22 +22,22 @@ class Matching {
         for (const auto& [host, why] : results.absent) busy_[host] = true;
     }
 
-    bool add(Pairing pair) {
+    bool add(HostPair pair) {
         if (busy_[pair.from] || busy_[pair.to]) return false;
         busy_[pair.from] = busy_[pair.to] = true;
         pairs.push_back(pair);
         return true;
     }
 
-    Pairings pairs;
+    HostPairs pairs;
 
   private:
     std::vector<bool> busy_;
 };
 
-class Survey {
+class RoundRunner {
   public:
-    Survey(Results& results, const Schedule& schedule, const RunRound& run)
+    RoundRunner(Results& results, const Schedule& schedule, const RunRound& run)
         : results_(results),
           schedule_(schedule),
           run_(run),
@@ -44,9 +47,9 @@ class Survey {
     Result<> run_schedule(int rounds) {
         for (int number = 0; number < rounds; ++number) {
             Round round{
-                schedule_.pairings(number), number, number + 1 < rounds,
+                schedule_.pairs(number), number, number + 1 < rounds,
                 strf("Round {} of {}: {} failed", number + 1, rounds, results_.failed_pairs())};
-            std::erase_if(round.pairs, [this](Pairing pair) {
+            std::erase_if(round.pairs, [this](HostPair pair) {
                 return results_.has_left(pair.from) || results_.has_left(pair.to);
             });
             TRY(run_(round));
@@ -57,33 +60,34 @@ class Survey {
 
     // Repeats each bad pair until it passes or is confirmed.
     Result<> retest() {
-        Pairings doubtful;
+        HostPairs doubtful;
         std::vector<int> tested(results_.size());
         std::vector<int> bad(results_.size());
-        results_.for_each([&](Pairing pair, const Cell& cell) {
+        results_.for_each([&](HostPair pair, const Cell& cell) {
             for (const HostId host : {pair.from, pair.to}) {
                 ++tested[host];
                 bad[host] += cell.is_bad() ? 1 : 0;
             }
             if (cell.is_bad()) doubtful.push_back(pair);
         });
-        const auto is_spent = [&](HostId host) {
+        const auto has_had_enough = [&](HostId host) {
             return retests_[host] >= allowed_[host] &&
                    (results_.set_aside[host] || bad[host] * 8 >= tested[host]);
         };
         // A pair of two bad hosts says little about either, so those come last.
         std::ranges::stable_sort(doubtful, {},
-                                 [&bad](Pairing pair) { return bad[pair.from] + bad[pair.to]; });
+                                 [&bad](HostPair pair) { return bad[pair.from] + bad[pair.to]; });
 
         for (int number = 0; number < max_extra_rounds; ++number) {
-            std::erase_if(doubtful, [&](Pairing pair) {
+            std::erase_if(doubtful, [&](HostPair pair) {
                 const auto& cell = results_.cell(pair);
-                return !cell.is_bad() || cell.is_confirmed() || is_spent(pair.from) ||
-                       is_spent(pair.to);
+                return !cell.is_bad() || cell.is_confirmed() || has_had_enough(pair.from) ||
+                       has_had_enough(pair.to);
             });
-            // What has been begun is finished first, or a bad host's retests would confirm nothing.
+            // Pairs that have been retested go first. Otherwise a bad host would use up its retests
+            // on many pairs, and confirm none.
             std::ranges::stable_partition(
-                doubtful, [this](Pairing pair) { return results_.cell(pair).bad_in_a_row > 1; });
+                doubtful, [this](HostPair pair) { return results_.cell(pair).bad_in_a_row > 1; });
             Matching matching(results_);
             for (const auto pair : doubtful) {
                 if (!matching.add(pair)) continue;
@@ -100,33 +104,33 @@ class Survey {
     }
 
     // Sampling and setting aside leave pairs untested. Before hosts count as cut off from each
-    // other, one pair between every two islands has to fail.
-    Result<> join_islands() {
-        auto hosts = schedule_.seats();
+    // other, one pair between every two groups has to fail.
+    Result<> join_groups() {
+        auto hosts = schedule_.hosts();
         bool any_failed = false;
-        results_.for_each([&](Pairing pair, const Cell& cell) {
-            if (cell.verdict != Verdict::failed) return;
+        results_.for_each([&](HostPair pair, const Cell& cell) {
+            if (cell.state != PairState::failed) return;
             any_failed = true;
-            if (const auto culprit = evident_culprit(results_, pair)) std::erase(hosts, *culprit);
+            if (const auto faulty = host_at_fault(results_, pair)) std::erase(hosts, *faulty);
         });
         if (!any_failed) return {};
 
-        Islands islands(results_);
+        HostGroups groups(results_);
         std::set<std::pair<HostId, HostId>> tried;
         for (int number = 0; number < max_extra_rounds; ++number) {
             std::map<HostId, std::vector<HostId>> waiting;
             for (const HostId host : hosts)
-                if (!results_.absent.contains(host)) waiting[islands.find(host)].push_back(host);
+                if (!results_.absent.contains(host)) waiting[groups.find(host)].push_back(host);
             const auto progress = strf("Looking for paths between {} groups", waiting.size());
             Matching matching(results_);
             while (!waiting.empty()) {
                 const auto one = waiting.extract(waiting.begin());
-                for (const auto& [island, members] : waiting) {
-                    if (!tried.emplace(one.key(), island).second) continue;
+                for (const auto& [group, members] : waiting) {
+                    if (!tried.emplace(one.key(), group).second) continue;
                     const auto pair = untested_pair(one.mapped(), members, number);
                     if (!pair) continue;
                     matching.add(*pair);
-                    waiting.erase(HostId{island});
+                    waiting.erase(HostId{group});
                     break;
                 }
             }
@@ -134,8 +138,8 @@ class Survey {
             TRY(run_extra(matching, progress));
             for (const auto pair : matching.pairs)
                 if (results_.cell(pair).probes > 0 &&
-                    results_.cell(pair).verdict != Verdict::failed)
-                    islands.connect(pair);
+                    results_.cell(pair).state != PairState::failed)
+                    groups.connect(pair);
         }
         return {};
     }
@@ -143,23 +147,23 @@ class Survey {
     // In a small cluster a host may have played a role only once, and then its fault in that role
     // looks like a fault of one pair. So both ends of a lone failure repeat their roles elsewhere.
     Result<> cross_check() {
-        Pairings failed;
+        HostPairs failed;
         std::vector<int> failures(results_.size());
-        results_.for_each([&](Pairing pair, const Cell& cell) {
-            if (cell.verdict != Verdict::failed) return;
+        results_.for_each([&](HostPair pair, const Cell& cell) {
+            if (cell.state != PairState::failed) return;
             failed.push_back(pair);
             ++failures[pair.from];
             ++failures[pair.to];
         });
         std::erase_if(failed,
-                      [&](Pairing pair) { return failures[pair.from] + failures[pair.to] > 2; });
+                      [&](HostPair pair) { return failures[pair.from] + failures[pair.to] > 2; });
 
         for (const bool caller_side : {true, false}) {
             Matching matching(results_);
             for (const auto pair : failed) {
-                for (const HostId witness : schedule_.seats()) {
+                for (const HostId witness : schedule_.hosts()) {
                     const auto test =
-                        caller_side ? Pairing{pair.from, witness} : Pairing{witness, pair.to};
+                        caller_side ? HostPair{pair.from, witness} : HostPair{witness, pair.to};
                     if (test.from != test.to && failures[witness] == 0 && matching.add(test)) break;
                 }
             }
@@ -170,11 +174,11 @@ class Survey {
 
   private:
     // `turn` spreads the tries over the members.
-    std::optional<Pairing> untested_pair(const std::vector<HostId>& these,
-                                         const std::vector<HostId>& those, size_t turn) const {
+    std::optional<HostPair> untested_pair(const std::vector<HostId>& these,
+                                          const std::vector<HostId>& those, size_t turn) const {
         for (size_t i = turn; i < turn + std::max(these.size(), those.size()); ++i) {
-            const Pairing pair{these[i % these.size()], those[i % those.size()]};
-            if (results_.cell(pair).verdict == Verdict::untested) return pair;
+            const HostPair pair{these[i % these.size()], those[i % those.size()]};
+            if (results_.cell(pair).state == PairState::untested) return pair;
         }
         return std::nullopt;
     }
@@ -193,24 +197,24 @@ class Survey {
 
 }  // namespace
 
-Schedule seat(const Results& results, uint64_t seed) {
-    std::vector<HostId> seats;
+Schedule shuffled_schedule(const Results& results, uint64_t seed) {
+    std::vector<HostId> hosts;
     for (HostId host = 0; host < results.size(); ++host)
-        if (!results.absent.contains(host)) seats.push_back(host);
-    std::shuffle(seats.begin(), seats.end(), std::mt19937_64(seed));
-    return Schedule(std::move(seats));
+        if (!results.absent.contains(host)) hosts.push_back(host);
+    std::shuffle(hosts.begin(), hosts.end(), std::mt19937_64(seed));
+    return Schedule(std::move(hosts));
 }
 
-Result<> survey(Results& results, const Schedule& schedule, const SurveyOptions& options,
-                const RunRound& run) {
-    Survey survey(results, schedule, run);
-    TRY(survey.run_schedule(schedule.rounds(options.sample)));
+Result<> run_rounds(Results& results, const Schedule& schedule, const RoundOptions& options,
+                    const RunRound& run) {
+    RoundRunner runner(results, schedule, run);
+    TRY(runner.run_schedule(schedule.rounds(options.sample)));
     results.find_outliers(options.slow_factor);
-    TRY(survey.retest());
-    TRY(survey.join_islands());
-    TRY(survey.retest());
-    TRY(survey.cross_check());
-    return survey.retest();
+    TRY(runner.retest());
+    TRY(runner.join_groups());
+    TRY(runner.retest());
+    TRY(runner.cross_check());
+    return runner.retest();
 }
 
 }  // namespace rdmactl::mesh

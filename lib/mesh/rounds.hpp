@@ -7,17 +7,14 @@
 
 namespace rdmactl::mesh {
 
-// For each stage that follows the schedule.
-inline constexpr int max_extra_rounds = 256;
-
-struct SurveyOptions {
+struct RoundOptions {
     std::optional<int> sample;
     double slow_factor = 4;
 };
 
 // Disjoint pairs, which are probed at the same time.
 struct Round {
-    Pairings pairs;
+    HostPairs pairs;
     // Set when the pairs are this round of the schedule, less the hosts that have left it.
     std::optional<int> scheduled;
     // The next round may begin while the slowest few probes of this one still run.
@@ -25,19 +22,13 @@ struct Round {
     std::string progress;
 };
 
-// Runs a round and records its outcomes. It may add to the absent hosts instead.
+// Runs a round and records the result of each probe, or else its caller as absent.
 using RunRound = std::function<Result<>(const Round&)>;
 
 // The hosts that are present, in random order: neighbours in a nodeset tend to share a switch.
-Schedule seat(const Results& results, uint64_t seed);
+Schedule shuffled_schedule(const Results& results, uint64_t seed);
 
-Result<> survey(Results& results, const Schedule& schedule, const SurveyOptions& options,
-                const RunRound& run);
-
-// The smallest set of hosts, ports and pairs that explains the results.
-api::MeshReply blame(const Results& results);
-
-// The host that a failure's finding convicts by itself, as "this host has no device" does.
-std::optional<HostId> evident_culprit(const Results& results, Pairing pair);
+Result<> run_rounds(Results& results, const Schedule& schedule, const RoundOptions& options,
+                    const RunRound& run);
 
 }  // namespace rdmactl::mesh

@@ -10,54 +10,55 @@ namespace rdmactl::mesh {
 
 using HostId = int;  // an index into the expanded nodeset
 
-struct Pairing {
+struct HostPair {
     HostId from = 0;
     HostId to = 0;
-    RDMACTL_FIELDS(Pairing, from, to)
-    bool operator==(const Pairing&) const = default;
+    RDMACTL_FIELDS(HostPair, from, to)
+    bool operator==(const HostPair&) const = default;
 };
-using Pairings = std::vector<Pairing>;
+using HostPairs = std::vector<HostPair>;
 
-// Every host computes its own part from the seating, so a round costs one short line of input.
+// Every agent has the list of hosts and computes its own part, so an order only names the round.
 class Schedule {
   public:
     Schedule() = default;
-    explicit Schedule(std::vector<HostId> seats) : seats_(std::move(seats)) {}
+    explicit Schedule(std::vector<HostId> hosts) : hosts_(std::move(hosts)) {}
 
-    const std::vector<HostId>& seats() const { return seats_; }
+    const std::vector<HostId>& hosts() const { return hosts_; }
 
-    // n - 1 for all pairs. With an odd number of hosts one rests in each round, so it takes one
-    // more, and so does giving every host at least `sample` peers.
+    // All pairs take n - 1 rounds, and `sample` peers for each host take `sample` rounds. Either
+    // takes one more if n is odd, because one host then rests in each round.
     int rounds(std::optional<int> sample = {}) const {
         if (size() < 2) return 0;
         return sample && *sample < circle() ? *sample + size() % 2 : circle();
     }
 
-    // The pair that the host in this seat belongs to, unless it rests.
-    std::optional<Pairing> pairing(int round, int seat) const {
-        const int other = seat == circle() ? round
-                          : seat == round  ? circle()
-                                           : (2 * round - seat + circle()) % circle();
+    // The pair that the host at this position belongs to, unless it rests.
+    std::optional<HostPair> pair_at(int round, int position) const {
+        const int other = position == circle() ? round
+                          : position == round  ? circle()
+                                               : (2 * round - position + circle()) % circle();
         if (other >= size()) return std::nullopt;
         // Roles alternate, so that a few rounds test a host both as caller and as responder.
-        if ((seat < other) == (round % 2 == 0)) return Pairing{seats_[seat], seats_[other]};
-        return Pairing{seats_[other], seats_[seat]};
+        if ((position < other) == (round % 2 == 0))
+            return HostPair{hosts_[position], hosts_[other]};
+        return HostPair{hosts_[other], hosts_[position]};
     }
 
-    Pairings pairings(int round) const {
-        Pairings all;
-        for (int seat = 0; seat < size(); ++seat)
-            if (const auto pair = pairing(round, seat); pair && pair->from == seats_[seat])
+    HostPairs pairs(int round) const {
+        HostPairs all;
+        for (int position = 0; position < size(); ++position)
+            if (const auto pair = pair_at(round, position); pair && pair->from == hosts_[position])
                 all.push_back(*pair);
         return all;
     }
 
   private:
-    int size() const { return static_cast<int>(seats_.size()); }
-    // The seats that rotate, an odd number. One more stays put, and may be empty.
+    int size() const { return static_cast<int>(hosts_.size()); }
+    // How many positions rotate: an odd number. One more stays put, and is empty if n is odd.
     int circle() const { return size() - 1 + size() % 2; }
 
-    std::vector<HostId> seats_;
+    std::vector<HostId> hosts_;
 };
 
 }  // namespace rdmactl::mesh

@@ -66,7 +66,7 @@ int run(const Strings& arguments) {
         cluster.run({.sample = number(3) > 0 ? std::optional(number(3)) : std::nullopt});
     const auto reply = blame(results);
     std::fputs(
-        heat_map(results, reply, [](std::string_view mark, Verdict) { return std::string(mark); })
+        heat_map(results, reply, [](std::string_view mark, PairState) { return std::string(mark); })
             .c_str(),
         stderr);
     if (arguments.size() > 4 &&

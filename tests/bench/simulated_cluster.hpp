@@ -1,9 +1,10 @@
 // Made-up probe results for a cluster with known faults. The product's own schedule, retests and
-// blame run on them; no probe, engine or network does.
+// blame run on them; no probe, launcher or network does.
 #pragma once
 
 #include <random>
 
+#include "mesh/blame.hpp"
 #include "mesh/rounds.hpp"
 
 namespace rdmactl::mesh {
@@ -21,7 +22,7 @@ struct SimulatedCluster {
     std::mt19937_64 random;
     double failure_rate = 0;  // of any probe
     bool bandwidth = false;
-    std::function<bool(Pairing)> is_cut = [](Pairing) { return false; };
+    std::function<bool(HostPair)> is_cut = [](HostPair) { return false; };
     uint64_t probes = 0;
     uint64_t failed_probes = 0;
 
@@ -29,7 +30,7 @@ struct SimulatedCluster {
     static std::string port(int rail) { return strf("mlx5_{}/1", rail); }
     static int bad_rail(HostId host) { return host % rails; }
 
-    Results run(const SurveyOptions& options = {}) {
+    Results run(const RoundOptions& options = {}) {
         Strings names;
         for (HostId host = 0; host < std::ssize(faults); ++host) names.push_back(name(host));
         Results results(names);
@@ -46,19 +47,20 @@ struct SimulatedCluster {
 
             return Result<>{};
         };
-        (void)survey(results, seat(results, random()), options, run_round);  // no round fails
+        (void)run_rounds(results, shuffled_schedule(results, random()), options,
+                         run_round);  // no round fails
         return results;
     }
 
   private:
     double chance() { return std::uniform_real_distribution()(random); }
 
-    static Outcome failure(Code code, Where where) {
+    static ProbeSummary failure(Code code, Where where) {
         return {.finding =
                     Finding{code, Severity::error, where, strf("simulated {}", name_of(code))}};
     }
 
-    Outcome probe(Pairing pair) {
+    ProbeSummary probe(HostPair pair) {
         const auto has = [&](Fault fault) {
             return faults[pair.from] == fault || faults[pair.to] == fault;
         };
@@ -74,7 +76,7 @@ struct SimulatedCluster {
             return failure(Code::unknown, Where::path);
 
         const bool one_switch = pair.from / hosts_on_a_leaf == pair.to / hosts_on_a_leaf;
-        Outcome outcome{true, (one_switch ? 2.4 : 3.6) * (0.9 + 0.3 * chance())};
+        ProbeSummary outcome{true, (one_switch ? 2.4 : 3.6) * (0.9 + 0.3 * chance())};
         if (chance() < failure_rate) outcome.rtt_us *= 10;
         if (has(Fault::slow)) outcome.rtt_us *= 8;
         if (bandwidth) outcome.gbps = (has(Fault::narrow) ? 195 : 390) * (1 - 0.1 * chance());

@@ -18,9 +18,9 @@ using testing::IsEmpty;
 using testing::Not;
 
 Schedule schedule_of(int size) {
-    std::vector<HostId> seats(size);
-    std::iota(seats.begin(), seats.end(), 0);
-    return Schedule(seats);
+    std::vector<HostId> hosts(size);
+    std::iota(hosts.begin(), hosts.end(), 0);
+    return Schedule(hosts);
 }
 
 SimulatedCluster cluster_of(int size, const std::map<HostId, Fault>& faults = {}, int seed = 1) {
@@ -41,7 +41,7 @@ Strings named(const api::MeshReply& reply) {
 
 std::string plain_map(const Results& results) {
     return heat_map(results, blame(results),
-                    [](std::string_view mark, Verdict) { return std::string(mark); });
+                    [](std::string_view mark, PairState) { return std::string(mark); });
 }
 
 TEST(Schedule, CoversEachPairOnceInRoundsOfDisjointPairs) {
@@ -51,10 +51,10 @@ TEST(Schedule, CoversEachPairOnceInRoundsOfDisjointPairs) {
         std::set<std::pair<HostId, HostId>> seen;
         for (int round = 0; round < schedule.rounds(); ++round) {
             std::set<HostId> busy;
-            for (const auto pair : schedule.pairings(round)) {
+            for (const auto pair : schedule.pairs(round)) {
                 EXPECT_TRUE(busy.insert(pair.from).second && busy.insert(pair.to).second);
                 EXPECT_TRUE(seen.insert(std::minmax(pair.from, pair.to)).second);
-                EXPECT_EQ(schedule.pairing(round, pair.to), pair);
+                EXPECT_EQ(schedule.pair_at(round, pair.to), pair);
             }
         }
         EXPECT_EQ(seen.size(), size * (size - 1) / 2);
@@ -65,7 +65,7 @@ TEST(Schedule, CoversEachPairOnceInRoundsOfDisjointPairs) {
 TEST(Schedule, ASampleGivesEachHostItsPeers) {
     for (const int size : {20, 21}) {
         std::vector<int> peers(size);
-        cluster_of(size).run({.sample = 3}).for_each([&](Pairing pair, const Cell&) {
+        cluster_of(size).run({.sample = 3}).for_each([&](HostPair pair, const Cell&) {
             ++peers[pair.from];
             ++peers[pair.to];
         });
@@ -86,7 +86,7 @@ TEST(Blame, AHealthyClusterNeedsNoRetest) {
     }
 }
 
-TEST(Blame, NamesOneBadHostAloneAtAnySizeAndSeating) {
+TEST(Blame, NamesOneBadHostAloneAtAnySizeAndOrder) {
     for (const auto fault : {Fault::dead, Fault::blocked, Fault::no_responder, Fault::no_device,
                              Fault::slow, Fault::narrow}) {
         for (const int size : {3, 4, 5, 24}) {
@@ -116,7 +116,7 @@ TEST(Blame, NamesThePortWhenTheOthersWork) {
 
 TEST(Blame, AFewBadPairsDrainNobody) {
     auto cluster = cluster_of(16);
-    cluster.is_cut = [](Pairing pair) {
+    cluster.is_cut = [](HostPair pair) {
         return pair.from * pair.to == 0 && pair.from + pair.to < 3;
     };
     const auto reply = blame(cluster.run());
@@ -170,7 +170,7 @@ TEST(Blame, ASplitFabricIsGroups) {
     };
     for (const auto& one : {Case{4, 2}, Case{9, 3}, Case{128, 64}, Case{128, 8}, Case{128, 8, 2}}) {
         auto cluster = cluster_of(one.size);
-        cluster.is_cut = [&one](Pairing pair) {
+        cluster.is_cut = [&one](HostPair pair) {
             return (pair.from < one.cut_off) != (pair.to < one.cut_off);
         };
         const auto reply = blame(cluster.run({.sample = one.sample}));
@@ -186,7 +186,7 @@ TEST(Blame, ASplitFabricIsGroups) {
 
 TEST(Blame, WhenNothingPassesNoHostIsSingledOut) {
     auto cluster = cluster_of(12);
-    cluster.is_cut = [](Pairing) { return true; };
+    cluster.is_cut = [](HostPair) { return true; };
     const auto reply = blame(cluster.run());
     EXPECT_FALSE(reply.ok);
     EXPECT_THAT(named(reply), IsEmpty());
@@ -195,7 +195,7 @@ TEST(Blame, WhenNothingPassesNoHostIsSingledOut) {
 
 TEST(Blame, WarningsOfPassingProbesAreSummedUp) {
     Results results({"a", "b", "c"});
-    const Outcome lossy{
+    const ProbeSummary lossy{
         .ok = true, .rtt_us = 2, .finding = warning_finding(Code::packet_loss, "lossy")};
     results.record({0, 1}, lossy);
     results.record({1, 2}, lossy);
@@ -205,7 +205,19 @@ TEST(Blame, WarningsOfPassingProbesAreSummedUp) {
               "in 2 probes that passed, all with b; from a to b: lossy");
 }
 
-TEST(Outcome, KeepsTheWorstPathAndTheFirstError) {
+TEST(Blame, ARemedyNamesTheHostThatItIsFor) {
+    const auto remedy = [](Code code, Where where) {
+        Results results({"a", "b"});
+        results.record({0, 1}, {.finding = Finding{code, Severity::error, where, "", "Mend it."}});
+        return results.finding({0, 1}).remedy;
+    };
+    EXPECT_EQ(remedy(Code::port_down, Where::local), "On a: Mend it.");
+    EXPECT_EQ(remedy(Code::port_down, Where::peer), "On b: Mend it.");
+    EXPECT_EQ(remedy(Code::packet_loss, Where::path), "Mend it.");
+    EXPECT_EQ(remedy(Code::responder_busy, Where::peer), "Mend it.");
+}
+
+TEST(ProbeSummary, KeepsTheWorstPathAndTheFirstError) {
     const auto path = [](const char* device, bool ok, double p50) {
         return api::Path{
             .ok = ok, .local = {device, 1}, .peer = {device, 2}, .rtt_us = {.p50 = p50}};
@@ -225,7 +237,7 @@ TEST(Outcome, KeepsTheWorstPathAndTheFirstError) {
     EXPECT_EQ(summarise(fail(Code::timeout, "stuck")).finding->message, "stuck");
 }
 
-TEST(Nodeset, FoldsWhatBothEnginesCanExpand) {
+TEST(Nodeset, FoldsWhatBothLaunchersCanExpand) {
     EXPECT_EQ(fold_nodeset({"n10", "n9", "n1", "n2", "n3", "n2"}), "n[1-3,9-10]");
     EXPECT_EQ(fold_nodeset({"gpu099", "gpu100", "gpu007", "login", "cpu1"}),
               "cpu1,gpu[007,099-100],login");

@@ -1,4 +1,5 @@
-// ClusterShell and Slurm: they expand the nodeset, and start the agent on each host.
+// What is particular to the two launchers, clush and srun: how they expand a nodeset, how they
+// start the agent on each host, and how they complain.
 #pragma once
 
 #include "base/child.hpp"
@@ -17,7 +18,7 @@ struct Targets {
     std::string nodeset;
     Strings names;
     Strings addresses;                    // what the peers probe
-    std::map<HostId, Finding> ruled_out;  // the engine knows that it cannot start there
+    std::map<HostId, Finding> ruled_out;  // the launcher knows that it cannot start there
 };
 
 // Inside a Slurm allocation both may be left out.
@@ -28,11 +29,11 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
 
 Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout);
 
-// A line in which the engine itself says that it has given up on a host.
-struct Loss {
+// A line in which the launcher itself says that it has given up on a host.
+struct LostHost {
     std::string host;
     std::string reason;
 };
-std::optional<Loss> parse_loss(std::string_view line);
+std::optional<LostHost> parse_lost_host(std::string_view line);
 
 }  // namespace rdmactl::mesh

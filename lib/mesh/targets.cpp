@@ -1,4 +1,4 @@
-#include "mesh/engine.hpp"
+#include "mesh/targets.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -135,7 +135,7 @@ Launch launch_command(const Targets& targets, const Strings& hosts, Duration tim
     return {.argv = argv};
 }
 
-std::optional<Loss> parse_loss(std::string_view line) {
+std::optional<LostHost> parse_lost_host(std::string_view line) {
     std::optional<std::string_view> rest;
     if (line.starts_with("clush: ") && mentions(line, ": exited with exit code "))
         rest = after(line, "clush: ");
@@ -143,7 +143,7 @@ std::optional<Loss> parse_loss(std::string_view line) {
         rest = after(line, " failed on node ");
     const auto reason = rest ? after(*rest, ": ") : std::nullopt;
     if (!reason) return std::nullopt;
-    return Loss{std::string(rest->substr(0, rest->find(": "))), std::string(*reason)};
+    return LostHost{std::string(rest->substr(0, rest->find(": "))), std::string(*reason)};
 }
 
 }  // namespace rdmactl::mesh

@@ -1,0 +1,60 @@
+// Expanding a nodeset, and what Slurm knows of its hosts. The real launchers run in the lab.
+
+#include "mesh/targets.hpp"
+
+#include <gmock/gmock.h>
+#include <sys/stat.h>
+
+#include "temp_tree.hpp"
+
+namespace rdmactl::mesh {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+TEST(Targets, TheNodesetIsCheckedAfterTheLauncherExpandsIt) {
+    const TempTree tree{{"/clush", ""}, {"/nodeset", R"(#!/bin/sh
+case $2 in many*) seq -f n%.0f "${2#many}";; bad) echo 'Parse error' >&2; exit 1;; *) echo "$2";; esac)"}};
+    for (const char* name : {"/clush", "/nodeset"}) chmod(tree.root().path(name).c_str(), 0755);
+    const std::string path = getenv("PATH");
+    setenv("PATH", strf("{}:{}", tree.directory(), path).c_str(), 1);
+    unsetenv("SLURM_JOB_ID");
+    unsetenv("SLURM_JOB_NODELIST");
+
+    const auto refusal = [](const std::optional<std::string>& nodeset) {
+        const auto targets = find_targets(std::nullopt, nodeset);
+        return targets || targets.error().code != Code::usage ? "" : targets.error().message;
+    };
+    EXPECT_EQ(find_targets(std::nullopt, strf("many{}", max_hosts))->names.size(), max_hosts);
+    EXPECT_THAT(refusal(strf("many{}", max_hosts + 1)), HasSubstr("at most 16384 hosts"));
+    EXPECT_THAT(refusal("a a"), HasSubstr("two hosts or more"));
+    EXPECT_THAT(refusal("a b;c"), HasSubstr("'b;c' is not a host name"));
+    EXPECT_THAT(refusal("--help"), HasSubstr("not a nodeset"));
+    EXPECT_THAT(refusal("bad"), HasSubstr("Parse error"));
+    EXPECT_THAT(refusal(std::nullopt), HasSubstr("needs a NODESET"));
+    setenv("PATH", path.c_str(), 1);
+}
+
+TEST(Slurm, NodesThatSrunWouldWaitForAreRuledOut) {
+    const Strings names{"idle", "silent", "draining", "down", "stranger"};
+    const auto ruled_out = [&names](bool in_allocation) {
+        Targets targets{Via::srun, "", names, names};
+        apply_node_states(
+            targets,
+            "idle|10.0.0.1|idle|none\nsilent|silent|idle*|none\n"
+            "draining|draining|draining|bad DIMM\ndown|down|down|moved\nother|other|down|x\n",
+            in_allocation);
+        EXPECT_EQ(targets.addresses[0], "10.0.0.1");
+        Strings messages;
+        for (const auto& [host, why] : targets.ruled_out) messages.push_back(why.message);
+        return messages;
+    };
+    EXPECT_THAT(ruled_out(false),
+                ElementsAre(HasSubstr("does not answer Slurm"), HasSubstr("draining (bad DIMM)"),
+                            HasSubstr("down (moved)"), HasSubstr("no partition")));
+    EXPECT_EQ(ruled_out(true).size(), 3);
+}
+
+}  // namespace
+}  // namespace rdmactl::mesh
