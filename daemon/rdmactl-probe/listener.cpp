@@ -13,9 +13,10 @@
 #include <deque>
 
 #include "base/child.hpp"
+#include "base/debug.hpp"
 #include "daemon/rdmactl-probe/roles.hpp"
 #include "probe/protocol/tcp.hpp"
-#include "probe/responder/session.hpp"
+#include "probe/responder/serve.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -32,8 +33,8 @@ void log(const host::Ip& from, const Error& error) {
 
 class Listener {
   public:
-    Listener(Ledger ledger, int sockets, Fd signals)
-        : ledger_(std::move(ledger)), sockets_(sockets), signals_(std::move(signals)) {}
+    Listener(SessionTable table, int sockets, Fd signals)
+        : table_(std::move(table)), sockets_(sockets), signals_(std::move(signals)) {}
 
     Result<> run() {
         while (true) {
@@ -55,7 +56,8 @@ class Listener {
     }
 
   private:
-    struct Seat {
+    using State = SessionTable::State;
+    struct SessionProcess {
         pid_t pid = 0;
         host::Ip from;
     };
@@ -75,19 +77,19 @@ class Listener {
         while (read(signals_.get(), &signal, sizeof signal) > 0) {
         }
         for (pid_t pid = 0; (pid = waitpid(-1, nullptr, WNOHANG)) > 0;) {
-            const auto seat = std::ranges::find(seats_, pid, &Seat::pid);
-            if (seat == seats_.end()) continue;
-            *seat = {};
-            ledger_.close(seat - seats_.begin());
+            const auto slot = std::ranges::find(sessions_, pid, &SessionProcess::pid);
+            if (slot == sessions_.end()) continue;
+            *slot = {};
+            table_.set_state(slot - sessions_.begin(), State::free);
         }
     }
 
     void accept(int listener) {
         auto caller = accept_from(listener);
-        // Out of descriptors or memory, the socket stays readable.
+        // When descriptors or memory have run out, the socket stays readable and we would spin.
         if (!caller && caller.error().number != EAGAIN) Deadline(10ms).pause(10ms);
         if (!caller) return;
-        const auto started = admit(caller->from).and_then([&] { return start(*caller); });
+        const auto started = admit(*caller);
         if (started) return;
         log(caller->from, started.error());
         if (refusals_.size() == max_waiting_refusals) {
@@ -97,27 +99,29 @@ class Listener {
         refusals_.push_back({std::move(caller->socket), started.error()});
     }
 
-    Result<> admit(const host::Ip& from) {
-        TRY(check_allowed(from, config::Config::load(Root{}), [this] { return own_subnets(); }));
-        if (!has_room(from)) end_idle_session(from);
-        return has_room(from);
+    Result<> admit(const Accepted& caller) {
+        const auto config = config::Config::load(Root{});
+        TRY(check_allowed(caller.from, config, [this] { return own_subnets(); }));
+        if (!has_room(caller.from)) end_idle_session(caller.from);
+        TRY(has_room(caller.from));
+        return start(caller, config.text(config::Key::log_level) == "debug");
     }
 
     Result<> has_room(const host::Ip& from) const {
         std::vector<host::Ip> holders;
-        for (const auto& seat : seats_)
-            if (seat.pid != 0) holders.push_back(seat.from);
+        for (const auto& slot : sessions_)
+            if (slot.pid != 0) holders.push_back(slot.from);
         return check_room(from, holders);
     }
 
     void end_idle_session(const host::Ip& from) {
-        for (size_t i = 0; i < seats_.size(); ++i) {
-            if (seats_[i].pid == 0 || seats_[i].from != from || !ledger_.is_idle(i)) continue;
-            kill(seats_[i].pid, SIGKILL);
-            ledger_.set_idle(i, false);
+        for (size_t i = 0; i < sessions_.size(); ++i) {
+            if (sessions_[i].from != from || table_.state(i) != State::idle) continue;
+            kill(sessions_[i].pid, SIGKILL);
+            table_.set_state(i, State::active);
             const auto is_free = [this, i] {
                 reap();
-                return seats_[i].pid == 0;
+                return sessions_[i].pid == 0;
             };
             wait_until(Deadline(1s), is_free, 2ms);
             return;
@@ -138,27 +142,29 @@ class Listener {
         return subnets_;
     }
 
-    Result<> start(const Accepted& caller) {
-        const size_t seat = std::ranges::find(seats_, 0, &Seat::pid) - seats_.begin();
-
-        ledger_.open(seat);
+    Result<> start(const Accepted& caller, bool debug) {
+        const size_t slot =
+            std::ranges::find(sessions_, 0, &SessionProcess::pid) - sessions_.begin();
+        table_.set_state(slot, State::active);
         auto child = Child::fork(caller.socket.get(), [&](int socket) {
-            if (const auto served = serve_session(socket, ledger_, seat); !served)
+            if (debug) start_debugging(SD_DEBUG);
+            const DebugTimer timer("session with " + caller.from.text());
+            if (const auto served = serve_session(socket, table_, slot); !served)
                 log(caller.from, served.error());
         });
         if (!child) {
-            ledger_.close(seat);
+            table_.set_state(slot, State::free);
             return fail(Code::responder_busy, "the responder cannot start another process",
                         "Try again in a moment.");
         }
-        seats_[seat] = {child->release(), caller.from};
+        sessions_[slot] = {child->release(), caller.from};
         return {};
     }
 
-    Ledger ledger_;
+    SessionTable table_;
     int sockets_;
     Fd signals_;
-    std::array<Seat, max_sessions> seats_;
+    std::array<SessionProcess, max_sessions> sessions_;
     std::deque<Refusal> refusals_;
     std::vector<host::Subnet> subnets_;
     Deadline subnets_fresh_{0ms};
@@ -178,7 +184,7 @@ Result<> respond() {
     sigprocmask(SIG_BLOCK, &children, nullptr);
     Fd signals(signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC));
     if (!signals) return fail_errno("signalfd");
-    return Listener(TRY(Ledger::create()), sockets, std::move(signals)).run();
+    return Listener(TRY(SessionTable::create()), sockets, std::move(signals)).run();
 }
 
 }  // namespace rdmactl::probe

@@ -16,7 +16,7 @@
 namespace rdmactl::probe {
 
 // What --json prints.
-struct Summary {
+struct PingpongSummary {
     bool ok = true;
     QpAddress local;
     QpAddress remote;
@@ -25,33 +25,29 @@ struct Summary {
     double seconds = 0;
     double usec_per_iteration = 0;
     std::optional<api::Cycles> completion_cycles;
-    RDMACTL_FIELDS(Summary, ok, local, remote, iterations, bytes, seconds, usec_per_iteration,
-                   completion_cycles)
+    RDMACTL_FIELDS(PingpongSummary, ok, local, remote, iterations, bytes, seconds,
+                   usec_per_iteration, completion_cycles)
 };
 
 namespace {
 
 constexpr size_t max_silent_callers = 16;
 
-Failure first_of(const Findings& findings) {
-    return Failure(to_error(findings.front()));
-}
-
 // The first in libibverbs' order, as with the stock tool, but passing over those that cannot work.
 Result<PortAdvert> choose_port(const api::Tuning& tuning) {
-    auto survey = list_ports();
-    if (survey.ports.empty()) return first_of(survey.findings);
-    const auto chosen = TRY(chosen_ports(survey.ports, tuning));
-    std::erase_if(survey.ports,
+    auto list = list_ports();
+    if (list.ports.empty()) return Failure(to_error(list.findings.front()));
+    const auto chosen = TRY(chosen_ports(list.ports, tuning));
+    std::erase_if(list.ports,
                   [&chosen](const PortAdvert& port) { return !contains(chosen, port.label()); });
     const auto devices = verbs_devices();
-    return std::ranges::min(survey.ports, {}, [&devices](const PortAdvert& port) {
+    return std::ranges::min(list.ports, {}, [&devices](const PortAdvert& port) {
         return std::tuple(port.transport == host::Transport::iwarp, !port.active, !port.is_usable(),
                           std::ranges::find(devices, port.device) - devices.begin(), port.port);
     });
 }
 
-// A stray connection uses the stock server up. This one waits on for a real client.
+// ibv_rc_pingpong takes the first connection, even a port scanner's. This waits for a real client.
 Result<std::pair<Fd, QpAddress>> wait_for_client(const Fd& listener) {
     std::deque<Fd> callers;
     while (true) {
@@ -62,7 +58,7 @@ Result<std::pair<Fd, QpAddress>> wait_for_client(const Fd& listener) {
         for (size_t i = 0; i < callers.size(); ++i) {
             if (watched[i + 1].revents == 0) continue;
             // A client writes its address in one piece.
-            if (auto remote = read_stock(callers[i].get(), Deadline(1s)))
+            if (auto remote = read_stock_address(callers[i].get(), Deadline(1s)))
                 return std::pair{std::move(callers[i]), *remote};
             callers[i].reset();
         }
@@ -83,7 +79,7 @@ class Pingpong {
           size_(tuning_.size.value_or(stock_size)),
           count_(tuning_.iterations.value_or(stock_iterations)),
           tcp_port_(request.port.value_or(stock_port)),
-          route_{.mtu = tuning_.mtu.value_or(stock_mtu), .sl = tuning_.sl} {}
+          path_{.mtu = tuning_.mtu.value_or(stock_mtu), .sl = tuning_.sl} {}
 
     Result<> run() {
         TRY(choose_side({}));
@@ -91,14 +87,14 @@ class Pingpong {
         TRY(request_.host ? call(*request_.host) : serve());
 
         link_->sleep_in_read(tuning_.events);
-        const auto seconds = play();
+        const auto seconds = run_timed_loop();
         link_->sleep_in_read(false);
         if (!seconds)
             return Failure(to_error(stock_failure(seconds.error(), *link_, side_, remote_)));
 
         if (!request_.json) print_figures(summary(*seconds));
         if (request_.check) {
-            TRY(link_->endpoint().collect(payload()));
+            TRY(link_->endpoint().copy_from_device(payload()));
             TRY(check_stock(payload()));
         }
         if (request_.json) std::puts(to_json(summary(*seconds), 2).c_str());
@@ -117,25 +113,17 @@ class Pingpong {
 
     // One buffer serves both directions, so a server echoes what it is sent.
     Result<> open() {
-        auto opened = Link::open({.device = port_.device,
-                                  .port = port_.port,
-                                  .buffer_size = std::max<size_t>(size_, 1),
-                                  .inline_size = size_,
-                                  .receive_depth = tuning_.rx_depth.value_or(stock_receive_depth),
-                                  .tuning = tuning_});
-        if (!opened) return first_of(explain(opened.error(), port_.device));
-        link_ = std::move(*opened);
-        link_->set_polling(!tuning_.events);
+        link_ = TRY(open_stock_link(port_, tuning_));
         TRY(link_->prepare_to_wait());
         if (const int most = link_->endpoint().active_mtu();
-            route_.mtu > most && std::cmp_greater(size_, most))
+            path_.mtu > most && std::cmp_greater(size_, most))
             return fail(
                 Code::mtu_mismatch,
-                strf("the MTU of {} is {}, so -m {} cannot work", port_.label(), most, route_.mtu),
+                strf("the MTU of {} is {}, so -m {} cannot work", port_.label(), most, path_.mtu),
                 strf("Give both ends -m {}.", most));
         fill_stock(payload());
         if (request_.host && request_.check) mark_pages(payload());
-        return link_->endpoint().publish(payload());
+        return link_->endpoint().copy_to_device(payload());
     }
 
     Result<> call(const std::string& host) {
@@ -146,10 +134,10 @@ class Pingpong {
         if (!socket) return Failure(socket.error());
         TRY(choose_side({.reached_at = own_address(socket->get())}));
         print_address("local address: ", own());
-        remote_ = TRY(call_stock(socket->get(), own(), Deadline(pingpong_timeout)));
+        remote_ = TRY(exchange_with_stock_server(socket->get(), own(), Deadline(pingpong_timeout)));
         socket->reset();  // now, or its last packets would arrive among the timed ones
         print_address("remote address:", remote_);
-        return connect_stock(*link_, side_, remote_, route_);
+        return connect_stock(*link_, side_, remote_, path_);
     }
 
     Result<> serve() {
@@ -157,7 +145,7 @@ class Pingpong {
         Fd socket;
         {
             // Listening comes first, so a script that waits for the line can connect at once.
-            // Later lines are not flushed: their reader would wake up inside the timed loop.
+            // Later lines are not flushed, or whoever reads them would run during the timed loop.
             const auto listener = TRY(listen_on(tcp_port_));
             print_address("local address: ", announced);
             std::fflush(stdout);
@@ -165,15 +153,15 @@ class Pingpong {
         }
         TRY(choose_side({.reached_at = own_address(socket.get()), .remote = remote_}));
         if (own() != announced) print_address("local address: ", own());
-        TRY(connect_stock(*link_, side_, remote_, route_));
-        TRY(answer_stock(socket.get(), own(), Deadline(pingpong_timeout)));
+        TRY(connect_stock(*link_, side_, remote_, path_));
+        TRY(answer_stock_client(socket.get(), own(), Deadline(pingpong_timeout)));
         print_address("remote address:", remote_);
         return {};
     }
 
     // Gives the seconds that the stock tool would count: from the client's first post, once that
     // has returned, to the last completion.
-    Result<double> play() {
+    Result<double> run_timed_loop() {
         const auto in_time = [](Result<Wake> wake) -> Result<> {
             if (TRY(std::move(wake)) == Wake::done) return {};
             return fail(Code::timeout,
@@ -190,7 +178,7 @@ class Pingpong {
         return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
 
-    Summary summary(double seconds) const {
+    PingpongSummary summary(double seconds) const {
         return {.local = own(),
                 .remote = remote_,
                 .iterations = count_,
@@ -207,7 +195,7 @@ class Pingpong {
                     address.gid.c_str());
     }
 
-    static void print_figures(const Summary& run) {
+    static void print_figures(const PingpongSummary& run) {
         auto text = strf("{} bytes in {:.2f} seconds = {:.2f} Mbit/sec\n", run.bytes, run.seconds,
                          static_cast<double>(run.bytes) * 8 / (run.seconds * 1e6));
         text += strf("{} iters in {:.2f} seconds = {:.2f} usec/iter\n", run.iterations, run.seconds,
@@ -227,7 +215,7 @@ class Pingpong {
     const uint32_t size_;
     const uint32_t count_;
     const uint16_t tcp_port_;
-    const Route route_;
+    const QpPath path_;
     Side side_;
     QpAddress remote_;
     std::unique_ptr<Link> link_;

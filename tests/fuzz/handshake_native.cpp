@@ -11,14 +11,14 @@ using namespace rdmactl::probe;
 namespace {
 
 // What the caller does with an answer before it touches a device.
-void act_on(const Answer& answer) {
+void act_on(const ControlReply& answer) {
     const PortAdvert own{.device = "rxe0",
                          .port = 1,
                          .active = true,
                          .addresses = {{"192.0.2.1", 24, 1, host::GidType::roce_v2, "eth0"}}};
     const auto ports = answer.survey.value_or(PortList{}).ports;
     const auto anywhere = [](const Address&, const Address&) { return true; };
-    for (const auto& rail : plan_paths({own}, ports, {own.label()}, {}, anywhere).rails) {
+    for (const auto& rail : pair_ports({own}, ports, {own.label()}, {}, anywhere).rails) {
         const auto& pairing = rail.candidates.at(0);
         if (ports.at(pairing.peer_port).addresses.at(pairing.peer_address).text !=
             pairing.peer.address.text)
@@ -34,14 +34,14 @@ void act_on(const Answer& answer) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::string_view input(reinterpret_cast<const char*>(data), size);
-    if (const auto body = decode_header(input.substr(0, header_size), max_answer_size))
+    if (const auto body = decode_header(input.substr(0, header_size), max_control_reply_size))
         input = input.substr(header_size, *body);
 
-    if (const auto ask = decode_ask(input)) {
+    if (const auto ask = decode_request(input)) {
         if (ask->open && (ask->open->size > max_message_size || !is_mtu(ask->open->mtu)))
             std::abort();
-        if (!decode_ask(frame(*ask).substr(header_size))) std::abort();
+        if (!decode_request(to_json(*ask))) std::abort();
     }
-    if (const auto answer = decode_answer(input)) act_on(*answer);
+    if (const auto answer = decode_reply(input)) act_on(*answer);
     return 0;
 }

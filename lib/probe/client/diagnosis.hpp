@@ -5,40 +5,43 @@
 
 namespace rdmactl::probe {
 
-// In the order in which an attempt goes through them.
-enum class Stage { connecting, greeting, sizes, timing, streaming, finished };
+// In the order in which a trial goes through them.
+RDMACTL_ENUM(Stage, create, open, connect, greet, sizes, poll_for_timing, time, sink,
+             poll_for_stream, stream, finished)
 
 // What happened on one pairing.
-struct Attempt {
+struct TrialResult {
     Pairing pairing;
-    Stage stage = Stage::connecting;  // how far it got
-    Findings findings;                // causes that were plain when they were met
+    Stage stage = Stage::create;  // how far it got
+    Findings findings;            // causes that needed no diagnosis
+    api::Path path;               // its figures
     Evidence local;
     Evidence peer;
     bool silent = false;  // it ended for want of an answer, and not with an error
     bool out_of_time = false;
     bool starved = false;  // of CPU time
+    bool responder_lost = false;
 
     int local_mtu = 0;
     int peer_mtu = 0;
-    int mtu = 0;
     uint64_t sent = 0;     // messages
     uint64_t packets = 0;  // roughly, in all
     uint32_t last_size = 0;
     uint32_t largest_passed = 0;
     // After a stall: whether small messages pass on a new connection.
     std::optional<bool> small_passes;
-
-    uint64_t iterations = 0;
-    api::RoundTrips rtt_us;
 };
 
 // The cause first. Empty if the path is healthy.
-Findings diagnose(const Attempt& attempt, const api::ProbeRequest& request);
+Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request);
 
-// A cause that lies within one host: its port, its firewall or its routes.
-std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
-                                    const Evidence& evidence);
+Finding on_path(const Error& error);
+
+// Why the control connection failed, or why the responder ended the session.
+Finding responder_failure(const Error& error, bool host_answers_keepalive);
+
+// A warning, if the time did not suffice for the round trips that were asked for.
+Findings too_few_round_trips(uint64_t made, uint64_t wanted);
 
 // Errors before warnings, the most fundamental first, and nothing twice.
 void order_findings(Findings& findings);

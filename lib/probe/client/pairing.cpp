@@ -32,13 +32,13 @@ std::string list_addresses(const PortAdvert& port) {
     return strf("{} has {}", port.label(), texts.empty() ? "none" : join(texts));
 }
 
-class Planner {
+class PortMatcher {
   public:
-    Planner(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
-            const api::ProbeRequest& request, const HasRoute& has_route)
+    PortMatcher(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
+                const api::ProbeRequest& request, const HasRoute& has_route)
         : local_(local), peer_(peer), request_(request), has_route_(has_route) {}
 
-    PortPairing plan(const Strings& chosen) {
+    PortPairing match(const Strings& chosen) {
         // Every cabled port has a link-local address, so one counts only if there is nothing else.
         link_local_ = std::ranges::none_of(local_, &PortAdvert::is_usable) &&
                       std::ranges::none_of(peer_, &PortAdvert::is_usable);
@@ -47,20 +47,20 @@ class Planner {
         candidates.reserve(local_.size());
         for (size_t i = 0; i < local_.size(); ++i) candidates.push_back(candidates_for(i));
 
-        PortPairing plan;
+        PortPairing pairs;
         Findings idle;
         for (size_t i = 0; i < local_.size(); ++i) {
             const auto& port = local_[i];
             if (!contains(chosen, port.label())) continue;
             if (candidates[i].empty())
-                append(is_missed(port) ? plan.findings : idle, why_unpaired(port));
+                append(expects_partner(port) ? pairs.findings : idle, why_unpaired(port));
             else if (request_.all_pairs)
-                for (const auto& pairing : candidates[i]) plan.rails.push_back({{pairing}});
+                for (const auto& pairing : candidates[i]) pairs.rails.push_back({{pairing}});
             else
-                plan.rails.push_back({candidates[i], missing_partner(i, candidates[i].front())});
+                pairs.rails.push_back({candidates[i], missing_partner(i, candidates[i].front())});
         }
-        if (plan.rails.empty() && plan.findings.empty()) plan.findings = idle;
-        return plan;
+        if (pairs.rails.empty() && pairs.findings.empty()) pairs.findings = idle;
+        return pairs;
     }
 
   private:
@@ -123,7 +123,7 @@ class Planner {
     }
 
     // Whether a port that has no partner was meant to have one. A spare port is no fault.
-    bool is_missed(const PortAdvert& port) const {
+    bool expects_partner(const PortAdvert& port) const {
         for (uint32_t i = 0; i < peer_.size(); ++i) {
             const auto& other = peer_[i];
             if (other.transport != port.transport) continue;
@@ -194,10 +194,10 @@ std::string list_pkeys(const PortAdvert& port) {
 
 }  // namespace
 
-PortPairing plan_paths(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
+PortPairing pair_ports(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
                        const Strings& chosen, const api::ProbeRequest& request,
                        const HasRoute& has_route) {
-    return Planner(local, peer, request, has_route).plan(chosen);
+    return PortMatcher(local, peer, request, has_route).match(chosen);
 }
 
 Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& peer,
@@ -219,11 +219,6 @@ Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& 
                 local.transport == Transport::infiniband
                     ? "Put both ports in one partition, in the subnet manager's partitions.conf."
                     : "Leave out --pkey: only InfiniBand has partitions.");
-}
-
-Findings at_peer(Findings findings) {
-    for (auto& finding : findings) finding.where = Where::peer;
-    return findings;
 }
 
 }  // namespace rdmactl::probe

@@ -3,22 +3,17 @@
 
 #include <functional>
 
-#include "probe/local/ports.hpp"
+#include "probe/local/side.hpp"
 
 namespace rdmactl::probe {
 
 // Why two ports are expected to reach each other, the best reason first.
 enum class Affinity { same_subnet, routed, none };
 
-struct Side {
-    PortAdvert port;
-    Address address;
-};
-
 struct Pairing {
     Side local;
     Side peer;
-    uint32_t peer_port = 0;  // indexes into the peer's survey
+    uint32_t peer_port = 0;  // indexes into the peer's list of ports
     uint32_t peer_address = 0;
     Affinity affinity = Affinity::none;
 };
@@ -26,7 +21,7 @@ struct Pairing {
 // The ways in which one local port may reach the peer, the likeliest first. One is enough.
 struct Rail {
     std::vector<Pairing> candidates;
-    // If the peer has no port for this rail because one of its own is out of order: why it is.
+    // The faults of the peer's port that this rail would normally use, if that one cannot be.
     Findings peer_problems;
 };
 
@@ -38,7 +33,7 @@ struct PortPairing {
 using HasRoute = std::function<bool(const Address& from, const Address& to)>;
 
 // `chosen` holds the labels of the local ports to probe.
-PortPairing plan_paths(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
+PortPairing pair_ports(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
                        const Strings& chosen, const api::ProbeRequest& request,
                        const HasRoute& has_route);
 
@@ -49,7 +44,5 @@ struct PkeyIndexes {
 // A partition of which both are members, one of them a full one. Else Code::pkey_mismatch.
 Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& peer,
                                      std::optional<int> wanted);
-
-Findings at_peer(Findings findings);
 
 }  // namespace rdmactl::probe

@@ -1,7 +1,5 @@
 #include "probe/client/traffic.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -58,7 +56,7 @@ Result<> Traffic::await(Wait wait) {
 }
 
 Result<> Traffic::prepare(uint32_t size) {
-    TRY(link_.endpoint().publish(outgoing().first(size)));
+    TRY(link_.endpoint().copy_to_device(outgoing().first(size)));
     TRY(await(&Link::make_room));
     last_size_ = size;
     return {};
@@ -67,7 +65,7 @@ Result<> Traffic::prepare(uint32_t size) {
 Result<> Traffic::check_echo(uint32_t size) {
     const auto sent = outgoing().first(size);
     const auto echo = incoming().first(size);
-    TRY(link_.endpoint().collect(echo));
+    TRY(link_.endpoint().copy_from_device(echo));
     const char* const remedy = "Suspect an adapter, its firmware or either host's memory.";
     if (link_.received_size() != size)
         return fail(Code::data_corrupt,
@@ -82,9 +80,9 @@ Result<> Traffic::check_echo(uint32_t size) {
             remedy);
     }
     largest_passed_ = std::max(largest_passed_, size);
-    // Or an echo that was never written could pass for the next.
+    // Otherwise these bytes could pass for the next echo, if the device did not write that.
     std::memset(echo.data(), 0, size);
-    return link_.endpoint().publish(echo);
+    return link_.endpoint().copy_to_device(echo);
 }
 
 Result<> Traffic::greet(uint64_t token) {
@@ -95,7 +93,7 @@ Result<> Traffic::greet(uint64_t token) {
         TRY(link_.send(nonce_size));
         TRY(await(&Link::receive));
         if (is_echo) break;
-        TRY(link_.endpoint().collect(incoming().first(nonce_size)));
+        TRY(link_.endpoint().copy_from_device(incoming().first(nonce_size)));
         std::memcpy(outgoing().data(), incoming().data(), nonce_size);
     }
     return check_echo(nonce_size);
@@ -109,7 +107,18 @@ Result<> Traffic::verify(uint32_t size) {
     return check_echo(size);
 }
 
-Result<> Traffic::time(uint32_t size, uint64_t count, bool vary, Deadline stop, Histogram& times) {
+Result<> Traffic::time(uint64_t count, bool vary, Deadline stop, bool histogram, api::Path& path) {
+    Histogram times;
+    auto timed = timed_loop(path.size, count, vary, stop, times);
+    path.iterations = times.count();
+    path.rtt_us = times.summary();
+    path.completion_cycles = link_.cycles();
+    if (histogram) path.histogram = times.buckets();
+    return timed;
+}
+
+Result<> Traffic::timed_loop(uint32_t size, uint64_t count, bool vary, Deadline stop,
+                             Histogram& times) {
     if (vary) fill_randomly(outgoing().first(size));
     const auto stop_at = Clock::now() + stop.left();
     for (uint64_t number = 1; number <= count; ++number) {
@@ -140,26 +149,11 @@ Result<double> Traffic::stream(uint32_t size, uint32_t batch, Deadline stop) {
             }
         }
         TRY(await(&Link::receive));
-        TRY(link_.restock());
+        TRY(link_.post_receives());
         confirmed += batch;
     } while (confirmed < sent);
     const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
     return 8.0 * size * static_cast<double>(sent) / elapsed.count();
-}
-
-bool is_starved() {
-    constexpr uint64_t a_second = 1'000'000'000;
-    const auto times = split(Root{}.attribute("/proc/self/schedstat"));
-    if (times.size() < 2) return false;
-    const auto running = parse_int<uint64_t>(times[0]).value_or(0);
-    const auto waiting = parse_int<uint64_t>(times[1]).value_or(0);
-    return waiting > a_second && waiting > 10 * running;
-}
-
-size_t usable_cpus() {
-    cpu_set_t cpus;
-    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-    return CPU_SETSIZE;  // there are more than the set can hold
 }
 
 }  // namespace rdmactl::probe

@@ -5,6 +5,7 @@
 
 #include "probe/client/histogram.hpp"
 #include "probe/verbs/link.hpp"
+#include "probe/verbs/scheduling.hpp"
 
 namespace rdmactl::probe {
 
@@ -25,8 +26,9 @@ class Traffic {
     Result<> greet(uint64_t token);
     // One round trip of fresh random bytes.
     Result<> verify(uint32_t size);
-    // At least one round trip, and no new one after `stop`. With `vary`, each has its own payload.
-    Result<> time(uint32_t size, uint64_t count, bool vary, Deadline stop, Histogram& times);
+    // Round trips of `path.size` bytes: at least one, and no new one after `stop`. With `vary`,
+    // each has its own payload. `path` gets their figures even after a failure.
+    Result<> time(uint64_t count, bool vary, Deadline stop, bool histogram, api::Path& path);
     // Gb/s. The peer replies once for each batch, which keeps it from running out of receives.
     Result<double> stream(uint32_t size, uint32_t batch, Deadline stop);
 
@@ -40,6 +42,7 @@ class Traffic {
     Result<> await(Wait wait);
     Result<> prepare(uint32_t size);
     Result<> check_echo(uint32_t size);
+    Result<> timed_loop(uint32_t size, uint64_t count, bool vary, Deadline stop, Histogram& times);
 
     Link& link_;
     Duration timeout_;
@@ -48,10 +51,5 @@ class Traffic {
     uint32_t last_size_ = 0;
     uint32_t largest_passed_ = 0;
 };
-
-// The CPUs that this process may use.
-size_t usable_cpus();
-// Whether this process has waited for a CPU far longer than it has had one.
-bool is_starved();
 
 }  // namespace rdmactl::probe

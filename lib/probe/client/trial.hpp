@@ -1,48 +1,61 @@
-// Trying one pairing against a responder.
+// The test of one pairing, as a state machine. It names each stage and the request that goes with
+// it, and is told how the stage ended. It has no socket, device or clock: driver.cpp has those.
 #pragma once
 
-#include "base/handle.hpp"
+#include <algorithm>
+
 #include "probe/client/diagnosis.hpp"
 #include "probe/protocol/wire.hpp"
 
 namespace rdmactl::probe {
 
-// The caller's end of a session. An error here is a finding about the responder, and ends it.
-class Responder {
+inline constexpr uint32_t long_message = uint32_t{64} << 10;
+
+struct TrialSpec {
+    Pairing pairing;
+    Stage last = Stage::stream;
+    Duration silence{};  // how long to wait on a silent fabric
+    Duration stop{};     // from now: no round trip begins later
+    Duration limit{};    // from now: all waiting ends
+};
+
+// The messages that a request asks for.
+struct Workload {
+    const api::Tuning& tuning;
+    uint32_t size = tuning.size.value_or(64);
+    uint32_t count = tuning.iterations.value_or(100);
+    uint32_t largest = std::max(size, long_message);
+    uint32_t stream_size = std::max(tuning.size.value_or(long_message), 1U);
+    uint32_t stream_batch = std::clamp(8 * long_message / stream_size, 1U, max_sink_batch);
+};
+
+class Trial {
   public:
-    Responder(Fd socket, Deadline deadline);
+    Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpus);
 
-    int socket() const { return socket_.get(); }
-    const std::optional<Finding>& loss() const { return loss_; }
+    bool is_running() const { return !failed_ && result.stage != Stage::finished; }
+    // What to ask the responder at this stage, or once the trial no longer runs. A stage that asks
+    // nothing is one for the device.
+    std::optional<ControlRequest> request() const;
 
-    Result<> tell(const Ask& ask);
-    Result<Answer> hear();
-    Result<Answer> ask(const Ask& ask);
+    void on_created(const QpAddress& own, int mtu);
+    void on_stage_end(const Result<ControlReply>& reply, bool deadline_passed);
+    void on_responder_lost(const Finding& why, bool deadline_passed);
+
+    const Workload workload;
+    const bool polls;  // both ends busy-poll while they are timed
+    PkeyIndexes pkeys;
+    OpenReply opened;
+    TrialResult result;  // the driver adds what it measures
 
   private:
-    Failure lose(const Error& error);
+    bool on_opened(const ControlReply& reply);
+    bool skips(Stage stage) const;
 
-    Fd socket_;
-    Deadline deadline_;
-    std::optional<Finding> loss_;
+    const api::ProbeRequest& request_;
+    const Stage last_;
+    QpAddress own_;
+    bool failed_ = false;
 };
-
-struct Schedule {
-    Duration timeout;   // with a silent fabric
-    Deadline stop;      // for starting more round trips
-    Deadline deadline;  // for all waiting
-};
-
-struct Tried {
-    api::Path path;
-    Stage stage = Stage::connecting;
-};
-
-Tried try_pairing(Responder& responder, const Pairing& pairing, const api::ProbeRequest& request,
-                  const Schedule& schedule);
-
-api::PathEnd path_end(const Side& side);
-// A warning, if the time did not suffice for the round trips that were asked for.
-Findings shortfall(uint64_t made, uint64_t wanted);
 
 }  // namespace rdmactl::probe

@@ -15,8 +15,8 @@ inline constexpr Duration handshake_limit = 5s;
 inline constexpr Duration session_limit = 60s;
 
 // Control messages, to the responder and from it.
-inline constexpr size_t max_ask_size = size_t{4} << 10;
-inline constexpr size_t max_answer_size = size_t{256} << 10;
+inline constexpr size_t max_request_size = size_t{4} << 10;
+inline constexpr size_t max_control_reply_size = size_t{256} << 10;
 
 inline constexpr size_t max_hosts = 4096;
 

@@ -10,7 +10,6 @@ namespace rdmactl::probe {
 namespace {
 
 constexpr int small_frame = 448;  // with TCP and IPv6 headers, still under 576
-constexpr uint16_t roce_port = 4791;
 
 void set_option(int socket, int level, int name, int value) {
     setsockopt(socket, level, name, &value, sizeof value);
@@ -102,7 +101,7 @@ host::Ip own_address(int socket) {
     return host::Ip::of(address);
 }
 
-void ask_for_signs_of_life(int socket) {
+void enable_keepalive(int socket) {
     set_option(socket, IPPROTO_TCP, TCP_KEEPIDLE, 1);
     set_option(socket, IPPROTO_TCP, TCP_KEEPINTVL, 1);
     // The most that Linux allows, so that the caller's deadline ends the connection and not this.
@@ -110,14 +109,14 @@ void ask_for_signs_of_life(int socket) {
     set_option(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-bool shows_signs_of_life(int socket) {
+bool answers_keepalive(int socket) {
     tcp_info state{};
     socklen_t size = sizeof state;
     if (getsockopt(socket, IPPROTO_TCP, TCP_INFO, &state, &size) != 0) return false;
-    const Duration since_sign(state.tcpi_last_ack_recv);
+    const Duration since_ack(state.tcpi_last_ack_recv);
     const Duration since_sending(state.tcpi_last_data_sent);
-    // The acknowledgement of the data itself says nothing of the time since.
-    return state.tcpi_unacked == 0 && since_sign < 2500ms && since_sending > since_sign + 900ms;
+    // Only an acknowledgement that came well after our last data can be that of a keep-alive.
+    return state.tcpi_unacked == 0 && since_ack < 2500ms && since_sending > since_ack + 900ms;
 }
 
 Result<> send_in_small_frames(int socket, std::string_view bytes, Deadline deadline) {
@@ -141,20 +140,6 @@ Result<> read_up_to(int socket, std::string& into, size_t size, Deadline deadlin
         if (TRY(read_some(socket, into, size - into.size(), deadline)) == 0)
             return Failure(Error{Code::system, "the connection was closed", {}, {}, ECONNRESET});
     return {};
-}
-
-bool firewall_refuses_roce(const host::Ip& from, const host::Ip& to, const std::string& netdev) {
-    const auto source = from.with_port(0, netdev);
-    const auto target = to.with_port(roce_port, netdev);
-    const Fd socket(::socket(source.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-    setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, netdev.c_str(), netdev.size());
-    if (bind(socket.get(), generic(source), sizeof source) < 0) return false;
-    // An empty datagram is no RoCE packet, and the peer discards it. Many tries tell a block from a
-    // rule that drops at random.
-    for (int i = 0; i < 32; ++i)
-        if (sendto(socket.get(), "", 0, 0, generic(target), sizeof target) == 0 || errno != EPERM)
-            return false;
-    return true;
 }
 
 }  // namespace rdmactl::probe

@@ -1,4 +1,4 @@
-// The TCP connections over which two ends meet.
+// The TCP connection that carries a handshake.
 #pragma once
 
 #include "base/deadline.hpp"
@@ -25,10 +25,10 @@ Result<Accepted> accept_from(int listener);
 
 host::Ip own_address(int socket);
 
-// Has the kernel ask the other host for a sign of life in each second of silence.
-void ask_for_signs_of_life(int socket);
-// Whether that host has taken all that was sent, and has gone on giving those signs until now.
-bool shows_signs_of_life(int socket);
+// Sends a TCP keep-alive in each second of silence.
+void enable_keepalive(int socket);
+// Whether that host has taken all that was sent, and still answers keep-alives.
+bool answers_keepalive(int socket);
 
 // Sends in pieces that fit any link, so that the ends can still talk about a path that drops
 // large frames.
@@ -36,8 +36,5 @@ Result<> send_in_small_frames(int socket, std::string_view bytes, Deadline deadl
 
 // Appends to `into` until it has `size` bytes. The end of the stream has the number ECONNRESET.
 Result<> read_up_to(int socket, std::string& into, size_t size, Deadline deadline);
-
-// Whether this host's own firewall refuses to let RoCE out. It sees only software devices' packets.
-bool firewall_refuses_roce(const host::Ip& from, const host::Ip& to, const std::string& netdev);
 
 }  // namespace rdmactl::probe

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cctype>
 
-#include "probe/protocol/tcp.hpp"
-
 namespace rdmactl::probe {
 namespace {
 
@@ -15,12 +13,6 @@ constexpr char wire_version = 1;
 constexpr uint32_t max_24_bits = 0xffffff;
 constexpr size_t max_ports = 256;
 constexpr size_t max_addresses = 256;
-
-std::string with_header(const std::string& body) {
-    std::string message = std::string(magic) + wire_version;
-    for (int shift = 24; shift >= 0; shift -= 8) message += static_cast<char>(body.size() >> shift);
-    return message + body;
-}
 
 Result<> valid(bool holds, std::string_view what) {
     if (holds) return {};
@@ -33,7 +25,7 @@ Result<> check(const QpAddress& address) {
                  "queue pair address");
 }
 
-Result<> check(const Open& open) {
+Result<> check(const OpenRequest& open) {
     if (open.size > max_message_size)
         return fail(Code::too_large, strf("a responder takes messages of at most {}",
                                           format_size(max_message_size)));
@@ -44,9 +36,9 @@ Result<> check(const Open& open) {
     return check(open.caller);
 }
 
-Result<> check(const PortList& survey) {
-    TRY(valid(survey.ports.size() <= max_ports, "list of ports"));
-    for (const auto& port : survey.ports) {
+Result<> check(const PortList& list) {
+    TRY(valid(list.ports.size() <= max_ports, "list of ports"));
+    for (const auto& port : list.ports) {
         TRY(valid(port.addresses.size() <= max_addresses, "list of addresses"));
         for (const auto& address : port.addresses)
             TRY(valid(host::Ip::parse(address.text) && address.prefix >= 0 && address.prefix <= 128,
@@ -99,12 +91,10 @@ bool is_stock(std::string_view opening) {
     return !opening.empty() && std::isxdigit(static_cast<unsigned char>(opening[0])) != 0;
 }
 
-std::string frame(const Ask& ask) {
-    return with_header(to_json(ask));
-}
-
-std::string frame(const Answer& answer) {
-    return with_header(to_json(answer));
+std::string frame(const std::string& body) {
+    std::string message = std::string(magic) + wire_version;
+    for (int shift = 24; shift >= 0; shift -= 8) message += static_cast<char>(body.size() >> shift);
+    return message + body;
 }
 
 Result<size_t> decode_header(std::string_view header, size_t most) {
@@ -122,31 +112,34 @@ Result<size_t> decode_header(std::string_view header, size_t most) {
     return size;
 }
 
-Result<Ask> decode_ask(std::string_view body) {
-    auto ask = TRY(decode_body<Ask>(body));
-    TRY(valid(ask.verb != Verb::unknown && (ask.verb == Verb::open) == ask.open.has_value(),
+Result<ControlRequest> decode_request(std::string_view body) {
+    auto request = TRY(decode_body<ControlRequest>(body));
+    TRY(valid(request.verb != ControlOp::unknown &&
+                  (request.verb == ControlOp::open) == request.open.has_value(),
               "request"));
-    TRY(valid(ask.verb != Verb::sink || (ask.count >= 1 && ask.count <= max_sink_batch), "batch"));
-    if (ask.open) TRY(check(*ask.open));
-    return ask;
+    TRY(valid(
+        request.verb != ControlOp::sink || (request.count >= 1 && request.count <= max_sink_batch),
+        "batch"));
+    if (request.open) TRY(check(*request.open));
+    return request;
 }
 
-Result<Answer> decode_answer(std::string_view body) {
-    auto answer = TRY(decode_body<Answer>(body));
-    if (answer.survey) TRY(check(*answer.survey));
-    if (answer.opened) {
-        TRY(valid(is_mtu(answer.opened->mtu), "MTU"));
-        TRY(check(answer.opened->responder));
+Result<ControlReply> decode_reply(std::string_view body) {
+    auto reply = TRY(decode_body<ControlReply>(body));
+    if (reply.survey) TRY(check(*reply.survey));
+    if (reply.opened) {
+        TRY(valid(is_mtu(reply.opened->mtu), "MTU"));
+        TRY(check(reply.opened->responder));
     }
-    return answer;
+    return reply;
 }
 
-Result<Ask> read_ask(int socket, Deadline deadline) {
-    return decode_ask(TRY(read_body(socket, max_ask_size, deadline)));
+Result<ControlRequest> read_request(int socket, Deadline deadline) {
+    return decode_request(TRY(read_body(socket, max_request_size, deadline)));
 }
 
-Result<Answer> read_answer(int socket, Deadline deadline) {
-    return decode_answer(TRY(read_body(socket, max_answer_size, deadline)));
+Result<ControlReply> read_reply(int socket, Deadline deadline) {
+    return decode_reply(TRY(read_body(socket, max_control_reply_size, deadline)));
 }
 
 bool is_mtu(int bytes) {

@@ -4,6 +4,7 @@
 #include "base/json.hpp"
 #include "probe/local/ports.hpp"
 #include "probe/protocol/bounds.hpp"
+#include "probe/protocol/tcp.hpp"
 
 namespace rdmactl::probe {
 
@@ -29,8 +30,8 @@ Result<QpAddress> decode_stock(std::string_view message);
 bool is_stock(std::string_view opening);
 
 // Asks for a queue pair that is connected to the caller's, in place of any earlier one.
-struct Open {
-    uint32_t port = 0;     // an index into the responder's survey
+struct OpenRequest {
+    uint32_t port = 0;     // an index into the responder's list of ports
     uint32_t address = 0;  // and one into that port's addresses
     QpAddress caller;
     int mtu = 0;  // the most that the caller can use
@@ -38,52 +39,55 @@ struct Open {
     uint16_t pkey_index = 0;
     int sl = 0;
     int tclass = 0;
-    RDMACTL_FIELDS(Open, port, address, caller, mtu, size, pkey_index, sl, tclass)
+    RDMACTL_FIELDS(OpenRequest, port, address, caller, mtu, size, pkey_index, sl, tclass)
 };
 
-struct Opened {
+struct OpenReply {
     QpAddress responder;
     int mtu = 0;           // of the responder's port; the path has the smaller of the two
     uint16_t cm_port = 0;  // where iWARP connects
     uint64_t token = 0;    // the first RDMA message
-    RDMACTL_FIELDS(Opened, responder, mtu, cm_port, token)
+    RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token)
 };
 
-RDMACTL_ENUM(Verb, unknown, hello, open, ping, poll, sink, close)
+RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close)
 
-struct Ask {
-    Verb verb = Verb::unknown;
+struct ControlRequest {
+    ControlOp verb = ControlOp::unknown;
     double timeout = 0;  // hello: when the caller will have given up
-    std::optional<Open> open;
-    // poll: the messages to spin for. sink: the messages that earn one reply.
+    std::optional<OpenRequest> open;
+    // poll: how many messages to busy-poll for. sink: how many to receive for each one sent.
     uint32_t count = 0;
     bool failed = false;  // close: look for a cause
-    RDMACTL_FIELDS(Ask, verb, timeout, open, count, failed)
+    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed)
 };
 
-struct Answer {
+struct ControlReply {
     std::optional<Error> error;      // ends the session
-    std::optional<PortList> survey;  // the answer to hello
-    std::optional<Opened> opened;
+    std::optional<PortList> survey;  // to hello; the name is the protocol's
+    std::optional<OpenReply> opened;
     Findings findings;  // why nothing was opened
     std::optional<Evidence> evidence;
-    RDMACTL_FIELDS(Answer, error, survey, opened, findings, evidence)
+    RDMACTL_FIELDS(ControlReply, error, survey, opened, findings, evidence)
 };
 
 inline constexpr size_t header_size = 12;
 inline constexpr size_t nonce_size = sizeof(uint64_t);
 inline constexpr uint32_t max_sink_batch = 32;
 
-std::string frame(const Ask& ask);
-std::string frame(const Answer& answer);
+std::string frame(const std::string& body);
 // The size of the body that follows a header.
 Result<size_t> decode_header(std::string_view header, size_t most);
 // These check every range, so their results can be acted on.
-Result<Ask> decode_ask(std::string_view body);
-Result<Answer> decode_answer(std::string_view body);
+Result<ControlRequest> decode_request(std::string_view body);
+Result<ControlReply> decode_reply(std::string_view body);
 
-Result<Ask> read_ask(int socket, Deadline deadline);
-Result<Answer> read_answer(int socket, Deadline deadline);
+template <class Message>
+Result<> send_message(int socket, const Message& message, Deadline deadline) {
+    return send_in_small_frames(socket, frame(to_json(message)), deadline);
+}
+Result<ControlRequest> read_request(int socket, Deadline deadline);
+Result<ControlReply> read_reply(int socket, Deadline deadline);
 
 bool is_mtu(int bytes);
 uint64_t random_number();

@@ -30,9 +30,9 @@ Result<> check_allowed(const host::Ip& from, const config::Config& config,
     if (listed.empty() &&
         (!from.is_globally_routable() || std::ranges::any_of(own_subnets(), holds)))
         return {};
-    // The list itself is no business of someone who is not on it.
+    // The message does not reveal the list.
     return fail(Code::responder_denied, strf("the responder does not answer {}", from.text()),
-                "Add that address to RESPONDER_ALLOW in the peer's rdma.conf.");
+                "Add that address to RESPONDER_ALLOW in the responder's rdma.conf.");
 }
 
 Result<> check_room(const host::Ip& from, const std::vector<host::Ip>& holders) {
@@ -42,39 +42,33 @@ Result<> check_room(const host::Ip& from, const std::vector<host::Ip>& holders) 
     return {};
 }
 
-Result<Ledger> Ledger::create() {
+Result<SessionTable> SessionTable::create() {
     void* const page =
-        mmap(nullptr, sizeof(Seats), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        mmap(nullptr, sizeof(Slots), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED) return fail_errno("cannot map shared memory");
-    Ledger ledger;
-    ledger.seats_.reset(new (page) Seats{}, [](Seats* seats) { munmap(seats, sizeof(Seats)); });
-    return ledger;
+    SessionTable table;
+    table.slots_.reset(new (page) Slots{}, [](Slots* slots) { munmap(slots, sizeof(Slots)); });
+    return table;
 }
 
-void Ledger::open(size_t seat) {
-    (*seats_)[seat].taken = true;
+void SessionTable::set_state(size_t slot, State state) {
+    if (state == State::free) (*slots_)[slot].pinned = 0;
+    (*slots_)[slot].state = state;
 }
 
-void Ledger::close(size_t seat) {
-    auto& freed = (*seats_)[seat];
-    freed.pinned = 0;
-    freed.idle = false;
-    freed.taken = false;
+size_t SessionTable::active_sessions() const {
+    return std::ranges::count_if(*slots_,
+                                 [](const Slot& slot) { return slot.state == State::active; });
 }
 
-Result<> Ledger::pin(size_t seat, size_t bytes) {
+Result<> SessionTable::pin(size_t slot, size_t bytes) {
     // Claiming before counting keeps two sessions from both taking the last of it.
-    (*seats_)[seat].pinned = bytes;
+    (*slots_)[slot].pinned = bytes;
     size_t total = 0;
-    for (const auto& each : *seats_) total += each.pinned;
+    for (const auto& each : *slots_) total += each.pinned;
     if (total <= max_pinned || bytes == 0) return {};
-    (*seats_)[seat].pinned = 0;
+    (*slots_)[slot].pinned = 0;
     return busy(strf("{} of pinned memory", format_size(max_pinned)));
-}
-
-size_t Ledger::sessions() const {
-    return std::ranges::count_if(*seats_,
-                                 [](const Seat& seat) { return seat.taken && !seat.idle; });
 }
 
 }  // namespace rdmactl::probe

@@ -19,31 +19,28 @@ Result<> check_allowed(const host::Ip& from, const config::Config& config,
 // Code::responder_busy, unless there is room beside the sessions of `holders`.
 Result<> check_room(const host::Ip& from, const std::vector<host::Ip>& holders);
 
-// What the sessions, each a process, must know of one another.
-class Ledger {
+// What the sessions must know of one another. Each is a process, so this is in shared memory.
+class SessionTable {
   public:
-    static Result<Ledger> create();
+    // A stock client never says that it has finished, so its session may be ended once it is idle.
+    enum class State { free, active, idle };
 
-    void open(size_t seat);
-    void close(size_t seat);
+    static Result<SessionTable> create();
 
-    // Replaces what the seat has pinned, or fails with Code::responder_busy.
-    Result<> pin(size_t seat, size_t bytes);
-    size_t sessions() const;
-
-    // A stock client never says that it has finished, so its session may give way once it is idle.
-    void set_idle(size_t seat, bool idle) { (*seats_)[seat].idle = idle; }
-    bool is_idle(size_t seat) const { return (*seats_)[seat].idle; }
+    State state(size_t slot) const { return (*slots_)[slot].state; }
+    void set_state(size_t slot, State state);
+    size_t active_sessions() const;
+    // Replaces what the slot has pinned, or fails with Code::responder_busy.
+    Result<> pin(size_t slot, size_t bytes);
 
   private:
-    struct Seat {
-        std::atomic<bool> taken;
-        std::atomic<bool> idle;
+    struct Slot {
+        std::atomic<State> state;
         std::atomic<size_t> pinned;
     };
-    using Seats = std::array<Seat, max_sessions>;
+    using Slots = std::array<Slot, max_sessions>;
 
-    std::shared_ptr<Seats> seats_;
+    std::shared_ptr<Slots> slots_;
 };
 
 }  // namespace rdmactl::probe

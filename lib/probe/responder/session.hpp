@@ -1,15 +1,45 @@
-// The responder's side of one connection, for either handshake.
+// The responder's side of our own protocol, as a state machine. Requests and RDMA messages go in,
+// and actions come out. It has no socket and no device: serve.cpp has those.
 #pragma once
 
-#include "probe/responder/admission.hpp"
+#include <span>
+
+#include "probe/local/side.hpp"
+#include "probe/protocol/wire.hpp"
 
 namespace rdmactl::probe {
 
-// Meant to be all that a process does: its end then frees whatever the session held.
-Result<> serve_session(int socket, Ledger& ledger, size_t seat);
+class ResponderSession {
+  public:
+    // What to do before replying. After `end` there is nobody to reply to.
+    enum class Action { none, list_ports, open, poll, close, end };
 
-// Tells a caller why it gets no session. A stock client would take that for an address, so it is
-// told nothing. Never waits.
-void refuse(int socket, const Error& reason);
+    // Takes what read_request() gave. An error ends the session.
+    Result<Action> on_request(const Result<ControlRequest>& request, bool cpu_is_free);
+    void on_ports(std::vector<PortAdvert> ports) { ports_ = std::move(ports); }
+
+    // While this holds, RDMA messages go straight back and not through on_message().
+    bool echoes() const { return state_ == State::greeted && sink_batch_ == 0; }
+    // Whether to reply with the first eight bytes of the buffer, which it may have changed.
+    Result<bool> on_message(std::span<std::byte> message);
+
+    // These two belong to the latest `open`.
+    const Side& side() const { return side_; }
+    uint64_t token() const { return token_; }
+
+  private:
+    enum class State { awaiting_hello, idle, awaiting_token, awaiting_nonce, greeted };
+
+    Result<Action> on_read_error(const Error& error) const;
+    Result<Action> on_open(const OpenRequest& open);
+
+    State state_ = State::awaiting_hello;
+    std::vector<PortAdvert> ports_;
+    Side side_;
+    uint64_t token_ = 0;
+    uint64_t nonce_ = 0;
+    uint32_t sink_batch_ = 0;
+    uint64_t sunk_ = 0;
+};
 
 }  // namespace rdmactl::probe

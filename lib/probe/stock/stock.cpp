@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "probe/client/traffic.hpp"
-#include "probe/client/trial.hpp"
 #include "probe/protocol/tcp.hpp"
 
 namespace rdmactl::probe {
@@ -61,49 +59,6 @@ Error handshake_error(const Error& error) {
     return error;
 }
 
-Result<> run_against(Fd socket, const Side& side, const api::ProbeRequest& request,
-                     Deadline deadline, api::Path& path) {
-    const auto& tuning = request.tuning;
-    const auto found = [&path](Findings findings) {
-        path.findings = std::move(findings);
-        return Result<>{};
-    };
-    const size_t half = std::max<size_t>(path.size, 1);
-    auto opened = Link::open({.device = side.port.device,
-                              .port = side.port.port,
-                              .buffer_size = 2 * half,
-                              .inline_size = path.size,
-                              .receive_depth = tuning.rx_depth.value_or(stock_receive_depth),
-                              .tuning = tuning},
-                             0, half);
-    if (!opened) return found(explain(opened.error(), side.port.device));
-    Link& link = **opened;
-    const auto remote =
-        TRY(call_stock(socket.get(), link.endpoint().address(side.address.ip()), deadline));
-    path.peer = {.gid = remote.ip().gid_text(), .address = remote.gid, .lid = remote.lid};
-    TRY(connect_stock(link, side, remote,
-                      {.mtu = path.mtu, .sl = tuning.sl, .tclass = request.tclass}));
-
-    link.set_polling(!tuning.events);
-    Traffic traffic(link, deadline.left() / 4, deadline, [] { return Result<>{}; });
-    fill_stock(traffic.outgoing());
-    mark_pages(traffic.outgoing());
-    const uint32_t count = tuning.iterations.value_or(stock_iterations);
-    Histogram times;
-    const auto timed =
-        traffic.time(path.size, count, false, Deadline(deadline.left() * 7 / 8), times);
-    path.iterations = times.count();
-    path.rtt_us = times.summary();
-    if (request.histogram) path.histogram = times.buckets();
-    if (!timed) return found({stock_failure(timed.error(), link, side, remote)});
-
-    Attempt attempt{.pairing = {side, {{.device = "the stock server"}, {.text = remote.gid}}},
-                    .stage = Stage::finished,
-                    .findings = shortfall(times.count(), count),
-                    .rtt_us = path.rtt_us};
-    return found(diagnose(attempt, request));
-}
-
 }  // namespace
 
 Result<Side> choose_stock_side(const std::vector<PortAdvert>& ports, const StockHints& hints) {
@@ -120,7 +75,22 @@ Result<Side> choose_stock_side(const std::vector<PortAdvert>& ports, const Stock
     return *best;
 }
 
-Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, Route route) {
+Result<std::unique_ptr<Link>> open_stock_link(const PortAdvert& port, const api::Tuning& tuning,
+                                              size_t receive_offset) {
+    const uint32_t size = tuning.size.value_or(stock_size);
+    auto link = Link::open({.device = port.device,
+                            .port = port.port,
+                            .buffer_size = receive_offset + std::max(size, 1U),
+                            .receive_offset = receive_offset,
+                            .inline_size = size,
+                            .receive_depth = tuning.rx_depth.value_or(stock_receive_depth),
+                            .tuning = tuning});
+    if (!link) return Failure(to_error(explain(link.error(), port.device).front()));
+    (*link)->set_polling(!tuning.events);
+    return link;
+}
+
+Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, QpPath path) {
     const auto other = remote.ip();
     if (side.port.transport == Transport::roce && other.is_unspecified())
         return fail(
@@ -131,27 +101,27 @@ Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, Ro
             Code::no_address,
             strf("the GIDs {} and {} are of different kinds", side.address.text, remote.gid),
             "Choose GIDs of one kind with -g.");
-    route.to = remote;
-    route.from = side.address;
-    const auto connected = link.endpoint().connect(route, Deadline(neighbour_timeout));
+    path.to = remote;
+    path.from = side.address;
+    const auto connected = link.endpoint().connect(path, Deadline(neighbour_timeout));
     if (connected) return {};
     return Failure(to_error(stock_failure(connected.error(), link, side, remote)));
 }
 
-Result<QpAddress> call_stock(int socket, const QpAddress& own, Deadline deadline) {
+Result<QpAddress> exchange_with_stock_server(int socket, const QpAddress& own, Deadline deadline) {
     TRY(write_all(socket, encode_stock(own), deadline));
-    auto remote = TRY(read_stock(socket, deadline));
+    auto remote = TRY(read_stock_address(socket, deadline));
     TRY(write_all(socket, stock_done, deadline));
     return remote;
 }
 
-Result<QpAddress> read_stock(int socket, Deadline deadline) {
+Result<QpAddress> read_stock_address(int socket, Deadline deadline) {
     std::string message;
     TRY(read_up_to(socket, message, stock_address_size, deadline).map_error(handshake_error));
     return decode_stock(message);
 }
 
-Result<> answer_stock(int socket, const QpAddress& own, Deadline deadline) {
+Result<> answer_stock_client(int socket, const QpAddress& own, Deadline deadline) {
     TRY(write_all(socket, encode_stock(own), deadline));
     std::string done;
     return read_up_to(socket, done, stock_done.size(), deadline).map_error(handshake_error);
@@ -190,9 +160,7 @@ Finding stock_failure(const Error& error, const Link& link, const Side& side,
         return error_finding(Code::unknown, error.message, "Give both ends the same -s and -m.");
     Evidence evidence;
     investigate(side.port, side.address, remote.ip(), evidence);
-    evidence.firewall_refuses =
-        side.port.software && link.sent() > 0 &&
-        firewall_refuses_roce(side.address.ip(), remote.ip(), side.address.netdev);
+    evidence.firewall_refuses = link.sent() > 0 && firewall_refuses_roce(side, remote.ip());
     if (auto cause = cause_at_end(side, remote.gid, evidence)) return *cause;
 
     const auto detail = error.message.empty() ? "" : strf(" ({})", error.message);
@@ -209,25 +177,6 @@ Finding stock_failure(const Error& error, const Link& link, const Side& side,
              "large frames, or the ends differ in -m",
              detail),
         "With a responder on the other host, rdmactl probe tells which."};
-}
-
-api::Path probe_stock_server(Fd socket, const std::vector<PortAdvert>& ports,
-                             const api::ProbeRequest& request, Deadline deadline) {
-    api::Path path{.mtu = request.tuning.mtu.value_or(stock_mtu),
-                   .size = request.tuning.size.value_or(stock_size)};
-    const auto ran = [&]() -> Result<> {
-        const auto side =
-            TRY(choose_stock_side(ports, {request.tuning.gid_index, own_address(socket.get())}));
-        path.local = path_end(side);
-        path.transport = side.port.transport;
-        const CounterWatch counters(side.port);
-        TRY(run_against(std::move(socket), side, request, deadline, path));
-        path.local.counters = counters.changes();
-        return {};
-    }();
-    if (!ran) path.findings = {to_finding(ran.error())};
-    path.ok = !has_error(path.findings);
-    return path;
 }
 
 }  // namespace rdmactl::probe

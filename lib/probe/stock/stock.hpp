@@ -1,7 +1,7 @@
 // Working with ibv_rc_pingpong, which trades one address each way and then closes the connection.
 #pragma once
 
-#include "probe/client/pairing.hpp"
+#include "probe/local/side.hpp"
 #include "probe/verbs/link.hpp"
 
 namespace rdmactl::probe {
@@ -21,14 +21,17 @@ struct StockHints {
 // GID was asked for or the other end has one.
 Result<Side> choose_stock_side(const std::vector<PortAdvert>& ports, const StockHints& hints);
 
-// Connects the link to the other end. `route` lacks only its two ends.
-Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, Route route);
+// With ibv_rc_pingpong's defaults. An error is already explained.
+Result<std::unique_ptr<Link>> open_stock_link(const PortAdvert& port, const api::Tuning& tuning,
+                                              size_t receive_offset = 0);
+// Connects the link to the other end. It fills in the two ends of `path`.
+Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, QpPath path);
 
 // The client's half: gives the server's address.
-Result<QpAddress> call_stock(int socket, const QpAddress& own, Deadline deadline);
+Result<QpAddress> exchange_with_stock_server(int socket, const QpAddress& own, Deadline deadline);
 // The server's, with connect_stock() in between.
-Result<QpAddress> read_stock(int socket, Deadline deadline);
-Result<> answer_stock(int socket, const QpAddress& own, Deadline deadline);
+Result<QpAddress> read_stock_address(int socket, Deadline deadline);
+Result<> answer_stock_client(int socket, const QpAddress& own, Deadline deadline);
 
 // What both ends' buffers start as.
 void fill_stock(std::span<std::byte> payload);
@@ -40,9 +43,5 @@ Result<> check_stock(std::span<const std::byte> payload);
 // Why the traffic stopped, as far as one end can tell.
 Finding stock_failure(const Error& error, const Link& link, const Side& side,
                       const QpAddress& remote);
-
-// A probe of a stock server, which has accepted `socket`.
-api::Path probe_stock_server(Fd socket, const std::vector<PortAdvert>& ports,
-                             const api::ProbeRequest& request, Deadline deadline);
 
 }  // namespace rdmactl::probe

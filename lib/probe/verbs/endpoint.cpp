@@ -41,7 +41,7 @@ Strings verbs_devices() {
     return names;
 }
 
-Result<Endpoint> Endpoint::open(const EndpointSpec& spec, int pkey_index) {
+Result<Endpoint> Endpoint::open(const EndpointSpec& spec) {
     Endpoint made;
     made.spec_ = spec;
     made.psn_ = random_number() & 0xffffff;
@@ -54,7 +54,7 @@ Result<Endpoint> Endpoint::open(const EndpointSpec& spec, int pkey_index) {
 
     // No access flags: the peer can never read or write our memory.
     ibv_qp_attr init{.qp_state = IBV_QPS_INIT};
-    init.pkey_index = pkey_index;
+    init.pkey_index = spec.pkey_index;
     init.port_num = spec.port;
     int mask = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT;
     if (made.context_->device->transport_type != IBV_TRANSPORT_IWARP) mask |= IBV_QP_PKEY_INDEX;
@@ -223,7 +223,8 @@ Result<> Endpoint::create_qp() {
     return fail_errno("cannot create a queue pair");
 }
 
-// Entries move when an address changes, so the index that was surveyed is only the first guess.
+// Entries move when an address changes, so the index that was listed earlier is only the first
+// guess.
 int Endpoint::present_gid_index(const Address& address) const {
     const auto wanted = address.ip().bytes;
     const bool v2 = address.type == host::GidType::roce_v2;
@@ -239,22 +240,22 @@ int Endpoint::present_gid_index(const Address& address) const {
     return address.gid_index;
 }
 
-Result<> Endpoint::connect(const Route& route, Deadline deadline) {
+Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
     ibv_qp_attr ready{.qp_state = IBV_QPS_RTR};
-    ready.path_mtu = static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(route.mtu)) - 7);
-    ready.dest_qp_num = route.to.qpn;
-    ready.rq_psn = route.to.psn;
+    ready.path_mtu = static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(path.mtu)) - 7);
+    ready.dest_qp_num = path.to.qpn;
+    ready.rq_psn = path.to.psn;
     ready.max_dest_rd_atomic = 1;
     ready.min_rnr_timer = rnr_timer;
-    ready.ah_attr.dlid = route.to.lid;
-    ready.ah_attr.sl = route.sl;
+    ready.ah_attr.dlid = path.to.lid;
+    ready.ah_attr.sl = path.sl;
     ready.ah_attr.port_num = spec_.port;
-    if (const auto gid = route.to.ip(); !gid.is_unspecified()) {
+    if (const auto gid = path.to.ip(); !gid.is_unspecified()) {
         ready.ah_attr.is_global = 1;
         std::memcpy(ready.ah_attr.grh.dgid.raw, gid.bytes.data(), gid.bytes.size());
-        ready.ah_attr.grh.sgid_index = present_gid_index(route.from);
+        ready.ah_attr.grh.sgid_index = present_gid_index(path.from);
         ready.ah_attr.grh.hop_limit = hop_limit;
-        ready.ah_attr.grh.traffic_class = route.tclass;
+        ready.ah_attr.grh.traffic_class = path.tclass;
     }
     // On RoCE the kernel waits a second for the next hop's address, and one lost ARP is no fault.
     int status = 0;
@@ -282,14 +283,14 @@ QpAddress Endpoint::address(const host::Ip& gid) const {
     return {port_.lid, qp_->qp_num, psn_, gid.text()};
 }
 
-Result<> Endpoint::publish(std::span<const std::byte> part) const {
+Result<> Endpoint::copy_to_device(std::span<const std::byte> part) const {
     if (!device_memory_) return {};
     return succeeded(ibv_memcpy_to_dm(device_memory_.get(), part.data() - memory_.get(),
                                       part.data(), part.size()),
                      "cannot write device memory");
 }
 
-Result<> Endpoint::collect(std::span<std::byte> part) const {
+Result<> Endpoint::copy_from_device(std::span<std::byte> part) const {
     if (!device_memory_) return {};
     return succeeded(ibv_memcpy_from_dm(part.data(), device_memory_.get(),
                                         part.data() - memory_.get(), part.size()),

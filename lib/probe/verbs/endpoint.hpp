@@ -20,15 +20,17 @@ inline constexpr Duration neighbour_timeout = 2500ms;
 struct EndpointSpec {
     std::string device;
     int port = 1;
+    int pkey_index = 0;
     size_t buffer_size = 0;
-    uint32_t inline_size = 0;  // worth sending inline, if the device can
+    size_t receive_offset = 0;  // messages are sent from the start of the buffer, and land here
+    uint32_t inline_size = 0;   // worth sending inline, if the device can
     int send_depth = 32;
     int receive_depth = 0;
-    api::Tuning tuning;  // for its switches
+    api::Tuning tuning;  // only its flags, such as odp, and its size
 };
 
-// How to reach the other end.
-struct Route {
+// What a queue pair needs to reach the other end.
+struct QpPath {
     QpAddress to;
     Address from;  // used only if `to` has a GID
     int mtu = 1024;
@@ -39,9 +41,9 @@ struct Route {
 class Endpoint {
   public:
     // Errors keep their errno for explain(); a missing capability is Code::unsupported.
-    static Result<Endpoint> open(const EndpointSpec& spec, int pkey_index = 0);
+    static Result<Endpoint> open(const EndpointSpec& spec);
     // With the number ETIMEDOUT when the next hop does not answer ARP or neighbour discovery.
-    Result<> connect(const Route& route, Deadline deadline);
+    Result<> connect(const QpPath& path, Deadline deadline);
 
     QpAddress address(const host::Ip& gid) const;
     int active_mtu() const { return 128 << port_.active_mtu; }
@@ -49,8 +51,8 @@ class Endpoint {
 
     std::span<std::byte> buffer() const { return {memory_.get(), spec_.buffer_size}; }
     // With device memory the buffer is only a copy, and these bring a part of it up to date.
-    Result<> publish(std::span<const std::byte> part) const;
-    Result<> collect(std::span<std::byte> part) const;
+    Result<> copy_to_device(std::span<const std::byte> part) const;
+    Result<> copy_from_device(std::span<std::byte> part) const;
 
   private:
     friend class Link;

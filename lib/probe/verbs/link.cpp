@@ -6,19 +6,18 @@
 namespace rdmactl::probe {
 namespace {
 
-// Some milliseconds on hardware. Counting spares the loop a clock.
+// Some milliseconds on hardware. A count is cheaper than reading the clock.
 constexpr unsigned max_empty_polls = 1U << 19;
 
 }  // namespace
 
-Result<std::unique_ptr<Link>> Link::open(const EndpointSpec& spec, int pkey_index,
-                                         size_t receive_offset) {
-    auto link = std::make_unique<Link>(TRY(Endpoint::open(spec, pkey_index)), receive_offset);
-    TRY(link->restock());
+Result<std::unique_ptr<Link>> Link::open(const EndpointSpec& spec) {
+    auto link = std::make_unique<Link>(TRY(Endpoint::open(spec)));
+    TRY(link->post_receives());
     return link;
 }
 
-Link::Link(Endpoint endpoint, size_t receive_offset)
+Link::Link(Endpoint endpoint)
     : endpoint_(std::move(endpoint)),
       send_depth_(endpoint_.spec_.send_depth),
       receive_depth_(endpoint_.spec_.receive_depth) {
@@ -31,8 +30,8 @@ Link::Link(Endpoint endpoint, size_t receive_offset)
     send_request_.sg_list = &send_part_;
     send_request_.opcode = IBV_WR_SEND;
 
-    receive_part_ = {base + receive_offset, static_cast<uint32_t>(buffer.size() - receive_offset),
-                     key};
+    const size_t offset = endpoint_.spec_.receive_offset;
+    receive_part_ = {base + offset, static_cast<uint32_t>(buffer.size() - offset), key};
     ibv_recv_wr* next = nullptr;
     for (auto& request : receive_chain_) {
         request = {receive_id, next, &receive_part_, 1};
@@ -40,7 +39,7 @@ Link::Link(Endpoint endpoint, size_t receive_offset)
     }
 }
 
-Result<> Link::restock() {
+Result<> Link::post_receives() {
     const uint32_t batch = std::clamp(receive_depth_ / 2, 1U, receive_batch);
     while (posted_ - arrived_ + batch <= receive_depth_) {
         ibv_recv_wr* refused = nullptr;
@@ -53,7 +52,7 @@ Result<> Link::restock() {
 }
 
 [[gnu::always_inline]] inline Result<> Link::post(uint32_t size, bool last) {
-    if (posted_ == arrived_) TRY(restock());
+    if (posted_ == arrived_) TRY(post_receives());
 
     unsigned flags = size > 0 && size <= endpoint_.max_inline_ ? IBV_SEND_INLINE : 0;
     if (++sent_ - signalled_ >= send_depth_ / 2 || last) {
@@ -71,7 +70,7 @@ Result<> Link::restock() {
                            : post_extended();
     if (status != 0) return fail_errno("cannot post a send", std::abs(status));
     // Now, while the message is on its way, this costs no time.
-    return restock();
+    return post_receives();
 }
 
 int Link::post_extended() {
@@ -165,7 +164,7 @@ Result<bool> Link::read_event() {
     return fail(Code::no_device, strf("{} has gone away", endpoint_.spec_.device));
 }
 
-// The event that ended the last poll() is read only now, when a reply no longer waits for that.
+// The event that ended the last poll() is read only now, so that the reply did not wait for it.
 Result<> Link::arm() {
     if (std::exchange(event_pending_, false)) TRY(read_event());
     if (const int status = ibv_req_notify_cq(endpoint_.cq_.get(), 0))

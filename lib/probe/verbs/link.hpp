@@ -15,10 +15,8 @@ enum class Wake {
 
 class Link {
   public:
-    // Messages are sent from the start of the buffer, and land at `receive_offset`.
-    static Result<std::unique_ptr<Link>> open(const EndpointSpec& spec, int pkey_index = 0,
-                                              size_t receive_offset = 0);
-    Link(Endpoint endpoint, size_t receive_offset);
+    static Result<std::unique_ptr<Link>> open(const EndpointSpec& spec);
+    explicit Link(Endpoint endpoint);
     Link(const Link&) = delete;
     Link& operator=(const Link&) = delete;
 
@@ -29,14 +27,14 @@ class Link {
     // Sleep ends early when this socket is readable.
     void watch(int control) { control_ = control; }
     // Sleeps in the read of the completion event, which spares a poll() for each message. A ticker
-    // runs meanwhile, so any call may fail with EINTR, and timeout counts from its first tick.
+    // runs meanwhile, so any call may fail with EINTR, and timeouts count from its first tick.
     void sleep_in_read(bool wanted);
 
     // Only now and then does a send ask for a completion; the `last` of a run must, for drain().
     Result<> send(uint32_t size, bool last = false);
     bool can_send() const { return sent_ - completed_ < send_depth_; }
-    Result<> restock();
-    // Makes now the system calls that would otherwise come between the next send and the sleep.
+    Result<> post_receives();
+    // Arms the completion queue early, to keep that system call out of the next timed round trip.
     Result<> prepare_to_wait();
 
     // Each waits until `timeout` has passed without a completion.

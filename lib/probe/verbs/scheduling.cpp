@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <cstdint>
+#include "base/files.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -31,6 +31,21 @@ void ask_for_prompt_wakeups() {
     if (attributes.policy != SCHED_OTHER) return;  // the user has chosen with chrt
     attributes.runtime_ns = shortest_slice_ns;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+bool is_starved() {
+    constexpr uint64_t a_second = 1'000'000'000;
+    const auto times = split(Root{}.attribute("/proc/self/schedstat"));
+    if (times.size() < 2) return false;
+    const auto running = parse_int<uint64_t>(times[0]).value_or(0);
+    const auto waiting = parse_int<uint64_t>(times[1]).value_or(0);
+    return waiting > a_second && waiting > 10 * running;
+}
+
+size_t usable_cpus() {
+    cpu_set_t cpus;
+    if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+    return CPU_SETSIZE;  // there are more than the set can hold
 }
 
 }  // namespace rdmactl::probe

@@ -4,50 +4,19 @@
 
 #include "probe/client/diagnosis.hpp"
 #include "probe/stock/stock.hpp"
+#include "tests/unit/probe/adverts.hpp"
 
 namespace rdmactl::probe {
 namespace {
 
-using host::GidType;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
-using Ports = std::vector<PortAdvert>;
-
-// As mlx5 does, each address has a v1 GID and then a v2 one.
-PortAdvert roce(int number, Strings addresses) {
-    PortAdvert port{.device = strf("mlx5_{}", number), .port = 1, .active = true};
-    port.netdev = strf("eth{}", number);
-    if (addresses.empty()) port.problems = {error_finding(Code::no_address, port.device)};
-    addresses.insert(addresses.begin(), strf("fe80::{}", number + 1));
-    for (const auto& text : addresses)
-        for (const auto type : {GidType::roce_v1, GidType::roce_v2})
-            port.addresses.push_back({text, mentions(text, ":") ? 64 : 24,
-                                      static_cast<int>(port.addresses.size()), type, port.netdev});
-    return port;
-}
-
-PortAdvert infiniband(int number, int sm_lid, std::vector<uint16_t> pkeys = {0xffff}) {
-    return {.device = strf("mlx5_{}", number),
-            .port = 1,
-            .transport = host::Transport::infiniband,
-            .active = true,
-            .lid = 10 + number,
-            .sm_lid = sm_lid,
-            .addresses = {{.text = strf("fe80::{}", number + 1), .gid_index = 0}},
-            .pkeys = std::move(pkeys)};
-}
-
-PortAdvert down(PortAdvert port) {
-    port.active = false;
-    port.problems = {error_finding(Code::port_down, port.device)};
-    return port;
-}
 
 PortPairing plan(
     const Ports& local, const Ports& peer, const api::ProbeRequest& request = {},
     const HasRoute& has_route = [](const Address&, const Address&) { return false; }) {
-    return plan_paths(local, peer, chosen_ports(local, request.tuning).value(), request, has_route);
+    return pair_ports(local, peer, chosen_ports(local, request.tuning).value(), request, has_route);
 }
 
 // "0>1" for local mlx5_0 to the peer's mlx5_1.
@@ -56,14 +25,6 @@ Strings choices(const PortPairing& made) {
     for (const auto& rail : made.rails)
         found.push_back(strf("{}>{}", rail.candidates.at(0).local.port.device.back(),
                              rail.candidates.at(0).peer.port.device.back()));
-    return found;
-}
-
-Strings codes(const Findings& findings) {
-    Strings found;
-    for (const auto& finding : findings)
-        found.push_back(strf("{}@{}{}", name_of(finding.code), name_of(finding.where),
-                             finding.severity == Severity::warning ? "?" : ""));
     return found;
 }
 
@@ -152,64 +113,63 @@ TEST(Stock, ChoosesTheGidThatSuitsTheOtherEnd) {
     EXPECT_EQ(answer({.lid = 4, .gid = "fe80::9"}), "mlx5_0 0 fe80::1");
 }
 
-Attempt attempt_at(Stage stage) {
+TrialResult trial_at(Stage stage) {
     return {
         .pairing = plan({roce(0, {"10.0.0.1"})}, {roce(0, {"10.0.0.2"})}).rails[0].candidates[0],
         .stage = stage,
+        .path = {.mtu = 4096},
         .silent = stage != Stage::finished,
         .local_mtu = 4096,
         .peer_mtu = 4096,
-        .mtu = 4096,
         .sent = 1,
         .packets = 1000};
 }
 
 TEST(Diagnosis, BlamesLossOnlyWhenBothEndsAgree) {
-    auto attempt = attempt_at(Stage::finished);
-    attempt.local.counters = {{"packet_seq_err", 9}, {"local_ack_timeout_err", 9}};
-    attempt.peer.counters = {{"duplicate_request", 9}};
-    EXPECT_THAT(diagnose(attempt, {}), IsEmpty());
-    attempt.peer.counters["out_of_sequence"] = 3;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path"));
-    attempt.starved = true;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
-    attempt.starved = false;
-    attempt.peer.counters["duplicate_request"] = 2000;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
-    attempt.peer.counters["duplicate_request"] = 9;
-    attempt.local.counters["port_xmit_packets"] = attempt.peer.counters["port_xmit_packets"] =
-        1000000;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("packet_loss@path?"));
+    auto trial = trial_at(Stage::finished);
+    trial.local.counters = {{"packet_seq_err", 9}, {"local_ack_timeout_err", 9}};
+    trial.peer.counters = {{"duplicate_request", 9}};
+    EXPECT_THAT(diagnose(trial, {}), IsEmpty());
+    trial.peer.counters["out_of_sequence"] = 3;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path"));
+    trial.starved = true;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path?"));
+    trial.starved = false;
+    trial.peer.counters["duplicate_request"] = 2000;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path?"));
+    trial.peer.counters["duplicate_request"] = 9;
+    trial.local.counters["port_xmit_packets"] = trial.peer.counters["port_xmit_packets"] = 1000000;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path?"));
 }
 
 TEST(Diagnosis, AnotherRouteMattersOnlyWithStrictFiltering) {
-    auto attempt = attempt_at(Stage::greeting);
-    attempt.peer.routed_by = "eth1";
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("rdma_traffic_blocked@path"));
-    attempt.peer.strict_filter = "rp_filter";
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("route_mismatch@peer"));
+    auto trial = trial_at(Stage::greet);
+    trial.peer.routed_by = "eth1";
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("rdma_traffic_blocked@path"));
+    trial.peer.strict_filter = "rp_filter";
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("route_mismatch@peer"));
 }
 
 TEST(Diagnosis, ShowsTheEvidenceWhenItDoesNotDecide) {
-    auto attempt = attempt_at(Stage::greeting);
-    attempt.silent = false;
-    attempt.local.failure = "local protection error";
-    attempt.peer.counters = {{"symbol_error", 2}};
-    const auto findings = diagnose(attempt, {});
+    auto trial = trial_at(Stage::greet);
+    trial.silent = false;
+    trial.local.failure = "local protection error";
+    trial.peer.counters = {{"symbol_error", 2}};
+    const auto findings = diagnose(trial, {});
     EXPECT_THAT(codes(findings), ElementsAre("unknown@path"));
     EXPECT_THAT(findings[0].message,
                 testing::AllOf(HasSubstr("local protection error"), HasSubstr("symbol_error +2")));
 }
 
 TEST(Diagnosis, AStallAfterFullFramesPassedIsNotAboutTheirSize) {
-    auto attempt = attempt_at(Stage::sizes);
-    attempt.small_passes = true;
-    attempt.largest_passed = 1024;
-    attempt.last_size = 2048;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("large_frames_dropped@path"));
-    attempt.largest_passed = 4096;
-    attempt.last_size = 65536;
-    EXPECT_THAT(codes(diagnose(attempt, {})), ElementsAre("unknown@path"));
+    auto trial = trial_at(Stage::sizes);
+    trial.small_passes = true;
+    trial.largest_passed = 1024;
+    trial.last_size = 2048;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("large_frames_dropped@path"));
+    trial.largest_passed = 4096;
+    trial.last_size = 65536;
+    EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("unknown@path"));
 }
 
 TEST(Diagnosis, OrdersFindingsFromTheBottomUp) {

@@ -56,14 +56,14 @@ TEST(Wire, SpeaksTheStockAddress) {
     EXPECT_EQ(encode_stock(address), message);
     EXPECT_EQ(decode_stock(message).value(), address);
     EXPECT_TRUE(is_stock(message));
-    EXPECT_FALSE(is_stock(frame(Ask{})));
+    EXPECT_FALSE(is_stock(frame("{}")));
     EXPECT_EQ(outcome(decode_stock(message.substr(0, 51))), "protocol");
     EXPECT_EQ(outcome(decode_stock("0x1a" + message.substr(4))), "protocol");
 }
 
 TEST(Wire, ChecksTheHeader) {
-    auto header = frame(Ask{}).substr(0, header_size);
-    const size_t size = frame(Ask{}).size() - header_size;
+    auto header = frame("{}").substr(0, header_size);
+    const size_t size = frame("{}").size() - header_size;
     EXPECT_EQ(decode_header(header, size).value(), size);
     EXPECT_EQ(outcome(decode_header(header, size - 1)), "too_large");
     header[7] = 2;
@@ -71,19 +71,21 @@ TEST(Wire, ChecksTheHeader) {
 }
 
 TEST(Wire, ChecksEveryRange) {
-    const auto open = [](const Open& wanted) {
-        return outcome(decode_ask(to_json(Ask{.verb = Verb::open, .open = wanted})));
+    const auto open = [](const OpenRequest& wanted) {
+        return outcome(
+            decode_request(to_json(ControlRequest{.verb = ControlOp::open, .open = wanted})));
     };
     EXPECT_EQ(open({.mtu = 256, .size = max_message_size}), "ok");
     EXPECT_EQ(open({.mtu = 256, .size = max_message_size + 1}), "too_large");
-    for (const Open& bad : {Open{.mtu = 1500, .size = 8}, Open{.mtu = 256, .size = 7},
-                            Open{.mtu = 256, .size = 8, .sl = 16},
-                            Open{.caller = {.qpn = 1 << 24}, .mtu = 256, .size = 8},
-                            Open{.caller = {.gid = "node3"}, .mtu = 256, .size = 8}})
+    for (const OpenRequest& bad :
+         {OpenRequest{.mtu = 1500, .size = 8}, OpenRequest{.mtu = 256, .size = 7},
+          OpenRequest{.mtu = 256, .size = 8, .sl = 16},
+          OpenRequest{.caller = {.qpn = 1 << 24}, .mtu = 256, .size = 8},
+          OpenRequest{.caller = {.gid = "node3"}, .mtu = 256, .size = 8}})
         EXPECT_EQ(open(bad), "protocol") << to_json(bad);
     for (const char* bad : {R"({"verb":"open"})", R"({"verb":"sink"})", R"({"verb":"x"})", "[", ""})
-        EXPECT_EQ(outcome(decode_ask(bad)), "protocol") << bad;
-    EXPECT_EQ(outcome(decode_answer(R"({"opened":{"mtu":0}})")), "protocol");
+        EXPECT_EQ(outcome(decode_request(bad)), "protocol") << bad;
+    EXPECT_EQ(outcome(decode_reply(R"({"opened":{"mtu":0}})")), "protocol");
 }
 
 TEST(Stock, ChecksEveryByteOfThePayload) {
@@ -139,12 +141,12 @@ TEST(Admission, DropInsThatCannotBeSeenAdmitNobody) {
 }
 
 TEST(Admission, PinsNoMoreThanTheBound) {
-    auto ledger = Ledger::create().value();
-    EXPECT_EQ(outcome(ledger.pin(0, max_pinned - 1)), "ok");
-    EXPECT_EQ(outcome(ledger.pin(1, 2)), "responder_busy");
-    EXPECT_EQ(outcome(ledger.pin(2, 1)), "ok");
-    ledger.close(0);
-    EXPECT_EQ(outcome(ledger.pin(1, 2)), "ok");
+    auto table = SessionTable::create().value();
+    EXPECT_EQ(outcome(table.pin(0, max_pinned - 1)), "ok");
+    EXPECT_EQ(outcome(table.pin(1, 2)), "responder_busy");
+    EXPECT_EQ(outcome(table.pin(2, 1)), "ok");
+    table.set_state(0, SessionTable::State::free);
+    EXPECT_EQ(outcome(table.pin(1, 2)), "ok");
 }
 
 TEST(Histogram, IsExactAtTheEndsAndCloseInBetween) {

@@ -1,0 +1,239 @@
+#include "probe/client/driver.hpp"
+
+#include "base/debug.hpp"
+#include "probe/client/session.hpp"
+#include "probe/client/traffic.hpp"
+#include "probe/protocol/tcp.hpp"
+#include "probe/verbs/iwarp.hpp"
+#include "probe/verbs/scheduling.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr int default_receive_depth = 64;
+// Loss shows only as a gap inside a message of several packets. Of this many each way, a loss of
+// 1% hits at least one 19 times in 20.
+constexpr uint64_t packets_to_show_loss = 300;
+constexpr Duration stream_time = 1s;
+
+// The TCP connection to the responder. Its first failure ends the session.
+struct ControlConnection {
+    Fd socket;
+    Deadline deadline;
+    std::optional<Finding> failure;
+
+    void send(const ControlRequest& request) {
+        if (failure) return;
+        const auto sent = send_message(socket.get(), request, deadline);
+        // A responder that has closed the connection may have said why.
+        if (!sent && sent.error().number != ECONNRESET) note(sent.error());
+    }
+
+    Result<ControlReply> receive() {
+        if (!failure) {
+            auto reply = read_reply(socket.get(), deadline);
+            if (reply && !reply->error) return reply;
+            note(reply ? *reply->error : reply.error());
+        }
+        return fail(Code::refused, failure->message);
+    }
+
+    Result<ControlReply> ask(const ControlRequest& request) {
+        send(request);
+        return receive();
+    }
+
+    void note(const Error& error) {
+        failure = responder_failure(error, answers_keepalive(socket.get()));
+    }
+};
+
+class TrialDriver {
+  public:
+    TrialDriver(ControlConnection& control, const TrialSpec& spec, const api::ProbeRequest& request)
+        : control_(control),
+          request_(request),
+          trial_(spec, request, usable_cpus()),
+          silence_(spec.silence),
+          stop_(spec.stop),
+          deadline_(spec.limit) {}
+
+    TrialResult run() {
+        const CounterWatch counters(local_.port);
+        while (trial_.is_running()) {
+            DebugTimer timer(
+                strf("{} to {}: {}", local_.title(), peer_.title(), name_of(result_.stage)));
+            const auto request = trial_.request();
+            const auto reply =
+                request ? control_.ask(*request) : use_device().map([] { return ControlReply{}; });
+            if (!reply) timer.set_outcome("failed: " + reply.error().message);
+            trial_.on_stage_end(reply, deadline_.passed());
+        }
+        close();
+        result_.local.counters = counters.changes();
+        if (result_.stage != Stage::finished)
+            investigate(local_.port, local_.address, peer_.address.ip(), result_.local);
+        result_.starved = is_starved();
+        return result_;
+    }
+
+  private:
+    Result<> use_device() {
+        switch (result_.stage) {
+        case Stage::connect: return iwarp_ ? connect_iwarp() : connect();
+        case Stage::greet: return traffic_->greet(trial_.opened.token);
+        case Stage::sizes: return send_sizes();
+        case Stage::time: return send_timed();
+        case Stage::stream: return stream();
+        default:
+            return create().or_else([this](const Error& error) {
+                result_.findings = explain(error, local_.port.device);
+            });
+        }
+    }
+
+    Result<> ping() {
+        TRY(control_.ask({.verb = ControlOp::ping}));
+        return {};
+    }
+
+    Result<> create() {
+        EndpointSpec spec{.device = local_.port.device,
+                          .port = local_.port.port,
+                          .pkey_index = trial_.pkeys.local,
+                          .buffer_size = size_t{2} * work_.largest,
+                          .receive_offset = work_.largest,
+                          .inline_size = work_.size,
+                          .receive_depth = request_.tuning.rx_depth.value_or(default_receive_depth),
+                          .tuning = request_.tuning};
+        if (request_.bandwidth) {
+            spec.send_depth = 8 * max_sink_batch;
+            spec.receive_depth = std::max(spec.receive_depth, 8);
+        }
+        link_ = TRY(Link::open(spec));
+        link_->watch(control_.socket.get());
+        if (local_.port.transport == host::Transport::iwarp)
+            iwarp_.emplace(TRY(IwarpConnection::bind(local_.port, local_.address)));
+        traffic_.emplace(*link_, silence_, deadline_, [this] { return ping(); });
+        trial_.on_created(link_->endpoint().address(local_.address.ip()),
+                          link_->endpoint().active_mtu());
+        return {};
+    }
+
+    Result<> connect_iwarp() {
+        const auto to = peer_.address.ip().with_port(trial_.opened.cm_port, local_.address.netdev);
+        TRY(iwarp_->connect(link_->endpoint(), to, trial_.opened.token, request_.tclass,
+                            deadline_.within(2 * silence_)));
+        auto connected = iwarp_->established(deadline_.within(silence_));
+        if (connected || connected.error().number != ETIMEDOUT) return connected;
+        TRY(ping());
+        return iwarp_->established(deadline_.within(silence_));
+    }
+
+    Result<> connect() {
+        // Sending against the firewall would make Soft-RoCE retry at full speed.
+        result_.local.firewall_refuses = firewall_refuses_roce(local_, peer_.address.ip());
+        if (result_.local.firewall_refuses) return fail(Code::refused, "");
+        auto connected = link_->endpoint().connect({trial_.opened.responder, local_.address,
+                                                    path_.mtu, request_.tuning.sl, request_.tclass},
+                                                   deadline_.within(2 * silence_));
+        result_.local.no_neighbour = !connected && connected.error().number == ETIMEDOUT;
+        return connected;
+    }
+
+    // Upwards, so that a failure shows the largest size that passes.
+    Result<> send_sizes() {
+        for (int size = 256; size <= path_.mtu; size *= 2) TRY(traffic_->verify(size));
+        do {
+            result_.packets += 2 * long_message / path_.mtu;
+            TRY(traffic_->verify(long_message));
+        } while (result_.packets < 2 * packets_to_show_loss && !stop_.passed());
+        return {};
+    }
+
+    Result<> send_timed() {
+        link_->set_polling(trial_.polls);
+        const Deadline stop(stop_.left() / (request_.bandwidth ? 2 : 1));
+        auto timed = traffic_->time(work_.count, true, stop, request_.histogram, path_);
+        result_.packets += 2 * path_.iterations * (work_.size / path_.mtu + 1);
+        if (timed && request_.tuning.iterations)
+            result_.findings = too_few_round_trips(path_.iterations, work_.count);
+        return timed;
+    }
+
+    Result<> stream() {
+        const auto before = link_->sent();
+        path_.bandwidth_gbps =
+            TRY(traffic_->stream(work_.stream_size, work_.stream_batch, stop_.within(stream_time)));
+        result_.packets += (link_->sent() - before) * (work_.stream_size / path_.mtu + 1);
+        return {};
+    }
+
+    void close() {
+        if (traffic_) {
+            result_.last_size = traffic_->last_size();
+            result_.largest_passed = traffic_->largest_passed();
+            result_.sent = link_->sent();
+            result_.local.received = link_->received();
+        }
+        // Both ends tear down at the same time.
+        const auto request = trial_.request();
+        if (request) control_.send(*request);
+        iwarp_.reset();
+        link_.reset();
+        if (request)
+            result_.peer =
+                control_.receive().value_or(ControlReply{}).evidence.value_or(Evidence{});
+        if (control_.failure) trial_.on_responder_lost(*control_.failure, deadline_.passed());
+    }
+
+    ControlConnection& control_;
+    const api::ProbeRequest& request_;
+    Trial trial_;
+    const Duration silence_;
+    const Deadline stop_;
+    const Deadline deadline_;
+    const Workload& work_ = trial_.workload;
+    TrialResult& result_ = trial_.result;
+    api::Path& path_ = result_.path;
+    const Side& local_ = result_.pairing.local;
+    const Side& peer_ = result_.pairing.peer;
+
+    std::unique_ptr<Link> link_;
+    std::optional<IwarpConnection> iwarp_;
+    std::optional<Traffic> traffic_;
+};
+
+bool has_route(const Address& from, const Address& to) {
+    return host::route_interface(from.ip(), to.ip(), from.netdev).has_value();
+}
+
+}  // namespace
+
+HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest& request,
+                       Deadline overall) {
+    const auto deadline = overall.within(session_limit - 1s);
+    enable_keepalive(socket.get());
+    ControlConnection control{std::move(socket), deadline};
+    const auto hello =
+        control.ask({.verb = ControlOp::hello, .timeout = to_seconds(deadline.left())});
+    if (!hello) return {{*control.failure}};
+
+    ClientSession session(request);
+    session.on_hello(*hello, caller, has_route, deadline.left());
+    while (const auto& spec = session.next_trial()) {
+        auto trial = TrialDriver(control, *spec, request).run();
+        session.on_result(std::move(trial), deadline.left());
+    }
+    const bool session_ran_out =
+        deadline.left() < session_limit / 8 && overall.left() > deadline.left() + 1s;
+    if (has_error(session.result().findings) && session_ran_out && is_starved())
+        return {at_peer({error_finding(Code::responder_busy,
+                                       strf("the responder allows {:g} s for a session, and this "
+                                            "host is too overloaded to finish in that time",
+                                            to_seconds(session_limit)),
+                                       "Run fewer probes at once.")})};
+    return session.result();
+}
+
+}  // namespace rdmactl::probe

@@ -1,0 +1,144 @@
+#include "probe/client/session.hpp"
+
+#include <algorithm>
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr Duration longest_silence = 2s;
+// When a trial fails with one of these before any message passes, another pairing may work.
+constexpr Code faults_of_a_pairing[] = {Code::rdma_traffic_blocked, Code::route_mismatch,
+                                        Code::no_address, Code::pkey_mismatch};
+
+api::Path path_of(const TrialResult& trial, const api::ProbeRequest& request) {
+    auto path = trial.path;
+    path.local = trial.pairing.local.path_end(trial.local.counters);
+    path.peer = trial.pairing.peer.path_end(trial.peer.counters);
+    path.transport = trial.pairing.local.port.transport;
+    path.findings = diagnose(trial, request);
+    path.ok = trial.stage == Stage::finished && !has_error(path.findings);
+    if (trial.peer_mtu == 0) path.mtu = 0;  // none was agreed
+    return path;
+}
+
+// Adds to a trial that stalled what a greeting on a new connection showed.
+TrialResult with_recheck(TrialResult stalled, const TrialResult& recheck) {
+    stalled.starved = recheck.starved;
+    if (recheck.stage == Stage::finished) {
+        stalled.small_passes = true;
+    } else if (!recheck.out_of_time) {
+        stalled.small_passes = false;
+        stalled.findings = recheck.findings;
+        stalled.local.firewall_refuses = recheck.local.firewall_refuses;
+    }
+    return stalled;
+}
+
+}  // namespace
+
+void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
+                             const HasRoute& has_route, Duration left) {
+    auto peer = reply.survey.value_or(PortList{});
+    if (peer.ports.empty()) {
+        if (!has_error(peer.findings))
+            peer.findings = {error_finding(Code::unknown, "the responder did not list its ports")};
+        result_.findings = at_peer(peer.findings);
+        return;
+    }
+    auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route);
+    rails_ = std::move(pairs.rails);
+    result_.findings = std::move(pairs.findings);
+    // Every rail gets its first choice before any gets a second.
+    for (size_t rail = 0; rail < rails_.size(); ++rail) queue_.push_back({rail});
+    start_next(left);
+}
+
+void ClientSession::on_result(TrialResult trial, Duration left) {
+    const auto rest = left - end_at_;
+    const bool lost = trial.responder_lost;
+    if (stalled_) {
+        trial = with_recheck(*std::exchange(stalled_, {}), trial);
+    } else if (!lost && !has_error(trial.findings) && trial.stage != Stage::finished) {
+        // Nothing resends an iWARP connection request, and Soft-iWARP has been seen to leave one
+        // unanswered on a healthy path. So one silence is not yet a fault.
+        if (trial.pairing.local.port.transport == host::Transport::iwarp &&
+            trial.stage <= Stage::connect && rest > 3 * silence_ &&
+            !std::exchange(reconnected_, true))
+            return schedule(Stage::stream, silence_, left);
+        if (trial.stage > Stage::greet && !trial.out_of_time) {
+            stalled_ = std::move(trial);
+            return schedule(Stage::greet, std::clamp(rest / 3, silence_ / 4, silence_), left);
+        }
+    }
+    record(trial);
+    if (lost) queue_.clear();
+    start_next(left);
+}
+
+void ClientSession::start_next(Duration left) {
+    if (left < from_seconds(request_.timeout) / 4)
+        std::erase_if(queue_, [](const Candidate& candidate) { return candidate.index > 0; });
+    if (queue_.empty()) return finish();
+    current_ = std::move(queue_.front());
+    queue_.pop_front();
+    reconnected_ = false;
+
+    const size_t to_come = current_.index == 0
+                               ? rails_.size() - current_.rail
+                               : rails_[current_.rail].candidates.size() - current_.index;
+    const Duration share = left / to_come;
+    // A stall takes two silences to see, and two more to tell what kind it is.
+    silence_ = std::min(share / 6, longest_silence);
+    stop_at_ = left - (share - 2 * silence_);
+    end_at_ = left / 10;
+    schedule(Stage::stream, silence_, left);
+}
+
+void ClientSession::schedule(Stage last, Duration silence, Duration left) {
+    next_ = {rails_[current_.rail].candidates[current_.index], last, silence, left - stop_at_,
+             left - end_at_};
+}
+
+void ClientSession::record(const TrialResult& trial) {
+    const auto& rail = rails_[current_.rail];
+    auto path = path_of(trial, request_);
+    const bool nothing_passed = trial.stage <= Stage::greet;
+    if (current_.index == 0) {
+        if (nothing_passed && !path.findings.empty() &&
+            contains(faults_of_a_pairing, path.findings.front().code)) {
+            queue_other_candidate({current_.rail, 0, path.findings.front()});
+            if (!rail.peer_problems.empty()) path.findings = rail.peer_problems;
+        }
+        return paths_.push_back(std::move(path));
+    }
+    if (nothing_passed) return queue_other_candidate(current_);
+    // Ports in one IP subnet were meant to reach each other. Elsewhere the first was a guess.
+    const auto& first = rail.candidates.front();
+    if (first.affinity == Affinity::same_subnet && !first.local.address.netdev.empty())
+        path.findings.emplace_back(current_.first_fault).severity = Severity::warning;
+    paths_[current_.rail] = std::move(path);
+}
+
+void ClientSession::queue_other_candidate(Candidate failed) {
+    const auto& candidates = rails_[failed.rail].candidates;
+    if (++failed.index == candidates.size()) return;
+    const auto& other = candidates[failed.index];
+    const bool has_no_route = other.affinity == Affinity::none &&
+                              other.local.port.transport != host::Transport::infiniband;
+    if (has_no_route && candidates.front().affinity != Affinity::none) return;
+    // A rail tries all its other candidates before the next rail tries any.
+    queue_.insert(failed.index == 1 ? queue_.end() : queue_.begin(), std::move(failed));
+}
+
+void ClientSession::finish() {
+    next_.reset();
+    for (auto& path : paths_) {
+        append(result_.findings, Findings(path.findings));
+        // Not ok with warnings alone: the port could not be tried, through no fault.
+        if (path.ok || has_error(path.findings)) result_.paths.push_back(std::move(path));
+    }
+    if (result_.paths.empty())
+        for (auto& finding : result_.findings) finding.severity = Severity::error;
+}
+
+}  // namespace rdmactl::probe

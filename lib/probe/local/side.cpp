@@ -1,0 +1,85 @@
+#include "probe/local/side.hpp"
+
+#include "base/handle.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr uint16_t roce_port = 4791;
+
+// Makes replies from the port's address leave by the port's interface.
+std::string source_routing(const Side& side, const std::string& other) {
+    const auto subnet = side.address.subnet();
+    if (!subnet.contains(host::Ip::parse(other).value_or(host::Ip{})))
+        return strf("Route {} through {} for packets from {}.", other, side.address.netdev,
+                    side.address.text);
+    // Any number will do that each address has to itself.
+    const int table = 1000 + (subnet.address.bytes[14] << 8 | subnet.address.bytes[15]);
+    return strf("{0} route add {1} dev {2} table {3} && {0} rule add from {4} table {3}",
+                subnet.address.is_ipv4() ? "ip" : "ip -6", subnet.text(),
+                shell_quote(side.address.netdev), table, subnet.address.text());
+}
+
+}  // namespace
+
+std::string Side::title() const {
+    if (port.transport == host::Transport::infiniband)
+        return strf("{} (LID {})", port.label(), port.lid);
+    return strf("{} ({})", port.label(), address.text);
+}
+
+std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
+                                    const Evidence& evidence) {
+    if (!evidence.problems.empty()) return evidence.problems.front();
+    if (evidence.firewall_refuses)
+        return error_finding(Code::rdma_traffic_blocked,
+                             strf("TCP passes, but the firewall drops outbound RoCE from {} to {}: "
+                                  "sending to UDP port 4791 is not permitted",
+                                  side.title(), other),
+                             "Allow outbound UDP port 4791; see: nft list ruleset");
+    const auto& netdev = side.address.netdev;
+    const bool elsewhere = !evidence.routed_by.empty() && evidence.routed_by != netdev;
+    if (elsewhere && (!evidence.strict_filter.empty() || !evidence.has_route))
+        return error_finding(Code::route_mismatch,
+                             strf("{} is on {}, but the route to {} leaves by {}{}", side.title(),
+                                  netdev, other, evidence.routed_by,
+                                  evidence.has_route ? strf(", and {} then ignores it on {}",
+                                                            evidence.strict_filter, netdev)
+                                                     : ""),
+                             source_routing(side, other));
+    if (evidence.has_route) return std::nullopt;
+    if (side.address.subnet().contains(host::Ip::parse(other).value_or(host::Ip{})))
+        return error_finding(Code::route_mismatch,
+                             strf("{} has no route to {} through {}", side.title(), other, netdev),
+                             source_routing(side, other));
+    return error_finding(
+        Code::no_address,
+        strf("{} has no address in the subnet of {}, and no route to it", side.title(), other),
+        strf("Give {} an address in that subnet, or a route to it.", netdev));
+}
+
+bool firewall_refuses_roce(const Side& from, const host::Ip& to) {
+    if (!from.port.software || from.port.transport != host::Transport::roce) return false;
+    const auto& netdev = from.address.netdev;
+    const auto source = from.address.ip().with_port(0, netdev);
+    const auto target = to.with_port(roce_port, netdev);
+    const Fd socket(::socket(source.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, netdev.c_str(), netdev.size());
+    if (bind(socket.get(), reinterpret_cast<const sockaddr*>(&source), sizeof source) < 0)
+        return false;
+    // An empty datagram is no RoCE packet, and the peer discards it. Many tries tell a block from a
+    // rule that drops at random.
+    for (int i = 0; i < 32; ++i)
+        if (sendto(socket.get(), "", 0, 0, reinterpret_cast<const sockaddr*>(&target),
+                   sizeof target) == 0 ||
+            errno != EPERM)
+            return false;
+    return true;
+}
+
+Findings at_peer(Findings findings) {
+    for (auto& finding : findings) finding.where = Where::peer;
+    return findings;
+}
+
+}  // namespace rdmactl::probe

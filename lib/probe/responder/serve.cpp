@@ -1,0 +1,221 @@
+#include "probe/responder/serve.hpp"
+
+#include <poll.h>
+
+#include "base/debug.hpp"
+#include "probe/protocol/tcp.hpp"
+#include "probe/responder/session.hpp"
+#include "probe/stock/stock.hpp"
+#include "probe/verbs/iwarp.hpp"
+#include "probe/verbs/scheduling.hpp"
+
+namespace rdmactl::probe {
+namespace {
+
+constexpr size_t queue_memory = size_t{128} << 10;  // an adapter pins its queues too
+constexpr Duration stock_pause = 50ms;
+constexpr Duration stock_silence = 5s;
+
+Result<std::unique_ptr<Link>> open_link(const PortAdvert& port, uint32_t size, int pkey_index) {
+    return Link::open({.device = port.device,
+                       .port = port.port,
+                       .pkey_index = pkey_index,
+                       .buffer_size = size,
+                       .inline_size = 64,
+                       .receive_depth = 8 * max_sink_batch});  // twice what a stream has in flight
+}
+
+// A session's queue pair, from `open` to `close`.
+class EchoServer {
+  public:
+    EchoServer(ResponderSession& session, OpenRequest open, int control)
+        : session_(session), side_(session.side()), open_(std::move(open)), control_(control) {}
+
+    ControlReply start(Deadline deadline) {
+        OpenReply opened{.token = session_.token()};
+        if (const auto made = create(opened); !made) {
+            stop();
+            return {.findings = explain(made.error(), side_.port.device)};
+        }
+        if (iwarp_) return {.opened = opened};
+        const auto connected = link_->endpoint().connect(
+            {open_.caller, side_.address, std::min(open_.mtu, opened.mtu), open_.sl, open_.tclass},
+            deadline);
+        if (connected) return {.opened = opened};
+        evidence_.no_neighbour = connected.error().number == ETIMEDOUT;
+        stop(connected.error().message);
+        return {};
+    }
+
+    // Until the control socket is readable or the deadline comes. Fails only if the caller does not
+    // know the token or the nonce; other failures become evidence.
+    Result<> run(Deadline deadline) {
+        if (!link_) return {};
+        auto served = serve(deadline);
+        if (served || served.error().code == Code::data_corrupt) return served;
+        stop(served.error().message);
+        return {};
+    }
+
+    void poll_for(uint32_t messages) { polls_left_ = messages; }
+
+    Evidence finish(bool failed) {
+        stop(evidence_.failure);
+        evidence_.counters = counters_.changes();
+        if (!failed) return evidence_;
+        const auto caller = open_.caller.ip();
+        investigate(side_.port, side_.address, caller, evidence_);
+        // Not even an empty datagram goes to an address that has not sent us RDMA.
+        evidence_.firewall_refuses = evidence_.received > 0 && firewall_refuses_roce(side_, caller);
+        return evidence_;
+    }
+
+  private:
+    Result<> create(OpenReply& opened) {
+        link_ = TRY(open_link(side_.port, open_.size, open_.pkey_index));
+        link_->watch(control_);
+        const bool global = !open_.caller.ip().is_unspecified();
+        opened.responder = link_->endpoint().address(global ? side_.address.ip() : host::Ip{});
+        opened.mtu = link_->endpoint().active_mtu();
+        if (side_.port.transport != host::Transport::iwarp) return {};
+        iwarp_.emplace(TRY(IwarpConnection::bind(side_.port, side_.address)));
+        opened.cm_port = TRY(iwarp_->listen());
+        return {};
+    }
+
+    Result<> serve(Deadline deadline) {
+        if (iwarp_ && !accepted_) {
+            auto accepted = iwarp_->accept(link_->endpoint(), session_.token(), control_, deadline);
+            if (!accepted) return accepted.error().number == ETIMEDOUT ? Result<>{} : accepted;
+            accepted_ = true;
+        }
+        // The signals that interrupt a sleeping read would disturb busy-polling.
+        link_->sleep_in_read(polls_left_ == 0);
+        auto served = serve_messages(deadline.left());
+        link_->sleep_in_read(false);
+        return served;
+    }
+
+    // This reads no clock. If the caller never pauses, the process's alarm ends the session.
+    Result<> serve_messages(Duration timeout) {
+        while (true) {
+            link_->set_polling(polls_left_ > 0);
+            if (TRY(session_.echoes() ? link_->answer(timeout) : consult(timeout)) != Wake::done)
+                return {};
+            polls_left_ -= polls_left_ > 0 ? 1 : 0;
+        }
+    }
+
+    // Receives one message, and lets the session decide on the reply.
+    Result<Wake> consult(Duration timeout) {
+        for (const auto wait : {&Link::make_room, &Link::receive})
+            if (const Wake wake = TRY((*link_.*wait)(timeout)); wake != Wake::done) return wake;
+        const auto message = link_->endpoint().buffer().first(link_->received_size());
+        const bool replies = TRY(session_.on_message(message));
+        TRY(replies ? link_->send(nonce_size) : link_->post_receives());
+        return Wake::done;
+    }
+
+    void stop(std::string failure = {}) {
+        evidence_.failure = std::move(failure);
+        if (link_) evidence_.received = link_->received();
+        iwarp_.reset();
+        link_.reset();
+    }
+
+    ResponderSession& session_;
+    const Side side_;
+    const OpenRequest open_;
+    const int control_;
+    const CounterWatch counters_{side_.port};
+    Evidence evidence_;
+    std::unique_ptr<Link> link_;
+    std::optional<IwarpConnection> iwarp_;
+    bool accepted_ = false;
+    uint32_t polls_left_ = 0;
+};
+
+Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline handshake) {
+    using Action = ResponderSession::Action;
+    ResponderSession session;
+    std::optional<EchoServer> echo;
+    Deadline deadline(session_limit);
+    Duration caller_timeout{};
+    for (auto request = read_request(socket, handshake);;
+         request = read_request(socket, deadline)) {
+        const auto action =
+            TRY(session.on_request(request, table.active_sessions() <= usable_cpus()));
+        if (action == Action::end) return {};
+        std::optional<DebugTimer> timer(strf("request {}", name_of(request->verb)));
+        ControlReply reply;
+        if (action == Action::list_ports) {
+            // A caller that has vanished cannot close the connection.
+            caller_timeout = from_seconds(request->timeout);
+            deadline = deadline.within(caller_timeout + 1s);
+            session.on_ports(reply.survey.emplace(list_ports()).ports);
+        } else if (action == Action::open) {
+            echo.reset();
+            TRY(table.pin(slot, request->open->size + queue_memory));
+            reply = echo.emplace(session, *request->open, socket)
+                        .start(Deadline(std::min(neighbour_timeout, caller_timeout / 4)));
+        } else if (action == Action::poll) {
+            echo->poll_for(request->count);
+        } else if (action == Action::close) {
+            reply.evidence = echo->finish(request->failed);
+            echo.reset();
+            TRY(table.pin(slot, 0));
+        }
+        TRY(send_message(socket, reply, deadline));
+        timer.reset();
+        // Loads the providers while the caller does the same.
+        if (reply.survey && !reply.survey->ports.empty()) verbs_devices();
+        if (echo) TRY(echo->run(deadline));
+    }
+}
+
+Result<> serve_stock(int socket, SessionTable& table, size_t slot, Deadline handshake) {
+    const auto remote = TRY(read_stock_address(socket, handshake));
+    const auto list = list_ports();
+    if (list.ports.empty()) return Failure(to_error(list.findings.front()));
+    const auto side =
+        TRY(choose_stock_side(list.ports, {.reached_at = own_address(socket), .remote = remote}));
+    // The client does not say how long its messages are.
+    TRY(table.pin(slot, max_message_size + queue_memory));
+    const auto link = TRY(open_link(side.port, max_message_size, 0));
+    TRY(connect_stock(*link, side, remote, {.mtu = stock_mtu}));
+    TRY(answer_stock_client(socket, link->endpoint().address(side.address.ip()),
+                            Deadline(handshake_limit)));
+    while (true) {
+        if (TRY(link->answer(stock_pause)) == Wake::done) continue;
+        if (link->received() > 0) table.set_state(slot, SessionTable::State::idle);
+        if (TRY(link->answer(stock_silence)) != Wake::done) return {};
+        table.set_state(slot, SessionTable::State::active);
+    }
+}
+
+bool opens_like_stock(int socket) {
+    char first = 0;
+    return recv(socket, &first, 1, MSG_PEEK | MSG_DONTWAIT) == 1 && is_stock({&first, 1});
+}
+
+}  // namespace
+
+Result<> serve_session(int socket, SessionTable& table, size_t slot) {
+    alarm(session_limit / 1s);
+    const Deadline handshake(handshake_limit);
+    (void)wait_for_fd(socket, POLLIN, handshake);
+    if (opens_like_stock(socket)) return serve_stock(socket, table, slot, handshake);
+    auto served = serve_native(socket, table, slot, handshake);
+    if (!served && served.error().number == 0) refuse(socket, served.error());
+    return served;
+}
+
+void refuse(int socket, const Error& reason) {
+    if (!opens_like_stock(socket))
+        (void)send_message(socket, ControlReply{.error = reason}, Deadline(0ms));
+    // Closing with data unread would reset the connection, and could lose the reply.
+    std::string unread;
+    (void)read_some(socket, unread, header_size + max_request_size, Deadline(0ms));
+}
+
+}  // namespace rdmactl::probe
