@@ -118,7 +118,7 @@ def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
     for node in (node1, node2):
         node.run("nft -f -", stdin=rules)
     reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
-    assert sorted(group["nodeset"] for group in reply["groups"]) == ["node[1-2]", "node[3-4]"]
+    assert sorted(group["nodeset"] for group in reply["groups"]) == ["node[1-2]", "node[3-4]"], reply
     assert sorted(group["hosts"] for group in reply["groups"]) == [NODES[:2], NODES[2:]]
     assert reply["suspects"] == []
 

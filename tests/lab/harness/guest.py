@@ -207,6 +207,7 @@ class Guest:
         if not self.machine.pid():  # a test has failed in the middle of a reboot
             self.machine.start()
             self.pause()
+        self.machine.discard_frames()
         self.machine.load(SET_UP if to_set_up else self._snapshot)
 
     def resume(self) -> None:

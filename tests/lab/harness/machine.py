@@ -10,6 +10,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -211,6 +212,19 @@ class Machine:
                     reply = next(replies, {"error": "QEMU has gone"})
                     if problem := reply.get("error") or reply["return"]:
                         raise LabError(f"{self.name}: {line}: {problem}")
+
+    def discard_frames(self) -> None:
+        """Drops what was sent to a paused guest, for it would arrive after a snapshot is loaded."""
+        try:
+            for link in LINKS:
+                self.monitor(f"set_link {link} off")
+            # QEMU only reads its tap devices while the guest runs, and does not tell when it is done.
+            self.monitor("cont")
+            time.sleep(0.1)
+            self.monitor("stop")
+        finally:
+            for link in LINKS:
+                self.monitor(f"set_link {link} on")
 
     def snapshots(self) -> list[str]:
         """Those that outlast a test module, the oldest first."""
