@@ -16,8 +16,12 @@ void print_cause(const Finding& cause, const std::string& peer) {
 
 void render_checklist(api::DoctorReply reply, const std::string& peer) {
     constexpr Tone tones[] = {Tone::plain, Tone::good, Tone::warning, Tone::bad};
-    print_headline("RDMA health", reply.ok ? "healthy" : "unhealthy",
-                   reply.ok ? Tone::good : Tone::bad);
+    if (reply.ok && !reply.complete)
+        print_headline("RDMA health", "no fault found, but not all could be checked",
+                       Tone::warning);
+    else
+        print_headline("RDMA health", reply.ok ? "healthy" : "unhealthy",
+                       reply.ok ? Tone::good : Tone::bad);
     Table table({"CHECK", "RESULT", "DETAIL"});
     for (const auto& check : reply.checks)
         table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),

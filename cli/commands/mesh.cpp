@@ -105,6 +105,7 @@ void print_text(api::MeshReply reply, const mesh::Results& results) {
 Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     // No fallback: an ibv_rc_pingpong server takes one connection, and may be somebody's benchmark.
     arguments.options.probe.fallback = false;
+    arguments.options.probe.check_host = false;
     const auto page = arguments.html ? TRY(page_path(*arguments.html)) : "";
     const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
     ProgressLine line;

@@ -45,9 +45,10 @@ void print_details(const api::Path& path) {
 void render_probe(const api::ProbeReply& reply) {
     const auto failed = std::ranges::count(reply.hosts, false, &api::HostVerdict::ok);
     const bool one = reply.hosts.size() == 1;
-    print_headline("Probe of " + (one ? reply.hosts[0].host : count_of(reply.hosts.size(), "host")),
-                   reply.ok ? "healthy" : (one ? "failed" : strf("{} failed", failed)),
-                   reply.ok ? Tone::good : Tone::bad);
+    print_headline(
+        "Probe of " + (one ? reply.hosts[0].host : count_of(reply.hosts.size(), "host")),
+        reply.ok ? "healthy" : (one || failed == 0 ? "failed" : strf("{} failed", failed)),
+        reply.ok ? Tone::good : Tone::bad);
     if (!reply.paths.empty() || !one) print("\n{}", paths_table(reply));
     for (const auto& path : reply.paths)
         if (one || !path.ok || !path.histogram.empty()) print_details(path);

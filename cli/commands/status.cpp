@@ -5,7 +5,6 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
-#include "health/latest.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -75,7 +74,7 @@ void render_status(const api::StatusReply& status) {
     if (status.sm.empty() && !status.devices.empty())
         print_field("SM", "none needed without InfiniBand");
     print_field("Memlock", memlock_text(status.memlock));
-    if (status.monitor) print_field("Monitor", monitor::health_summary(*status.monitor));
+    if (status.monitor) print_field("Monitor", status.monitor->summary());
     print_ports(status.devices);
     print_findings(status.findings);
 }
@@ -114,7 +113,7 @@ Result<Exit> wait_for_ports(const Session& session, const api::WaitRequest& requ
         if (shown.ok)
             print("Active: {}\n", join(shown.active_ports));
         else
-            print("The expected ports are not active after {} s.\n", request.timeout);
+            print("This host is not ready after {} s.\n", request.timeout);
         print_findings(shown.findings);
     });
     return reply.ok ? Exit::ok : Exit::failed;
@@ -136,7 +135,7 @@ Commands status_commands() {
                  return *watch ? watch_status(session) : show_status(session);
              }},
         {.name = "wait",
-         .summary = "Wait until the expected ports are active",
+         .summary = "Wait until the expected ports are active, and status would find no error",
          .example = "rdmactl wait --timeout 30",
          .options = {option("--timeout", "SECONDS", request->timeout, parse_seconds,
                             "Give up after this long (60)")},

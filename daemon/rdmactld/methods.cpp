@@ -3,14 +3,13 @@
 #include "api/config.hpp"
 #include "api/packages.hpp"
 #include "doctor/doctor.hpp"
-#include "health/latest.hpp"
 #include "host/systemd.hpp"
 #include "memlock/memlock.hpp"
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "sm/sm.hpp"
 #include "stack/changes.hpp"
-#include "stack/status.hpp"
+#include "status/status.hpp"
 #include "vma/vma.hpp"
 
 namespace rdmactl::daemon {
@@ -41,17 +40,8 @@ Result<api::ConfigReply> set_config(const api::SetConfigRequest& request, const 
         !has_error(config.findings()), {config.setting(*key)}, config.findings()};
 }
 
-Result<api::StatusReply> status(const Empty& /*request*/, const Call& call) {
-    auto reply = TRY(stack::status(call));
-    reply.monitor = monitor::latest_health(call.root);
-    if (reply.monitor) append(reply.findings, reply.monitor->findings);
-    if (reply.state == api::StackState::running && has_error(reply.findings))
-        reply.state = api::StackState::degraded;
-    return reply;
-}
-
 Result<api::MetricsReply> get_metrics(const Empty& /*request*/, const Call& call) {
-    return api::MetricsReply{metrics::metrics_text(TRY(metrics::take_readings(call)))};
+    return api::MetricsReply{metrics::take(call)};
 }
 
 Result<Empty> reload_units(const Empty& /*request*/, const Call& call) {
@@ -63,8 +53,9 @@ Result<Empty> reload_units(const Empty& /*request*/, const Call& call) {
 
 const Methods& all_methods() {
     static const Methods table{
-        serve(api::status, status),
-        serve(api::wait, stack::wait),
+        serve(api::status, status::status),
+        serve(api::wait, status::wait),
+        serve(api::get_facts, status::get_facts),
         serve(api::start, stack::start),
         serve(api::stop, stack::stop),
         serve(api::restart, stack::restart),

@@ -59,6 +59,12 @@ Result<std::string> Client::receive(Deadline deadline) {
     }
 }
 
+Result<> Client::ping(Deadline deadline) {
+    TRY(write_all(socket_.get(), varlink::request_message({"org.varlink.service.GetInfo"}),
+                  deadline));
+    return varlink::result_in<Empty>(TRY(receive(deadline))).map([](Empty) {});
+}
+
 Deadline Client::usual_deadline(Access access, Duration limit) {
     return Deadline(limit + daemon_grace +
                     (access == Access::change ? varlink::max_queue_time : 0ms));

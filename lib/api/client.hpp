@@ -21,6 +21,9 @@ class Client {
     // The system's daemon, or a private one when its socket is absent or refuses.
     static Result<Client> connect_or_start();
 
+    // The daemon's loop answers this by itself, and so at once.
+    Result<> ping(Deadline deadline);
+
     // Without a deadline, it waits for as long as the daemon may take.
     template <class Request, class Reply>
     Result<Reply> call(const Method<Request, Reply>& method, const Request& request,

@@ -26,9 +26,10 @@ struct CheckResult {
 
 struct DoctorReply {
     bool ok = true;
+    bool complete = true;  // false if something could not be checked
     std::vector<CheckResult> checks;
     Findings findings;  // the most fundamental cause first
-    RDMACTL_FIELDS(DoctorReply, ok, checks, findings)
+    RDMACTL_FIELDS(DoctorReply, ok, complete, checks, findings)
 };
 
 inline constexpr Method<DoctorRequest, DoctorReply> doctor{

@@ -1,6 +1,9 @@
 // What the monitor has seen, and the metrics.
 #pragma once
 
+#include <algorithm>
+#include <ctime>
+
 #include "api/method.hpp"
 
 namespace rdmactl::api {
@@ -31,6 +34,15 @@ struct Health {
     std::vector<PortHealth> ports;
     Findings findings;  // only link_flapping is an error: a bad peer does not make this host sick
     RDMACTL_FIELDS(Health, checked_at, interval_s, peers, ports, findings)
+
+    // "3 of 4 peers healthy, checked 12 s ago".
+    std::string summary() const {
+        const auto when =
+            strf("checked {} s ago", std::max<int64_t>(0, std::time(nullptr) - checked_at));
+        if (peers.empty()) return strf("{}, {}", count_of(ports.size(), "port"), when);
+        return strf("{} of {} healthy, {}", std::ranges::count(peers, true, &PeerHealth::ok),
+                    count_of(peers.size(), "peer"), when);
+    }
 };
 
 struct MetricsReply {

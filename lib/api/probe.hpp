@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/method.hpp"
-#include "host/devices.hpp"
+#include "host/counters.hpp"
 
 namespace rdmactl::api {
 
@@ -41,9 +41,10 @@ struct ProbeRequest {
     bool all_pairs = false;
     bool bandwidth = false;
     bool histogram = false;
-    bool fallback = true;  // to a stock ibv_rc_pingpong server, when the responder's port refuses
+    bool fallback = true;    // to a stock ibv_rc_pingpong server, when the responder's port refuses
+    bool check_host = true;  // also fail for this host's own errors, as `status` gives them
     RDMACTL_FIELDS(ProbeRequest, hosts, loopback, port, tuning, timeout, max_rtt_us, pkey, tclass,
-                   all_pairs, bandwidth, histogram, fallback)
+                   all_pairs, bandwidth, histogram, fallback, check_host)
 };
 
 struct PathEnd {

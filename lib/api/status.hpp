@@ -44,10 +44,24 @@ struct WaitReply {
     RDMACTL_FIELDS(WaitReply, ok, active_ports, findings)
 };
 
+struct FactsRequest {
+    double timeout = 15;
+    RDMACTL_FIELDS(FactsRequest, timeout)
+};
+
+struct FactsReply {
+    int format = 0;
+    RawJson facts;
+    RDMACTL_FIELDS(FactsReply, format, facts)
+};
+
+inline constexpr Method<FactsRequest, FactsReply> get_facts{
+    "GetFacts", Access::anyone, 0s,
+    "What the verdict on this host rests on. The keys within 'facts' may change with 'format'."};
 inline constexpr Method<Empty, StatusReply> status{
     "Status", Access::anyone, 15s,
     "Modules, devices, ports, subnet manager, memlock and boot state."};
 inline constexpr Method<WaitRequest, WaitReply> wait{
-    "Wait", Access::anyone, 5s, "Answers when the expected ports are active, or at the timeout."};
+    "Wait", Access::anyone, 15s, "Answers when Status would find no error, or at the timeout."};
 
 }  // namespace rdmactl::api

@@ -20,6 +20,7 @@ struct Account {
     uid_t uid = 0;
     gid_t gid = 0;
     std::vector<gid_t> groups;  // the primary one included
+    RDMACTL_FIELDS(Account, name, uid, gid, groups)
 };
 
 // By name, or else by number.

@@ -1,1 +1,1 @@
-rdmactl_library(checks.cpp doctor.cpp vantage.cpp)
+rdmactl_library(checklist.cpp context.cpp doctor.cpp)

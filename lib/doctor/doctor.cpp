@@ -1,70 +1,76 @@
+// Gathers the facts for the checklist: those of the host, then of the process, then of real
+// traffic.
+
 #include "doctor/doctor.hpp"
 
-#include <algorithm>
-
-#include "api/client.hpp"
-#include "doctor/checks.hpp"
+#include "doctor/checklist.hpp"
+#include "doctor/context.hpp"
+#include "health/sources.hpp"
+#include "memlock/memlock.hpp"
+#include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::doctor {
 namespace {
 
-// The system's daemon can ask the subnet manager for an ordinary user. If it hangs, a private one
-// answers instead.
-Result<api::StatusReply> ask_status(Deadline deadline) {
-    const auto through = [deadline](auto connect) {
-        return varlink::isolate<api::StatusReply>("status", deadline.within(deadline.left() / 2),
-                                                  [connect]() -> Result<api::StatusReply> {
-                                                      return TRY(connect()).call(api::status, {});
-                                                  });
+using health::Check;
+using health::Facts;
+
+health::Source within(const ProcessContext& context, health::Source source) {
+    source.read = [&context, read = source.read](const Facts& known, const Call& call) {
+        return become(context.run_as()).and_then([&] { return read(known, call); });
     };
-    auto status = through(api::Client::connect_or_start);
-    return status ? status : through([] { return api::Client::start_private(); });
+    return source;
 }
 
-Finding undecided(std::string_view check, const Error& error) {
-    if (error.code == Code::timeout)
-        return error_finding(
-            Code::unknown, strf("the check of {} did not finish in time: {}", check, error.message),
-            "journalctl -k -n 50");
-    return error_finding(Code::unknown,
-                         strf("the check of {} could not run: {}", check, error.message),
-                         error.remedy);
+// The memlock check goes by the files when systemd is silent, which must not pass unremarked.
+Result<Facts> ask_systemd(const Facts& /*known*/, const Call& call) {
+    auto systemd = host::Systemd::connect(call.deadline);
+    const auto version = systemd ? systemd->text("", "Version") : Failure(systemd.error());
+    if (version || version.error().code != Code::timeout) return Facts{};
+    return fail(Code::timeout, "systemd does not answer", "journalctl -n 50 _PID=1");
 }
 
-Result<Observation> run(const Check& check, const Patient& patient) {
-    patient.call.progress(strf("checking {}", check.name));
-    return varlink::isolate<Observation>("the check", patient.call.deadline,
-                                         [&]() -> Result<Observation> {
-                                             if (check.standpoint == Standpoint::vantage)
-                                                 TRY(enter(patient.vantage));
-                                             return check.run(patient);
-                                         });
+health::Source probe_source(std::string name, Check check, api::ProbeRequest request) {
+    // It sleeps for completions: a health check must not take a core from the jobs.
+    request.tuning.events = true;
+    request.fallback = request.check_host = false;
+    const auto read = [request](const Facts&, const Call& call) mutable -> Result<Facts> {
+        request.timeout = std::min(request.timeout, to_seconds(call.deadline.left()));
+        const auto reply = TRY(probe::launch(request, probe::Identity::caller));
+        return request.loopback ? Facts{.loopback = reply} : Facts{.path = reply};
+    };
+    return {std::move(name), check, read, from_seconds(request.timeout) + 4s, true};
 }
 
-bool explains(const Finding& earlier, Code code) {
-    const bool lowers_limit =
-        earlier.code == Code::memlock_line_misread || earlier.code == Code::pam_limits_missing;
-    return earlier.code == code ||
-           (code == Code::memlock_low && lowers_limit && earlier.severity == Severity::error);
+void send_traffic(Facts& facts, const api::DoctorRequest& request, const ProcessContext& context,
+                  const Call& call) {
+    const auto probe = [&](std::string name, Check check, api::ProbeRequest probe_request) {
+        if (is_traffic_hopeless(facts)) return;
+        call.progress("checking " + name);
+        health::collect(
+            facts,
+            {within(context, probe_source(std::move(name), check, std::move(probe_request)))},
+            call);
+    };
+    probe("the loopback", Check::loopback, {.loopback = true, .timeout = 5});
+    if (!request.host) return;
+    // A firewall that stops the loopback stops the path too, and the peer can say more about it.
+    const auto is_vague = [](const Finding& one) {
+        return one.code == Code::unknown || one.code == Code::rdma_traffic_blocked;
+    };
+    if (facts.loopback && std::erase_if(facts.loopback->findings, is_vague) > 0 &&
+        facts.loopback->findings.empty())
+        facts.loopback.reset();
+    probe("the path", Check::path,
+          {.hosts = {*request.host}, .timeout = 10, .max_rtt_us = request.max_rtt_us});
 }
 
-void record(api::DoctorReply& reply, api::CheckResult& row, Observation seen) {
-    put_errors_first(seen.findings);
-    if (seen.applies) row = {row.name, api::Verdict::ok, seen.detail};
-    if (seen.findings.empty()) return;
-    row.verdict = has_error(seen.findings) ? api::Verdict::failed : api::Verdict::warning;
-    row.detail = name_of(seen.findings[0].code);
-    // A probe runs into the faults that earlier checks have already named.
-    std::erase_if(seen.findings, [&reply](const Finding& now) {
-        return std::any_of(reply.findings.begin(), reply.findings.end(),
-                           [&now](const Finding& then) {
-                               return explains(then, now.code) && then.where == now.where &&
-                                      then.severity <= now.severity &&
-                                      (now.code != Code::unknown || then.message == now.message);
-                           });
-    });
-    append(reply.findings, std::move(seen.findings));
+// An option that a source rejects is the caller's mistake, and no fact about the host.
+Result<> first_usage_error(const Facts& facts) {
+    for (const auto& unread : facts.unread)
+        if (unread.error.code == Code::usage) return Failure(unread.error);
+    return {};
 }
 
 }  // namespace
@@ -73,32 +79,39 @@ Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& 
     if (!(request.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
     auto call = outer;
     call.deadline = Deadline(from_seconds(request.timeout));
-    const auto vantage = TRY(find_vantage(request, call));
-    auto status = ask_status(call.deadline);
-    if (!status)
-        return api::DoctorReply{.ok = false,
-                                .findings = {undecided("the devices", status.error())}};
+    // Each of the first steps leaves time for the later ones, however long it hangs.
+    const auto half_the_time = [&call](const std::string& step) {
+        call.progress("checking " + step);
+        auto part = call;
+        part.deadline = Deadline(call.deadline.left() / 2);
+        return part;
+    };
 
-    const Patient patient{request, call, vantage, std::move(*status)};
-    api::DoctorReply reply;
-    bool broken = false;
-    for (const auto& check : all_checks()) {
-        auto& row = reply.checks.emplace_back(api::CheckResult{std::string(check.name)});
-        const bool rests = check.link == Link::chained || check.link == Link::dependent;
-        if (broken && (rests || call.deadline.passed())) continue;
-        auto seen = run(check, patient);
-        if (!seen && seen.error().code == Code::usage) return Failure(seen.error());
-        record(reply, row,
-               seen ? std::move(*seen)
-                    : Observation{.findings = {undecided(check.name, seen.error())}});
-        const bool supports = check.link == Link::bottom || check.link == Link::chained;
-        if (row.verdict == api::Verdict::failed && (supports || call.deadline.passed()))
-            broken = true;
-    }
-    append(reply.findings, vantage.remarks);
-    put_errors_first(reply.findings);
-    reply.ok = !has_error(reply.findings);
-    return reply;
+    const auto context = varlink::isolate<ProcessContext>(
+        "the search for the user and the service", Deadline(call.deadline.left() / 4),
+        [&] { return find_context(request, call); });
+    if (!context && context.error().code != Code::timeout) return Failure(context.error());
+    auto facts = health::ask_daemon_or_observe(half_the_time("the stack"));
+
+    health::Sources sources{
+        memlock::health_source({request.user, request.unit, request.need_bytes}),
+        {"the running services", Check::memlock, ask_systemd, 4s},
+        health::counter_rises_source()};
+    if (!context)
+        facts.unread.push_back({"access to the devices", Check::device_nodes,
+                                request.host.has_value(), context.error()});
+    if (context && context->unit_error)
+        facts.unread.push_back(
+            {"from inside " + *request.unit, Check::device_nodes, false, *context->unit_error});
+    if (context && !facts.ports().empty())
+        for (const auto& source : {health::access_source(), health::verbs_source(),
+                                   health::cgroup_source(context->slice)})
+            sources.push_back(within(*context, source));
+    health::collect(facts, sources, half_the_time("access and limits"));
+
+    if (context) send_traffic(facts, request, *context, call);
+    TRY(first_usage_error(facts));
+    return checklist(facts);
 }
 
 }  // namespace rdmactl::doctor

@@ -1,1 +1,2 @@
-rdmactl_library(history.cpp)
+rdmactl_library(collect.cpp history.cpp rules.cpp rules_access.cpp rules_links.cpp rules_monitor.cpp
+  rules_ports.cpp rules_stack.cpp sources_host.cpp sources_process.cpp)

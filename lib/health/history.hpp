@@ -1,10 +1,10 @@
-// The monitor's memory. Each update is a pure function of the last state and one observation.
+// What the monitor remembers. lib/monitor writes it, and the rules read it.
 #pragma once
 
 #include "api/monitor.hpp"
-#include "api/probe.hpp"
+#include "host/counters.hpp"
 
-namespace rdmactl::monitor {
+namespace rdmactl::health {
 
 inline constexpr const char* monitor_directory = "/run/rdmactl/monitor";
 inline constexpr const char* history_file = "/run/rdmactl/monitor/health.json";
@@ -40,13 +40,6 @@ struct Recent {
     uint64_t total() const;
 };
 
-struct PortSample {
-    std::string device;
-    int port = 0;
-    bool active = false;
-    host::Counters counters;
-};
-
 struct PortHistory {
     std::string device;
     int port = 0;
@@ -60,8 +53,9 @@ struct PortHistory {
     RDMACTL_FIELDS(PortHistory, device, port, active, dropped, seen_s, drops, recent_drops,
                    counters, recent_errors)
 
-    api::PortHealth health() const;
-    Findings findings() const;
+    bool is_flapping() const { return recent_drops.total() >= drops_that_flap; }
+    // "NAME +N" for each counter that has risen too much.
+    Strings excessive_errors() const;
 };
 
 struct PathHistory {
@@ -89,16 +83,6 @@ struct RttHistogram {
     RDMACTL_FIELDS(RttHistogram, device, port, counts, sum_s)
 };
 
-// One entry for the journal.
-struct Change {
-    std::string peer;  // neither is set for news of the monitor itself
-    std::string port;
-    std::string message;
-    std::optional<Finding> cause;  // absent when all is well again
-    RDMACTL_FIELDS(Change, peer, port, message, cause)
-};
-using Changes = std::vector<Change>;
-
 struct History {
     Moment checked;
     double interval_s = 0;
@@ -108,26 +92,18 @@ struct History {
     std::map<std::string, PeerHistory> peers;
     std::map<std::string, RttHistogram> round_trips;  // by DEVICE/N
     std::optional<Finding> trouble;                   // with the monitor itself
+    Findings announced;                               // the findings that the journal knows of
     RDMACTL_FIELDS(History, checked, interval_s, started, metrics_file, ports, peers, round_trips,
-                   trouble)
+                   trouble, announced)
 
-    Changes observe_ports(const std::vector<PortSample>& samples, Moment now);
-    Changes observe_probe(const api::ProbeReply& reply, Moment now);
-    // Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
-    Strings due_peers(const Strings& hosts, double before_s);
-    api::Health health(Moment now) const;
+    std::vector<api::PeerHealth> checked_peers() const;
 };
 
 // Why its last probe failed.
 Finding cause_of(const api::PeerHealth& peer);
 
-// The error counters that count against a port, as the kernel names them.
-bool is_error_counter(std::string_view name);
-
-std::vector<PortSample> sample_ports(const Root& root);
-
 // Nothing when the file is absent or damaged: the monitor then starts afresh.
 std::optional<History> load_history(const Root& root);
 Result<> save_history(const Root& root, const History& history);
 
-}  // namespace rdmactl::monitor
+}  // namespace rdmactl::health

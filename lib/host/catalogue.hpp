@@ -26,12 +26,9 @@ inline constexpr SoftKind soft_roce{config::Key::soft_roce, "rdma_rxe", "rxe", "
 inline constexpr SoftKind soft_iwarp{config::Key::soft_iwarp, "siw", "siw", " --iwarp"};
 inline constexpr SoftKind soft_kinds[] = {soft_roce, soft_iwarp};
 
-enum class Need {
-    essential,   // nothing works without it
-    standard,    // part of every started stack
-    adapter,     // the adapter may be there for Ethernet alone
-    configured,  // rdma.conf asks for it
-};
+// essential: nothing works without it. standard: part of every started stack. adapter: the adapter
+// may be there for Ethernet alone. configured: rdma.conf asks for it.
+RDMACTL_ENUM(Need, essential, standard, adapter, configured)
 
 struct WantedModule {
     std::string name;

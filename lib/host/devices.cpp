@@ -118,6 +118,10 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
         !port.gids[0].is_ipv4())
         port.guid = normal_guid(port.gids[0].gid.substr(port.gids[0].gid.size() / 2 + 1));
     port.netdev = find_netdev(root, base, port, device.software);
+    // Linux 6.1's software devices stay active when their interface loses its carrier.
+    if (port.link_layer == LinkLayer::ethernet &&
+        root.attribute(strf("/sys/class/net/{}/carrier", port.netdev)) == "0")
+        port.state = PortState::down;
     return port;
 }
 
@@ -184,25 +188,6 @@ std::vector<uint16_t> read_pkeys(const Root& root, const Port& port) {
         pkeys.push_back(parse_int<uint16_t>(text, 16).value_or(0));
     }
     return pkeys;
-}
-
-Counters read_counters(const Root& root, const Port& port) {
-    Counters counters;
-    for (const auto& directory : {port.sysfs() + "/counters", port.sysfs() + "/hw_counters"})
-        for (const auto& name : root.list(directory))
-            if (const auto value = parse_int<uint64_t>(root.attribute(directory + "/" + name)))
-                counters[name] = *value;
-    counters.erase("lifespan");  // a setting, not a count
-    return counters;
-}
-
-Counters counter_rises(const Counters& before, const Counters& after) {
-    Counters rises;
-    for (const auto& [name, now] : after)
-        if (const auto then = before.find(name);
-            then != before.end() && now != then->second && now != 0)
-            rises[name] = now > then->second ? now - then->second : now;
-    return rises;
 }
 
 std::string format_guid(uint64_t guid) {

@@ -43,6 +43,7 @@ struct Port {
 
     std::string label() const { return strf("{}/{}", device, port); }
     std::string sysfs() const { return strf("/sys/class/infiniband/{}/ports/{}", device, port); }
+    bool is_active() const { return state == PortState::active; }
     // Whether the text is this port's DEV/N, its GUID, or the name of its device.
     bool is_named(std::string_view name) const;
 };
@@ -69,12 +70,6 @@ const Device* find_soft_device(const std::vector<Device>& devices, std::string_v
 
 // The P_Key table by index, zeros included.
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);
-
-// counters/ and hw_counters/ together.
-using Counters = std::map<std::string, uint64_t>;
-Counters read_counters(const Root& root, const Port& port);
-// Those that have grown, and by how much. One that went down was reset, and counts from zero.
-Counters counter_rises(const Counters& before, const Counters& after);
 
 std::string format_guid(uint64_t guid);
 // Takes 0x0002c90300001234 and 0002:c903:0000:1234.

@@ -256,4 +256,12 @@ Result<> Systemd::reload() {
     return {};
 }
 
+Result<OpensmUnits> opensm_units(Systemd& systemd) {
+    OpensmUnits units;
+    for (const auto& unit : TRY(systemd.units({"rdmactl-opensm@*.service"})))
+        if (unit.active_state != "inactive" || unit.job == "start")
+            units[split(unit.name, "@.").at(1)] = unit;
+    return units;
+}
+
 }  // namespace rdmactl::host

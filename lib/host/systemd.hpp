@@ -3,6 +3,8 @@
 
 #include <sys/types.h>
 
+#include <map>
+
 #include "base/deadline.hpp"
 #include "base/handle.hpp"
 #include "base/text.hpp"
@@ -18,6 +20,8 @@ struct Unit {
     std::string active_state;  // "active", "inactive", "failed", "activating", ...
     std::string sub_state;
     std::string job;  // "start", "stop", ..., or empty
+
+    RDMACTL_FIELDS(Unit, name, load_state, active_state, sub_state, job)
 
     bool exists() const { return load_state != "not-found"; }
     bool running() const { return active_state != "inactive" && active_state != "failed"; }
@@ -66,5 +70,9 @@ class Systemd {
     Owned<sd_bus, close_bus> bus_;
     Deadline deadline_;
 };
+
+// Our opensm units that are running or have failed, by port GUID.
+using OpensmUnits = std::map<std::string, Unit>;
+Result<OpensmUnits> opensm_units(Systemd& systemd);
 
 }  // namespace rdmactl::host

@@ -150,6 +150,25 @@ std::optional<Manager> Fabric::master() {
     return manager;
 }
 
+Result<SubnetView> Fabric::view() {
+    SubnetView view{TRY(local_port())};
+    // opensm ignores SMInfo for a moment after it has claimed the port.
+    for (int tries = 0; tries < 2 && view.local.has_manager && !view.local_manager; ++tries)
+        if (!(view.local_manager = local_manager())) view.local = TRY(local_port());
+    if (!view.local.last_swept_from_here())
+        view.master = master();
+    else if (view.local_manager && view.local_manager->state == SmState::master)
+        view.master = view.local_manager;
+    if (view.master || !agent_.deadline().passed()) return view;
+    return fail(Code::timeout, strf("there was no time to ask the subnet of {}", label_));
+}
+
+SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadline) {
+    auto view =
+        Fabric::open(root, port, deadline).and_then([](Fabric fabric) { return fabric.view(); });
+    return view ? std::move(*view) : SubnetView{.error = view.error()};
+}
+
 SubnetMap Fabric::discover(Duration limit) {
     SubnetMap map;
     const auto whole = agent_.deadline();

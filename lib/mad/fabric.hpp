@@ -16,7 +16,18 @@ struct LocalPort {
     int lid = 0;
     int sm_lid = 0;
 
+    RDMACTL_FIELDS(LocalPort, has_link, active, has_manager, lid, sm_lid)
+
     bool last_swept_from_here() const { return lid != 0 && sm_lid == lid; }
+};
+
+// What a few packets tell of a port's subnet.
+struct SubnetView {
+    LocalPort local;
+    std::optional<Manager> local_manager;
+    std::optional<Manager> master;
+    std::optional<Error> error;  // why the subnet cannot be asked
+    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error)
 };
 
 struct Peer {
@@ -41,6 +52,7 @@ class Fabric {
     std::optional<Manager> local_manager() { return manager_at({}); }
     // The master at the LID that the last sweep left in the local port.
     std::optional<Manager> master();
+    Result<SubnetView> view();
     // Walks the whole subnet, for at most `limit`.
     SubnetMap discover(Duration limit);
     // Makes the first of the heirs that will take it the master, in the name of one that has gone.
@@ -56,5 +68,7 @@ class Fabric {
     std::string label_;
     uint64_t sm_key_;
 };
+
+SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadline);
 
 }  // namespace rdmactl::mad

@@ -158,4 +158,11 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     return reply;
 }
 
+health::Source health_source(const api::CheckMemlockRequest& request) {
+    return {"the memlock limits", health::Check::memlock,
+            [request](const health::Facts&, const Call& call) -> Result<health::Facts> {
+                return health::Facts{.memlock = TRY(check(request, call, Grading::lenient))};
+            }};
+}
+
 }  // namespace rdmactl::memlock

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/memlock.hpp"
-#include "varlink/call.hpp"
+#include "health/collect.hpp"
 
 namespace rdmactl::memlock {
 
@@ -18,6 +18,9 @@ enum class Grading {
 // Findings come errors first. The process is that of call.scope.pid.
 Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call,
                                 Grading grading = Grading::strict);
+
+// The lenient check, as a source of facts.
+health::Source health_source(const api::CheckMemlockRequest& request);
 
 Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const Call& call);
 Result<api::EditMemlockReply> reset(const api::ResetMemlockRequest& request, const Call& call);

@@ -10,10 +10,12 @@
 #include "base/build.hpp"
 #include "base/handle.hpp"
 #include "memlock/memlock.hpp"
-#include "stack/status.hpp"
+#include "status/status.hpp"
 
 namespace rdmactl::metrics {
 namespace {
+
+using namespace health;
 
 constexpr double bytes_per_gigabit = 1e9 / 8;
 
@@ -104,11 +106,10 @@ class Exposition {
     std::map<std::string_view, std::string> families_;
 };
 
-void add_stack(Exposition& out, const Readings& readings) {
-    const auto& stack = readings.stack;
+void add_stack(Exposition& out, const api::StatusReply& stack, Moment now) {
     out.gauge("build_info", "The version of rdmactl.", 1, {{"version", std::string(version())}});
     out.gauge("updated_timestamp_seconds", "When these metrics were taken.",
-              static_cast<double>(readings.unix_s));
+              static_cast<double>(now.unix_s));
     out.state("stack_state", "The state of the RDMA stack.", stack.state);
     out.flag("stack_enabled", "Whether the stack starts at boot.", stack.enabled);
     for (const auto& module : stack.modules)
@@ -122,30 +123,27 @@ void add_stack(Exposition& out, const Readings& readings) {
                    {"severity", std::string(name_of(kind.second))}});
 }
 
-void add_ports(Exposition& out, const Readings& readings) {
-    for (const auto& port : host::ports_of(readings.stack.devices)) {
+void add_ports(Exposition& out, const Facts& facts) {
+    for (const auto& port : facts.ports()) {
         const auto labels = labels_of(port);
         out.gauge("port_info", "What identifies a port.", 1,
                   labels + Labels{{"guid", port.guid},
                                   {"link_layer", std::string(name_of(port.link_layer))},
                                   {"netdev", port.netdev}});
-        out.flag("port_active", "Whether the port is active.",
-                 port.state == host::PortState::active, labels);
+        out.flag("port_active", "Whether the port is active.", port.is_active(), labels);
         out.gauge("port_rate_bytes_per_second", "The rate of the link.",
                   port.rate_gbps * bytes_per_gigabit, labels);
+        if (!facts.counters.contains(port.label())) continue;
+        for (const auto& [name, value] : facts.counters.at(port.label()))
+            out.counter("port_errors_total", "An error counter of the port.", value,
+                        labels + Labels{{"counter", name}});
     }
-    if (readings.expected_gbps)
-        out.gauge("expected_rate_bytes_per_second", "EXPECT_RATE.",
-                  *readings.expected_gbps * bytes_per_gigabit);
-    for (const auto& port : readings.ports)
-        for (const auto& [name, value] : port.counters)
-            if (is_error_counter(name))
-                out.counter("port_errors_total", "An error counter of the port.", value,
-                            labels_of(port) + Labels{{"counter", name}});
+    if (const auto gbps = parse_decimal(facts.settings().text(config::Key::expect_rate)))
+        out.gauge("expected_rate_bytes_per_second", "EXPECT_RATE.", *gbps * bytes_per_gigabit);
 }
 
-void add_subnets(Exposition& out, const Readings& readings) {
-    for (const auto& subnet : readings.stack.sm) {
+void add_subnets(Exposition& out, const api::StatusReply& stack) {
+    for (const auto& subnet : stack.sm) {
         const size_t slash = subnet.name.rfind('/');
         const Labels labels{{"device", subnet.name.substr(0, slash)},
                             {"port", subnet.name.substr(slash + 1)}};
@@ -202,16 +200,15 @@ void add_peer(Exposition& out, const std::string& host, const PeerHistory& peer)
 void add_history(Exposition& out, const History& history) {
     out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
     for (const auto& [label, port] : history.ports) {
-        const auto health = port.health();
         const auto labels = labels_of(port);
         out.counter("port_drops_total", "How often the port has lost its link.", port.drops,
                     labels);
         out.flag("port_dropped", "Whether the port has been active, and is not now.", port.dropped,
                  labels);
-        out.flag("port_flapping", "Whether the port keeps losing its link.", health.flapping,
+        out.flag("port_flapping", "Whether the port keeps losing its link.", port.is_flapping(),
                  labels);
         out.flag("port_errors_rising", "Whether the port's error counters are rising.",
-                 health.errors_rising, labels);
+                 !port.excessive_errors().empty(), labels);
     }
     for (const auto& [host, peer] : history.peers) add_peer(out, host, peer);
     for (const auto& [label, histogram] : history.round_trips)
@@ -220,24 +217,22 @@ void add_history(Exposition& out, const History& history) {
 
 }  // namespace
 
-Result<Readings> take_readings(const Call& call) {
-    Readings readings{Moment::now().unix_s, TRY(stack::status(call)), sample_ports(call.root)};
-    if (auto memlock = memlock::check({}, call, memlock::Grading::lenient))
-        readings.memlock = *std::move(memlock);
-    readings.expected_gbps =
-        parse_decimal(config::Config::load(call.root).text(config::Key::expect_rate));
-    readings.history = load_history(call.root);
-    return readings;
+std::string metrics_text(const Facts& facts) {
+    // Memlock has series of its own, and does not make the stack degraded.
+    auto of_stack = facts;
+    of_stack.memlock.reset();
+    const auto stack = status::describe(of_stack);
+    Exposition out;
+    add_stack(out, stack, facts.now.value_or(Moment{}));
+    add_ports(out, facts);
+    add_subnets(out, stack);
+    if (facts.memlock) add_memlock(out, *facts.memlock);
+    if (facts.history) add_history(out, *facts.history);
+    return out.text();
 }
 
-std::string metrics_text(const Readings& readings) {
-    Exposition out;
-    add_stack(out, readings);
-    add_ports(out, readings);
-    add_subnets(out, readings);
-    if (readings.memlock) add_memlock(out, *readings.memlock);
-    if (readings.history) add_history(out, *readings.history);
-    return out.text();
+std::string take(const Call& call) {
+    return metrics_text(observe(call, {memlock::health_source({})}));
 }
 
 // Not Root::replace, which follows a link at the target: the collector's directory often belongs

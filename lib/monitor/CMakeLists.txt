@@ -1,1 +1,1 @@
-rdmactl_library(tick.cpp)
+rdmactl_library(tick.cpp updates.cpp)

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "config/config.hpp"
+#include "health/collect.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "metrics/metrics.hpp"
@@ -16,7 +17,6 @@ namespace rdmactl::monitor {
 namespace {
 
 using config::Key;
-using namespace metrics;
 
 constexpr double max_tick_s = 60;
 constexpr double jitter = 0.1;
@@ -27,8 +27,8 @@ constexpr Duration probing_time = 45s;
 
 // A turn that hangs in a driver cannot be killed, and must not be joined by another each minute.
 Result<Fd> take_turn(const Root& root) {
-    TRY(root.make_directories(monitor_directory));
-    auto lock = root.lock(strf("{}/lock", monitor_directory), Deadline(0ms));
+    TRY(root.make_directories(health::monitor_directory));
+    auto lock = root.lock(strf("{}/lock", health::monitor_directory), Deadline(0ms));
     if (lock || lock.error().code != Code::busy) return lock;
     return fail(Code::busy, "an earlier turn is stuck in the kernel", "journalctl -k -n 50");
 }
@@ -51,19 +51,20 @@ class Turn {
         : call_(call),
           config_(config),
           announce_(announce),
-          history_(load_history(call.root).value_or(History{})) {}
+          history_(health::load_history(call.root).value_or(History{})) {}
 
     Result<> run() {
-        history_.checked = Moment::now();
+        const auto facts = health::observe(call_);
+        history_.checked = *facts.now;
         history_.interval_s = config_.seconds(Key::monitor_interval);
-        const auto samples = sample_ports(call_.root);
+
         history_.started = is_started(call_.root);
         const auto old_file = std::exchange(history_.metrics_file, config_.text(Key::metrics_file));
         if (!old_file.empty() && old_file != history_.metrics_file)
             (void)call_.root.remove(old_file);
 
         if (history_.started) {
-            const auto changes = history_.observe_ports(samples, history_.checked);
+            const auto changes = observe_host(history_, facts);
             TRY(commit(changes));
             // A lost link makes the probes time out, and its news should not wait for that.
             if (!changes.empty()) write_metrics();
@@ -72,6 +73,7 @@ class Turn {
             // Links that `stop` takes down have not dropped.
             history_.ports.clear();
             history_.peers.clear();
+            history_.announced.clear();
             TRY(commit({}));
         }
         write_metrics();
@@ -80,7 +82,7 @@ class Turn {
 
   private:
     Result<> commit(const Changes& changes) const {
-        TRY(save_history(call_.root, history_));
+        TRY(health::save_history(call_.root, history_));
         for (const auto& change : changes) announce_(change);
         return {};
     }
@@ -89,8 +91,8 @@ class Turn {
         const double slack = tick_seconds(history_.interval_s) / 2;
 
         const auto due =
-            history_.due_peers(other_hosts(config_.list(Key::monitor_peers), own_name()),
-                               history_.checked.uptime_s - history_.interval_s + slack);
+            due_peers(history_, other_hosts(config_.list(Key::monitor_peers), own_name()),
+                      history_.checked.uptime_s - history_.interval_s + slack);
 
         const auto deadline = call_.deadline.within(probing_time);
         for (auto first = due.begin(); first != due.end() && !deadline.passed();) {
@@ -99,13 +101,14 @@ class Turn {
             const auto reply = probe::launch({.hosts = {first, last},
                                               .tuning = {.iterations = round_trips, .events = true},
                                               .histogram = true,
-                                              .fallback = false});
+                                              .fallback = false,
+                                              .check_host = false});
             if (!is_started(call_.root)) break;
             if (!reply) {
                 note(reply.error(), "the monitor cannot probe");
                 break;
             }
-            const auto changes = history_.observe_probe(*reply, history_.checked);
+            const auto changes = observe_probe(history_, *reply, history_.checked);
             if (!changes.empty()) TRY(commit(changes));
             first = last;
         }
@@ -114,9 +117,8 @@ class Turn {
 
     void write_metrics() {
         if (history_.metrics_file.empty()) return;
-        const auto written = take_readings(call_).and_then([this](const Readings& readings) {
-            return publish(call_.root, history_.metrics_file, metrics_text(readings));
-        });
+        const auto written =
+            metrics::publish(call_.root, history_.metrics_file, metrics::take(call_));
         if (written) return;
         auto error = written.error();
         if (error.remedy.empty())
@@ -144,9 +146,9 @@ class Turn {
 
 // Figures that nobody keeps fresh would pass for the truth.
 Result<> forget(const Root& root) {
-    const auto history = load_history(root);
+    const auto history = health::load_history(root);
     if (history && !history->metrics_file.empty()) (void)root.remove(history->metrics_file);
-    return root.exists(history_file) ? root.remove(history_file) : Result<>{};
+    return root.exists(health::history_file) ? root.remove(health::history_file) : Result<>{};
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // One turn of the monitor. It runs in a worker, and keeps all that it knows in a file.
 #pragma once
 
-#include "health/history.hpp"
+#include "monitor/updates.hpp"
 #include "varlink/call.hpp"
 
 namespace rdmactl::monitor {

@@ -1,12 +1,9 @@
-rdmactl_library(
-  client/client.cpp client/diagnosis.cpp client/driver.cpp client/fallback.cpp client/histogram.cpp
-  client/pairing.cpp client/run.cpp client/session.cpp client/traffic.cpp client/trial.cpp
-  launch/launch.cpp
-  local/ports.cpp local/side.cpp
-  protocol/tcp.cpp protocol/wire.cpp
-  responder/admission.cpp responder/serve.cpp responder/session.cpp
-  stock/stock.cpp
-  verbs/endpoint.cpp verbs/iwarp.cpp verbs/link.cpp verbs/scheduling.cpp verbs/ticker.cpp)
+rdmactl_library(client/client.cpp client/diagnosis.cpp client/driver.cpp client/fallback.cpp
+  client/histogram.cpp client/pairing.cpp client/run.cpp client/session.cpp client/traffic.cpp
+  client/trial.cpp launch/launch.cpp local/ports.cpp local/side.cpp protocol/tcp.cpp
+  protocol/wire.cpp responder/admission.cpp responder/serve.cpp responder/session.cpp
+  stock/stock.cpp verbs/endpoint.cpp verbs/iwarp.cpp verbs/link.cpp verbs/scheduling.cpp
+  verbs/ticker.cpp)
 
 # The timed loops.
 set_source_files_properties(verbs/link.cpp client/histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)

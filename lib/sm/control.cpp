@@ -31,7 +31,7 @@ class Control {
   public:
     static Result<Control> begin(const Call& call) {
         auto systemd = TRY(host::Systemd::connect(call.deadline));
-        auto units = TRY(our_units(systemd));
+        auto units = TRY(host::opensm_units(systemd));
         return Control(call, std::move(systemd), std::move(units));
     }
 

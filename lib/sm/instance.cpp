@@ -109,15 +109,6 @@ Strings Instance::log_since(uint64_t offset) const {
     return split(text, "\n");
 }
 
-Result<Units> our_units(host::Systemd& systemd) {
-    Units units;
-    for (auto& unit : TRY(systemd.units({"rdmactl-opensm@*.service"})))
-        if (unit.active_state != "inactive" || unit.job == "start")
-            if (const auto guid = between(unit.name, "rdmactl-opensm@", ".service"))
-                units[*guid] = std::move(unit);
-    return units;
-}
-
 Strings logged_guids(const Root& root) {
     Strings guids;
     for (const auto& name : root.list(log_directory))

@@ -65,9 +65,7 @@ class Instance {
     std::string guid_;
 };
 
-// Our units that are running or have failed, by port GUID.
-using Units = std::map<std::string, host::Unit>;
-Result<Units> our_units(host::Systemd& systemd);
+using Units = host::OpensmUnits;
 
 // The GUIDs that have a log.
 Strings logged_guids(const Root& root);

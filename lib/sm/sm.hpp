@@ -2,7 +2,8 @@
 #pragma once
 
 #include "api/sm.hpp"
-#include "host/devices.hpp"
+#include "host/systemd.hpp"
+#include "mad/fabric.hpp"
 #include "varlink/call.hpp"
 
 namespace rdmactl::sm {
@@ -25,9 +26,9 @@ Result<api::SmReply> start_with_stack(const Call& call);
 Result<api::SmReply> suspend(const std::string& port, const Call& call);
 Result<api::SmReply> resume(const std::string& port, const Call& call);
 
-// Like status(), in a few packets: `managers` holds only the master. A host with no InfiniBand
-// port among `ports` costs nothing.
-std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call);
+// Our opensm on a port, and the master as its only manager.
+api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
+                          const host::OpensmUnits& units, const Root& root);
 
 // What stopping the stack would do to subnet managers.
 struct StopImpact {

@@ -23,12 +23,37 @@ Result<Fd> take_turn(const Call& call) {
                 "Try again in a moment.");
 }
 
+api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units,
+                      const Root& root) {
+    api::SmPort seen{.guid = guid, .name = name};
+    const auto found = units.find(guid);
+    if (found == units.end()) return seen;
+    const auto& unit = found->second;
+    seen.state = unit.active_state == "failed" ? SmState::failed : SmState::discovering;
+    if (seen.state == SmState::failed)
+        seen.error = Instance(root, guid)
+                         .find<Error>()
+                         .value_or(Error{Code::sm_failed, strf("{} has failed", unit.name),
+                                         strf("journalctl -n 20 -u {}", unit.name)});
+    return seen;
+}
+
+void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const Units& units) {
+    for (auto& manager : managers) {
+        const auto unit = units.find(manager.guid);
+        manager.ours = unit != units.end() && unit->second.sub_state == "running";
+    }
+    const bool has_master = !managers.empty() && managers[0].state == SmState::master;
+    seen.master_guid = has_master ? std::optional(managers[0].guid) : std::nullopt;
+    seen.managers = std::move(managers);
+}
+
 class Observer {
   public:
     Observer(Depth depth, const Call& call)
         : depth_(depth), call_(call), systemd_(host::Systemd::connect(call.deadline)) {
         // Without systemd we can have no instance, but the fabric can still be asked.
-        if (systemd_) units_ = our_units(*systemd_).value_or(Units{});
+        if (systemd_) units_ = host::opensm_units(*systemd_).value_or(Units{});
     }
 
     api::SmReply describe(const std::vector<host::Port>& ports) {
@@ -41,68 +66,30 @@ class Observer {
     const Units& units() const { return units_; }
 
     api::SmPort observe(const host::Port& port, Findings& findings) {
-        auto seen = from_unit(port.guid, port.label());
-        if (const auto asked = ask_fabric(port, seen, findings); !asked && !seen.error)
-            seen.error = asked.error();
-        for (auto& manager : seen.managers) {
-            const auto unit = units_.find(manager.guid);
-            manager.ours = unit != units_.end() && unit->second.sub_state == "running";
-        }
-        if (!seen.managers.empty() && seen.managers[0].state == SmState::master)
-            seen.master_guid = seen.managers[0].guid;
-        if (depth_ == Depth::whole_fabric && seen.running()) note_restarts(port, findings);
-        return seen;
-    }
+        const auto view = mad::view_subnet(call_.root, port, call_.deadline);
+        auto seen = describe_port(port, view, units_, call_.root);
+        const auto link = check_link(view.local, port);
+        if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
+        if (depth_ == Depth::master_only) return seen;
 
-    api::SmPort from_unit(const std::string& guid, const std::string& name) const {
-        api::SmPort seen{.guid = guid, .name = name};
-        const auto unit = units_.find(guid);
-        if (unit == units_.end()) return seen;
-        seen.state = SmState::discovering;
-        if (unit->second.active_state == "failed") {
-            seen.state = SmState::failed;
-            seen.error =
-                Instance(call_.root, guid)
-                    .find<Error>()
-                    .value_or(Error{Code::sm_failed, strf("{} has failed", unit->second.name),
-                                    strf("journalctl -n 20 -u {}", unit->second.name)});
-        }
+        if (link)
+            if (const auto found = find_managers(port, seen); !found && !seen.error)
+                seen.error = found.error();
+        if (seen.running()) note_restarts(port, findings);
         return seen;
     }
 
   private:
-    Result<> ask_fabric(const host::Port& port, api::SmPort& seen, Findings& findings) {
+    Result<> find_managers(const host::Port& port, api::SmPort& seen) {
         auto fabric = TRY(mad::Fabric::open(call_.root, port, call_.deadline));
-        const auto local = TRY(fabric.local_port());
-        if (seen.running() && local.has_manager) ask_ours(fabric, seen);
-        if (const auto link = check_link(local, port); !link) {
-            findings.push_back(to_finding(link.error(), Severity::warning));
-        } else if (depth_ == Depth::master_only) {
-            if (seen.error && local.has_manager && local.last_swept_from_here()) return {};
-            if (auto master = fabric.master()) seen.managers.push_back(std::move(*master));
-        } else {
-            const auto& map = discover_from(fabric, port);
-            for (const auto& peer : map.peers) seen.managers.push_back(peer.manager);
-            if (!map.complete)
-                return fail(Code::timeout, strf("the search of the fabric behind {} did not "
-                                                "finish, so it may have more subnet managers",
-                                                seen.name));
-        }
-        return {};
-    }
-
-    static void ask_ours(mad::Fabric& fabric, api::SmPort& seen) {
-        // opensm ignores SMInfo for a moment after it has claimed the port.
-        auto ours = fabric.local_manager();
-        if (!ours) ours = fabric.local_manager();
-        if (ours) {
-            seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
-        } else if (fabric.local_port().value_or(mad::LocalPort{}).has_manager) {
-            seen.state = SmState::failed;
-            seen.error = Error{Code::sm_failed,
-                               strf("opensm on {} is running but does not answer", seen.name),
-                               strf("rdmactl sm restart --port {}", seen.guid)};
-        }
+        const auto& map = discover_from(fabric, port);
+        std::vector<api::Manager> managers;
+        for (const auto& peer : map.peers) managers.push_back(peer.manager);
+        set_managers(seen, std::move(managers), units_);
+        if (map.complete) return {};
+        return fail(Code::timeout, strf("the search of the fabric behind {} did not finish, so it "
+                                        "may have more subnet managers",
+                                        seen.name));
     }
 
     // Crashes that are too far apart to count as a loop should still be seen.
@@ -168,14 +155,24 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
 
     for (const auto& [guid, unit] : observer.units())
         if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
-            reply.ports.push_back(observer.from_unit(guid, "a missing port"));
+            reply.ports.push_back(from_unit(guid, "a missing port", observer.units(), call.root));
     return reply;
 }
 
-std::vector<api::SmPort> glance(const std::vector<host::Port>& ports, const Call& call) {
-    const auto infiniband = named_ports(ports, {}).value_or(std::vector<host::Port>{});
-    if (infiniband.empty()) return {};
-    return describe(infiniband, call).ports;
+api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
+                          const host::OpensmUnits& units, const Root& root) {
+    auto seen = from_unit(port.guid, port.label(), units, root);
+    if (const auto& ours = view.local_manager; seen.running() && ours) {
+        seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
+    } else if (seen.running() && view.local.has_manager) {
+        seen.state = SmState::failed;
+        seen.error =
+            Error{Code::sm_failed, strf("opensm on {} is running but does not answer", seen.name),
+                  strf("rdmactl sm restart --port {}", seen.guid)};
+    }
+    if (!seen.error) seen.error = view.error;
+    if (view.master) set_managers(seen, {*view.master}, units);
+    return seen;
 }
 
 StopImpact stop_impact(const Call& call) {

@@ -1,2 +1,1 @@
-rdmactl_library(apply.cpp changes.cpp kernel_users.cpp observe.cpp plan_start.cpp plan_stop.cpp
-  status.cpp)
+rdmactl_library(apply.cpp changes.cpp kernel_users.cpp observe.cpp plan_start.cpp plan_stop.cpp)

@@ -165,7 +165,7 @@ Result<> remove_file(const Context& context, const Step& step) {
 }
 
 Result<> set_port(const Context& context, const Step& step) {
-    TRY(context.root.replace(port_drop_in,
+    TRY(context.root.replace(host::port_drop_in,
                              strf("[Socket]\nListenStream=\nListenStream={}\n", step.value)));
     return context.systemd.reload();
 }

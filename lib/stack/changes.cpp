@@ -2,17 +2,28 @@
 
 #include <algorithm>
 
-#include "host/health.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
 #include "stack/apply.hpp"
 #include "stack/observe.hpp"
 #include "stack/plan.hpp"
-#include "stack/status.hpp"
 
 namespace rdmactl::stack {
 namespace {
 
 using api::Action;
 using api::Outcome;
+
+// What is wrong with the host, as warnings: it may mend itself, as when a link comes up.
+Findings remaining_faults(const Call& call) {
+    health::Facts facts;
+    health::collect_here(
+        facts, {health::config_source(), health::modules_source(), health::hardware_source()},
+        call);
+    auto findings = health::evaluate(facts);
+    for (auto& finding : findings) finding.severity = Severity::warning;
+    return findings;
+}
 
 // One command's way through its plans, and the reply that grows along it.
 class Change {
@@ -91,12 +102,8 @@ Result<> Change::bring_up(const StackPlan& plan, host::Marker marker) {
     marker.started = marker.started || reply_.ok;
     TRY(host::write_marker(call_.root, marker));
     if (!reply_.ok) return {};
-    // What is still wrong may mend itself, as when a link comes up, so it does not fail the start.
-    for (auto& finding : check_health(call_.root, config_, host::read_devices(call_.root),
-                                      host::wanted_modules(call_.root, config_))) {
-        finding.severity = Severity::warning;
+    for (auto& finding : remaining_faults(call_))
         if (!contains(reply_.findings, finding)) reply_.findings.push_back(std::move(finding));
-    }
     return {};
 }
 
@@ -171,15 +178,15 @@ Result<Before> Change::bring_down(bool force) {
 Result<api::ChangeReply> Change::finish() {
     if (reply_.dry_run) return reply_;
     const bool started = host::read_marker(call_.root).started;
-    const auto unit = TRY(systemd_.unit(stack_unit));
+    const auto unit = TRY(systemd_.unit(host::stack_unit));
     Result<> synced;
     if (unit.job == "stop" && started && !reply_.ok)
         // This fails the `systemctl stop` that was refused, and leaves the unit active.
-        synced = systemd_.enqueue(host::Job::start, stack_unit);
+        synced = systemd_.enqueue(host::Job::start, host::stack_unit);
     else if (unit.job.empty() && unit.load_state == "loaded" && started != unit.running())
-        synced = systemd_.run(started ? host::Job::start : host::Job::stop, stack_unit);
+        synced = systemd_.run(started ? host::Job::start : host::Job::stop, host::stack_unit);
     else if (unit.active_state == "failed" && reply_.ok)
-        systemd_.reset_failed(stack_unit);
+        systemd_.reset_failed(host::stack_unit);
     if (!synced) reply_.findings.push_back(to_finding(synced.error(), Severity::warning));
     return reply_;
 }
@@ -269,13 +276,15 @@ Result<api::ChangeReply> set_enabled(bool enabled, const Call& call) {
         TRY(change.config().valid());
         const auto state = TRY(change.look());
         plan = plan_deny(state, change.config());
-        for (const auto& finding : host::check_stack(call.root))
-            if (finding.code != Code::module_not_loaded)
-                plan.findings.push_back(to_finding(to_error(finding), Severity::warning));
+        // The stack may well be stopped, so only what a start would not mend is worth a word.
+        for (const auto& finding : remaining_faults(call))
+            if (contains(std::array{Code::module_blocked, Code::module_missing, Code::no_device},
+                         finding.code))
+                plan.findings.push_back(finding);
     }
     plan.steps.push_back(
-        {enabled ? Action::enable : Action::disable, stack_unit,
-         is_enabled(call.root) == enabled ? Outcome::unchanged : Outcome::planned});
+        {enabled ? Action::enable : Action::disable, host::stack_unit,
+         host::is_enabled(call.root) == enabled ? Outcome::unchanged : Outcome::planned});
     change.run(std::move(plan), OnFailure::carry_on);
     return change.reply();
 }

@@ -27,12 +27,6 @@ std::vector<SoftDevice> soft_devices(const std::vector<host::Device>& devices) {
     return found;
 }
 
-int responder_port(const Root& root) {
-    const auto text = root.attribute(port_drop_in);
-    return parse_int<int>(text.substr(text.rfind('=') + 1))
-        .value_or(*config::Config{}.number(config::Key::responder_port));
-}
-
 HostState observe(const Root& root, const config::Config& config, const Strings& also) {
     HostState state{.marker = host::read_marker(root),
                     .held = root.exists(host::hold_file),
@@ -40,7 +34,7 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
                     .devices = host::read_devices(root),
                     .netdevs = root.list("/sys/class/net"),
                     .refused_list = root.read(host::refused_file).value_or(""),
-                    .responder_port = responder_port(root),
+                    .responder_port = host::responder_port(root),
                     .nfs_rdma_ports = nfs_rdma_ports(root)};
     state.nfsd_running =
         parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;

@@ -14,7 +14,6 @@
 
 namespace rdmactl::stack {
 
-inline constexpr const char* stack_unit = "rdmactl.service";
 inline constexpr const char* daemon_unit = "rdmactld.service";
 inline constexpr const char* responder_socket = "rdmactl-responder.socket";
 inline constexpr const char* responder_service = "rdmactl-responder.service";

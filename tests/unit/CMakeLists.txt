@@ -1,6 +1,6 @@
 find_package(GTest REQUIRED)
 set(also_probe cli)
-set(also_health doctor)
+
 
 # One program for each folder, and the folders mirror lib/: sm/*_test.cpp make unit-sm.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)

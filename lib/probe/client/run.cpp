@@ -1,6 +1,8 @@
 #include "probe/client/run.hpp"
 
 #include "config/config.hpp"
+#include "health/collect.hpp"
+#include "health/rules.hpp"
 #include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"
 #include "probe/client/traffic.hpp"
@@ -71,6 +73,28 @@ api::ProbeReply assemble(const Strings& hosts, std::vector<HostResult> results) 
     return reply;
 }
 
+// Traffic may pass on a host that `status` calls degraded: a link is slow, or the master is gone.
+void add_host_errors(api::ProbeReply& reply, const api::Tuning& tuning, const Strings& chosen,
+                     Deadline deadline) {
+    auto facts = health::ask_daemon(deadline.within(8s));
+    if (!facts) return;
+    const bool whole_host = tuning.device.empty() && !tuning.ib_port;
+    for (const auto& finding : health::evaluate(*facts)) {
+        const bool in_scope = whole_host || (finding.port && contains(chosen, *finding.port));
+        if (!finding.is_error() || finding.code == Code::unknown || !in_scope) continue;
+        // The daemon knows more of a port than the probe does, so its finding takes the other's
+        // place.
+        std::erase_if(reply.findings, [&finding](const Finding& own) {
+            return own.where == Where::local &&
+                   (finding.port ? own.port == finding.port
+                                 : own.code == finding.code && !own.port);
+        });
+        reply.findings.push_back(finding);
+        reply.ok = false;
+    }
+    order_findings(reply.findings);
+}
+
 }  // namespace
 
 Result<> check_tuning(const api::Tuning& tuning, std::optional<int> port) {
@@ -124,7 +148,9 @@ Result<api::ProbeReply> run(const api::ProbeRequest& request) {
                           ? request.port
                           : config::Config::load(Root{}).number(config::Key::responder_port);
     const Caller caller{std::move(survey.ports), std::move(*chosen), static_cast<uint16_t>(*port)};
-    return assemble(effective.hosts, probe_hosts(caller, effective, deadline));
+    auto reply = assemble(effective.hosts, probe_hosts(caller, effective, deadline));
+    if (request.check_host) add_host_errors(reply, request.tuning, caller.chosen, deadline);
+    return reply;
 }
 
 }  // namespace rdmactl::probe

@@ -5,7 +5,8 @@
 #include <algorithm>
 
 #include "base/account.hpp"
-#include "host/health.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
 #include "host/processes.hpp"
 
 namespace rdmactl::probe {
@@ -14,8 +15,7 @@ namespace {
 // The kernel answers reads of hw_counters from a cache for 10 ms, rounded up to its tick.
 constexpr Duration counter_lifespan = 20ms;
 
-std::vector<Address> addresses_of(const host::Port& port,
-                                  const std::vector<host::InterfaceAddress>& assigned) {
+std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFacts& hardware) {
     std::vector<Address> addresses;
     // An iWARP port's GID is its MAC address, and is never used.
     if (port.transport != host::Transport::iwarp)
@@ -24,22 +24,26 @@ std::vector<Address> addresses_of(const host::Port& port,
                 {gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type, gid.netdev});
     if (port.transport == host::Transport::infiniband) return addresses;
 
-    for (const auto& [netdev, subnet] : assigned) {
-        bool has_gid = false;
-        for (auto& address : addresses) {
-            if (address.netdev != netdev || address.ip() != subnet.address) continue;
-            address.prefix = subnet.prefix;
-            has_gid = true;
+    for (const auto& [netdev, interface] : hardware.interfaces) {
+        for (const auto& text : interface.addresses) {
+            const auto subnet = host::Subnet::parse(text).value_or(host::Subnet{});
+            bool has_gid = false;
+            for (auto& address : addresses) {
+                if (address.netdev != netdev || address.ip() != subnet.address) continue;
+                address.prefix = subnet.prefix;
+                has_gid = true;
+            }
+            if (!has_gid && netdev == port.netdev)
+                addresses.push_back(
+                    {.text = subnet.address.text(), .prefix = subnet.prefix, .netdev = netdev});
         }
-        if (!has_gid && netdev == port.netdev)
-            addresses.push_back(
-                {.text = subnet.address.text(), .prefix = subnet.prefix, .netdev = netdev});
     }
     return addresses;
 }
 
-PortAdvert advert_of(const Root& root, const host::Device& device, const host::Port& port,
-                     const std::vector<host::InterfaceAddress>& assigned) {
+PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::Device& device,
+                     const host::Port& port) {
+    const auto& interfaces = facts.hardware->interfaces;
     PortAdvert advert{.device = port.device,
                       .port = port.port,
                       .transport = port.transport,
@@ -47,26 +51,25 @@ PortAdvert advert_of(const Root& root, const host::Device& device, const host::P
                       .lid = port.lid,
                       .sm_lid = port.sm_lid,
                       .netdev = port.netdev,
-                      .addresses = addresses_of(port, assigned)};
-    if (port.link_layer == host::LinkLayer::ethernet)
-        advert.netdev_mtu =
-            parse_int<int>(root.attribute(strf("/sys/class/net/{}/mtu", port.netdev))).value_or(0);
+                      .addresses = addresses_of(port, *facts.hardware)};
+    if (port.link_layer == host::LinkLayer::ethernet && interfaces.contains(port.netdev))
+        advert.netdev_mtu = interfaces.at(port.netdev).mtu;
     advert.pkeys = host::read_pkeys(root, port);
     while (!advert.pkeys.empty() && (advert.pkeys.back() & partition_bits) == 0)
         advert.pkeys.pop_back();
 
-    auto problem = host::check_port(root, port);
-    advert.active = !problem || problem->code == Code::no_address;
-    const auto is_link_local = [](const Address& address) { return address.ip().is_link_local(); };
-    if (!problem && port.transport == host::Transport::iwarp &&
-        std::ranges::all_of(advert.addresses, is_link_local))
-        problem = error_finding(
-            Code::no_address,
-            strf("{} is active, but {} has no IP address", port.label(), port.netdev),
-            strf("Give it an address on the fabric: ip address add ADDRESS/PREFIX dev {}",
-                 shell_quote(port.netdev)));
+    const auto problem = health::port_fault(facts, port);
+    advert.active = port.is_active();
     if (problem) advert.problems.push_back(*problem);
     return advert;
+}
+
+// The errors that keep any port from being used, once these sources have been read too.
+Findings errors_with(health::Facts& facts, const health::Sources& sources) {
+    health::collect_here(facts, sources, {.deadline = Deadline(5s)});
+    auto findings = health::evaluate(facts);
+    std::erase_if(findings, [](const Finding& one) { return !one.is_error() || one.port; });
+    return findings;
 }
 
 std::string strict_filter(const std::string& netdev) {
@@ -114,26 +117,23 @@ std::optional<Finding> memlock_finding(const Error& error) {
 
 }  // namespace
 
-std::vector<PortAdvert> adverts_of(const Root& root,
-                                   const std::vector<host::InterfaceAddress>& assigned) {
+std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts) {
     std::vector<PortAdvert> adverts;
-    for (const auto& device : host::read_devices(root))
+    for (const auto& device : facts.hardware.value_or(health::DeviceFacts{}).devices)
         for (const auto& port : device.ports)
-            adverts.push_back(advert_of(root, device, port, assigned));
+            adverts.push_back(advert_of(root, facts, device, port));
     return adverts;
 }
 
 PortList list_ports() {
-    const Root root;
-    const auto assigned = host::read_addresses();
-    if (!assigned) return {.findings = {error_finding(Code::unknown, assigned.error().message)}};
-    PortList survey{.ports = adverts_of(root, *assigned)};
-    if (!survey.ports.empty()) return survey;
-    survey.findings = host::check_stack(root);
-    if (!has_error(survey.findings))
-        survey.findings = {
-            error_finding(Code::no_device, "there is no RDMA port", "rdmactl doctor")};
-    return survey;
+    health::Facts facts;
+    health::collect_here(facts, {health::config_source(), health::hardware_source()}, {});
+    PortList list{.ports = adverts_of({}, facts)};
+    if (!list.ports.empty()) return list;
+    list.findings = errors_with(facts, {health::modules_source(), health::service_source()});
+    if (list.findings.empty())
+        list.findings = {error_finding(Code::no_device, "there is no RDMA port", "rdmactl doctor")};
+    return list;
 }
 
 Result<Strings> chosen_ports(const std::vector<PortAdvert>& ports, const api::Tuning& tuning) {
@@ -192,14 +192,12 @@ Findings explain(const Error& error, const std::string& device) {
         return {warning_finding(Code::unknown, error.message, error.remedy)};
     if (error.number == 0) return {to_finding(error)};
 
-    const Root root;
-    if (auto findings = host::check_access(root); !findings.empty()) return findings;
-    if (auto findings = host::check_cgroup(root); !findings.empty()) return findings;
-    if (error.number == ENODEV) {
-        if (auto findings = host::check_stack(root); has_error(findings)) return findings;
-        for (const auto& known : host::read_devices(root))
-            if (known.name == device) return {host::provider_missing(root, known)};
-    }
+    health::Facts facts;
+    health::Sources sources{health::access_source(), health::cgroup_source()};
+    if (error.number == ENODEV)
+        sources = {health::modules_source(), health::hardware_source(), health::access_source(),
+                   health::verbs_source()};
+    if (auto findings = errors_with(facts, sources); !findings.empty()) return findings;
     if (auto finding = memlock_finding(error)) return {*finding};
     return {
         error_finding(Code::unknown, strf("{}: {}", device, error.message), "journalctl -k -n 20")};

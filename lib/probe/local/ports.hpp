@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/probe.hpp"
+#include "health/facts.hpp"
 #include "host/network.hpp"
 
 namespace rdmactl::probe {
@@ -52,8 +53,7 @@ struct PortList {
     RDMACTL_FIELDS(PortList, ports, findings)
 };
 
-std::vector<PortAdvert> adverts_of(const Root& root,
-                                   const std::vector<host::InterfaceAddress>& assigned);
+std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts);
 PortList list_ports();
 
 // The ports that -d and -i leave. It is an error if they name none.

@@ -28,8 +28,8 @@ TEST(Table, OnlyTheseMethodsAreOpenToAnyone) {
         EXPECT_EQ(answer_to(name, 0, Mode::private_) == "a worker",
                   row.access != varlink::Access::change);
     }
-    EXPECT_THAT(open, testing::UnorderedElementsAre("Status", "Wait", "GetConfig", "GetSm",
-                                                    "CheckMemlock", "Metrics"));
+    EXPECT_THAT(open, testing::UnorderedElementsAre("Status", "Wait", "GetFacts", "GetConfig",
+                                                    "GetSm", "CheckMemlock", "Metrics"));
 }
 
 TEST(Table, AMisspeltParameterIsNeverARealRun) {

@@ -1,87 +1,92 @@
 #include <gmock/gmock.h>
 
-#include "doctor/checks.hpp"
-#include "fake_host.hpp"
-#include "host/health.hpp"
+#include "fake_facts.hpp"
 
-namespace rdmactl::host {
+namespace rdmactl::health {
 namespace {
 
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-// Each finding as "code", or "code?" for a warning.
-Strings judge(const TempTree& tree, const std::string& settings = "") {
-    config::Config config;
-    config.add_file("f", settings);
-    Strings names;
-    for (const auto& finding : check_ports(tree.root(), config, read_ports(tree.root())))
-        names.push_back(
-            strf("{}{}", name_of(finding.code), finding.severity == Severity::error ? "" : "?"));
-    return names;
-}
-
-TEST(Devices, GoByPciOrderLinkLayerAndGuid) {
-    const TempTree tree;
-    FakeAdapter{"a_roce", 9, "ice", "Ethernet"}.add(tree);
-    FakeAdapter{"ibp0s12f4", 3}.add(tree);
-    const auto ports = read_ports(tree.root());
-    ASSERT_EQ(ports.size(), 2U);
-    EXPECT_TRUE(ports[0].is_named("0x2c90300000003"));
-    EXPECT_EQ(std::tuple(ports[0].lid, ports[0].rate_gbps, ports[0].gids.size()),
-              std::tuple(1, 200, 1U));
-    EXPECT_EQ(std::tuple(ports[1].transport, ports[1].lid, ports[1].netdev),
-              std::tuple(Transport::roce, 0, "eth9"));
-    EXPECT_EQ(std::tuple(ports[1].gids.at(1).index, ports[1].gids[1].address),
-              std::tuple(5, "10.0.9.1"));
-}
-
 TEST(Ports, ASpareOneMattersOnlyWhenExpected) {
     const TempTree tree;
     FakeAdapter{.name = "mlx5_1", .slot = 2, .state = "1: DOWN"}.add(tree);
-    EXPECT_THAT(judge(tree), ElementsAre("port_down"));
+    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("port_down"));
     FakeAdapter{"mlx5_0", 1}.add(tree);
-    EXPECT_THAT(judge(tree), ElementsAre());
-    EXPECT_THAT(judge(tree, "EXPECT_PORTS=2"), ElementsAre("port_down"));
-    EXPECT_THAT(judge(tree, "EXPECT_PORTS='mlx5_1/1 mlx5_7'"),
-                ElementsAre("port_down", "no_device"));
-    EXPECT_THAT(judge(tree, "EXPECT_PORTS=mlx5_0"), ElementsAre());
+    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre());
+    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS=2")), ElementsAre("port_down"));
+    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS='mlx5_1/1 mlx5_7'")),
+                ElementsAre("no_device", "port_down"));
+    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS=mlx5_0")), ElementsAre());
 }
 
 TEST(Ports, RateAndSubnetManager) {
     const TempTree tree;
     FakeAdapter{.name = "mlx5_0", .slot = 1, .rate = "50 Gb/sec (1X HDR)"}.add(tree);
     FakeAdapter{.name = "mlx5_1", .slot = 2, .state = "2: INIT"}.add(tree);
-    EXPECT_THAT(judge(tree, "EXPECT_RATE='200 Gb/s'"),
+    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_RATE='200 Gb/s'")),
                 ElementsAre("link_degraded", "no_subnet_manager?"));
 }
 
-TEST(Ports, OnlyErrorsThatRiseCount) {
+TEST(Ports, AnActiveOneWithoutACarrierIsDown) {
+    const TempTree tree{{"/sys/class/net/eth1/carrier", "0\n"}};
+    FakeAdapter{"mlx5_0", 1, "mlx5_core", "Ethernet"}.add(tree);
+    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("port_down"));
+}
+
+TEST(Ports, AnActiveOneNeedsAMasterUnlessNobodyCouldAsk) {
     const TempTree tree;
-    const FakeAdapter adapter{"mlx5_0", 1};
-    adapter.add(tree);
-    tree.write(adapter.port() + "/counters/symbol_error", "12\n");
-    const auto after_writing = [&](const std::string& counter) {
-        return doctor::rising_errors(tree.root(), read_ports(tree.root()), [&] {
-            tree.write(adapter.port() + "/counters/" + counter, "20\n");
-        });
-    };
-    EXPECT_TRUE(after_writing("port_xmit_data").empty());
-    EXPECT_THAT(after_writing("symbol_error").at(0).message, HasSubstr("symbol_error +8"));
+    FakeAdapter{"mlx5_0", 1}.add(tree);
+    auto facts = facts_of(tree);
+    auto& subnet = facts.subnets["mlx5_0/1"];
+    EXPECT_THAT(verdict(facts), ElementsAre("no_subnet_manager"));
+    subnet = {.master = mad::Manager{}};
+    EXPECT_THAT(verdict(facts), ElementsAre());
+    subnet = {.error = Error{Code::unsupported}};
+    EXPECT_THAT(verdict(facts), ElementsAre());
+}
+
+TEST(Links, OnlyManyErrorsOfTheLinkItselfFailAHost) {
+    const TempTree tree;
+    FakeAdapter{"mlx5_0", 1}.add(tree);
+    auto facts = facts_of(tree);
+    auto& rises = facts.counter_rises["mlx5_0/1"];
+    rises = {{"port_xmit_data", 20}, {"port_xmit_discards", 20}};
+    EXPECT_THAT(verdict(facts), ElementsAre());
+    rises = {{"symbol_error", 8}, {"packet_seq_err", 5000}};
+    EXPECT_THAT(verdict(facts), ElementsAre("link_degraded?"));
+    EXPECT_THAT(evaluate(facts).at(0).message, HasSubstr("symbol_error +8"));
+    rises = {{"symbol_error", 10}};
+    EXPECT_THAT(verdict(facts), ElementsAre("link_degraded"));
+}
+
+TEST(Probes, ACauseThatACheckHasNamedIsListedOnce) {
+    const auto low = error_finding(Code::memlock_low, "");
+    Facts facts{
+        .memlock = api::MemlockReply{.findings = {error_finding(Code::pam_limits_missing, "")}},
+        .loopback = api::ProbeReply{.findings = {low}}};
+    EXPECT_THAT(verdict(facts), ElementsAre("pam_limits_missing"));
+    facts.loopback->findings[0].where = Where::peer;
+    EXPECT_THAT(verdict(facts), ElementsAre("pam_limits_missing", "memlock_low"));
 }
 
 TEST(Modules, ADeniedAdapterDriverIsTheCauseOfNoDevice) {
     const TempTree tree{{"/etc/modprobe.d/site.conf", "# no RoCE\nblacklist bnxt-re\n"}};
     FakeAdapter{"", 1, "bnxt_en"}.plug(tree);
     load_fake_modules(tree, {"ib_core 1 ib_uverbs,", "ib_uverbs 0 -"});
-    const auto findings = check_stack(tree.root());
+    const auto observed = [&tree] {
+        return evaluate(observe({.root = tree.root(), .deadline = Deadline(60s)}), Check::modules);
+    };
+    const auto findings = observed();
     ASSERT_EQ(findings.size(), 1U);
+    EXPECT_THAT(evaluate(observe({.root = tree.root(), .deadline = Deadline(60s)})),
+                ElementsAre(findings[0]));
     EXPECT_THAT(findings[0].message, HasSubstr("/etc/modprobe.d/site.conf:2"));
 
     FakeAdapter{"mlx5_0", 2}.add(tree);
     tree.write("/sys/module/mlx5_ib/initstate", "live\n");
-    EXPECT_TRUE(check_stack(tree.root()).empty());
+    EXPECT_TRUE(observed().empty());
 }
 
 }  // namespace
-}  // namespace rdmactl::host
+}  // namespace rdmactl::health

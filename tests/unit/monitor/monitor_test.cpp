@@ -2,7 +2,7 @@
 #include <sys/file.h>
 
 #include "config/config.hpp"
-#include "health/latest.hpp"
+#include "health/rules.hpp"
 #include "host/marker.hpp"
 #include "metrics/metrics.hpp"
 #include "monitor/tick.hpp"
@@ -15,7 +15,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
-using namespace metrics;
+using namespace health;
 
 Moment at(int seconds) {
     return {1'000'000 + seconds, 100.0 + seconds};
@@ -27,9 +27,33 @@ Strings messages(const Changes& changes) {
     return all;
 }
 
+Facts facts_at(const History& history, int seconds) {
+    Facts facts{.now = at(seconds), .history = history, .hardware = DeviceFacts{}};
+    facts.history->started = true;
+    return facts;
+}
+
+// A second port keeps the host working, whatever becomes of the first.
 Strings look(History& history, int seconds, bool active, const host::Counters& counters = {}) {
     history.checked = at(seconds);
-    return messages(history.observe_ports({{"mlx5_0", 1, active, counters}}, at(seconds)));
+    history.started = true;
+    auto facts = facts_at(history, seconds);
+    host::Port port{.device = "mlx5_0",
+                    .port = 1,
+                    .state = active ? host::PortState::active : host::PortState::down,
+                    .physical_state = "Polling",
+                    .link_layer = host::LinkLayer::infiniband,
+                    .transport = host::Transport::infiniband};
+    facts.hardware->devices = {{.ports = {port}}};
+    port.device = "mlx5_1";
+    port.state = host::PortState::active;
+    facts.hardware->devices.push_back({.ports = {port}});
+    facts.counters["mlx5_0/1"] = counters;
+    return messages(observe_host(history, facts));
+}
+
+Findings findings_at(const History& history, int seconds) {
+    return evaluate(facts_at(history, seconds));
 }
 
 api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}) {
@@ -50,10 +74,12 @@ TEST(Ports, ADropAndItsEndAreEachAnnouncedOnce) {
     History history;
     EXPECT_THAT(look(history, 0, false), IsEmpty()) << "a port with no cable has not dropped";
     EXPECT_THAT(look(history, 1, true), IsEmpty());
-    EXPECT_THAT(look(history, 2, false), ElementsAre("mlx5_0/1 went down"));
+    EXPECT_THAT(look(history, 2, false),
+                ElementsAre("mlx5_0/1 is down: its physical state is Polling"));
     EXPECT_THAT(look(history, 5000, false), IsEmpty());
-    EXPECT_THAT(look(history, 5001, true), ElementsAre("mlx5_0/1 is active again"));
-    EXPECT_EQ(history.health(at(5001)).ports.at(0).drops, 1);
+    EXPECT_THAT(look(history, 5001, true),
+                ElementsAre(HasSubstr("no longer so: mlx5_0/1 is down")));
+    EXPECT_EQ(history.ports["mlx5_0/1"].drops, 1);
 }
 
 TEST(Ports, FlapsBetweenLooksAreCountedAndExpire) {
@@ -65,9 +91,9 @@ TEST(Ports, FlapsBetweenLooksAreCountedAndExpire) {
     EXPECT_THAT(look(history, 120, true, {{"link_downed", 43}}),
                 ElementsAre("mlx5_0/1 lost its link 3 times within 15 minutes"));
     EXPECT_THAT(look(history, 180, true, {{"link_downed", 44}}), IsEmpty());
-    EXPECT_EQ(history.health(at(180)).findings.at(0).code, Code::link_flapping);
+    EXPECT_EQ(findings_at(history, 180).at(0).code, Code::link_flapping);
     EXPECT_THAT(look(history, 61 + trouble_window_s, true),
-                ElementsAre("mlx5_0/1 has stopped flapping"));
+                ElementsAre(HasSubstr("no longer so: mlx5_0/1 lost its link")));
 }
 
 TEST(Ports, OnlyAFreshRiseOfErrorsCounts) {
@@ -78,7 +104,7 @@ TEST(Ports, OnlyAFreshRiseOfErrorsCounts) {
                 IsEmpty());
     EXPECT_THAT(look(history, 3, true, {{"symbol_error", 10}}),
                 ElementsAre(HasSubstr("symbol_error +10")));
-    EXPECT_EQ(history.health(at(3)).findings.at(0).code, Code::link_degraded);
+    EXPECT_EQ(findings_at(history, 3).at(0).code, Code::link_degraded);
     for (int second = 4; second < 4000; ++second)
         look(history, second, true, {{"symbol_error", 10 + second}});
     EXPECT_LE(history.ports["mlx5_0/1"].recent_errors["symbol_error"].rises.size(), 16);
@@ -87,15 +113,16 @@ TEST(Ports, OnlyAFreshRiseOfErrorsCounts) {
 TEST(Ports, AVanishedPortIsDownAndThenForgotten) {
     History history;
     look(history, 0, true);
-    EXPECT_THAT(messages(history.observe_ports({}, at(1))), ElementsAre("mlx5_0/1 went down"));
-    EXPECT_THAT(history.observe_ports({}, at(trouble_window_s + 1)), IsEmpty());
+    EXPECT_THAT(messages(observe_host(history, facts_at(history, 1))),
+                ElementsAre("mlx5_0/1 went down", "mlx5_1/1 went down"));
+    EXPECT_THAT(observe_host(history, facts_at(history, trouble_window_s + 1)), IsEmpty());
     EXPECT_THAT(history.ports, IsEmpty());
 }
 
 TEST(Peers, EachChangeOfCauseIsAnnouncedOnceAndBusyIsNoChange) {
     History history;
     const auto probe = [&history](int seconds, std::optional<Code> failure = {}) {
-        return messages(history.observe_probe(probed("b", failure), at(seconds)));
+        return messages(observe_probe(history, probed("b", failure), at(seconds)));
     };
     EXPECT_THAT(probe(0), IsEmpty());
     EXPECT_THAT(probe(1, Code::responder_busy), IsEmpty());
@@ -111,22 +138,21 @@ TEST(Peers, EachChangeOfCauseIsAnnouncedOnceAndBusyIsNoChange) {
 TEST(Peers, ThoseWithOneCauseShareAWarningAndOldResultsSaySo) {
     History history{.checked = at(0), .interval_s = 60};
     for (const char* host : {"n2", "n1"})
-        history.observe_probe(probed(host, Code::packet_loss), at(0));
-    history.observe_probe(probed("cut off by our own port", Code::port_down), at(0));
-    const auto findings = history.health(at(1)).findings;
+        observe_probe(history, probed(host, Code::packet_loss), at(0));
+    observe_probe(history, probed("cut off by our own port", Code::port_down), at(0));
+    const auto findings = findings_at(history, 1);
     ASSERT_EQ(findings.size(), 1);
     EXPECT_FALSE(has_error(findings));
     EXPECT_THAT(findings[0].message, HasSubstr("n[1-2]"));
-    EXPECT_THAT(history.health(at(3600)).findings.back().message,
-                HasSubstr("has not run for 3600 s"));
+    EXPECT_THAT(findings_at(history, 3600).back().message, HasSubstr("has not run for 3600 s"));
 }
 
 TEST(Peers, TheLongestWaitingGoFirstAndThisHostNever) {
     History history;
     for (const auto& [host, seconds] :
          {std::pair{"gone", 0}, {"older", 1}, {"old", 2}, {"fresh", 9}})
-        history.observe_probe(probed(host), at(seconds));
-    EXPECT_THAT(history.due_peers({"fresh", "old", "older", "new"}, at(5).uptime_s),
+        observe_probe(history, probed(host), at(seconds));
+    EXPECT_THAT(due_peers(history, {"fresh", "old", "older", "new"}, at(5).uptime_s),
                 ElementsAre("new", "older", "old"));
     EXPECT_FALSE(history.peers.contains("gone"));
     EXPECT_THAT(other_hosts({"N1", "n1.lab", "n10", "n1-ib"}, "n1"), ElementsAre("n10", "n1-ib"));
@@ -136,14 +162,16 @@ TEST(Peers, TheLongestWaitingGoFirstAndThisHostNever) {
 }
 
 TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
-    Readings readings{.history = History{}};
-    readings.stack.devices = {{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200}}}};
-    readings.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
-    readings.stack.sm = {{.name = "mlx5_0/1", .state = api::SmState::standby},
-                         {.name = "mlx5_1/1", .error = Error{}}};
-    readings.history->observe_probe(probed("b"), at(0));
-    readings.history->observe_probe(probed("c", Code::no_device), at(0));
-    const auto text = metrics_text(readings);
+    Facts facts{.history = History{}, .opensm_units = host::OpensmUnits{{"ours", {}}}};
+    facts.hardware = {{{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200},
+                                  {.device = "mlx5_0", .port = 1, .guid = "ours"},
+                                  {.device = "mlx5_1", .port = 1}}}}};
+    facts.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
+    facts.subnets = {{"mlx5_0/1", {.local_manager = mad::Manager{.state = mad::SmState::standby}}},
+                     {"mlx5_1/1", {.error = Error{}}}};
+    observe_probe(*facts.history, probed("b"), at(0));
+    observe_probe(*facts.history, probed("c", Code::no_device), at(0));
+    const auto text = metrics::metrics_text(facts);
     for (const char* line : {
              R"(port_rate_bytes_per_second{device="a\"\\\\x0a\\xff",port="1"} 25000000000)",
              R"(stack_state{state="stopped"} 1)",
@@ -167,7 +195,7 @@ TEST(Metrics, PublishingReplacesALinkAndNeverItsTarget) {
     const TempTree tree{{"/secret", "kept"}};
     tree.link("/text/rdmactl.prom", "../secret");
     tree.link("/text/.rdmactl.prom.rdmactl-new", "../secret");
-    EXPECT_TRUE(publish(tree.root(), "/text/rdmactl.prom", "new"));
+    EXPECT_TRUE(metrics::publish(tree.root(), "/text/rdmactl.prom", "new"));
     EXPECT_EQ(tree.root().read("/secret"), "kept");
     EXPECT_EQ(tree.root().read("/text/rdmactl.prom"), "new");
     EXPECT_THAT(tree.root().list("/text"), ElementsAre("rdmactl.prom"));
@@ -182,6 +210,7 @@ class Tick : public testing::Test {
     }
 
     TempTree tree{{"/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n"},
+                  {"/proc/modules", "ib_core 1 0 - Live\nib_uverbs 1 0 - Live\n"},
                   {"/text/other.prom", ""}};
     Strings said;
 };
@@ -193,7 +222,7 @@ TEST_F(Tick, WritesNothingUntilAKeyIsSetAndCleansUpAfterIt) {
     tree.write(config::main_file, "METRICS_FILE=/text/a.prom\nMONITOR_INTERVAL=10\n");
     EXPECT_THAT(turn().value(),
                 testing::Optional(testing::AllOf(testing::Ge(4500ms), testing::Le(11s))));
-    EXPECT_EQ(latest_health(tree.root()), std::nullopt) << "the stack is not started";
+    EXPECT_FALSE(load_history(tree.root()).value().started) << "the stack is not started";
     tree.write(config::main_file, "METRICS_FILE=/text/b.prom\n");
     ASSERT_TRUE(turn());
     EXPECT_THAT(tree.root().list("/text"), ElementsAre("b.prom", "other.prom"));
@@ -213,10 +242,10 @@ TEST_F(Tick, RemembersAcrossTurnsAndSurvivesADamagedFile) {
                 ElementsAre(HasSubstr("METRICS_FILE is not fresh: cannot write /missing/a.prom")));
     tree.write("/sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN\n");
     ASSERT_TRUE(turn());
-    EXPECT_THAT(said, ElementsAre("mlx5_0/1 went down"));
+    EXPECT_THAT(said, ElementsAre(HasSubstr("mlx5_0/1 is down")));
     ASSERT_TRUE(turn());
     EXPECT_THAT(said, IsEmpty());
-    EXPECT_EQ(latest_health(tree.root()).value().ports.at(0).drops, 1);
+    EXPECT_EQ(load_history(tree.root()).value().ports.at("mlx5_0/1").drops, 1);
 }
 
 TEST_F(Tick, DoesNotJoinATurnThatIsStuck) {

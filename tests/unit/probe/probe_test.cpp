@@ -4,11 +4,11 @@
 
 #include <gmock/gmock.h>
 
+#include "fake_facts.hpp"
 #include "probe/client/histogram.hpp"
 #include "probe/client/run.hpp"
 #include "probe/responder/admission.hpp"
 #include "probe/stock/stock.hpp"
-#include "temp_tree.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -200,7 +200,9 @@ TEST(PortList, JoinsGidsToTheirSubnetsAcrossHoles) {
                         {port + "pkeys/0", "0xffff\n"},
                         {port + "pkeys/1", "0x0000\n"},
                         {"/sys/class/net/eth0/mtu", "9000\n"}};
-    const auto advert = adverts_of(tree.root(), {{"eth0", {ip("10.0.0.1"), 20}}}).at(0);
+    auto facts = facts_of(tree);
+    facts.hardware->interfaces.at("eth0").addresses = {"10.0.0.1/20"};
+    const auto advert = adverts_of(tree.root(), facts).at(0);
     EXPECT_TRUE(advert.is_usable());
     EXPECT_EQ(advert.lid, 0);
     EXPECT_EQ(advert.netdev_mtu, 9000);

@@ -1,4 +1,4 @@
-#include "doctor/vantage.hpp"
+#include "doctor/context.hpp"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -11,12 +11,8 @@
 namespace rdmactl::doctor {
 namespace {
 
-rlim_t to_rlim(std::optional<int64_t> bytes) {
-    return bytes.value_or(unlimited) == unlimited ? RLIM_INFINITY : static_cast<rlim_t>(*bytes);
-}
-
-Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call) {
-    auto systemd = TRY(host::Systemd::connect(call.deadline.within(5s)));
+Result<> follow_unit(ProcessContext& context, const std::string& name, const Call& call) {
+    auto systemd = TRY(host::Systemd::connect(call.deadline.within(3s)));
     if (!TRY(systemd.unit(name)).exists())
         return fail(Code::not_found, strf("there is no unit {}", name),
                     "systemctl list-units --type=service");
@@ -27,14 +23,11 @@ Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call
                 split(call.root.attribute("/sys/fs/cgroup" + group + "/cgroup.procs"));
             !members.empty())
             pid = parse_int<pid_t>(members[0]).value_or(0);
-    if (pid == 0) {
-        vantage.remarks.push_back(warning_finding(
-            Code::unknown, strf("{} has no process, so only its memlock setting was judged", name),
-            "systemctl start " + shell_quote(name)));
-        return {};
-    }
+    if (pid == 0)
+        return fail(Code::unknown, "it has no process, so only its memlock setting counts",
+                    "systemctl start " + shell_quote(name));
 
-    vantage.neighbour = pid;
+    context.beside = pid;
     const auto status = call.root.attribute(strf("/proc/{}/status", pid));
     const auto ids = [&status](std::string_view label) {
         std::vector<unsigned> found;
@@ -44,40 +37,49 @@ Result<> follow_unit(Vantage& vantage, const std::string& name, const Call& call
     };
     // A service that runs as root starts its jobs as ordinary users.
     if (const auto uids = ids("Uid:"); !uids.empty() && uids[0] != 0)
-        vantage.account = {user_name(uids[0]), uids[0], ids("Gid:").at(0), ids("Groups:")};
-    if (rlimit limit{}; prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0) vantage.memlock = limit;
+        context.account = {user_name(uids[0]), uids[0], ids("Gid:").at(0), ids("Groups:")};
+    if (rlimit limit{}; prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0)
+        context.memlock = {static_cast<int64_t>(limit.rlim_cur),
+                           static_cast<int64_t>(limit.rlim_max)};
     return {};
 }
 
 }  // namespace
 
-Result<Vantage> find_vantage(const api::DoctorRequest& request, const Call& call) {
+Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call) {
     const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
     if (geteuid() != 0) {
         if (request.unit || (user && user->uid != geteuid()))
             return fail(Code::not_permitted, "only root may judge as another user or as a service",
                         "Run the command again with sudo.");
-        return Vantage{};
+        return ProcessContext{};
     }
 
     // Root passes every check of permissions and limits, so root's own view proves nothing.
-    Vantage vantage{.memlock = rlimit{RLIM_INFINITY, RLIM_INFINITY}};
-    if (const auto ordinary = find_account(probe_user)) vantage.account = *ordinary;
+    ProcessContext context{.memlock = {unlimited, unlimited}};
+    if (const auto ordinary = find_account(probe_user)) context.account = *ordinary;
     if (user && user->uid != 0)
         if (const auto login = memlock::login_limit(call.root, user->uid))
-            vantage.memlock = rlimit{to_rlim(login->soft_bytes), to_rlim(login->hard_bytes)};
+            context.memlock = {login->soft_bytes.value_or(unlimited),
+                               login->hard_bytes.value_or(unlimited)};
     if (request.unit) {
-        TRY(follow_unit(vantage, TRY(host::unit_name(*request.unit)), call));
+        const auto followed = follow_unit(context, TRY(host::unit_name(*request.unit)), call);
+        if (!followed && followed.error().code == Code::not_found) return Failure(followed.error());
+        if (!followed) context.unit_error = followed.error();
     } else if (user) {
         // Every login of the user is below this slice, and meets its limits.
-        vantage.slice = strf("/user.slice/user-{}.slice", user->uid);
+        context.slice = strf("/user.slice/user-{}.slice", user->uid);
     }
-    if (user) vantage.account = user;
-    return vantage;
+    if (user) context.account = user;
+    return context;
 }
 
-Result<> enter(const Vantage& vantage) {
-    return become({vantage.account, vantage.memlock, true, vantage.neighbour});
+RunAs ProcessContext::run_as() const {
+    // Root in a container may be unable to raise the limit; the probe then meets it as it is.
+    RunAs run_as{.account = account, .memlock_may_fall_short = true, .beside = beside};
+    if (!memlock.empty())
+        run_as.memlock = {static_cast<rlim_t>(memlock[0]), static_cast<rlim_t>(memlock[1])};
+    return run_as;
 }
 
 }  // namespace rdmactl::doctor

@@ -1,0 +1,113 @@
+#include "health/rules.hpp"
+
+#include <algorithm>
+
+namespace rdmactl::health {
+namespace {
+
+template <auto... members>
+bool has(const Facts& facts) {
+    return ((facts.*members).has_value() && ...);
+}
+
+bool is_monitored(const Facts& facts) {
+    return facts.is_monitored();
+}
+
+// For a source that comes with findings of its own.
+template <auto member>
+Findings findings_of(const Facts& facts) {
+    return (facts.*member)->findings;
+}
+
+// For a rule whose findings belong to several checks.
+template <Findings (*rule)(const Facts&), Code... codes>
+Findings only(const Facts& facts) {
+    auto findings = rule(facts);
+    std::erase_if(findings, [](const Finding& one) { return ((one.code != codes) && ...); });
+    return findings;
+}
+
+// A broken file does not stop the running stack, only its next start.
+Findings config_problems(const Facts& facts) {
+    auto findings = facts.settings().findings();
+    std::erase_if(findings, [](const Finding& one) { return one.code == Code::obsolete_key; });
+    for (auto& finding : findings) finding.severity = Severity::warning;
+    return findings;
+}
+
+struct Rule {
+    Check check;
+    bool (*applies)(const Facts&);
+    Findings (*find)(const Facts&);
+};
+
+constexpr Rule rules[] = {
+    {Check::modules, has<&Facts::modules>, missing_modules},
+    {Check::adapter, has<&Facts::modules, &Facts::hardware>, missing_devices},
+    {Check::adapter, has<&Facts::hardware>, missing_ports},
+    {Check::device_nodes, has<&Facts::access>, unusable_nodes},
+    {Check::provider, has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
+    {Check::ports, has<&Facts::hardware>, only<faulty_ports, Code::port_down>},
+    {Check::addresses, has<&Facts::hardware>, only<faulty_ports, Code::no_address>},
+    {Check::subnet_manager, has<&Facts::hardware>, only<faulty_ports, Code::no_subnet_manager>},
+    {Check::subnet_manager, has<&Facts::hardware>, silent_masters},
+    {Check::link_quality, has<&Facts::hardware>, slow_links},
+    {Check::link_quality, has<&Facts::hardware>, rising_errors},
+    {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
+    {Check::memlock, has<&Facts::memlock>, findings_of<&Facts::memlock>},
+    {Check::loopback, has<&Facts::loopback>, findings_of<&Facts::loopback>},
+    {Check::path, has<&Facts::path>, findings_of<&Facts::path>},
+    {Check::monitor, is_monitored, unsteady_links},
+    {Check::monitor, is_monitored, failing_peers},
+    {Check::monitor, is_monitored, monitor_trouble},
+    {Check::rdma_conf, has<&Facts::config>, config_problems},
+};
+
+bool explains(const Finding& earlier, const Finding& later) {
+    const bool lowers_limit = earlier.is_error() && (earlier.code == Code::memlock_line_misread ||
+                                                     earlier.code == Code::pam_limits_missing);
+    const bool same_cause = earlier.code == later.code && later.code != Code::unknown &&
+                            (!earlier.port || !later.port || earlier.port == later.port);
+    return earlier.where == later.where && earlier.severity <= later.severity &&
+           (same_cause || (lowers_limit && later.code == Code::memlock_low));
+}
+
+}  // namespace
+
+Findings evaluate(const Facts& facts) {
+    Findings all;
+    for (size_t check = 0; check < enum_size<Check>; ++check) {
+        auto findings = evaluate(facts, static_cast<Check>(check));
+        // Probes run into the faults that earlier checks have named. List each cause once.
+        if (static_cast<Check>(check) >= Check::loopback)
+            std::erase_if(findings, [&all](const Finding& now) {
+                return std::ranges::any_of(
+                    all, [&now](const Finding& then) { return explains(then, now); });
+            });
+        append(all, std::move(findings));
+    }
+    put_errors_first(all);
+    return all;
+}
+
+Findings evaluate(const Facts& facts, Check check) {
+    Findings findings;
+    for (const auto& rule : rules)
+        if (rule.check == check && rule.applies(facts)) append(findings, rule.find(facts));
+    for (const auto& unread : facts.unread)
+        if (unread.check == check)
+            findings.push_back({Code::unknown, unread.vital ? Severity::error : Severity::warning,
+                                Where::local,
+                                strf("could not check {}: {}", unread.source, unread.error.message),
+                                unread.error.remedy});
+    put_errors_first(findings);
+    return findings;
+}
+
+Finding about(const std::string& port, Finding finding) {
+    finding.port = port;
+    return finding;
+}
+
+}  // namespace rdmactl::health

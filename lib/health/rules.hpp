@@ -1,0 +1,54 @@
+// From facts to findings. Rules are pure functions: they read no file and no clock.
+#pragma once
+
+#include <algorithm>
+
+#include "health/facts.hpp"
+
+namespace rdmactl::health {
+
+// The verdict: errors first, and among them the most fundamental cause first.
+Findings evaluate(const Facts& facts);
+// The part of it that one check gives.
+Findings evaluate(const Facts& facts, Check check);
+
+// EXPECT_PORTS: a count, or names, or neither.
+struct ExpectedPorts {
+    std::optional<int> count;
+    Strings names;
+
+    explicit ExpectedPorts(const config::Config& config)
+        : count(config.number(config::Key::expect_ports)),
+          names(count ? Strings{} : config.list(config::Key::expect_ports)) {}
+    bool names_port(const host::Port& port) const {
+        return std::ranges::any_of(names,
+                                   [&port](const auto& name) { return port.is_named(name); });
+    }
+};
+
+// Why this one port is of no use, whether or not the host needs it.
+std::optional<Finding> port_fault(const Facts& facts, const host::Port& port);
+Finding about(const std::string& port, Finding finding);
+
+// Each rule has a row in rules.cpp, which names the facts that it may take for granted.
+
+// rules_stack.cpp
+Findings missing_modules(const Facts& facts);
+Findings missing_devices(const Facts& facts);
+// rules_access.cpp
+Findings unusable_nodes(const Facts& facts);
+Findings missing_providers(const Facts& facts);
+Findings tight_cgroups(const Facts& facts);
+// rules_ports.cpp
+Findings faulty_ports(const Facts& facts);
+Findings missing_ports(const Facts& facts);
+Findings silent_masters(const Facts& facts);
+// rules_links.cpp
+Findings slow_links(const Facts& facts);
+Findings rising_errors(const Facts& facts);
+Findings unsteady_links(const Facts& facts);
+// rules_monitor.cpp
+Findings failing_peers(const Facts& facts);
+Findings monitor_trouble(const Facts& facts);
+
+}  // namespace rdmactl::health

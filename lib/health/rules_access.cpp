@@ -1,0 +1,129 @@
+// What stands between a process and a device that the kernel has.
+
+#include <algorithm>
+
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+// A command that overrides a setting of the service that the process is in, if it is in one.
+std::string override_unit(const AccessFacts& access, std::string_view settings,
+                          std::string otherwise) {
+    const auto& unit = access.service;
+    if (!unit) return otherwise;
+    const auto directory = shell_quote(strf("/etc/systemd/system/{}.d", *unit));
+    return strf(
+        "mkdir -p {0} && printf '[Service]\\n{1}\\n' >{0}/zz-rdma-devices.conf && "
+        "systemctl daemon-reload && systemctl restart {2}",
+        directory, settings, shell_quote(*unit));
+}
+
+Finding absent_node(const AccessFacts& access, const NodeFacts& node) {
+    if (node.masked)
+        return error_finding(Code::device_hidden,
+                             strf("{} exists, but {} is hidden by this process's mount namespace",
+                                  node.device, node.path),
+                             override_unit(access, "PrivateDevices=no\\nInaccessiblePaths=",
+                                           "Pass /dev/infiniband into the sandbox or container."));
+    if (node.stat_errno == EACCES)
+        return error_finding(Code::device_node_denied,
+                             strf("{} may not enter /dev/infiniband",
+                                  access.user.empty() ? "this user" : access.user),
+                             "chmod 755 /dev/infiniband");
+    return error_finding(Code::device_node_missing,
+                         strf("{}, the node of {}, {}", node.path, node.device,
+                              node.stat_errno == 0 ? "is not that device" : "does not exist"),
+                         strf("mkdir -p /dev/infiniband && rm -f {0} && mknod -m 666 {0} c {1}",
+                              node.path, join(split(node.number, ":"), " ")));
+}
+
+Finding closed_node(const AccessFacts& access, const NodeFacts& node) {
+    if (node.open_errno == EACCES)
+        return error_finding(
+            Code::device_node_denied,
+            strf("{} may not open {} (owner {}, mode {:04o})", access.user, node.path,
+                 node.owner == 0 ? "root" : strf("uid {}", node.owner), node.mode),
+            "chmod 666 " + node.path);
+    if (node.open_errno != EPERM)
+        return error_finding(Code::unknown,
+                             strf("cannot open {}: {}", node.path, errno_text(node.open_errno)),
+                             "journalctl -k -n 20");
+    if (access.exclusive_namespaces)
+        return error_finding(
+            Code::device_hidden,
+            strf("RDMA devices are exclusive to one network namespace, and {} is in another",
+                 node.device),
+            strf("Run in its namespace, or move it here: rdma dev set {} netns NAME", node.device));
+    return error_finding(
+        Code::device_hidden, strf("this cgroup's device policy forbids opening {}", node.path),
+        override_unit(
+            access, "DeviceAllow=char-infiniband_verbs rw\\nDeviceAllow=/dev/infiniband/rdma_cm rw",
+            "Allow the devices in /dev/infiniband for this sandbox or container."));
+}
+
+}  // namespace
+
+Findings unusable_nodes(const Facts& facts) {
+    const auto& access = *facts.access;
+    if (access.sysfs_hides_devices && access.exclusive_namespaces)
+        return {error_finding(
+            Code::device_hidden,
+            "RDMA devices are exclusive to one network namespace, and none is in this one",
+            "Run in the device's namespace, or move it here: rdma dev set DEVICE netns NAME")};
+    if (access.sysfs_hides_devices)
+        return {
+            error_finding(Code::device_hidden,
+                          "the kernel has RDMA devices, but /sys/class/infiniband is hidden here",
+                          "Let the sandbox or container see /sys/class/infiniband.")};
+    Findings findings;
+    for (const auto& node : access.nodes)
+        if (!node.is_device)
+            findings.push_back(absent_node(access, node));
+        else if (node.open_errno != 0)
+            findings.push_back(closed_node(access, node));
+    if (!findings.empty()) return findings;
+    for (const auto& [device, netdev] : access.foreign_netdevs)
+        findings.push_back(error_finding(
+            Code::device_hidden,
+            strf("{} sends through {}, which is in another network namespace", device, netdev),
+            override_unit(access, "PrivateNetwork=no", "Run in the host's network namespace.")));
+    return findings;
+}
+
+Findings missing_providers(const Facts& facts) {
+    if (!unusable_nodes(facts).empty()) return {};
+    const auto& manager = facts.verbs->package_manager;
+    const auto* const remedy = manager == "apt-get"
+                                   ? "apt-get install --reinstall -y ibverbs-providers"
+                               : manager == "zypper" ? "zypper install --force libibverbs"
+                                                     : "dnf reinstall libibverbs";
+    Findings findings;
+    for (const auto& device : facts.hardware->devices)
+        if (!contains(facts.verbs->devices, device.name) &&
+            std::ranges::count(facts.access->nodes, device.name, &NodeFacts::device) > 0)
+            findings.push_back(error_finding(
+                Code::provider_missing,
+                strf("the kernel has {} and its node opens, but libibverbs has no provider for {}",
+                     device.name, device.driver.empty() ? "it" : device.driver),
+                remedy));
+    return findings;
+}
+
+Findings tight_cgroups(const Facts& facts) {
+    Findings findings;
+    for (const auto& [file, device, resource, limit, used] : *facts.cgroup_limits) {
+        // The least for one RC connection: a context, then a PD, an MR, a CQ and a QP.
+        const int need = resource == "hca_handle" ? 1 : 4;
+        if (limit - used < need)
+            findings.push_back(
+                error_finding(Code::cgroup_limit,
+                              strf("{} allows {}={} on {}, with {} in use; one connection needs {}",
+                                   file, resource, limit, device, used, need),
+                              strf("echo {} >{}", shell_quote(strf("{} {}=max", device, resource)),
+                                   shell_quote(file))));
+    }
+    return findings;
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,47 @@
+// What the monitor has seen of its peers and of itself.
+
+#include "base/nodeset.hpp"
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+
+// One warning for each cause, however many peers share it.
+Findings failing_peers(const Facts& facts) {
+    std::map<Code, std::pair<Finding, Strings>> by_cause;
+    for (const auto& peer : facts.history->checked_peers()) {
+        if (peer.ok) continue;
+        const auto cause = cause_of(peer);
+        // Other rules name these causes, of which the failing probes are only the consequence.
+        if (cause.where == Where::local &&
+            (cause.code == Code::port_down || cause.code == Code::no_device ||
+             cause.code == Code::module_not_loaded))
+            continue;
+        by_cause.try_emplace(cause.code, cause, Strings{})
+            .first->second.second.push_back(peer.host);
+    }
+    Findings findings;
+    for (auto& [code, group] : by_cause) {
+        auto& [finding, hosts] = group;
+        finding.severity = Severity::warning;
+        finding.port.reset();
+        finding.message =
+            strf("the monitor's probe of {} fails: {}", fold_nodeset(hosts), finding.message);
+        if (finding.remedy.empty()) finding.remedy = "rdmactl doctor " + shell_quote(hosts[0]);
+        findings.push_back(finding);
+    }
+    return findings;
+}
+
+Findings monitor_trouble(const Facts& facts) {
+    const auto& history = *facts.history;
+    Findings findings;
+    if (history.trouble) findings.push_back(*history.trouble);
+    if (const double age = facts.now->uptime_s - history.checked.uptime_s;
+        age > 3 * history.interval_s + 300)
+        findings.push_back(warning_finding(Code::timeout,
+                                           strf("the monitor has not run for {:.0f} s", age),
+                                           "journalctl -u rdmactld -n 20"));
+    return findings;
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,100 @@
+// Modules and devices.
+
+#include <algorithm>
+
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+using host::Need;
+
+// Then the stack is in order, and unusable_nodes() names the cause.
+bool is_in_other_namespace(const Facts& facts) {
+    return facts.access && facts.access->sysfs_hides_devices && facts.ports().empty();
+}
+
+Findings missing_soft_devices(const Facts& facts) {
+    Findings findings;
+    for (const auto& kind : host::soft_kinds) {
+        for (const auto& netdev : facts.settings().list(kind.key)) {
+            if (host::find_soft_device(facts.hardware->devices, kind.module, netdev) != nullptr)
+                continue;
+            const bool exists = facts.hardware->interfaces.contains(netdev);
+            findings.push_back(error_finding(
+                Code::no_device,
+                strf("{} names {}, {}", config::info(kind.key).name, netdev,
+                     exists ? "which has no RDMA device" : "and there is no such interface"),
+                exists ? "rdmactl start"
+                       : "Create the interface, or run: rdmactl soft remove " + netdev));
+        }
+    }
+    return findings;
+}
+
+}  // namespace
+
+Findings missing_modules(const Facts& facts) {
+    if (is_in_other_namespace(facts)) return {};
+    const bool has_devices = facts.hardware && !facts.hardware->devices.empty();
+    const auto service = facts.service.value_or(ServiceFacts{});
+    Findings obstacles;
+    Strings loadable;
+    auto severity = Severity::warning;
+    for (const auto& [name, need, reason, loaded, obstacle] : *facts.modules) {
+        // Verbs work without the standard ones, so only a stack that we started should have them.
+        if (loaded || (need == Need::standard && (obstacle || !service.started))) continue;
+        // An adapter whose RDMA driver is denied or absent is there for Ethernet.
+        if (obstacle && need == Need::adapter && has_devices) continue;
+        const bool vital = need == Need::adapter ? !has_devices : need != Need::configured;
+        if (obstacle) {
+            obstacles.push_back(to_finding(*obstacle, vital ? Severity::error : Severity::warning));
+            if (name == "ib_core") return obstacles;
+        } else {
+            loadable.push_back(name);
+            if (vital) severity = Severity::error;
+        }
+    }
+    if (has_error(obstacles) || loadable.empty()) return obstacles;
+    obstacles.insert(
+        obstacles.begin(),
+        {Code::module_not_loaded, severity, Where::local,
+         strf("{} {} not loaded{}", join(loadable), loadable.size() == 1 ? "is" : "are",
+              service.held_down ? "; rdmactl stop holds the stack down" : ""),
+         "rdmactl start"});
+    return obstacles;
+}
+
+Findings missing_devices(const Facts& facts) {
+    if (is_in_other_namespace(facts)) return {};
+    const auto& hardware = *facts.hardware;
+    const bool lacks_driver =
+        std::ranges::any_of(*facts.modules, [&hardware](const ModuleFacts& one) {
+            return !one.loaded && (one.need == Need::essential ||
+                                   (one.need == Need::adapter && hardware.devices.empty()));
+        });
+    auto findings = lacks_driver ? Findings{} : missing_soft_devices(facts);
+    if (!hardware.devices.empty() || !findings.empty()) return findings;
+
+    Strings adapters;
+    for (const auto& module : *facts.modules) {
+        if (module.need == Need::essential && host::role_of(module.name) == host::Role::driver)
+            return {};
+        if (module.need == Need::adapter)
+            adapters.push_back(strf("{} ({})", module.reason, module.name));
+    }
+    if (adapters.empty())
+        return {error_finding(
+            Code::no_device, "this host has no RDMA adapter, and no software device is set up",
+            strf("rdmactl soft add {} && rdmactl start",
+                 hardware.interfaces.size() == 1 ? shell_quote(hardware.interfaces.begin()->first)
+                                                 : "NETDEV"))};
+    if (lacks_driver) return {};
+    return {
+        error_finding(Code::no_device,
+                      strf("the driver made no RDMA device of {}; RDMA may be off in the firmware",
+                           join(adapters)),
+                      "journalctl -k -g 'infiniband|rdma|roce' -n 50")};
+}
+
+}  // namespace rdmactl::health

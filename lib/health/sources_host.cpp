@@ -1,0 +1,160 @@
+// What is the same for every process of this host.
+
+#include <net/if.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "health/sources.hpp"
+#include "host/marker.hpp"
+#include "host/modules.hpp"
+#include "host/network.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+// Asking systemd would double our time. With SO_REUSEADDR, only a listener makes a bind fail, and
+// ours keeps nobody else from binding.
+bool has_listener(int port) {
+    const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    const int on = 1;
+    setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
+    return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
+           errno == EADDRINUSE;
+}
+
+Facts read_service(const Facts& /*known*/, const Call& call) {
+    const auto& root = call.root;
+    ServiceFacts service{host::read_marker(root).started, root.exists(host::hold_file),
+                         host::is_enabled(root)};
+    if (const int port = host::responder_port(root); has_listener(port))
+        service.responder_port = port;
+    return {.now = Moment::now(), .service = service, .history = load_history(root)};
+}
+
+Facts read_modules(const Facts& known, const Call& call) {
+    const auto loaded = host::read_modules(call.root);
+    std::optional<host::Kmod> kmod;  // costs more than all the rest, and a healthy host needs none
+    std::vector<ModuleFacts> modules;
+    for (const auto& [name, need, reason] : host::wanted_modules(call.root, known.settings())) {
+        auto& module = modules.emplace_back(ModuleFacts{name, need, reason, true});
+        if (host::find_module(loaded, name) != nullptr) continue;
+        if (!kmod) kmod.emplace(call.root);
+        module.loaded = kmod->is_present(name);
+        if (!module.loaded) module.obstacle = kmod->obstacle(name);
+    }
+    for (const auto& name : host::known_modules())
+        if (host::find_module(loaded, name) != nullptr &&
+            std::ranges::count(modules, name, &ModuleFacts::name) == 0)
+            modules.push_back({.name = name, .loaded = true});
+    return {.modules = std::move(modules)};
+}
+
+Result<Facts> read_hardware(const Facts& known, const Call& call) {
+    const auto& root = call.root;
+    DeviceFacts hardware{.devices = host::read_devices(root),
+                         .network_namespace = root.link("/proc/self/ns/net").value_or("")};
+    const auto add_interface = [&](const std::string& name) {
+        const auto base = "/sys/class/net/" + name;
+        if (name.empty() || hardware.interfaces.contains(name) || !root.exists(base)) return;
+        const auto flags = parse_int<unsigned>(root.attribute(base + "/flags"), 16);
+        hardware.interfaces[name] = {flags && (*flags & IFF_UP) == 0,
+                                     parse_int<int>(root.attribute(base + "/mtu")).value_or(0)};
+    };
+    for (const auto& port : host::ports_of(hardware.devices)) {
+        add_interface(port.netdev);
+        for (const auto& gid : port.gids) add_interface(gid.netdev);
+    }
+    for (const auto& kind : host::soft_kinds)
+        for (const auto& name : known.settings().list(kind.key)) add_interface(name);
+    for (const auto& name : hardware.devices.empty() ? root.list("/sys/class/net") : Strings{})
+        if (root.attribute(strf("/sys/class/net/{}/operstate", name)) == "up") add_interface(name);
+    for (const auto& [netdev, subnet] : TRY(host::read_addresses()))
+        if (const auto found = hardware.interfaces.find(netdev); found != hardware.interfaces.end())
+            found->second.addresses.push_back(strf("{}/{}", subnet.address.text(), subnet.prefix));
+    return Facts{.hardware = std::move(hardware), .access = look_at_nodes(root)};
+}
+
+Facts read_counters(const Facts& known, const Call& call) {
+    Facts facts;
+    for (const auto& port : known.ports())
+        facts.counters[port.label()] = host::read_health_counters(call.root, port);
+    return facts;
+}
+
+Facts read_counter_rises(const Facts& known, const Call& call) {
+    const auto is_error = [](const auto& counter) {
+        return counter.second > 0 && host::find_counter(counter.first)->too_many > 0;
+    };
+    auto before = read_counters(known, call).counters;
+    // Errors that have never happened are not rising, so a clean host is not kept waiting.
+    if (std::ranges::none_of(
+            before, [&](const auto& port) { return std::ranges::any_of(port.second, is_error); }))
+        return {};
+    call.deadline.pause(1s);
+    Facts facts;
+    for (const auto& [port, after] : read_counters(known, call).counters)
+        facts.counter_rises[port] = host::counter_rises(before[port], after);
+    return facts;
+}
+
+Result<Facts> read_opensm_units(const Facts& /*known*/, const Call& call) {
+    auto systemd = host::Systemd::connect(call.deadline);
+    if (!systemd && systemd.error().code == Code::not_installed) return Facts{};
+    if (!systemd) return Failure(systemd.error());
+    return Facts{.opensm_units = TRY(host::opensm_units(*systemd))};
+}
+
+}  // namespace
+
+Source config_source() {
+    return {"rdma.conf", Check::rdma_conf, [](const Facts&, const Call& call) {
+                return Facts{.config = config::Config::load(call.root)};
+            }};
+}
+
+Source service_source() {
+    return {"the stack's state", Check::modules, read_service};
+}
+
+Source modules_source() {
+    return {"the modules", Check::modules, read_modules};
+}
+
+Source hardware_source() {
+    return {.name = "the devices", .check = Check::adapter, .read = read_hardware, .vital = true};
+}
+
+Source subnet_source(const host::Port& port) {
+    return {"the subnet of " + port.label(), Check::subnet_manager,
+            [port](const Facts&, const Call& call) -> Result<Facts> {
+                const auto view = mad::view_subnet(call.root, port, call.deadline.within(15s));
+                if (!view.master && call.deadline.passed())
+                    return fail(Code::timeout, "it did not answer in time");
+                return Facts{.subnets = {{port.label(), view}}};
+            },
+            10s};
+}
+
+Sources port_sources(const Facts& known) {
+    Sources sources;
+    const auto ports = known.ports();
+    for (const auto& port : ports)
+        if (port.transport == host::Transport::infiniband) sources.push_back(subnet_source(port));
+    if (!sources.empty())
+        sources.push_back({"our opensm units", Check::subnet_manager, read_opensm_units, 4s});
+    if (!ports.empty()) sources.push_back(counters_source());
+    return sources;
+}
+
+Source counters_source() {
+    return {"the port counters", Check::link_quality, read_counters};
+}
+
+Source counter_rises_source() {
+    return {"the rise of the port counters", Check::link_quality, read_counter_rises};
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,168 @@
+#include "monitor/updates.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "health/rules.hpp"
+
+namespace rdmactl::monitor {
+namespace {
+
+using namespace health;
+
+// Returns how many drops are new. The counters catch those that came and went between two looks.
+uint64_t update_port(PortHistory& port, bool active, const host::Counters& counters, Moment now) {
+    uint64_t drops = port.active && !active ? 1 : 0;
+    for (auto& [name, recent] : port.recent_errors) recent.add(0, now);
+    for (const auto& [name, rise] : host::counter_rises(port.counters, counters)) {
+        const auto* const known = host::find_counter(name);
+        if (known == nullptr) continue;
+        if (known->kind == host::CounterKind::link_drop) drops = std::max(drops, rise);
+        if (known->too_many > 0) port.recent_errors[name].add(rise, now);
+    }
+    std::erase_if(port.recent_errors, [](const auto& entry) { return entry.second.rises.empty(); });
+    for (const auto& [name, value] : counters) port.counters[name] = value;
+    port.drops += drops;
+    port.recent_drops.add(drops, now);
+    port.dropped = !active && (port.active || port.dropped);
+    port.active = active;
+    return drops;
+}
+
+// Returns the ports that have dropped since the last look.
+Strings update_ports(History& history, Facts& facts) {
+    const auto now = *facts.now;
+    std::set<std::string> active;
+    for (const auto& port : facts.ports()) {
+        history.ports.try_emplace(port.label(), PortHistory{port.device, port.port})
+            .first->second.seen_s = now.uptime_s;
+        if (port.is_active()) active.insert(port.label());
+    }
+    // A port that has vanished counts as down for a while, and is then forgotten.
+    std::erase_if(history.ports, [now](const auto& entry) {
+        return now.uptime_s - entry.second.seen_s > trouble_window_s;
+    });
+    Strings dropped;
+    for (auto& [label, port] : history.ports)
+        if (update_port(port, active.contains(label), facts.counters[label], now) > 0)
+            dropped.push_back(label);
+    return dropped;
+}
+
+bool has_like(const Findings& findings, const Finding& wanted) {
+    return std::ranges::any_of(findings, [&wanted](const Finding& one) {
+        return one.code == wanted.code && one.port == wanted.port &&
+               one.severity == wanted.severity;
+    });
+}
+
+// The peers, and the monitor itself, have their own announcements.
+Findings findings_to_announce(const Facts& facts) {
+    auto findings = evaluate(facts);
+    for (const auto& other : evaluate(facts, Check::monitor))
+        if (!other.port) std::erase(findings, other);
+    return findings;
+}
+
+void add_path(PeerHistory& peer, const api::Path& path) {
+    auto known = std::ranges::find_if(peer.paths, [&path](const PathHistory& other) {
+        return other.device == path.local.device && other.port == path.local.port;
+    });
+    if (known == peer.paths.end())
+        known = peer.paths.insert(known, {path.local.device, path.local.port, true});
+    known->ok = known->ok && path.ok;
+    if (path.iterations == 0) return;
+    known->rtt_us = std::max(known->rtt_us.value_or(0), path.rtt_us.p50);
+    peer.latest.rtt_us = std::max(peer.latest.rtt_us.value_or(0), path.rtt_us.p50);
+}
+
+void add_round_trips(RttHistogram& histogram, const api::Path& path) {
+    histogram.device = path.local.device;
+    histogram.port = path.local.port;
+    histogram.counts.resize(std::size(rtt_bounds_s) + 1);
+    for (const auto& bucket : path.histogram) {
+        const double middle_s = (bucket.from_us + bucket.to_us) / 2e6;
+        histogram.counts[std::ranges::lower_bound(rtt_bounds_s, middle_s) - rtt_bounds_s] +=
+            bucket.count;
+        histogram.sum_s += middle_s * static_cast<double>(bucket.count);
+    }
+}
+
+}  // namespace
+
+Changes observe_host(History& history, Facts facts) {
+    const auto dropped = facts.hardware ? update_ports(history, facts) : Strings{};
+    facts.history = history;
+    const auto findings = findings_to_announce(facts);
+    Changes changes;
+    for (const auto& finding : findings)
+        if (!has_like(history.announced, finding))
+            changes.push_back({"", finding.port.value_or(""), finding.message, finding});
+    for (const auto& label : dropped) {
+        const auto& port = history.ports.at(label);
+        if (std::ranges::count(changes, label, &Change::port) > 0 || port.is_flapping()) continue;
+        const auto message =
+            label + (port.active ? " lost its link and regained it" : " went down");
+        changes.push_back({"", label, message, warning_finding(Code::port_down, message)});
+    }
+    // What could not be looked at has not mended, and what has changed its severity has not ended.
+    auto announced = findings;
+    for (const auto& old : history.announced) {
+        const auto is_same = [&old](const Finding& one) {
+            return one.code == old.code && one.port == old.port;
+        };
+        if (std::ranges::any_of(findings, is_same)) continue;
+        if (facts.unread.empty())
+            changes.push_back({"", old.port.value_or(""), "no longer so: " + old.message});
+        else
+            announced.push_back(old);
+    }
+    history.announced = std::move(announced);
+    return changes;
+}
+
+Changes observe_probe(History& history, const api::ProbeReply& reply, Moment now) {
+    Changes changes;
+    for (const auto& verdict : reply.hosts) {
+        auto& peer = history.peers[verdict.host];
+        peer.tried_s = now.uptime_s;
+        // A responder that is busy says nothing about the fabric.
+        if (!verdict.ok && has_code(verdict.findings, Code::responder_busy)) continue;
+
+        const auto before = std::exchange(
+            peer.latest, {verdict.host, verdict.ok, now.unix_s, now.unix_s, {}, verdict.findings});
+        ++peer.probes;
+        if (!verdict.ok) ++peer.failures;
+        peer.paths.clear();
+        for (const auto& path : reply.paths) {
+            if (path.host != verdict.host || path.local.device.empty()) continue;
+            add_path(peer, path);
+            add_round_trips(history.round_trips[strf("{}/{}", path.local.device, path.local.port)],
+                            path);
+        }
+
+        const bool was_failing = before.checked_at != 0 && !before.ok;
+        const auto cause = cause_of(peer.latest);
+        if (verdict.ok && was_failing)
+            changes.push_back({verdict.host, "", strf("peer {} is healthy again", verdict.host)});
+        else if (!verdict.ok && (!was_failing || cause_of(before).code != cause.code))
+            changes.push_back(
+                {verdict.host, "", strf("peer {} fails: {}", verdict.host, cause.message), cause});
+        else if (before.checked_at != 0)
+            peer.latest.since = before.since;
+    }
+    return changes;
+}
+
+Strings due_peers(History& history, const Strings& hosts, double before_s) {
+    auto& peers = history.peers;
+    const std::set<std::string> wanted(hosts.begin(), hosts.end());
+    std::erase_if(peers, [&wanted](const auto& entry) { return !wanted.contains(entry.first); });
+    Strings order;
+    for (const auto& host : hosts)
+        if (peers[host].tried_s <= std::max(before_s, 0.0)) order.push_back(host);
+    std::ranges::stable_sort(order, {}, [&peers](const auto& host) { return peers[host].tried_s; });
+    return order;
+}
+
+}  // namespace rdmactl::monitor

@@ -1,0 +1,26 @@
+// Adds one observation to the history, and says what is new. Pure functions.
+#pragma once
+
+#include "health/facts.hpp"
+
+namespace rdmactl::monitor {
+
+using health::History;
+
+// One entry for the journal.
+struct Change {
+    std::string peer;  // neither is set for news of the monitor itself
+    std::string port;
+    std::string message;
+    std::optional<Finding> cause;  // absent when all is well again
+    RDMACTL_FIELDS(Change, peer, port, message, cause)
+};
+using Changes = std::vector<Change>;
+
+// Counts each port's drops and errors, and gives what the verdict on this host has gained or lost.
+Changes observe_host(History& history, health::Facts facts);
+Changes observe_probe(History& history, const api::ProbeReply& reply, health::Moment now);
+// Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
+Strings due_peers(History& history, const Strings& hosts, double before_s);
+
+}  // namespace rdmactl::monitor

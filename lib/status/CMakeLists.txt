@@ -1,0 +1,1 @@
+rdmactl_library(status.cpp)

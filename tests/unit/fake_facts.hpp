@@ -1,0 +1,26 @@
+// The verdict on a made-up host.
+#pragma once
+
+#include "fake_host.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
+
+namespace rdmactl {
+
+inline health::Facts facts_of(const TempTree& tree, const std::string& settings = "") {
+    health::Facts facts{.config = config::Config{}};
+    facts.config->add_file("rdma.conf", settings);
+    health::collect_here(facts, {health::hardware_source()}, {.root = tree.root()});
+    health::collect_here(facts, {health::counters_source()}, {.root = tree.root()});
+    return facts;
+}
+
+// Each finding as "code", or "code?" for a warning.
+inline Strings verdict(const health::Facts& facts) {
+    Strings names;
+    for (const auto& finding : health::evaluate(facts))
+        names.push_back(strf("{}{}", name_of(finding.code), finding.is_error() ? "" : "?"));
+    return names;
+}
+
+}  // namespace rdmactl

@@ -1,0 +1,56 @@
+#include <gmock/gmock.h>
+
+#include <csignal>
+
+#include "fake_facts.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+Source raising(int signal, Duration limit) {
+    return {"a sick source", Check::cgroup,
+            [signal](const Facts&, const Call&) {
+                raise(signal);
+                return Facts{};
+            },
+            limit};
+}
+
+TEST(Collect, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
+    const TempTree tree;
+    FakeAdapter{.name = "mlx5_0", .slot = 1, .state = "1: DOWN"}.add(tree);
+    const Source denied{"a secret", Check::memlock, [](const Facts&, const Call&) {
+                            return Result<Facts>(fail_errno("open", EACCES));
+                        }};
+    Facts facts;
+    collect(facts, {raising(SIGSTOP, 100ms), raising(SIGKILL, 60s), denied, hardware_source()},
+            {.root = tree.root(), .deadline = Deadline(60s)});
+    EXPECT_THAT(verdict(facts), ElementsAre("port_down", "unknown?", "unknown?", "unknown?"));
+    const auto findings = evaluate(facts);
+    EXPECT_THAT(findings.at(1).message, HasSubstr("did not finish in time"));
+    EXPECT_THAT(findings.at(2).message, HasSubstr("crashed"));
+    EXPECT_EQ(findings.at(3).message, "could not check a secret: open: Permission denied");
+}
+
+TEST(Collect, AHostWhoseDevicesCannotBeReadIsNotHealthy) {
+    auto devices = hardware_source();
+    devices.read = raising(SIGKILL, 60s).read;
+    Facts facts;
+    collect(facts, {devices}, {.deadline = Deadline(60s)});
+    EXPECT_THAT(verdict(facts), ElementsAre("unknown"));
+}
+
+TEST(Facts, GiveTheSameVerdictAfterARoundTripThroughJson) {
+    const TempTree tree;
+    FakeAdapter{"mlx5_0", 1}.add(tree);
+    const auto facts = facts_of(tree, "EXPECT_RATE=400\nSM_PRIORITY=high");
+    EXPECT_THAT(verdict(facts), ElementsAre("link_degraded", "bad_config?"));
+    EXPECT_EQ(evaluate(from_json<Facts>(to_json(facts)).value()), evaluate(facts));
+}
+
+}  // namespace
+
+}  // namespace rdmactl::health

@@ -1,0 +1,33 @@
+#include "host/devices.hpp"
+
+#include <gmock/gmock.h>
+
+#include "fake_host.hpp"
+#include "host/counters.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+TEST(Devices, GoByPciOrderLinkLayerAndGuid) {
+    const TempTree tree;
+    FakeAdapter{"a_roce", 9, "ice", "Ethernet"}.add(tree);
+    FakeAdapter{"ibp0s12f4", 3}.add(tree);
+    const auto ports = read_ports(tree.root());
+    ASSERT_EQ(ports.size(), 2U);
+    EXPECT_TRUE(ports[0].is_named("0x2c90300000003"));
+    EXPECT_EQ(std::tuple(ports[0].lid, ports[0].rate_gbps, ports[0].gids.size()),
+              std::tuple(1, 200, 1U));
+    EXPECT_EQ(std::tuple(ports[1].transport, ports[1].lid, ports[1].netdev),
+              std::tuple(Transport::roce, 0, "eth9"));
+    EXPECT_EQ(std::tuple(ports[1].gids.at(1).index, ports[1].gids[1].address),
+              std::tuple(5, "10.0.9.1"));
+}
+
+TEST(Counters, OneThatWasResetCountsFromZero) {
+    EXPECT_EQ(counter_rises({{"up", 5}, {"same", 5}, {"reset", 5}, {"cleared", 5}},
+                            {{"up", 7}, {"same", 5}, {"reset", 3}, {"cleared", 0}, {"new", 9}}),
+              (Counters{{"up", 2}, {"reset", 3}}));
+}
+
+}  // namespace
+}  // namespace rdmactl::host
