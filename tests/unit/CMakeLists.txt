@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
-set(also_probe cli)
 
+# The probe's tests read its options as the CLI does.
+set(also_probe cli)
 
 # One program for each folder, and the folders mirror lib/: sm/*_test.cpp make unit-sm.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cpp)
