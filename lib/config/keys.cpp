@@ -142,6 +142,8 @@ constexpr KeyInfo keys[] = {
     {Key::responder, "RESPONDER", on_off, "yes"},
     {Key::responder_port, "RESPONDER_PORT", integer<1, 65535>, "18514"},
     {Key::responder_allow, "RESPONDER_ALLOW", list_of<subnet>},
+    {Key::roce_tclass, "ROCE_TCLASS", integer<0, 255>, "0"},
+    {Key::ib_sl, "IB_SL", integer<0, 15>, "0"},
     {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
     {Key::expect_ports, "EXPECT_PORTS", list_of<port>},
     {Key::expect_rate, "EXPECT_RATE", rate},
