@@ -24,7 +24,8 @@ Result<> hand_over(api::PingpongRequest& request, const std::vector<Option>& opt
 
 Commands pingpong_commands() {
     const auto request = std::make_shared<api::PingpongRequest>();
-    auto options = tuning_options(request->tuning, {"the first", "4096", "1024", "500", "1000"});
+    auto options =
+        tuning_options(request->tuning, {"the first", "4096", "1024", "500", "1000", "0"});
     options.insert(options.begin(),
                    option("-p,--port", "PORT", request->port, "The TCP port (default: 18515)"));
     options.push_back(

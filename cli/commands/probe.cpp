@@ -85,7 +85,7 @@ std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& de
         option("-r,--rx-depth", "N", tuning.rx_depth,
                with("Receives to keep posted", defaults.rx_depth)),
         option("-n,--iters", "N", tuning.iterations, with("Round trips", defaults.iterations)),
-        option("-l,--sl", "N", tuning.sl, "The service level"),
+        option("-l,--sl", "N", tuning.service_level, with("The service level", defaults.sl)),
         flag("-e,--events", tuning.events, "Sleep until a completion instead of polling"),
         option("-g,--gid-idx", "N", tuning.gid_index,
                with("The local GID", "one that suits the peer")),
@@ -162,11 +162,13 @@ Commands probe_commands() {
         switch_off("--no-fallback", request->fallback,
                    "Do not try an ibv_rc_pingpong server when there is no responder"),
         option("--pkey", "P_KEY", request->pkey, "The InfiniBand partition, such as 0x8001"),
-        option("--tclass", "N", request->tclass, "The traffic class: DSCP times 4, plus ECN"),
+        option("--tclass", "N", request->tclass,
+               "The traffic class: DSCP times 4, plus ECN (default: ROCE_TCLASS)"),
         option("-p,--port", "PORT", request->port,
                "The responder's TCP port (default: RESPONDER_PORT)"),
     };
-    append(options, tuning_options(request->tuning, {"all", "64", "the ports' own", "64", "100"}));
+    append(options,
+           tuning_options(request->tuning, {"all", "64", "the ports' own", "64", "100", "IB_SL"}));
     options.push_back({"-c,--chk", "", "Accepted; a probe always checks what comes back",
                        [](const std::string&) { return Result<>{}; }});
     return {{.name = "probe",

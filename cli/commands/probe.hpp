@@ -8,7 +8,7 @@ namespace rdmactl::cli {
 
 // ibv_rc_pingpong's options, but for -p and -c. The defaults are for the help text.
 struct TuningDefaults {
-    std::string_view device, size, mtu, rx_depth, iterations;
+    std::string_view device, size, mtu, rx_depth, iterations, sl;
 };
 std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& defaults);
 

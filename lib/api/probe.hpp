@@ -15,7 +15,8 @@ struct Tuning {
     std::optional<int> mtu;
     std::optional<int> rx_depth;
     std::optional<uint32_t> iterations;
-    int sl = 0;
+    int sl = 0;  // like service_level, but 0 means that none was given
+    std::optional<int> service_level;
     bool events = false;  // sleep until a completion instead of polling
     bool odp = false;
     bool implicit_odp = false;
@@ -24,8 +25,11 @@ struct Tuning {
     bool device_memory = false;
     bool new_send = false;
     bool cc_unprotected = false;
-    RDMACTL_FIELDS(Tuning, device, ib_port, gid_index, size, mtu, rx_depth, iterations, sl, events,
-                   odp, implicit_odp, prefetch, timestamps, device_memory, new_send, cc_unprotected)
+    RDMACTL_FIELDS(Tuning, device, ib_port, gid_index, size, mtu, rx_depth, iterations, sl,
+                   service_level, events, odp, implicit_odp, prefetch, timestamps, device_memory,
+                   new_send, cc_unprotected)
+
+    std::optional<int> given_sl() const { return service_level || sl == 0 ? service_level : sl; }
 };
 
 struct ProbeRequest {
@@ -37,7 +41,7 @@ struct ProbeRequest {
     double timeout = 10;  // seconds, for all hosts together
     std::optional<double> max_rtt_us;
     std::optional<int> pkey;
-    int tclass = 0;
+    std::optional<int> tclass;  // ROCE_TCLASS when absent
     bool all_pairs = false;
     bool bandwidth = false;
     bool histogram = false;
@@ -90,6 +94,8 @@ struct Path {
     PathEnd peer;
     host::Transport transport = host::Transport::roce;
     int mtu = 0;
+    int sl = 0;
+    int tclass = 0;
     uint32_t size = 0;
     uint64_t iterations = 0;  // timed round trips that completed
     RoundTrips rtt_us;
@@ -97,8 +103,8 @@ struct Path {
     std::optional<Cycles> completion_cycles;  // with `timestamps`
     std::vector<Bucket> histogram;  // on request: the buckets that are not empty, under 1% wide
     Findings findings;
-    RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, size, iterations, rtt_us,
-                   bandwidth_gbps, completion_cycles, histogram, findings)
+    RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, sl, tclass, size, iterations,
+                   rtt_us, bandwidth_gbps, completion_cycles, histogram, findings)
 };
 
 // A host that could not be reached has no paths, but always one of these.

@@ -69,6 +69,24 @@ class TestOneRail:
         with firewall(node1, "input", "udp dport 4791 ip dscp != 26 drop"):
             healthy(node1, "node2 -n 1 --tclass 104")
 
+    def test_every_probe_uses_the_configured_traffic_class(self, node1: Guest, node2: Guest) -> None:
+        def monitor_finds(ok: bool) -> None:
+            node1.wait_until(f"""rdmactl metrics | grep -qF 'probe_success{{peer="node2"}} {ok:d}'""")
+
+        mesh = "mesh node1,node2 -e -n 1 --timeout 60"
+        with firewall(node2, "output", "udp dport 4791 ip daddr != 192.0.2.2 ip dscp != 26 drop"):
+            node1.write("/etc/rdma/rdma.conf.d/monitor.conf", "MONITOR_PEERS=node2\nMONITOR_INTERVAL=2s\n")
+            monitor_finds(ok=False)
+            for guest in (node1, node2):
+                guest.run("rdmactl config set ROCE_TCLASS 104")
+            monitor_finds(ok=True)
+            node1.run("rm /etc/rdma/rdma.conf.d/monitor.conf; rdmactl doctor node2 --timeout 90")
+            assert node1.rdmactl(mesh)["counts"]["passed"] == 1
+            assert healthy(node2, "node1 -e -n 1")["paths"][0]["tclass"] == 104
+            assert "class" not in cause(node2, "node1 --tclass 0", "rdma_traffic_blocked", "local")["message"]
+            message = cause(node2, "node1 --tclass 96", "rdma_traffic_blocked", "local")["message"]
+            assert message.endswith("the traffic class was 96 (DSCP 24)")
+
     def test_measures_bandwidth_and_draws_a_histogram(self, node1: Guest) -> None:
         out = node1.out("rdmactl probe node2 -e -n 50 --bandwidth --histogram --timeout 60")
         assert sum(map(int, re.findall(r"^ +[\d.]+ +(\d+)  █+$", out, re.M))) == 50

@@ -93,7 +93,8 @@ Result<HostResult> probe_remote(const std::string& host, const Caller& caller,
 
     if (socket.error().code == Code::responder_absent && request.fallback)
         if (const auto stock = dial(addresses, stock_port, deadline.within(fallback_timeout)))
-            return probe_stock_server(stock->get(), chosen_adverts(caller), request, deadline);
+            return probe_stock_server(stock->get(), chosen_adverts(caller), caller.configured,
+                                      request, deadline);
     return HostResult{why_no_session(socket.error(), caller, host::Ip::of(addresses.front()))};
 }
 

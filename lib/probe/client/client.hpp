@@ -11,10 +11,24 @@ struct HostResult {
     RDMACTL_FIELDS(HostResult, findings, paths)
 };
 
+// What a fabric's quality of service goes by.
+struct Qos {
+    int sl = 0;
+    int tclass = 0;
+
+    // Takes this for rdma.conf's values, each of which is for one link layer. The request's win.
+    Qos for_port(const PortAdvert& port, const api::ProbeRequest& request) const {
+        const bool infiniband = port.transport == host::Transport::infiniband;
+        return {request.tuning.given_sl().value_or(infiniband ? sl : 0),
+                request.tclass.value_or(infiniband ? 0 : tclass)};
+    }
+};
+
 struct Caller {
     std::vector<PortAdvert> ports;
     Strings chosen;  // the labels of those to probe from
     uint16_t responder_port = 0;
+    Qos configured;
 };
 
 // With `request.loopback`, the host is this one and the responder a child process.

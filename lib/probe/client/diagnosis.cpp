@@ -232,6 +232,19 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
                 "Look for congestion, a longer route, traffic shaping, or busy or sleeping CPUs."));
     }
     if (auto mismatch = mtu_mismatch(trial)) findings.push_back(*mismatch);
+    return with_qos(std::move(findings), trial.path);
+}
+
+Findings with_qos(Findings findings, const api::Path& path) {
+    constexpr Code losses[] = {Code::rdma_traffic_blocked, Code::large_frames_dropped,
+                               Code::packet_loss};
+    for (auto& finding : findings) {
+        if (!contains(losses, finding.code)) continue;
+        if (path.tclass != 0)
+            finding.message +=
+                strf("; the traffic class was {} (DSCP {})", path.tclass, path.tclass >> 2);
+        if (path.sl != 0) finding.message += strf("; the service level was {}", path.sl);
+    }
     return findings;
 }
 

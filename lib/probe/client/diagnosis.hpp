@@ -35,6 +35,9 @@ struct TrialResult {
 // The cause first. Empty if the path is healthy.
 Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request);
 
+// Adds the traffic class and service level to findings about lost traffic, unless they are 0.
+Findings with_qos(Findings findings, const api::Path& path);
+
 Finding on_path(const Error& error);
 
 // Why the control connection failed, or why the responder ended the session.

@@ -122,7 +122,7 @@ class TrialDriver {
 
     Result<> connect_iwarp() {
         const auto to = peer_.address.ip().with_port(trial_.opened.cm_port, local_.address.netdev);
-        TRY(iwarp_->connect(link_->endpoint(), to, trial_.opened.token, request_.tclass,
+        TRY(iwarp_->connect(link_->endpoint(), to, trial_.opened.token, path_.tclass,
                             deadline_.within(2 * silence_)));
         auto connected = iwarp_->established(deadline_.within(silence_));
         if (connected || connected.error().number != ETIMEDOUT) return connected;
@@ -132,11 +132,12 @@ class TrialDriver {
 
     Result<> connect() {
         // Sending against the firewall would make Soft-RoCE retry at full speed.
-        result_.local.firewall_refuses = firewall_refuses_roce(local_, peer_.address.ip());
+        result_.local.firewall_refuses =
+            firewall_refuses_roce(local_, peer_.address.ip(), path_.tclass);
         if (result_.local.firewall_refuses) return fail(Code::refused, "");
-        auto connected = link_->endpoint().connect({trial_.opened.responder, local_.address,
-                                                    path_.mtu, request_.tuning.sl, request_.tclass},
-                                                   deadline_.within(2 * silence_));
+        auto connected = link_->endpoint().connect(
+            {trial_.opened.responder, local_.address, path_.mtu, path_.sl, path_.tclass},
+            deadline_.within(2 * silence_));
         result_.local.no_neighbour = !connected && connected.error().number == ETIMEDOUT;
         return connected;
     }

@@ -6,7 +6,7 @@
 namespace rdmactl::probe {
 
 // The server has accepted `socket`. `ports` are the local ones to choose from.
-HostResult probe_stock_server(int socket, const std::vector<PortAdvert>& ports,
+HostResult probe_stock_server(int socket, const std::vector<PortAdvert>& ports, Qos configured,
                               const api::ProbeRequest& request, Deadline deadline);
 
 }  // namespace rdmactl::probe

@@ -5,7 +5,8 @@
 #include "health/rules.hpp"
 #include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"
-#include "probe/client/traffic.hpp"
+#include "probe/protocol/wire.hpp"
+#include "probe/verbs/scheduling.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::probe {
@@ -103,7 +104,7 @@ Result<> check_tuning(const api::Tuning& tuning, std::optional<int> port) {
     TRY(in_range(tuning.gid_index, 0, UINT8_MAX, "--gid-idx"));
     TRY(in_range(tuning.rx_depth, 1, 1 << 24, "--rx-depth"));
     TRY(in_range(tuning.iterations, 1, UINT32_MAX, "--iters"));
-    TRY(in_range(tuning.sl, 0, 15, "--sl"));
+    TRY(in_range(tuning.given_sl(), 0, 15, "--sl"));
     TRY(require(!tuning.mtu || is_mtu(*tuning.mtu), "--mtu must be 256, 512, 1024, 2048 or 4096"));
     const bool paged = tuning.odp || tuning.implicit_odp;
     TRY(require(paged || !tuning.prefetch, "--prefetch needs on-demand paging: add --odp"));
@@ -144,10 +145,13 @@ Result<api::ProbeReply> run(const api::ProbeRequest& request) {
     if (survey.ports.empty()) return for_all(survey.findings);
     auto chosen = chosen_ports(survey.ports, request.tuning);
     if (!chosen) return for_all({to_finding(chosen.error())});
-    const auto port = request.port
-                          ? request.port
-                          : config::Config::load(Root{}).number(config::Key::responder_port);
-    const Caller caller{std::move(survey.ports), std::move(*chosen), static_cast<uint16_t>(*port)};
+    const auto config = config::Config::load(Root{});
+    const Caller caller{
+        std::move(survey.ports),
+        std::move(*chosen),
+        static_cast<uint16_t>(request.port.value_or(*config.number(config::Key::responder_port))),
+        {.sl = config.number(config::Key::ib_sl).value_or(0),
+         .tclass = config.number(config::Key::roce_tclass).value_or(0)}};
     auto reply = assemble(effective.hosts, probe_hosts(caller, effective, deadline));
     if (request.check_host) add_host_errors(reply, request.tuning, caller.chosen, deadline);
     return reply;

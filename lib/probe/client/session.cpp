@@ -46,6 +46,7 @@ void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
         return;
     }
     auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route);
+    configured_ = caller.configured;
     rails_ = std::move(pairs.rails);
     result_.findings = std::move(pairs.findings);
     // Every rail gets its first choice before any gets a second.
@@ -95,8 +96,9 @@ void ClientSession::start_next(Duration left) {
 }
 
 void ClientSession::schedule(Stage last, Duration silence, Duration left) {
-    next_ = {rails_[current_.rail].candidates[current_.index], last, silence, left - stop_at_,
-             left - end_at_};
+    const auto& pairing = rails_[current_.rail].candidates[current_.index];
+    const auto qos = configured_.for_port(pairing.local.port, request_);
+    next_ = {pairing, last, silence, left - stop_at_, left - end_at_, qos};
 }
 
 void ClientSession::record(const TrialResult& trial) {

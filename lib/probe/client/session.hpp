@@ -36,6 +36,7 @@ class ClientSession {
     void finish();
 
     const api::ProbeRequest& request_;
+    Qos configured_;
     std::vector<Rail> rails_;
     std::deque<Candidate> queue_;
     std::vector<api::Path> paths_;  // by rail

@@ -5,7 +5,6 @@
 
 #include "probe/client/histogram.hpp"
 #include "probe/verbs/link.hpp"
-#include "probe/verbs/scheduling.hpp"
 
 namespace rdmactl::probe {
 

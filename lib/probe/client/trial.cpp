@@ -7,7 +7,8 @@ Trial::Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpu
       // Two pollers on one CPU would time the scheduler.
       polls(!request.tuning.events &&
             (cpus > 1 || spec.pairing.local.address.text != spec.pairing.peer.address.text)),
-      result{.pairing = spec.pairing, .path = {.size = workload.size}},
+      result{.pairing = spec.pairing,
+             .path = {.sl = spec.qos.sl, .tclass = spec.qos.tclass, .size = workload.size}},
       request_(request),
       last_(request.bandwidth ? spec.last : std::min(spec.last, Stage::time)) {
     const auto common =
@@ -25,7 +26,7 @@ std::optional<ControlRequest> Trial::request() const {
         return {
             {.verb = ControlOp::open,
              .open = {{result.pairing.peer_port, result.pairing.peer_address, own_, result.path.mtu,
-                       workload.largest, pkeys.peer, request_.tuning.sl, request_.tclass}}}};
+                       workload.largest, pkeys.peer, result.path.sl, result.path.tclass}}}};
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"
 #include "probe/protocol/wire.hpp"
 
@@ -17,6 +18,7 @@ struct TrialSpec {
     Duration silence{};  // how long to wait on a silent fabric
     Duration stop{};     // from now: no round trip begins later
     Duration limit{};    // from now: all waiting ends
+    Qos qos;
 };
 
 // The messages that a request asks for.

@@ -1,5 +1,7 @@
 #include "probe/local/side.hpp"
 
+#include <netinet/in.h>
+
 #include "base/handle.hpp"
 
 namespace rdmactl::probe {
@@ -58,13 +60,16 @@ std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
         strf("Give {} an address in that subnet, or a route to it.", netdev));
 }
 
-bool firewall_refuses_roce(const Side& from, const host::Ip& to) {
+bool firewall_refuses_roce(const Side& from, const host::Ip& to, int tclass) {
     if (!from.port.software || from.port.transport != host::Transport::roce) return false;
     const auto& netdev = from.address.netdev;
     const auto source = from.address.ip().with_port(0, netdev);
     const auto target = to.with_port(roce_port, netdev);
     const Fd socket(::socket(source.ss_family, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, netdev.c_str(), netdev.size());
+    // A rule may go by the DSCP.
+    setsockopt(socket.get(), to.is_ipv4() ? IPPROTO_IP : IPPROTO_IPV6,
+               to.is_ipv4() ? IP_TOS : IPV6_TCLASS, &tclass, sizeof tclass);
     if (bind(socket.get(), reinterpret_cast<const sockaddr*>(&source), sizeof source) < 0)
         return false;
     // An empty datagram is no RoCE packet, and the peer discards it. Many tries tell a block from a

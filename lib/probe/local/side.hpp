@@ -20,7 +20,7 @@ std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
                                     const Evidence& evidence);
 
 // Whether this host's firewall refuses to let RoCE out. It sees only Soft-RoCE's packets.
-bool firewall_refuses_roce(const Side& from, const host::Ip& to);
+bool firewall_refuses_roce(const Side& from, const host::Ip& to, int tclass);
 
 Findings at_peer(Findings findings);
 

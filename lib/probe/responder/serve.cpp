@@ -66,7 +66,8 @@ class EchoServer {
         const auto caller = open_.caller.ip();
         investigate(side_.port, side_.address, caller, evidence_);
         // Not even an empty datagram goes to an address that has not sent us RDMA.
-        evidence_.firewall_refuses = evidence_.received > 0 && firewall_refuses_roce(side_, caller);
+        evidence_.firewall_refuses =
+            evidence_.received > 0 && firewall_refuses_roce(side_, caller, open_.tclass);
         return evidence_;
     }
 

@@ -105,7 +105,7 @@ Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, Qp
     path.from = side.address;
     const auto connected = link.endpoint().connect(path, Deadline(neighbour_timeout));
     if (connected) return {};
-    return Failure(to_error(stock_failure(connected.error(), link, side, remote)));
+    return Failure(to_error(stock_failure(connected.error(), link, side, remote, path.tclass)));
 }
 
 Result<QpAddress> exchange_with_stock_server(int socket, const QpAddress& own, Deadline deadline) {
@@ -154,13 +154,13 @@ Result<> check_stock(std::span<const std::byte> payload) {
 }
 
 Finding stock_failure(const Error& error, const Link& link, const Side& side,
-                      const QpAddress& remote) {
+                      const QpAddress& remote, int tclass) {
     if (error.code == Code::data_corrupt) return to_finding(error);
     if (error.number == EMSGSIZE)
         return error_finding(Code::unknown, error.message, "Give both ends the same -s and -m.");
     Evidence evidence;
     investigate(side.port, side.address, remote.ip(), evidence);
-    evidence.firewall_refuses = link.sent() > 0 && firewall_refuses_roce(side, remote.ip());
+    evidence.firewall_refuses = link.sent() > 0 && firewall_refuses_roce(side, remote.ip(), tclass);
     if (auto cause = cause_at_end(side, remote.gid, evidence)) return *cause;
 
     const auto detail = error.message.empty() ? "" : strf(" ({})", error.message);

@@ -42,6 +42,6 @@ Result<> check_stock(std::span<const std::byte> payload);
 
 // Why the traffic stopped, as far as one end can tell.
 Finding stock_failure(const Error& error, const Link& link, const Side& side,
-                      const QpAddress& remote);
+                      const QpAddress& remote, int tclass = 0);
 
 }  // namespace rdmactl::probe

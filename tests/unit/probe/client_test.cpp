@@ -109,6 +109,23 @@ TEST(Trial, ALostResponderFailsItUnlessOnlyTheTimeToCloseWasMissing) {
     }
 }
 
+TEST(Qos, EachKeyIsForOneLinkLayerAndAnyOptionWins) {
+    const auto qos = [](const PortAdvert& port, const api::ProbeRequest& request) {
+        ClientSession session(request);
+        session.on_hello({.survey = PortList{{port}}},
+                         {{port}, {port.label()}, 0, {.sl = 3, .tclass = 104}}, no_route, 10s);
+        Trial trial(session.next_trial().value(), request, 8);
+        run_until(trial, Stage::open);
+        return std::pair(trial.request()->open->sl, trial.request()->open->tclass);
+    };
+    EXPECT_EQ(qos(roce(0, {"10.0.0.1"}), {}), std::pair(0, 104));
+    EXPECT_EQ(qos(roce(0, {"10.0.0.1"}), {.tuning = {.service_level = 1}, .tclass = 0}),
+              std::pair(1, 0));
+    EXPECT_EQ(qos(infiniband(0, 1), {}), std::pair(3, 0));
+    EXPECT_EQ(qos(infiniband(0, 1), {.tuning = {.service_level = 0}}), std::pair(0, 0));
+    EXPECT_EQ(qos(infiniband(0, 1), {.tuning = {.sl = 5}}), std::pair(5, 0));
+}
+
 TEST(ControlConnection, EachFailureNamesItsPlace) {
     const auto cause = [](const Failure& failure, bool keepalive = false) {
         return codes({responder_failure(failure.value(), keepalive)}).at(0);
