@@ -140,26 +140,44 @@ std::optional<Finding> wrong_interface(const Side& side, const Evidence& own,
     return std::nullopt;
 }
 
+// "the peer's firewall" or the like, for the ends that are named. Empty for neither.
+std::string firewalls(bool local, bool peer) {
+    if (local && peer) return "both hosts' firewalls";
+    return local ? "this host's firewall" : peer ? "the peer's firewall" : "";
+}
+
+// An adapter builds its packets itself, so a host's firewall sees only those of a software device.
+std::string how_to_unblock(const PortAdvert& local, const PortAdvert& peer) {
+    if (local.transport == host::Transport::infiniband)
+        return "Check the switches' routing and partitions, and the service level.";
+    const bool iwarp = local.transport == host::Transport::iwarp;
+    const char* const traffic =
+        iwarp ? "TCP between the two addresses, on any port," : "UDP port 4791";
+    auto remedy = strf(
+        "Check that the switches' ACLs let {} through, and that they carry both ports' VLAN and "
+        "the traffic class.",
+        traffic);
+    if (const auto hosts = firewalls(local.software, peer.software); !hosts.empty())
+        remedy = strf("Allow {} in {}. {}", traffic, hosts, remedy);
+    if (const auto hosts = firewalls(!local.software, !peer.software); iwarp && !hosts.empty())
+        remedy += strf(" Allow UDP port 3935, for the port mapper iwpmd, in {}.", hosts);
+    return remedy;
+}
+
 Finding blocked(const TrialResult& trial) {
-    const auto& local = trial.pairing.local;
     if (trial.local.no_neighbour || trial.peer.no_neighbour)
         return on_path(Code::rdma_traffic_blocked,
                        strf("TCP passes, but RDMA does not {}: the next hop does not answer ARP or "
                             "neighbour discovery",
                             direction(trial, trial.local.no_neighbour)),
                        "Check that both ports are cabled to the same network and VLAN.");
-    const char* remedy = "Allow UDP port 4791 in both hosts' firewalls and in the switches' ACLs.";
-    if (local.port.transport == host::Transport::infiniband)
-        remedy = "Check the switches' routing and partitions, and the service level.";
-    if (local.port.transport == host::Transport::iwarp)
-        remedy = "Allow TCP between the two addresses, on any port, in both hosts' firewalls.";
     return on_path(
         Code::rdma_traffic_blocked,
         strf("TCP passes, but RDMA is dropped {}: {} sent, {} arrived and {} came back{}",
              direction(trial, lost_outbound(trial)), count_of(trial.sent, "message"),
              trial.peer.received, trial.local.received,
              trial.local.failure.empty() ? "" : strf(" ({})", trial.local.failure)),
-        remedy);
+        how_to_unblock(trial.pairing.local.port, trial.pairing.peer.port));
 }
 
 Finding large_frames_dropped(const TrialResult& trial) {

@@ -150,6 +150,30 @@ TEST(Diagnosis, AnotherRouteMattersOnlyWithStrictFiltering) {
     EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("route_mismatch@peer"));
 }
 
+TEST(Diagnosis, NamesAHostsFirewallOnlyIfItSeesTheTraffic) {
+    const auto remedy = [](host::Transport transport, bool local_is_software,
+                           bool peer_is_software) {
+        auto trial = trial_at(Stage::greet);
+        trial.pairing.local.port.transport = transport;
+        trial.pairing.local.port.software = local_is_software;
+        trial.pairing.peer.port.software = peer_is_software;
+        return diagnose(trial, {}).at(0).remedy;
+    };
+    using host::Transport;
+    using testing::AllOf, testing::Not;
+    EXPECT_THAT(remedy(Transport::roce, false, false),
+                AllOf(Not(HasSubstr("firewall")), HasSubstr("ACLs"), HasSubstr("VLAN"),
+                      HasSubstr("class")));
+    EXPECT_THAT(remedy(Transport::roce, false, true), HasSubstr("4791 in the peer's firewall"));
+    EXPECT_THAT(remedy(Transport::roce, true, true), HasSubstr("4791 in both hosts' firewalls"));
+    EXPECT_THAT(remedy(Transport::iwarp, true, true),
+                AllOf(HasSubstr("any port, in both hosts'"), Not(HasSubstr("3935"))));
+    EXPECT_THAT(
+        remedy(Transport::iwarp, false, false),
+        AllOf(Not(HasSubstr("Allow TCP")), HasSubstr("3935, for the port mapper iwpmd, in both")));
+    EXPECT_THAT(remedy(Transport::infiniband, true, true), Not(HasSubstr("firewall")));
+}
+
 TEST(Diagnosis, ShowsTheEvidenceWhenItDoesNotDecide) {
     auto trial = trial_at(Stage::greet);
     trial.silent = false;
