@@ -107,6 +107,7 @@ class Pingpong {
 
     Result<> choose_side(StockHints hints) {
         hints.gid_index = tuning_.gid_index;
+        hints.requires_grh = link_ && link_->endpoint().requires_grh();
         side_ = TRY(choose_stock_side({port_}, hints));
         return {};
     }
@@ -141,6 +142,7 @@ class Pingpong {
     }
 
     Result<> serve() {
+        TRY(choose_side({}));
         const auto announced = own();
         Fd socket;
         {

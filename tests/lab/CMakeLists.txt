@@ -5,6 +5,8 @@ set(package ${PROJECT_BINARY_DIR}/lab/rdmactl.deb)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64) # as the guests are
   add_library(count-turnaround MODULE count_turnaround.cpp)
   target_link_libraries(count-turnaround PRIVATE ${CMAKE_DL_LIBS})
+  add_library(require-grh MODULE require_grh.cpp)
+  target_link_libraries(require-grh PRIVATE ${CMAKE_DL_LIBS})
   add_library(take-turns MODULE take_turns.cpp)
   target_link_libraries(take-turns PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -1,4 +1,4 @@
-"""The libraries that measure a verbs program from inside it."""
+"""The libraries that measure or change a verbs program from inside it."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,7 @@ from harness import Guest
 
 BUILD = Path(os.environ.get("RDMACTL_BUILD", Path(__file__).parents[2] / "build"))
 COUNT_TURNAROUND = "/usr/local/lib/libcount-turnaround.so"
+REQUIRE_GRH = "/usr/local/lib/librequire-grh.so"
 TAKE_TURNS = "/usr/local/lib/libtake-turns.so"
 
 

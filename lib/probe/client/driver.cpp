@@ -116,7 +116,7 @@ class TrialDriver {
             iwarp_.emplace(TRY(IwarpConnection::bind(local_.port, local_.address)));
         traffic_.emplace(*link_, silence_, deadline_, [this] { return ping(); });
         trial_.on_created(link_->endpoint().address(local_.address.ip()),
-                          link_->endpoint().active_mtu());
+                          link_->endpoint().active_mtu(), link_->endpoint().requires_grh());
         return {};
     }
 

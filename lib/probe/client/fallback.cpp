@@ -13,7 +13,8 @@ Result<Findings> time_stock_server(int socket, const std::vector<PortAdvert>& po
                                    const api::ProbeRequest& request, Deadline deadline,
                                    api::Path& path) {
     const auto& tuning = request.tuning;
-    const auto side = TRY(choose_stock_side(ports, {tuning.gid_index, own_address(socket)}));
+    StockHints hints{tuning.gid_index, own_address(socket)};
+    auto side = TRY(choose_stock_side(ports, hints));
     path.local = side.path_end({});
     path.transport = side.port.transport;
     const auto qos = configured.for_port(side.port, request);
@@ -21,6 +22,8 @@ Result<Findings> time_stock_server(int socket, const std::vector<PortAdvert>& po
     path.tclass = qos.tclass;
     const CounterWatch counters(side.port);
     const auto link = TRY(open_stock_link(side.port, tuning, std::max(path.size, 1U)));
+    hints.requires_grh = link->endpoint().requires_grh();
+    side = TRY(choose_stock_side({side.port}, hints));
     const auto remote = TRY(
         exchange_with_stock_server(socket, link->endpoint().address(side.address.ip()), deadline));
     path.peer = {.gid = remote.ip().gid_text(), .address = remote.gid, .lid = remote.lid};

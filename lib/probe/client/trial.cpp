@@ -23,10 +23,10 @@ std::optional<ControlRequest> Trial::request() const {
     if (!is_running()) return {{.verb = ControlOp::close, .failed = failed_}};
     switch (result.stage) {
     case Stage::open:
-        return {
-            {.verb = ControlOp::open,
-             .open = {{result.pairing.peer_port, result.pairing.peer_address, own_, result.path.mtu,
-                       workload.largest, pkeys.peer, result.path.sl, result.path.tclass}}}};
+        return {{.verb = ControlOp::open,
+                 .open = {{result.pairing.peer_port, result.pairing.peer_address, own_,
+                           result.path.mtu, workload.largest, pkeys.peer, result.path.sl,
+                           result.path.tclass, result.pairing.local.address.text}}}};
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
@@ -34,11 +34,12 @@ std::optional<ControlRequest> Trial::request() const {
     }
 }
 
-void Trial::on_created(const QpAddress& own, int mtu) {
+void Trial::on_created(const QpAddress& own, int mtu, bool requires_grh) {
     own_ = own;
-    // On InfiniBand the LID is enough, unless -g asks for a global route header.
+    // On InfiniBand the LID is enough, unless a port or -g asks for a global route header. The
+    // responder says that its port does by replying with a GID.
     if (result.pairing.local.port.transport == host::Transport::infiniband &&
-        !request_.tuning.gid_index)
+        !request_.tuning.gid_index && !requires_grh)
         own_.gid = "::";
     result.local_mtu = mtu;
     result.path.mtu = std::min(mtu, request_.tuning.mtu.value_or(mtu));

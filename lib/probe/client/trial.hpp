@@ -40,7 +40,7 @@ class Trial {
     // nothing is one for the device.
     std::optional<ControlRequest> request() const;
 
-    void on_created(const QpAddress& own, int mtu);
+    void on_created(const QpAddress& own, int mtu, bool requires_grh);
     void on_stage_end(const Result<ControlReply>& reply, bool deadline_passed);
     void on_responder_lost(const Finding& why, bool deadline_passed);
 

@@ -33,6 +33,7 @@ Result<> check(const OpenRequest& open) {
     TRY(valid(is_mtu(open.mtu), "MTU"));
     TRY(valid(open.sl >= 0 && open.sl <= 15, "service level"));
     TRY(valid(open.tclass >= 0 && open.tclass <= 255, "traffic class"));
+    TRY(valid(host::Ip::parse(open.caller_gid).has_value(), "GID"));
     return check(open.caller);
 }
 

@@ -39,7 +39,10 @@ struct OpenRequest {
     uint16_t pkey_index = 0;
     int sl = 0;
     int tclass = 0;
-    RDMACTL_FIELDS(OpenRequest, port, address, caller, mtu, size, pkey_index, sl, tclass)
+    // For a responder whose port requires a global route header although `caller` has no GID.
+    std::string caller_gid = "::";
+    RDMACTL_FIELDS(OpenRequest, port, address, caller, mtu, size, pkey_index, sl, tclass,
+                   caller_gid)
 };
 
 struct OpenReply {

@@ -75,6 +75,8 @@ class EchoServer {
     Result<> create(OpenReply& opened) {
         link_ = TRY(open_link(side_.port, open_.size, open_.pkey_index));
         link_->watch(control_);
+        if (link_->endpoint().requires_grh() && open_.caller.ip().is_unspecified())
+            open_.caller.gid = open_.caller_gid;
         const bool global = !open_.caller.ip().is_unspecified();
         opened.responder = link_->endpoint().address(global ? side_.address.ip() : host::Ip{});
         opened.mtu = link_->endpoint().active_mtu();
@@ -126,7 +128,7 @@ class EchoServer {
 
     ResponderSession& session_;
     const Side side_;
-    const OpenRequest open_;
+    OpenRequest open_;
     const int control_;
     const CounterWatch counters_{side_.port};
     Evidence evidence_;

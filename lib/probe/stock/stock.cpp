@@ -69,8 +69,8 @@ Result<Side> choose_stock_side(const std::vector<PortAdvert>& ports, const Stock
                 (!best || rank(port, address, hints) > rank(best->port, best->address, hints)))
                 best = Side{port, address};
     if (!best) return none_suits(ports.at(0), hints);
-    const bool wants_gid =
-        hints.gid_index || (hints.remote && !hints.remote->ip().is_unspecified());
+    const bool wants_gid = hints.requires_grh || hints.gid_index ||
+                           (hints.remote && !hints.remote->ip().is_unspecified());
     if (best->port.transport == Transport::infiniband && !wants_gid) best->address.text = "::";
     return *best;
 }
@@ -92,11 +92,8 @@ Result<std::unique_ptr<Link>> open_stock_link(const PortAdvert& port, const api:
 
 Result<> connect_stock(Link& link, const Side& side, const QpAddress& remote, QpPath path) {
     const auto other = remote.ip();
-    if (side.port.transport == Transport::roce && other.is_unspecified())
-        return fail(
-            Code::no_address, "the other end sent no GID, and RoCE needs one",
-            "Start ibv_rc_pingpong with -g and the index of its address; see rdmactl status.");
-    if (side.port.transport == Transport::roce && other.is_ipv4() != side.address.ip().is_ipv4())
+    if (side.port.transport == Transport::roce && !other.is_unspecified() &&
+        other.is_ipv4() != side.address.ip().is_ipv4())
         return fail(
             Code::no_address,
             strf("the GIDs {} and {} are of different kinds", side.address.text, remote.gid),
@@ -155,7 +152,8 @@ Result<> check_stock(std::span<const std::byte> payload) {
 
 Finding stock_failure(const Error& error, const Link& link, const Side& side,
                       const QpAddress& remote, int tclass) {
-    if (error.code == Code::data_corrupt) return to_finding(error);
+    if (error.code == Code::data_corrupt || error.code == Code::no_address)
+        return to_finding(error);
     if (error.number == EMSGSIZE)
         return error_finding(Code::unknown, error.message, "Give both ends the same -s and -m.");
     Evidence evidence;

@@ -15,10 +15,11 @@ struct StockHints {
     std::optional<int> gid_index;
     host::Ip reached_at;  // our end of the TCP connection
     std::optional<QpAddress> remote;
+    bool requires_grh = false;  // known only once the port is open
 };
 
 // The port and address that suit the other end best. On InfiniBand the address is empty unless a
-// GID was asked for or the other end has one.
+// GID was asked for, the port requires one or the other end has one.
 Result<Side> choose_stock_side(const std::vector<PortAdvert>& ports, const StockHints& hints);
 
 // With ibv_rc_pingpong's defaults. An error is already explained.

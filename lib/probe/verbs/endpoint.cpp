@@ -241,6 +241,11 @@ int Endpoint::present_gid_index(const Address& address) const {
 }
 
 Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
+    if (requires_grh() && path.to.ip().is_unspecified())
+        return fail(
+            Code::no_address,
+            strf("the other end sent no GID, and {}/{} needs one", spec_.device, spec_.port),
+            "Start the other end with -g and the index of its GID; see rdmactl status.");
     ibv_qp_attr ready{.qp_state = IBV_QPS_RTR};
     ready.path_mtu = static_cast<ibv_mtu>(std::countr_zero(static_cast<unsigned>(path.mtu)) - 7);
     ready.dest_qp_num = path.to.qpn;

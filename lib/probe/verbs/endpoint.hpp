@@ -47,6 +47,8 @@ class Endpoint {
 
     QpAddress address(const host::Ip& gid) const;
     int active_mtu() const { return 128 << port_.active_mtu; }
+    // As on RoCE, and on some InfiniBand ports such as virtual functions. sysfs does not show it.
+    bool requires_grh() const { return (port_.flags & IBV_QPF_GRH_REQUIRED) != 0; }
     uint32_t qp_number() const { return qp_->qp_num; }
 
     std::span<std::byte> buffer() const { return {memory_.get(), spec_.buffer_size}; }

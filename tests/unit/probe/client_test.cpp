@@ -26,14 +26,15 @@ TrialSpec roce_spec() {
 }
 
 // Every stage before `end` passes. Gives the stages, each with the verb of its request.
-std::string run_until(Trial& trial, Stage end, const OpenReply& opened = {.mtu = 1024}) {
+std::string run_until(Trial& trial, Stage end, const OpenReply& opened = {.mtu = 1024},
+                      bool requires_grh = false) {
     Strings stages;
     while (trial.is_running() && trial.result.stage < end) {
         const auto request = trial.request();
         stages.push_back(strf("{}{}", name_of(trial.result.stage),
                               request ? strf("({})", name_of(request->verb)) : ""));
         if (trial.result.stage == Stage::create)
-            trial.on_created({.gid = trial.result.pairing.local.address.text}, 4096);
+            trial.on_created({.gid = trial.result.pairing.local.address.text}, 4096, requires_grh);
         trial.on_stage_end(ControlReply{.opened = opened}, false);
     }
     return join(stages, " ");
@@ -57,14 +58,16 @@ TEST(Trial, GoesThroughTheStagesThatWereAskedFor) {
     EXPECT_EQ(stages(loopback, {}, 1), start + " sizes time");
 }
 
-TEST(Trial, SendsAGidOnInfinibandOnlyWhenAskedTo) {
-    const auto gid = [](const api::ProbeRequest& request) {
+TEST(Trial, UsesAGrhOnInfinibandOnlyWhenAskedToOrAPortRequiresIt) {
+    const auto gid = [](const api::ProbeRequest& request, bool requires_grh) {
         Trial trial(spec_for(infiniband(0, 1), infiniband(1, 1)), request, 8);
-        run_until(trial, Stage::open);
+        run_until(trial, Stage::open, {}, requires_grh);
+        EXPECT_EQ(trial.request()->open->caller_gid, "fe80::1");
         return trial.request()->open->caller.gid;
     };
-    EXPECT_EQ(gid({}), "::");
-    EXPECT_EQ(gid({.tuning = {.gid_index = 0}}), "fe80::1");
+    EXPECT_EQ(gid({}, false), "::");
+    EXPECT_EQ(gid({}, true), "fe80::1");
+    EXPECT_EQ(gid({.tuning = {.gid_index = 0}}, false), "fe80::1");
 }
 
 TEST(Trial, NeverSendsToAThirdHostThatTheResponderNames) {

@@ -1,0 +1,42 @@
+"""What is particular to InfiniBand in probe and pingpong."""
+
+import pytest
+
+import preload
+from infiniband import start_fabric
+from probing import RESPONDER, healthy, server
+
+QUICK = "--events --iters 10"
+# With this, a program's port is one that requires a GRH.
+VF = f"env LD_PRELOAD={preload.REQUIRE_GRH}"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fabric(node3, node4):
+    (ours,), (theirs,) = start_fabric(node3, node4)
+    preload.install(preload.REQUIRE_GRH, node3, node4)
+    return ours, theirs
+
+
+def test_both_ends_use_a_grh_if_either_requires_one(node3, node4):
+    node3.run(f"{VF} rdmactl probe node4 {QUICK} --timeout 60", user="alice")
+    node4.write(f"/run/systemd/system/{RESPONDER}.d/vf.conf", f"[Service]\nEnvironment=LD_PRELOAD={preload.REQUIRE_GRH}\n")
+    node4.run(f"systemctl daemon-reload; systemctl restart {RESPONDER}")
+    healthy(node3, f"node4 {QUICK}")
+    node4.run(f"grep -q require-grh /proc/$(systemctl show --value -p MainPID {RESPONDER})/maps")
+
+
+def test_pingpong_sends_a_gid_if_its_port_requires_a_grh(node3, node4):
+    ours, stock = f"rdmactl pingpong {QUICK}", f"ibv_rc_pingpong {QUICK}"
+    for at_server, client in (
+        (ours, f"{VF} {ours}"),
+        (f"{stock} -g 0", f"{VF} {ours}"),
+        (f"{VF} {ours}", f"{stock} -g 0"),
+    ):
+        with server(node4, at_server) as process:
+            assert node3.out(f"{client} node4").count("GID fe80::") == 2
+            assert process.wait(60) == 0
+    # The stock handshake cannot ask for a GID.
+    with server(node4, f"{VF} {ours}") as process:
+        assert not node3.ok(f"{stock} node4")
+        assert "Start the other end with -g" in process.communicate(timeout=60)[0]
