@@ -1,5 +1,7 @@
 """What is particular to InfiniBand in probe and pingpong."""
 
+import re
+
 import pytest
 
 import preload
@@ -40,3 +42,21 @@ def test_pingpong_sends_a_gid_if_its_port_requires_a_grh(node3, node4):
     with server(node4, f"{VF} {ours}") as process:
         assert not node3.ok(f"{stock} node4")
         assert "Start the other end with -g" in process.communicate(timeout=60)[0]
+
+
+def test_only_a_bandwidth_test_moves_to_the_adapter_and_relaxes_ordering(node3, node4, fabric):
+    """The kernels report the flags of each memory region, and the result of each move."""
+    relaxed_ordering = 1 << 20
+    for port in fabric:
+        port.guest.run(f"""
+            echo 0 >/sys/class/infiniband/{port.device}/device/numa_node
+            cd /sys/kernel/tracing
+            echo 'p:register rxe_reg_user_mr access=$arg5:u32' >kprobe_events
+            echo 1 | tee events/kprobes/register/enable events/syscalls/sys_exit_sched_setaffinity/enable""")
+    for options, tuned in (("", False), ("--bandwidth", True)):
+        healthy(node3, f"node4 {QUICK} {options}")
+        for guest in (node3, node4):
+            trace = guest.out("cat /sys/kernel/tracing/trace; : >/sys/kernel/tracing/trace")
+            before, access = re.search(r"(.*?)access=(\d+)", trace, re.S).groups()
+            assert bool(int(access) & relaxed_ordering) == tuned, trace
+            assert ("sys_sched_setaffinity -> 0x0" in before) == tuned, trace

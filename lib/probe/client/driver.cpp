@@ -107,6 +107,7 @@ class TrialDriver {
                           .receive_depth = request_.tuning.rx_depth.value_or(default_receive_depth),
                           .tuning = request_.tuning};
         if (request_.bandwidth) {
+            spec.relaxed_ordering = true;
             spec.send_depth = 8 * max_sink_batch;
             spec.receive_depth = std::max(spec.receive_depth, 8);
         }
@@ -223,6 +224,8 @@ HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest&
     ClientSession session(request);
     session.on_hello(*hello, caller, has_route, deadline.left());
     while (const auto& spec = session.next_trial()) {
+        std::optional<NumaBinding> binding;
+        if (request.bandwidth) binding.emplace(spec->pairing.local.port.device);
         auto trial = TrialDriver(control, *spec, request).run();
         session.on_result(std::move(trial), deadline.left());
     }

@@ -23,10 +23,11 @@ std::optional<ControlRequest> Trial::request() const {
     if (!is_running()) return {{.verb = ControlOp::close, .failed = failed_}};
     switch (result.stage) {
     case Stage::open:
-        return {{.verb = ControlOp::open,
-                 .open = {{result.pairing.peer_port, result.pairing.peer_address, own_,
-                           result.path.mtu, workload.largest, pkeys.peer, result.path.sl,
-                           result.path.tclass, result.pairing.local.address.text}}}};
+        return {
+            {.verb = ControlOp::open,
+             .open = {{result.pairing.peer_port, result.pairing.peer_address, own_, result.path.mtu,
+                       workload.largest, pkeys.peer, result.path.sl, result.path.tclass,
+                       result.pairing.local.address.text, request_.bandwidth}}}};
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};

@@ -41,8 +41,9 @@ struct OpenRequest {
     int tclass = 0;
     // For a responder whose port requires a global route header although `caller` has no GID.
     std::string caller_gid = "::";
+    bool bandwidth = false;  // will be measured
     RDMACTL_FIELDS(OpenRequest, port, address, caller, mtu, size, pkey_index, sl, tclass,
-                   caller_gid)
+                   caller_gid, bandwidth)
 };
 
 struct OpenReply {

@@ -16,13 +16,14 @@ constexpr size_t queue_memory = size_t{128} << 10;  // an adapter pins its queue
 constexpr Duration stock_pause = 50ms;
 constexpr Duration stock_silence = 5s;
 
-Result<std::unique_ptr<Link>> open_link(const PortAdvert& port, uint32_t size, int pkey_index) {
+Result<std::unique_ptr<Link>> open_link(const PortAdvert& port, const OpenRequest& open) {
     return Link::open({.device = port.device,
                        .port = port.port,
-                       .pkey_index = pkey_index,
-                       .buffer_size = size,
+                       .pkey_index = open.pkey_index,
+                       .buffer_size = open.size,
                        .inline_size = 64,
-                       .receive_depth = 8 * max_sink_batch});  // twice what a stream has in flight
+                       .receive_depth = 8 * max_sink_batch,  // twice what a stream has in flight
+                       .relaxed_ordering = open.bandwidth});
 }
 
 // A session's queue pair, from `open` to `close`.
@@ -73,7 +74,8 @@ class EchoServer {
 
   private:
     Result<> create(OpenReply& opened) {
-        link_ = TRY(open_link(side_.port, open_.size, open_.pkey_index));
+        if (open_.bandwidth) binding_.emplace(side_.port.device);
+        link_ = TRY(open_link(side_.port, open_));
         link_->watch(control_);
         if (link_->endpoint().requires_grh() && open_.caller.ip().is_unspecified())
             open_.caller.gid = open_.caller_gid;
@@ -132,6 +134,7 @@ class EchoServer {
     const int control_;
     const CounterWatch counters_{side_.port};
     Evidence evidence_;
+    std::optional<NumaBinding> binding_;
     std::unique_ptr<Link> link_;
     std::optional<IwarpConnection> iwarp_;
     bool accepted_ = false;
@@ -184,7 +187,7 @@ Result<> serve_stock(int socket, SessionTable& table, size_t slot, Deadline hand
         TRY(choose_stock_side(list.ports, {.reached_at = own_address(socket), .remote = remote}));
     // The client does not say how long its messages are.
     TRY(table.pin(slot, max_message_size + queue_memory));
-    const auto link = TRY(open_link(side.port, max_message_size, 0));
+    const auto link = TRY(open_link(side.port, {.size = max_message_size}));
     TRY(connect_stock(*link, side, remote, {.mtu = stock_mtu}));
     TRY(answer_stock_client(socket, link->endpoint().address(side.address.ip()),
                             Deadline(handshake_limit)));

@@ -141,6 +141,8 @@ Result<> Endpoint::register_buffer() {
     const size_t size = spec_.buffer_size;
     unsigned access = IBV_ACCESS_LOCAL_WRITE;
     if (tuning.odp || tuning.implicit_odp) access |= IBV_ACCESS_ON_DEMAND;
+    // An optional flag, which libibverbs and drivers drop if they lack it.
+    if (spec_.relaxed_ordering && !tuning.device_memory) access |= IBV_ACCESS_RELAXED_ORDERING;
 
     if (tuning.device_memory) {
         ibv_alloc_dm_attr wanted{.length = size};

@@ -26,7 +26,8 @@ struct EndpointSpec {
     uint32_t inline_size = 0;   // worth sending inline, if the device can
     int send_depth = 32;
     int receive_depth = 0;
-    api::Tuning tuning;  // only its flags, such as odp, and its size
+    bool relaxed_ordering = false;  // of PCIe writes; full bandwidth needs it on some hosts
+    api::Tuning tuning;             // only its flags, such as odp, and its size
 };
 
 // What a queue pair needs to reach the other end.

@@ -1,10 +1,7 @@
 #include "probe/verbs/scheduling.hpp"
 
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "base/files.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -31,6 +28,32 @@ void ask_for_prompt_wakeups() {
     if (attributes.policy != SCHED_OTHER) return;  // the user has chosen with chrt
     attributes.runtime_ns = shortest_slice_ns;
     syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
+std::optional<cpu_set_t> local_cpus(const Root& root, const std::string& device,
+                                    const cpu_set_t& allowed) {
+    const auto function = strf("/sys/class/infiniband/{}/device/", device);
+    if (parse_int<int>(root.attribute(function + "numa_node")).value_or(-1) < 0)
+        return std::nullopt;
+    cpu_set_t local{};
+    for (const auto& range : split(root.attribute(function + "local_cpulist"), ",")) {
+        const auto first = parse_int<int>(range.substr(0, range.find('-')));
+        const auto last = parse_int<int>(range.substr(range.find('-') + 1));
+        if (!first || !last) return std::nullopt;
+        for (int cpu = *first; cpu <= std::min(*last, CPU_SETSIZE - 1); ++cpu)
+            if (CPU_ISSET(cpu, &allowed)) CPU_SET(cpu, &local);
+    }
+    return CPU_COUNT(&local) > 0 ? std::optional(local) : std::nullopt;
+}
+
+NumaBinding::NumaBinding(const std::string& device) {
+    if (sched_getaffinity(0, sizeof before_, &before_) != 0) return;
+    const auto local = local_cpus(Root{}, device, before_);
+    bound_ = local && sched_setaffinity(0, sizeof *local, &*local) == 0;
+}
+
+NumaBinding::~NumaBinding() {
+    if (bound_) sched_setaffinity(0, sizeof before_, &before_);
 }
 
 bool is_starved() {

@@ -9,6 +9,8 @@
 #include "probe/client/run.hpp"
 #include "probe/responder/admission.hpp"
 #include "probe/stock/stock.hpp"
+#include "probe/verbs/scheduling.hpp"
+#include "temp_tree.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -172,6 +174,24 @@ TEST(Histogram, HoldsAnyValue) {
     Histogram times;
     times.add(UINT64_MAX);
     EXPECT_EQ(times.buckets().size(), 1U);
+}
+
+TEST(Numa, TakesTheAllowedCpusNextToTheDevice) {
+    const auto cpus = [](const std::string& node, const std::string& list) {
+        const std::string function = "/sys/class/infiniband/mlx5_0/device/";
+        const TempTree tree{{function + "numa_node", node}, {function + "local_cpulist", list}};
+        cpu_set_t allowed{};
+        for (const int cpu : {0, 3, 4, 9, 64}) CPU_SET(cpu, &allowed);
+        const auto local = local_cpus(tree.root(), "mlx5_0", allowed);
+        Strings numbers;
+        for (int cpu = 0; local && cpu < CPU_SETSIZE; ++cpu)
+            if (CPU_ISSET(cpu, &*local)) numbers.push_back(std::to_string(cpu));
+        return local ? join(numbers) : "anywhere";
+    };
+    EXPECT_EQ(cpus("1\n", "2-4,9,32-8191\n"), "3, 4, 9, 64");
+    EXPECT_EQ(cpus("-1\n", "0-3\n"), "anywhere");
+    EXPECT_EQ(cpus("0\n", "16-31\n"), "anywhere");
+    EXPECT_EQ(cpus("0\n", "0,-3\n"), "anywhere");
 }
 
 TEST(Request, NamesTheBadOption) {
