@@ -6,7 +6,7 @@ import pytest
 
 import preload
 from infiniband import start_fabric
-from probing import RESPONDER, healthy, server
+from probing import RESPONDER, cause, healthy, server
 
 QUICK = "--events --iters 10"
 # With this, a program's port is one that requires a GRH.
@@ -18,6 +18,14 @@ def fabric(node3, node4):
     (ours,), (theirs,) = start_fabric(node3, node4)
     preload.install(preload.REQUIRE_GRH, node3, node4)
     return ours, theirs
+
+
+def test_a_loss_names_the_errors_of_the_receiving_port(node3, node4, fabric):
+    node3.run("rdmactl config set IB_SL 3")
+    fabric[1].corrupt_every(50)
+    loss = cause(node3, f"node4 {QUICK} --timeout 60", "packet_loss", "path")
+    assert re.search(r"outbound.*the peer's port counted .*port_rcv_errors \+\d+.*service level was 3$", loss["message"])
+    assert "cable" in loss["remedy"] and "PFC" not in loss["remedy"]
 
 
 def test_both_ends_use_a_grh_if_either_requires_one(node3, node4):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "host/counters.hpp"
 #include "probe/protocol/bounds.hpp"
 
 namespace rdmactl::probe {
@@ -19,22 +20,34 @@ uint64_t sum_of(const Evidence& evidence, std::initializer_list<const char*> nam
     return sum;
 }
 
-// As rxe, mlx5, bnxt_re, and mlx4 call them. Timeouts and duplicates are left out, because a busy
-// host causes those too.
-uint64_t gaps_seen(const Evidence& receiver) {
-    return sum_of(receiver, {"out_of_seq_request", "out_of_sequence", "oos_drop_count",
-                             "res_oos_drop_count", "rq_num_oos"});
+// Counters belong to a port and not to a connection, so a loss counts only if both ends saw it.
+uint64_t sequence_errors(const Evidence& sender, const Evidence& receiver) {
+    return std::min(host::total_of(sender.counters, host::CounterKind::gap_reported),
+                    host::total_of(receiver.counters, host::CounterKind::gap_seen));
 }
 
-uint64_t naks_received(const Evidence& sender) {
-    return sum_of(sender, {"rcvd_seq_err", "packet_seq_err", "seq_err_naks_rcvd", "sq_num_oos"});
-}
-
-std::string describe_counters(const Evidence& evidence) {
+std::string describe_counters(const host::Counters& counters) {
     Strings changes;
-    for (const auto& [name, change] : evidence.counters)
-        changes.push_back(strf("{} +{}", name, change));
+    for (const auto& [name, change] : counters) changes.push_back(strf("{} +{}", name, change));
     return changes.empty() ? "none" : join(changes);
+}
+
+// A clause for a message, if the port that should have received the packets saw damaged ones.
+std::string link_errors_at(std::string_view receiver, host::Counters counters) {
+    std::erase_if(counters, [](const auto& counter) {
+        const auto* const known = host::find_counter(counter.first);
+        return known == nullptr || known->kind != host::CounterKind::link_error;
+    });
+    return counters.empty() ? ""
+                            : strf("; {} port counted {}", receiver, describe_counters(counters));
+}
+
+std::string how_to_stop_loss(host::Transport transport, bool link_errors) {
+    if (link_errors) return "Reseat or replace the cable of the port that counted errors.";
+    if (transport == host::Transport::infiniband)
+        return "Find the link whose error counters rise with ibqueryerrors, and reseat or replace "
+               "its cable.";
+    return "Check the cables, and the switch's error and drop counters; on RoCE also PFC and ECN.";
 }
 
 // "from A to B", for the message that was lost.
@@ -61,22 +74,23 @@ std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence,
         "Look for a firewall rule or a queue that drops: nft list ruleset; tc -s qdisc");
 }
 
-// Counters belong to a port and not to a connection, so a loss counts only if both ends saw it.
 std::optional<Finding> packet_loss(const TrialResult& trial) {
-    const auto out = std::min(gaps_seen(trial.peer), naks_received(trial.local));
-    const auto in = std::min(gaps_seen(trial.local), naks_received(trial.peer));
+    const auto out = sequence_errors(trial.local, trial.peer);
+    const auto in = sequence_errors(trial.peer, trial.local);
     if (out + in == 0) {
         if (auto loss = refused_sends(trial.pairing.local, trial.local, trial.packets)) return loss;
         if (auto loss = refused_sends(trial.pairing.peer, trial.peer, trial.packets))
             return at_peer({*loss}).front();
         return std::nullopt;
     }
-    auto finding = on_path(
-        Code::packet_loss,
-        strf("packets are lost and sent again {}{}: {} among about {} packets",
-             direction(trial, out > 0), out > 0 && in > 0 ? ", and inbound too" : "",
-             count_of(out + in, "sequence error"), trial.packets),
-        "Check the cables, and the switch's error and drop counters; on RoCE also PFC and ECN.");
+    const auto link_errors = (out > 0 ? link_errors_at("the peer's", trial.peer.counters) : "") +
+                             (in > 0 ? link_errors_at("this host's", trial.local.counters) : "");
+    auto finding =
+        on_path(Code::packet_loss,
+                strf("packets are lost and sent again {}{}: {} among about {} packets{}",
+                     direction(trial, out > 0), out > 0 && in > 0 ? ", and inbound too" : "",
+                     count_of(out + in, "sequence error"), trial.packets, link_errors),
+                how_to_stop_loss(trial.pairing.local.port.transport, !link_errors.empty()));
     constexpr uint64_t far_more = 20;
     // One loss repeats at most a message. Far more duplicates mean late acknowledgements, and
     // their flood can overflow a software device's queue.
@@ -194,13 +208,14 @@ Finding undecided(const TrialResult& trial) {
     if (what.empty()) what = "no reply came";
     if (trial.starved) what += " while this host was overloaded";
     if (!trial.peer.failure.empty()) what += "; at the peer, " + trial.peer.failure;
-    return on_path(Code::unknown,
-                   strf("{}, after {} of up to {} bytes between {} and {}. Counters here: {}. At "
-                        "the peer: {}",
-                        what, count_of(trial.local.received, "round trip"), trial.last_size,
-                        trial.pairing.local.title(), trial.pairing.peer.title(),
-                        describe_counters(trial.local), describe_counters(trial.peer)),
-                   trial.out_of_time ? "Give it a longer --timeout." : "journalctl -k -n 20");
+    return on_path(
+        Code::unknown,
+        strf("{}, after {} of up to {} bytes between {} and {}. Counters here: {}. At "
+             "the peer: {}",
+             what, count_of(trial.local.received, "round trip"), trial.last_size,
+             trial.pairing.local.title(), trial.pairing.peer.title(),
+             describe_counters(trial.local.counters), describe_counters(trial.peer.counters)),
+        trial.out_of_time ? "Give it a longer --timeout." : "journalctl -k -n 20");
 }
 
 Findings cause_of_failure(const TrialResult& trial) {

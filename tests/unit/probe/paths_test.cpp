@@ -142,6 +142,19 @@ TEST(Diagnosis, BlamesLossOnlyWhenBothEndsAgree) {
     EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path?"));
 }
 
+TEST(Diagnosis, LossNamesTheLinkErrorsOfTheReceiverAndSuitsTheLinkLayer) {
+    auto trial = trial_at(Stage::finished);
+    trial.local.counters = {{"packet_seq_err", 9}, {"symbol_error", 4}};
+    trial.peer.counters = {{"out_of_sequence", 9}, {"port_xmit_discards", 2}};
+    EXPECT_THAT(diagnose(trial, {}).at(0).message, testing::EndsWith("about 1000 packets"));
+    EXPECT_THAT(diagnose(trial, {}).at(0).remedy, HasSubstr("PFC"));
+    trial.pairing.local.port.transport = host::Transport::infiniband;
+    EXPECT_THAT(diagnose(trial, {}).at(0).remedy, HasSubstr("ibqueryerrors"));
+    trial.peer.counters["port_rcv_errors"] = 9;
+    EXPECT_THAT(diagnose(trial, {}).at(0).message,
+                testing::EndsWith("the peer's port counted port_rcv_errors +9"));
+}
+
 TEST(Diagnosis, AnotherRouteMattersOnlyWithStrictFiltering) {
     auto trial = trial_at(Stage::greet);
     trial.peer.routed_by = "eth1";
