@@ -7,7 +7,7 @@ namespace rdmactl::api {
 
 RDMACTL_ENUM(Action, load, unload, add_device, remove_device, start_unit, stop_unit, start_sm,
              stop_sm, end_process, link_down, hold, release, deny, set_port, nfs_listen, configure,
-             enable, disable)
+             enable, disable, remove_directory, restore_link, restore_defaults)
 
 // `waiting` is for a device whose interface does not exist yet, and `kept` for what is left alone.
 RDMACTL_ENUM(Outcome, planned, done, unchanged, built_in, denied, missing, waiting, kept, failed,
@@ -21,13 +21,14 @@ struct Step {
     // What the action needs besides its subject.
     std::string type;
     std::string value;
-    bool optional = false;  // its failure is only a warning
+    bool optional = false;   // its failure is only a warning
+    bool is_driver = false;  // unloading it takes devices away
     RDMACTL_FIELDS(Step, action, subject, outcome, detail)
 };
 using Steps = std::vector<Step>;
 
 RDMACTL_ENUM(BlockerKind, process, nfs_mount, nfs_listener, nvme_host, nvme_target, srp_session,
-             srp_target, iser_session, iser_target, ipoib_link, module, subnet_manager)
+             srp_target, iser_session, iser_target, ipoib_link, module, subnet_manager, configfs)
 
 struct Blocker {
     BlockerKind kind = BlockerKind::process;
@@ -36,7 +37,7 @@ struct Blocker {
     bool forceable = false;
     std::optional<int> pid;
     std::string module;   // the one that it keeps busy, if it is in the kernel
-    std::string subject;  // for ipoib_link, the interface
+    std::string subject;  // for ipoib_link, the interface; for configfs, the directory
     RDMACTL_FIELDS(Blocker, kind, message, remedy, forceable, pid)
 };
 using Blockers = std::vector<Blocker>;

@@ -27,7 +27,7 @@ RDMACTL_ENUM(Code,
     package_failed,
     // Remarks.
     unknown_key, obsolete_key, restart_needed, no_standby, fallback, memlock_overridden,
-    capability_missing, huge_pages_missing)
+    capability_missing, huge_pages_missing, not_restored)
 // clang-format on
 
 enum class Exit {

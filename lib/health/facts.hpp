@@ -29,7 +29,8 @@ struct ModuleFacts {
     std::string reason;
     bool loaded = false;
     std::optional<Error> obstacle;  // to loading it
-    RDMACTL_FIELDS(ModuleFacts, name, need, reason, loaded, obstacle)
+    std::string unbound;            // a PCI function that it should drive, and that has no driver
+    RDMACTL_FIELDS(ModuleFacts, name, need, reason, loaded, obstacle, unbound)
 };
 
 struct InterfaceFacts {

@@ -41,7 +41,7 @@ Findings missing_modules(const Facts& facts) {
     Findings obstacles;
     Strings loadable;
     auto severity = Severity::warning;
-    for (const auto& [name, need, reason, loaded, obstacle] : *facts.modules) {
+    for (const auto& [name, need, reason, loaded, obstacle, unbound] : *facts.modules) {
         // Verbs work without the standard ones, so only a stack that we started should have them.
         if (loaded || (need == Need::standard && (obstacle || !service.started))) continue;
         // An adapter whose RDMA driver is denied or absent is there for Ethernet.
@@ -74,6 +74,12 @@ Findings missing_devices(const Facts& facts) {
                                    (one.need == Need::adapter && hardware.devices.empty()));
         });
     auto findings = lacks_driver ? Findings{} : missing_soft_devices(facts);
+    for (const auto& module : *facts.modules)
+        if (module.loaded && !module.unbound.empty())
+            findings.push_back(
+                {Code::no_device, hardware.devices.empty() ? Severity::error : Severity::warning,
+                 Where::local, strf("{} has not taken the adapter {}", module.name, module.unbound),
+                 strf("journalctl -k -g {} -n 20", shell_quote(module.unbound))});
     if (!hardware.devices.empty() || !findings.empty()) return findings;
 
     Strings adapters;

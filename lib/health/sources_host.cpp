@@ -38,8 +38,8 @@ Facts read_modules(const Facts& known, const Call& call) {
     const auto loaded = host::read_modules(call.root);
     std::optional<host::Kmod> kmod;  // costs more than all the rest, and a healthy host needs none
     std::vector<ModuleFacts> modules;
-    for (const auto& [name, need, reason] : host::wanted_modules(call.root, known.settings())) {
-        auto& module = modules.emplace_back(ModuleFacts{name, need, reason, true});
+    for (const auto& [name, need, reason, unbound] : host::wanted_modules(call.root, known.settings())) {
+        auto& module = modules.emplace_back(ModuleFacts{name, need, reason, true, {}, unbound});
         if (host::find_module(loaded, name) != nullptr) continue;
         if (!kmod) kmod.emplace(call.root);
         module.loaded = kmod->is_present(name);

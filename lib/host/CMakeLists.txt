@@ -1,2 +1,3 @@
-rdmactl_library(catalogue.cpp counters.cpp devices.cpp distribution.cpp marker.cpp modules.cpp
-  netlink.cpp network.cpp nldev.cpp processes.cpp systemd.cpp verbs.cpp)
+rdmactl_library(catalogue.cpp cm_defaults.cpp counters.cpp devices.cpp distribution.cpp ipoib.cpp
+  marker.cpp modules.cpp netlink.cpp network.cpp nldev.cpp processes.cpp systemd.cpp
+  verbs.cpp)

@@ -1,6 +1,11 @@
 #include "host/catalogue.hpp"
 
+#include <net/if_arp.h>
+
 #include <algorithm>
+
+#include "host/marker.hpp"
+#include "host/modules.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -51,16 +56,62 @@ constexpr Protocol protocols[] = {
 };
 
 constexpr std::pair<std::string_view, Role> others[] = {
-    {"ib_core", Role::core},    {"ib_uverbs", Role::core},  {"ib_cm", Role::core},
-    {"iw_cm", Role::core},      {"rdma_cm", Role::core},    {"rdmavt", Role::core},
-    {"ib_umad", Role::access},  {"rdma_ucm", Role::access}, {"ib_ucm", Role::access},
-    {"rdma_rxe", Role::driver}, {"siw", Role::driver},      {"i40iw", Role::driver},
+    {"ib_core", Role::core},      {"ib_uverbs", Role::core},  {"ib_cm", Role::core},
+    {"iw_cm", Role::core},        {"rdma_cm", Role::core},    {"rdmavt", Role::core},
+    {"ib_umad", Role::access},    {"rdma_ucm", Role::access}, {"ib_ucm", Role::access},
+    {"rdma_rxe", Role::driver},   {"siw", Role::driver},      {"i40iw", Role::driver},
+    {"opa_vnic", Role::protocol},
 };
 
-void want(std::vector<WantedModule>& wanted, std::string_view name, Need need, std::string reason) {
+void want(std::vector<WantedModule>& wanted, std::string_view name, Need need, std::string reason,
+          std::string unbound = {}) {
     if (std::none_of(wanted.begin(), wanted.end(),
                      [name](const WantedModule& one) { return one.name == name; }))
-        wanted.push_back({std::string(name), need, std::move(reason)});
+        wanted.push_back({std::string(name), need, std::move(reason), std::move(unbound)});
+}
+
+// A network function that nothing drives, though nobody has set it aside for a virtual machine.
+bool lacks_driver(const Root& root, const std::string& function) {
+    if (root.link(function + "/driver")) return false;
+    const auto type = root.attribute(function + "/class");
+    const auto chosen = root.attribute(function + "/driver_override");
+    return (type.starts_with("0x02") || type.starts_with("0x0c06")) &&
+           (chosen.empty() || chosen == "(null)") && !root.link(function + "/physfn");
+}
+
+// A kernel that lacks a module also lacks its aliases, so the commonest adapters go by their IDs.
+bool is_mlx5(const Root& root, const std::string& function) {
+    const auto id = parse_int<int>(root.attribute(function + "/device"), 16).value_or(0);
+    return root.attribute(function + "/vendor") == "0x15b3" &&
+           ((id >= 0x1011 && id <= 0x10ff) || (id >= 0xa2d2 && id <= 0xa2df));
+}
+
+void want_bus_driver(std::vector<WantedModule>& wanted, const Root& root, const Kmod& kmod,
+                     const std::string& address) {
+    const auto function = "/sys/bus/pci/devices/" + address;
+    auto candidates = kmod.drivers_for(root.attribute(function + "/modalias"));
+    if (candidates.empty() && is_mlx5(root, function)) candidates = {"mlx5_core"};
+    for (const auto& driver : drivers) {
+        const std::string name(driver.bus_driver);
+        if (!contains(candidates, name)) continue;
+        want(wanted, name, Need::adapter, "adapter " + address, address);
+        // Whatever keeps the lower half out is the one cause to name.
+        if (!kmod.is_present(name) && !kmod.obstacle(name))
+            want(wanted, driver.module, Need::adapter, "adapter " + address);
+    }
+}
+
+// Whether the module drives the hardware of a network interface other than an IPoIB one.
+bool drives_ethernet(const Root& root, std::string_view module) {
+    return std::ranges::any_of(root.list("/sys/class/net"), [&](const std::string& netdev) {
+        const auto base = "/sys/class/net/" + netdev;
+        return base_name(root.link(base + "/device/driver/module").value_or("")) == module &&
+               parse_int<int>(root.attribute(base + "/type")) != ARPHRD_INFINIBAND;
+    });
+}
+
+bool has_any(const Strings& symbols, const Strings& sought) {
+    return std::ranges::find_first_of(symbols, sought) != symbols.end();
 }
 
 void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
@@ -71,6 +122,7 @@ void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
             if (mentions(entry, ":"))
                 want(wanted, driver.module, Need::adapter, "adapter " + entry);
     }
+    std::optional<Kmod> kmod;  // slow to set up, and most hosts need none
     for (const auto& address : root.list("/sys/bus/pci/devices")) {
         const auto base = "/sys/bus/pci/devices/" + address;
         const auto vendor = root.attribute(base + "/vendor");
@@ -79,6 +131,9 @@ void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
                 contains(split(driver.devices), root.attribute(base + "/device")) &&
                 base_name(root.link(base + "/driver").value_or("")) != "vfio-pci")
                 want(wanted, driver.module, Need::adapter, "adapter " + address);
+        if (!lacks_driver(root, base)) continue;
+        if (!kmod) kmod.emplace(root);
+        want_bus_driver(wanted, root, *kmod, address);
     }
 }
 
@@ -118,17 +173,24 @@ Strings known_modules() {
 }
 
 bool carries_ethernet(const Root& root, std::string_view module) {
+    // Its interfaces, which the fabric's manager creates, belong to the Omni-Path adapter.
+    if (module == "opa_vnic") return drives_ethernet(root, "hfi1");
     if (role_of(module)) return false;
     for (const auto& driver : drivers)
         if (driver.bus_driver == module) return true;
-    for (const auto& netdev : root.list("/sys/class/net")) {
-        const auto owner = root.link(strf("/sys/class/net/{}/device/driver/module", netdev));
-        if (owner && base_name(*owner) == module) return true;
-    }
+    if (drives_ethernet(root, module)) return true;
     // These take their interfaces with them, yet show no references.
     return contains(
         Strings{"bonding", "8021q", "bridge", "team", "macvlan", "ipvlan", "veth", "vxlan"},
         module);
+}
+
+bool registers_rdma_devices(const Strings& imports) {
+    return has_any(imports, {"ib_register_device", "rvt_register_device"});
+}
+
+bool makes_ethernet_interfaces(const Strings& imports) {
+    return has_any(imports, {"alloc_etherdev_mqs", "devm_alloc_etherdev_mqs", "ether_setup"});
 }
 
 std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config) {
@@ -137,6 +199,8 @@ std::vector<WantedModule> wanted_modules(const Root& root, const config::Config&
     for (const auto* name : {"ib_umad", "rdma_cm", "rdma_ucm"})
         want(wanted, name, Need::standard, "");
     want_adapters(wanted, root);
+    for (const auto& driver : read_marker(root).saved.drivers)
+        want(wanted, driver.name, Need::adapter, "a stopped adapter");
     for (const auto& kind : soft_kinds)
         if (!config.text(kind.key).empty())
             want(wanted, kind.module, Need::essential, std::string(config::info(kind.key).name));

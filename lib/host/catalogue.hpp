@@ -16,6 +16,10 @@ Strings known_modules();
 // drives any network interface here.
 bool carries_ethernet(const Root& root, std::string_view module);
 
+// What a module that is not listed here is, by the symbols that it imports.
+bool registers_rdma_devices(const Strings& imports);
+bool makes_ethernet_interfaces(const Strings& imports);
+
 struct SoftKind {
     config::Key key;
     std::string_view module;
@@ -34,6 +38,7 @@ struct WantedModule {
     std::string name;
     Need need;
     std::string reason;
+    std::string unbound;  // the address of a PCI function that it should drive, and nothing does
 };
 
 // In the order of loading.

@@ -1,7 +1,8 @@
 // What the kernel cannot tell us of the stack: whether it is started, enabled and answering.
 #pragma once
 
-#include "base/files.hpp"
+#include "host/cm_defaults.hpp"
+#include "host/ipoib.hpp"
 
 namespace rdmactl::host {
 
@@ -9,11 +10,27 @@ inline constexpr const char* stack_unit = "rdmactl.service";
 inline constexpr const char* port_drop_in =
     "/run/systemd/system/rdmactl-responder.socket.d/port.conf";
 
+// An adapter's driver that the catalogue does not list, so that nothing else would load it again.
+struct UnlistedDriver {
+    std::string name;
+    Strings parameters;  // NAME=VALUE
+    RDMACTL_FIELDS(UnlistedDriver, name, parameters)
+};
+
+// What the kernel forgets when `stop` unloads the stack, and `start` puts back.
+struct Saved {
+    std::vector<UnlistedDriver> drivers;
+    IpoibInterfaces ipoib;
+    std::vector<CmDefaults> cm_defaults;
+    RDMACTL_FIELDS(Saved, drivers, ipoib, cm_defaults)
+};
+
 // It lives under /run, so a reboot clears it.
 struct Marker {
     bool started = false;
     Strings paused;  // units that `stop` stopped and `start` must resume
-    RDMACTL_FIELDS(Marker, started, paused)
+    Saved saved;
+    RDMACTL_FIELDS(Marker, started, paused, saved)
 };
 
 Marker read_marker(const Root& root);

@@ -35,6 +35,16 @@ Module look_up(kmod_ctx* context, const std::string& name) {
     return Module(list ? kmod_module_get_module(list.get()) : nullptr);
 }
 
+void drop_configured(Strings& parameters, const kmod_module* module) {
+    const char* const options = module != nullptr ? kmod_module_get_options(module) : nullptr;
+    const auto name_in = [](const std::string& word) {
+        return underscored(word.substr(0, word.find('=')));
+    };
+    for (const auto& option : split(options != nullptr ? options : ""))
+        std::erase_if(parameters,
+                      [&](const std::string& one) { return name_in(one) == name_in(option); });
+}
+
 // An install command that still loads its module, as vendors' do, is no denial.
 bool denies(const Strings& words, std::string_view line, const std::string& module) {
     if (words.size() < 2 || underscored(words[1]) != module) return false;
@@ -176,11 +186,47 @@ std::optional<Error> Kmod::obstacle(const std::string& name) const {
     return denial ? denial : absent;
 }
 
-Result<> Kmod::load(const std::string& name) const {
+Strings Kmod::drivers_for(const std::string& modalias) const {
+    ModuleList list;
+    if (!context_ || kmod_module_new_from_lookup(context_.get(), modalias.c_str(), Out(list)) < 0)
+        return {};
+    Strings names;
+    for (auto* entry = list.get(); entry != nullptr; entry = kmod_list_next(list.get(), entry))
+        names.emplace_back(kmod_module_get_name(Module(kmod_module_get_module(entry)).get()));
+    return names;
+}
+
+Strings Kmod::imports(const std::string& name) const {
+    const auto module = look_up(context_.get(), name);
+    Owned<kmod_list, kmod_module_dependency_symbols_free_list> list;
+    if (!module || kmod_module_get_dependency_symbols(module.get(), Out(list)) < 0) return {};
+    Strings symbols;
+    for (auto* entry = list.get(); entry != nullptr; entry = kmod_list_next(list.get(), entry))
+        symbols.emplace_back(kmod_module_dependency_symbol_get_symbol(entry));
+    return symbols;
+}
+
+Strings Kmod::parameters(const std::string& name) const {
+    const auto is_plain = [](char one) {
+        return std::isalnum(static_cast<unsigned char>(one)) != 0 || mentions("_-.,:/", {&one, 1});
+    };
+    const auto directory = strf("/sys/module/{}/parameters", name);
+    Strings found;
+    for (const auto& parameter : root_.list(directory))
+        if (const auto value = root_.attribute(strf("{}/{}", directory, parameter));
+            !value.empty() && std::ranges::all_of(value, is_plain))
+            found.push_back(strf("{}={}", parameter, value));
+    drop_configured(found, look_up(context_.get(), name).get());
+    return found;
+}
+
+Result<> Kmod::load(const std::string& name, Strings parameters) const {
     const auto module = look_up(context_.get(), name);
     if (!module) return Failure(missing(root_, name, name));
-    const int result =
-        kmod_module_probe_insert_module(module.get(), 0, nullptr, nullptr, nullptr, nullptr);
+    drop_configured(parameters, module.get());
+    const auto options = join(parameters, " ");
+    const int result = kmod_module_probe_insert_module(
+        module.get(), 0, options.empty() ? nullptr : options.c_str(), nullptr, nullptr, nullptr);
     if (result == 0 && is_present(name)) return {};
     if (result >= 0 || kmod_module_get_install_commands(module.get()) != nullptr)
         return fail(Code::module_blocked,

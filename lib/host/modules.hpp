@@ -36,9 +36,17 @@ class Kmod {
     std::string resolve(const std::string& name) const;
     // module_missing or module_blocked, for the module or one that it depends on.
     std::optional<Error> obstacle(const std::string& name) const;
+    // Every module that answers to a device's modalias.
+    Strings drivers_for(const std::string& modalias) const;
+    // The symbols that the module's file takes from the kernel and from other modules.
+    Strings imports(const std::string& name) const;
+    // A loaded module's parameters as NAME=VALUE, but for those that modprobe.d sets and those
+    // whose value might not be read back as it is printed.
+    Strings parameters(const std::string& name) const;
 
-    // With the options, soft dependencies and install commands of modprobe.d.
-    Result<> load(const std::string& name) const;
+    // With the options, soft dependencies and install commands of modprobe.d, whose options win
+    // over `parameters`.
+    Result<> load(const std::string& name, Strings parameters = {}) const;
     // Never by force.
     Result<> unload(const std::string& name) const;
 

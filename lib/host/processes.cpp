@@ -32,6 +32,7 @@ std::string unescape(std::string_view text) {
 struct Node {
     std::string name;
     std::string device;
+    std::string directory = "infiniband";  // the last part of its usual path
 };
 
 class HolderScan {
@@ -40,6 +41,9 @@ class HolderScan {
         for (const auto* directory : {"/sys/class/infiniband_verbs", "/sys/class/infiniband_mad"})
             for (const auto& name : root.list(directory)) add_node(strf("{}/{}", directory, name));
         add_node("/sys/class/misc/rdma_cm");
+        // Omni-Path jobs open these and need no verbs. Each has its device's first name.
+        for (const auto& name : root.list("/sys/class/hfi1_user"))
+            nodes_[root.attribute(strf("/sys/class/hfi1_user/{}/dev", name))] = {name, name, "dev"};
     }
 
     Holder scan(const std::string& pid) {
@@ -63,7 +67,7 @@ class HolderScan {
         if (holder.nodes.empty()) {
             const auto maps = root_.read(strf("/proc/{}/maps", pid), max_table_size).value_or("");
             for (const auto& [number, node] : nodes_)
-                if (mentions(maps, strf("/infiniband/{}\n", node.name))) note(holder, node);
+                if (mentions(maps, strf("/{}/{}\n", node.directory, node.name))) note(holder, node);
         }
         return holder;
     }

@@ -39,7 +39,7 @@ struct Holder {
     std::string command;
     std::string unit;
     Strings devices;  // RDMA devices; empty if it holds only rdma_cm or RDMA netlink
-    Strings nodes;    // uverbs0, issm1, rdma_cm, netlink, ...
+    Strings nodes;    // uverbs0, issm1, rdma_cm, hfi1_0, netlink, ...
 };
 
 // Every process that pins the stack, in whatever namespace. It takes root to see them all.

@@ -1,8 +1,8 @@
 #include "stack/apply.hpp"
 
+#include <fcntl.h>
 #include <net/if.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <csignal>
@@ -11,6 +11,7 @@
 #include "base/debug.hpp"
 #include "stack/kernel_users.hpp"
 #include "stack/observe.hpp"
+#include "stack/restore_ipoib.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -29,6 +30,8 @@ struct Context {
     host::Systemd& systemd;
     host::Kmod kmod;
     Findings& findings;
+    const host::Saved& saved;
+    std::map<std::string, Strings>& unrestored;  // by IPoIB interface
 };
 
 std::optional<host::Holder> first_holder(const Root& root, const std::string& device) {
@@ -63,11 +66,23 @@ Result<> confirm_idle(const Context& context, const std::string& device) {
 }
 
 Result<> load(const Context& context, const Step& step) {
-    return context.kmod.load(step.subject);
+    const auto& drivers = context.saved.drivers;
+    const auto driver = std::ranges::find(drivers, step.subject, &host::UnlistedDriver::name);
+    if (driver == drivers.end() || driver->parameters.empty())
+        return context.kmod.load(step.subject);
+    if (context.kmod.load(step.subject, driver->parameters)) return {};
+    // A driver need not accept what it prints, least of all after an upgrade.
+    TRY(context.kmod.load(step.subject));
+    context.findings.push_back(
+        warning_finding(Code::not_restored,
+                        strf("{} would load only without its parameters: {}", step.subject,
+                             join(driver->parameters, " ")),
+                        "Put those that it needs in /etc/modprobe.d, then run: rdmactl restart"));
+    return {};
 }
 
 Result<> unload(const Context& context, const Step& step) {
-    if (host::role_of(step.subject) == host::Role::driver) TRY(confirm_idle(context, ""));
+    if (step.is_driver) TRY(confirm_idle(context, ""));
     Result<> unloaded;
     wait_until(context.call.deadline.within(release_grace), [&] {
         unloaded = context.kmod.unload(step.subject);
@@ -142,22 +157,54 @@ Result<> end_process(const Context& context, const Step& step) {
                 strf("cat /proc/{}/stack", pid));
 }
 
-template <bool up>
-Result<> set_link(const Context& /*context*/, const Step& step) {
-    const Fd socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-    ifreq request{};
-    step.subject.copy(request.ifr_name, IFNAMSIZ - 1);
-    if (ioctl(socket.get(), SIOCGIFFLAGS, &request) == 0) {
-        request.ifr_flags =
-            static_cast<short>(up ? request.ifr_flags | IFF_UP : request.ifr_flags & ~IFF_UP);
-        if (ioctl(socket.get(), SIOCSIFFLAGS, &request) == 0) return {};
-    }
-    return fail_errno(strf("cannot set {} {}", step.subject, up ? "up" : "down"));
+Result<> link_down(const Context& /*context*/, const Step& step) {
+    const auto index = if_nametoindex(step.subject.c_str());
+    if (const auto done = index != 0 ? host::set_link_up(index, false) : Result<>{}; !done)
+        return fail(Code::system,
+                    strf("cannot set {} down: {}", step.subject, done.error().message));
+    return {};
+}
+
+Result<> restore_link(const Context& context, const Step& step) {
+    // The first step does them all, since one route may need several and all wait for one sweep.
+    if (context.unrestored.empty())
+        context.unrestored = restore_ipoib(context.saved.ipoib, context.call);
+    const auto& missing = context.unrestored[step.subject];
+    if (missing.empty()) return {};
+    return fail(Code::not_restored, strf("{} did not get back: {}", step.subject, join(missing)),
+                "Set these up again by hand, or with the network manager.");
+}
+
+Result<> restore_defaults(const Context& context, const Step& step) {
+    const auto defaults =
+        std::ranges::find(context.saved.cm_defaults, step.subject, &host::CmDefaults::device);
+    // The device may still have the kernel's name, and not yet udev's.
+    wait_until(context.call.deadline.within(10s),
+               [&] { return context.root.exists("/sys/class/infiniband/" + step.subject); });
+    const auto written = host::write_cm_defaults(as_init_sees(context.root), *defaults);
+    if (written) return {};
+    return fail(
+        Code::not_restored,
+        strf("{} did not get {} back: {}", step.subject, step.detail, written.error().message),
+        strf("Set them again under {}.", host::cm_configfs));
+}
+
+Result<> remove_directory(const Context& context, const Step& step) {
+    return as_init_sees(context.root).remove(step.subject);
 }
 
 Result<> write_file(const Context& context, const Step& step) {
     return step.value.empty() ? context.root.remove(step.subject)
                               : context.root.replace(step.subject, step.value);
+}
+
+// udevd watches only the modprobe.d directories that it has found before, and /run has none at
+// boot. A change to another one makes it look for them all again.
+Result<> hold(const Context& context, const Step& step) {
+    TRY(write_file(context, step));
+    utimensat(AT_FDCWD, context.root.path(parent_of(host::refused_file)).c_str(), nullptr, 0);
+    std::ignore = context.systemd.run(host::Job::reload, "systemd-udevd.service");
+    return {};
 }
 
 Result<> remove_file(const Context& context, const Step& step) {
@@ -200,8 +247,8 @@ constexpr Row rows[] = {
     {Action::start_sm, start_sm},
     {Action::stop_sm, stop_sm, start_sm},
     {Action::end_process, end_process},
-    {Action::link_down, set_link<false>, set_link<true>},
-    {Action::hold, write_file, remove_file},
+    {Action::link_down, link_down},
+    {Action::hold, hold, remove_file},
     {Action::release, remove_file},
     {Action::deny, write_file},
     {Action::set_port, set_port},
@@ -209,6 +256,9 @@ constexpr Row rows[] = {
     {Action::configure, configure},
     {Action::enable, set_enabled<true>},
     {Action::disable, set_enabled<false>},
+    {Action::remove_directory, remove_directory},
+    {Action::restore_link, restore_link},
+    {Action::restore_defaults, restore_defaults},
 };
 
 static_assert(is_in_enum_order(rows, &Row::action));
@@ -237,7 +287,9 @@ void roll_back(const Context& context, api::Steps& steps, Error& error) {
 }  // namespace
 
 Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd) {
-    const Context context{call, call.root, systemd, host::Kmod(call.root), plan.findings};
+    std::map<std::string, Strings> unrestored;
+    const Context context{call,          call.root,  systemd,   host::Kmod(call.root),
+                          plan.findings, plan.saved, unrestored};
     Result<> first;
     for (auto& step : plan.steps) {
         if (step.outcome != Outcome::planned) continue;
@@ -252,7 +304,7 @@ Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Sy
             return performed;
         }
         if (is_tolerable(step, performed.error())) {
-            step.outcome = Outcome::skipped;
+            if (performed.error().code != Code::not_restored) step.outcome = Outcome::skipped;
             plan.findings.push_back(to_finding(performed.error(), Severity::warning));
         } else if (first) {
             first = std::move(performed);

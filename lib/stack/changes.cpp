@@ -38,6 +38,7 @@ class Change {
 
     Result<HostState> look(const Strings& also = {}) {
         auto state = observe(call_.root, config_, also);
+        observe_drivers(state, call_.root);
         TRY(observe_units(state, systemd_));
         return state;
     }
@@ -62,7 +63,8 @@ class Change {
     }
 
     Result<> bring_up(const StackPlan& plan, host::Marker marker);
-    Result<Before> bring_down(bool force);
+    // `command` is the one that a refusal suggests with --force.
+    Result<Before> bring_down(std::string_view command, bool force);
     Result<api::ChangeReply> finish();
 
   private:
@@ -77,10 +79,9 @@ class Change {
     }
 
     void refuse(api::Blockers blockers) {
-        const bool forceable = std::all_of(blockers.begin(), blockers.end(),
-                                           [](const api::Blocker& one) { return one.forceable; });
+        const bool forceable = std::ranges::all_of(blockers, &api::Blocker::forceable);
         failed({Code::module_in_use, "the stack is in use, so nothing was changed",
-                forceable ? "rdmactl stop --force" : ""});
+                forceable ? strf("rdmactl {} --force", forced_command_) : ""});
         reply_.blockers = std::move(blockers);
     }
 
@@ -91,14 +92,36 @@ class Change {
     config::Config config_;
     host::Systemd systemd_;
     api::ChangeReply reply_;
+    std::string_view forced_command_ = "stop";
 };
+
+template <class T>
+void add_new(std::vector<T>& to, const std::vector<T>& more, std::string T::* name) {
+    for (const auto& one : more)
+        if (std::ranges::count(to, one.*name, name) == 0) to.push_back(one);
+}
+
+// What an earlier stop saved wins, for that stop may have been killed after it took some away.
+host::Saved merged(host::Saved earlier, const host::Saved& now) {
+    add_new(earlier.drivers, now.drivers, &host::UnlistedDriver::name);
+    add_new(earlier.ipoib, now.ipoib, &host::IpoibInterface::name);
+    add_new(earlier.cm_defaults, now.cm_defaults, &host::CmDefaults::device);
+    return earlier;
+}
 
 Result<> Change::bring_up(const StackPlan& plan, host::Marker marker) {
     run(plan, OnFailure::carry_on);
     append(reply_.findings, config_.findings());
     if (reply_.dry_run) return {};
     // A helper that fails to resume is reported once, and does not fail every later start.
-    if (!call_.root.exists(host::hold_file)) marker.paused.clear();
+    // So is a setting. A driver is remembered until it has loaded.
+    if (!call_.root.exists(host::hold_file)) {
+        marker.paused.clear();
+        marker.saved = {.drivers = marker.saved.drivers};
+        std::erase_if(marker.saved.drivers, [this](const host::UnlistedDriver& driver) {
+            return call_.root.exists("/sys/module/" + driver.name);
+        });
+    }
     marker.started = marker.started || reply_.ok;
     TRY(host::write_marker(call_.root, marker));
     if (!reply_.ok) return {};
@@ -135,10 +158,13 @@ void Change::wait_for_module_loader() {
         100ms);
 }
 
-Result<Before> Change::bring_down(bool force) {
+Result<Before> Change::bring_down(std::string_view command, bool force) {
+    forced_command_ = command;
     HostState state;
     auto plan = TRY(plan_stop_when_settled(force, state));
     const auto marker = state.marker;
+    const auto saved =
+        plan.blockers.empty() ? TRY(save_settings(state, call_.root)) : host::Saved{};
     if (plan.blockers.empty() && !reply_.dry_run && !state.held) {
         // Nothing loads by itself once the hold is in place, so only then is the list final.
         StackPlan hold{.steps = {plan.steps.at(0)}};
@@ -155,7 +181,8 @@ Result<Before> Change::bring_down(bool force) {
     }
 
     // Written first, so that a stop that is killed half way still knows what it paused.
-    host::Marker stopping{.started = marker.started, .paused = marker.paused};
+    host::Marker stopping{
+        .started = marker.started, .paused = marker.paused, .saved = merged(marker.saved, saved)};
     for (const auto& unit : state.running_units)
         if (!unit.starts_with("rdmactl-") && !contains(stopping.paused, unit))
             stopping.paused.push_back(unit);
@@ -163,6 +190,7 @@ Result<Before> Change::bring_down(bool force) {
     if (acts) TRY(host::write_marker(call_.root, stopping));
     stopping.started = false;
     const bool stopped = run(std::move(plan), OnFailure::roll_back);
+    if (acts && !stopped) run(plan_restore(saved), OnFailure::carry_on);
     if (acts) TRY(host::write_marker(call_.root, stopped ? stopping : marker));
 
     auto modules = unload_order(state);
@@ -170,7 +198,7 @@ Result<Before> Change::bring_down(bool force) {
     std::erase_if(modules, [refused = host::refused_modules(config_)](const std::string& name) {
         return contains(refused, name);
     });
-    return Before{modules, soft_devices(state.devices), state.sms.ours};
+    return Before{modules, soft_devices(state.devices), state.sms.ours, stopping.saved};
 }
 
 // Makes rdmactl.service agree with the marker. The unit's own commands do nothing when the two
@@ -204,12 +232,13 @@ Result<> check_reloadable(const Root& root, const HostState& state) {
 }
 
 // The host as a stop would leave it, for the second half of `restart --dry-run`.
-HostState as_if_stopped(HostState state) {
+HostState as_if_stopped(HostState state, const Before& before) {
     const auto gone = unload_order(state);
     for (auto& wanted : state.wanted)
         wanted.present = wanted.present && !contains(gone, wanted.module.name);
     state.held = true;
     state.devices.clear();
+    state.marker.saved = before.saved;
 
     for (const auto& unit : std::exchange(state.running_units, {}))
         if (!unit.starts_with("rdmactl-")) state.marker.paused.push_back(unit);
@@ -236,7 +265,7 @@ Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call)
     auto change = TRY(Change::begin(call, request.dry_run));
     // File systems may need the stack until the very end of a shutdown.
     if (change.systemd().shutting_down()) return change.reply();
-    TRY(change.bring_down(request.force));
+    TRY(change.bring_down("stop", request.force));
     return change.finish();
 }
 
@@ -244,10 +273,10 @@ Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& ca
     auto change = TRY(Change::begin(call, request.dry_run));
     TRY(change.config().valid());
     TRY(check_reloadable(call.root, TRY(change.look())));
-    const auto before = TRY(change.bring_down(request.force));
+    const auto before = TRY(change.bring_down("restart", request.force));
     if (change.reply().ok) {
         auto state = TRY(change.look(before.modules));
-        if (request.dry_run) state = as_if_stopped(std::move(state));
+        if (request.dry_run) state = as_if_stopped(std::move(state), before);
         TRY(change.bring_up(plan_start(state, change.config(), before), state.marker));
     }
     return change.finish();

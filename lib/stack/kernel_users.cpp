@@ -158,7 +158,10 @@ void ipoib_links(const Host& host, Blockers& found) {
                  strf("IPoIB link {}{} has the address {}", link.name,
                       link.carrier == link.name ? "" : strf(", as part of {},", link.carrier),
                       link.addresses[0].address.text()),
-             .remedy = strf("ip address flush dev {}", shell_quote(link.carrier)),
+             .remedy =
+                 link.carrier == link.name
+                     ? "Add --force; its addresses and routes come back with the stack."
+                     : strf("Add --force if a network manager will set {} up again.", link.carrier),
              .forceable = true,
              .module = "ib_ipoib",
              .subject = link.name});

@@ -4,6 +4,7 @@
 
 #include "host/nldev.hpp"
 #include "stack/kernel_users.hpp"
+#include "stack/restore_ipoib.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -45,6 +46,9 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
         if (std::none_of(wanted.begin(), wanted.end(),
                          [&](const auto& one) { return one.name == name; }))
             wanted.push_back({name, host::Need::configured, "loaded before"});
+    if (!state.marker.saved.ipoib.empty() && !contains(host::refused_modules(config), "ib_ipoib") &&
+        std::ranges::count(wanted, "ib_ipoib", &host::WantedModule::name) == 0)
+        wanted.push_back({"ib_ipoib", host::Need::standard, "loaded before"});
     for (auto& module : wanted) {
         const bool present = kmod.is_present(module.name);
         const bool built_in = present && kmod.is_built_in(module.name);
@@ -60,6 +64,26 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
     for (const auto& name : candidates)
         if (host::carries_ethernet(root, name)) state.carriers.push_back(name);
     return state;
+}
+
+void observe_drivers(HostState& state, const Root& root) {
+    const host::Kmod kmod(root);
+    Strings candidates;
+    for (const auto& module : state.modules)
+        if (module.name == "ib_core" || module.name == "rdmavt")
+            for (const auto& name : module.holders)
+                if (!host::role_of(name) && !contains(state.carriers, name) &&
+                    !contains(candidates, name))
+                    candidates.push_back(name);
+    for (const auto& name : candidates) {
+        const auto imports = kmod.imports(name);
+        if (!host::registers_rdma_devices(imports)) continue;
+        // By its imports too, because its interfaces may be in another network namespace.
+        if (host::makes_ethernet_interfaces(imports) || host::carries_ethernet(root, name))
+            state.carriers.push_back(name);
+        else
+            state.unlisted_drivers.push_back({name, kmod.parameters(name)});
+    }
 }
 
 Result<> observe_units(HostState& state, host::Systemd& systemd) {
@@ -80,7 +104,20 @@ Result<> observe_users(HostState& state, const Call& call) {
     state.holders = host::find_holders(root);
     if (!state.devices.empty()) state.endpoints = TRY(host::read_kernel_endpoints());
     state.kernel_users = find_kernel_users(root, state.endpoints, read_ipoib_links(root));
+    state.cm_directories = as_init_sees(root).list(host::cm_configfs);
     return {};
+}
+
+Result<host::Saved> save_settings(const HostState& state, const Root& root) {
+    host::Saved saved{.drivers = state.unlisted_drivers,
+                      .cm_defaults = host::read_cm_defaults(as_init_sees(root), state.devices)};
+    if (host::find_module(state.modules, "ib_ipoib") == nullptr) return saved;
+    const auto all = TRY(host::read_ipoib_interfaces(root));
+    for (const auto& interface : all)
+        if (is_configured(interface) ||
+            std::ranges::count(all, interface.name, &host::IpoibInterface::parent) > 0)
+            saved.ipoib.push_back(interface);
+    return saved;
 }
 
 }  // namespace rdmactl::stack

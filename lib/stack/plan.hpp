@@ -9,6 +9,7 @@ struct StackPlan {
     api::Steps steps;
     api::Blockers blockers;  // any of these refuses the whole plan
     Findings findings;       // an error among these fails it, after the other steps have run
+    host::Saved saved;       // what its steps put back
 };
 
 // What a restart brings back beyond rdma.conf.
@@ -16,12 +17,15 @@ struct Before {
     Strings modules;
     std::vector<SoftDevice> devices;
     Strings sm_ports;
+    host::Saved saved;
 };
 
 StackPlan plan_start(const HostState& host, const config::Config& config,
                      const Before& before = {});
 api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
 api::Steps plan_sm(const config::Config& config, const Strings& ports);
+// IPoIB interfaces and rdma_cm's defaults, for a start and after a stop that was rolled back.
+StackPlan plan_restore(const host::Saved& saved);
 StackPlan plan_reload(const HostState& host, const config::Config& config);
 // Only the drivers and devices for what has appeared since the start.
 StackPlan plan_reconcile(const HostState& host, const config::Config& config);

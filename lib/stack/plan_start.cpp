@@ -17,7 +17,7 @@ bool can_have(const HostState& host, std::string_view module) {
 }
 
 void plan_module(StackPlan& plan, const Wanted& wanted) {
-    const auto& [name, need, reason] = wanted.module;
+    const auto& [name, need, reason, unbound] = wanted.module;
     api::Step step{Action::load, name, Outcome::planned, reason};
     if (wanted.present) {
         step.outcome = wanted.built_in ? Outcome::built_in : Outcome::unchanged;
@@ -83,6 +83,40 @@ void plan_responder(StackPlan& plan, const HostState& host, const config::Config
                           listens ? Outcome::unchanged : Outcome::planned, "TCP port " + port});
 }
 
+std::string describe_settings(const host::IpoibInterface& interface) {
+    Strings parts;
+    if (!interface.parent.empty())
+        parts.push_back(strf("P_Key {:#06x} of {}", interface.pkey, interface.parent));
+    if (interface.connected) parts.emplace_back("connected mode");
+    parts.push_back(strf("MTU {}", interface.mtu));
+    if (!interface.master.empty()) parts.push_back("in " + interface.master);
+    for (const auto& address : interface.addresses) parts.push_back(address.text);
+    if (!interface.routes.empty()) parts.push_back(count_of(interface.routes.size(), "route"));
+    return join(parts);
+}
+
+void plan_saved(StackPlan& plan, const HostState& host, const config::Config& config) {
+    plan.saved = host.marker.saved;
+    // A driver that will not load fails one start, and not every later one.
+    for (const auto& driver : plan.saved.drivers)
+        for (auto& step : plan.steps)
+            if (step.action == Action::load && step.subject == driver.name)
+                step.optional = !host.held;
+    const bool has_ipoib =
+        can_have(host, "ib_ipoib") && !contains(host::refused_modules(config), "ib_ipoib");
+    for (auto& step : plan_restore(plan.saved).steps) {
+        if (step.action == Action::restore_link && !has_ipoib) {
+            step.outcome = Outcome::skipped;
+            plan.findings.push_back(
+                warning_finding(Code::not_restored,
+                                strf("without ib_ipoib, {} does not come back; it had {}",
+                                     step.subject, step.detail),
+                                "If it is needed, set IPOIB_LOAD=yes and set it up again."));
+        }
+        plan.steps.push_back(std::move(step));
+    }
+}
+
 // Why a module that rdma.conf turns off must stay for now, if it must.
 std::optional<std::string> keeps(const HostState& host, const host::LoadedModule& module) {
     for (const auto& user : host.kernel_users)
@@ -126,6 +160,25 @@ api::Steps plan_sm(const config::Config& config, const Strings& ports) {
     return steps;
 }
 
+StackPlan plan_restore(const host::Saved& saved) {
+    StackPlan plan{.saved = saved};
+    for (const auto& defaults : saved.cm_defaults) {
+        Strings values;
+        for (const auto& [path, value] : defaults.values)
+            values.push_back(strf("{}={}", path, value));
+        plan.steps.push_back({.action = Action::restore_defaults,
+                              .subject = defaults.device,
+                              .detail = values.empty() ? "its configfs directory" : join(values),
+                              .optional = true});
+    }
+    for (const auto& interface : saved.ipoib)
+        plan.steps.push_back({.action = Action::restore_link,
+                              .subject = interface.name,
+                              .detail = describe_settings(interface),
+                              .optional = true});
+    return plan;
+}
+
 StackPlan plan_start(const HostState& host, const config::Config& config, const Before& before) {
     // A kernel without the core has nothing to start, and one cause is enough.
     if (!can_have(host, "ib_core")) {
@@ -147,6 +200,8 @@ StackPlan plan_start(const HostState& host, const config::Config& config, const 
              .detail = "paused by stop",
              .optional = true});
     plan_responder(plan, host, config);
+    // Last, because an IPoIB interface waits for the subnet manager.
+    plan_saved(plan, host, config);
     return plan;
 }
 

@@ -11,9 +11,15 @@ using api::BlockerKind;
 using api::Outcome;
 using host::Role;
 
+bool is_unlisted_driver(const HostState& host, const std::string& module) {
+    return std::ranges::count(host.unlisted_drivers, module, &host::UnlistedDriver::name) > 0;
+}
+
 std::optional<Role> role_here(const HostState& host, const std::string& module) {
+    if (contains(host.carriers, module)) return std::nullopt;
     if (const auto role = host::role_of(module)) return role;
-    if (contains(host.extra, module) && !contains(host.carriers, module)) return Role::extra;
+    if (is_unlisted_driver(host, module)) return Role::driver;
+    if (contains(host.extra, module)) return Role::extra;
     return std::nullopt;
 }
 
@@ -70,7 +76,9 @@ void find_module_blockers(const HostState& host, api::Blockers& blockers) {
         const auto role = role_here(host, module.name);
         // Open files and connections show as references to the lower modules.
         const bool own_users = role == Role::protocol || role == Role::extra;
-        if (!role || role == Role::driver || (anybody && !own_users)) continue;
+        // An unlisted driver may have device nodes of its own, whose users we cannot name.
+        const bool listed_driver = role == Role::driver && !is_unlisted_driver(host, module.name);
+        if (!role || listed_driver || (anybody && !own_users)) continue;
         if (module.users() > 0 && !explained(module.name))
             blockers.push_back({.kind = BlockerKind::module,
                                 .message = strf("{} has {} that no process or mount accounts for",
@@ -84,6 +92,15 @@ api::Blockers find_blockers(const HostState& host) {
     auto blockers = host.kernel_users;
     for (const auto& holder : host.holders)
         if (!is_managed(host, holder)) blockers.push_back(process_blocker(holder));
+    for (const auto& name : host.cm_directories) {
+        const auto path = strf("{}/{}", host::cm_configfs, name);
+        blockers.push_back({.kind = BlockerKind::configfs,
+                            .message = strf("the directory {} pins rdma_cm", path),
+                            .remedy = "rmdir " + shell_quote(path),
+                            .forceable = true,
+                            .module = "rdma_cm",
+                            .subject = path});
+    }
     find_module_blockers(host, blockers);
     const bool sm_named = std::any_of(blockers.begin(), blockers.end(), [](const Blocker& one) {
         return one.kind == BlockerKind::subnet_manager;
@@ -120,7 +137,9 @@ void plan_unloading(StackPlan& plan, const HostState& host) {
     const auto order = unload_order(host);
     for (const auto& name : order) {
         if (role_here(host, name) >= Role::driver) remove_devices();
-        plan.steps.push_back({Action::unload, name});
+        plan.steps.push_back({.action = Action::unload,
+                              .subject = name,
+                              .is_driver = role_here(host, name) == Role::driver});
     }
     remove_devices();
     for (const auto& name : host.extra)
@@ -164,7 +183,7 @@ StackPlan plan_stop(const HostState& host, bool force) {
     });
     if (refused) return {.blockers = blockers};
 
-    StackPlan plan;
+    StackPlan plan{.saved = {.drivers = host.unlisted_drivers}};
     auto held = host::known_modules();
     for (const auto& name : unload_order(host))
         if (!contains(held, name)) held.push_back(name);
@@ -178,9 +197,12 @@ StackPlan plan_stop(const HostState& host, bool force) {
         if (!is_managed(host, holder) || holder.unit == daemon_unit)
             plan.steps.push_back({Action::end_process, std::to_string(holder.pid), Outcome::planned,
                                   holder.command});
-    for (const auto& blocker : blockers)
+    for (const auto& blocker : blockers) {
         if (blocker.kind == BlockerKind::ipoib_link)
             plan.steps.push_back({Action::link_down, blocker.subject});
+        if (blocker.kind == BlockerKind::configfs)
+            plan.steps.push_back({Action::remove_directory, blocker.subject});
+    }
     plan_unloading(plan, host);
     return plan;
 }

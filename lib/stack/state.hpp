@@ -36,8 +36,9 @@ struct HostState {
     bool held = false;
     std::vector<host::LoadedModule> modules;
     std::vector<Wanted> wanted;
-    Strings extra;     // EXTRA_MODULES, with aliases resolved
-    Strings carriers;  // loaded modules that carry Ethernet
+    Strings extra;                                       // EXTRA_MODULES, with aliases resolved
+    Strings carriers;                                    // loaded modules that carry Ethernet
+    std::vector<host::UnlistedDriver> unlisted_drivers;  // loaded ones; see observe_drivers()
     std::vector<host::Device> devices;
     Strings netdevs;
     Strings running_units;     // of the responder and the helpers
@@ -50,6 +51,7 @@ struct HostState {
     std::vector<host::Holder> holders;
     std::vector<host::KernelEndpoint> endpoints;
     api::Blockers kernel_users;
+    Strings cm_directories;  // in configfs
     sm::StopImpact sms;
 };
 

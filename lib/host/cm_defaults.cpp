@@ -1,0 +1,45 @@
+#include "host/cm_defaults.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+constexpr std::pair<std::string_view, std::string_view> kernel_defaults[] = {
+    {"default_roce_mode", "RoCE v2"}, {"default_roce_tos", "0"}};
+
+std::string cm_directory(const std::string& device) {
+    return strf("{}/{}", cm_configfs, device);
+}
+
+}  // namespace
+
+std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices) {
+    std::vector<CmDefaults> found;
+    if (!root.exists(cm_configfs)) return found;
+    for (const auto& device : devices) {
+        const auto directory = cm_directory(device.name);
+        CmDefaults defaults{device.name, root.exists(directory)};
+        for (const auto& port : device.ports) {
+            if (port.transport != Transport::roce || !root.make_directories(directory)) continue;
+            for (const auto& [name, usual] : kernel_defaults) {
+                const auto path = strf("ports/{}/{}", port.port, name);
+                const auto value = root.attribute(strf("{}/{}", directory, path));
+                if (!value.empty() && value != usual) defaults.values[path] = value;
+            }
+        }
+        if (!defaults.has_directory) std::ignore = root.remove(directory);
+        if (defaults.has_directory || !defaults.values.empty()) found.push_back(defaults);
+    }
+    return found;
+}
+
+Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults) {
+    const auto directory = cm_directory(defaults.device);
+    const bool stays = defaults.has_directory || root.exists(directory);
+    auto written = root.make_directories(directory);
+    for (const auto& [path, value] : defaults.values)
+        if (written) written = root.set_attribute(strf("{}/{}", directory, path), value + "\n");
+    if (!stays) TRY(root.remove(directory));
+    return written;
+}
+
+}  // namespace rdmactl::host

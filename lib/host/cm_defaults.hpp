@@ -1,0 +1,24 @@
+// rdma_cm's defaults for RoCE connections. They are in configfs, which `root` must have writable,
+// and unloading rdma_cm or the adapter's driver resets them.
+#pragma once
+
+#include "host/devices.hpp"
+
+namespace rdmactl::host {
+
+// A device's files exist only while it has a directory here, and each directory pins rdma_cm.
+inline constexpr const char* cm_configfs = "/sys/kernel/config/rdma_cm";
+
+struct CmDefaults {
+    std::string device;
+    bool has_directory = false;
+    // Those that are not the kernel's own, by their path in the directory.
+    std::map<std::string, std::string> values;
+    RDMACTL_FIELDS(CmDefaults, device, has_directory, values)
+};
+
+// Of each device that has a directory or a value. It makes the other directories for a moment.
+std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices);
+Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults);
+
+}  // namespace rdmactl::host

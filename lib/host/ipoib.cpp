@@ -1,0 +1,287 @@
+#include "host/ipoib.hpp"
+
+#include <arpa/inet.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "host/netlink.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+using Bytes = std::span<const uint8_t>;
+using Fill = std::function<void(nlmsghdr*)>;
+
+template <class Header>
+Header& header_of(const nlmsghdr* message) {
+    return *static_cast<Header*>(mnl_nlmsg_get_payload(message));
+}
+
+template <class Number>
+Number number_in(Bytes bytes) {
+    Number number{};
+    if (bytes.size() == sizeof number) std::memcpy(&number, bytes.data(), sizeof number);
+    return number;
+}
+
+std::string to_hex(Bytes bytes) {
+    std::string hex;
+    for (const uint8_t byte : bytes) hex += strf("{:02x}", byte);
+    return hex;
+}
+
+std::string payload_in_hex(const nlmsghdr* message) {
+    return to_hex({&header_of<uint8_t>(message), mnl_nlmsg_get_payload_len(message)});
+}
+
+std::string ip_text(Bytes bytes) {
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    if (bytes.size() == sizeof(in_addr) || bytes.size() == sizeof(in6_addr))
+        inet_ntop(bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6, bytes.data(), text.data(),
+                  text.size());
+    return text.data();
+}
+
+std::string link_name(uint32_t index) {
+    std::array<char, IF_NAMESIZE> name{};
+    return index != 0 && if_indextoname(index, name.data()) != nullptr ? name.data() : "";
+}
+
+// The next hops of a route that has several, in place.
+std::vector<rtnexthop*> next_hops(const Attributes& route) {
+    std::vector<rtnexthop*> hops;
+    for (auto rest = route.bytes(RTA_MULTIPATH); rest.size() >= sizeof(rtnexthop);) {
+        auto* const hop = reinterpret_cast<rtnexthop*>(const_cast<uint8_t*>(rest.data()));
+        if (hop->rtnh_len < sizeof *hop || hop->rtnh_len > rest.size()) break;
+        hops.push_back(hop);
+        rest = rest.subspan(std::min<size_t>(RTNH_ALIGN(hop->rtnh_len), rest.size()));
+    }
+    return hops;
+}
+
+class IpoibReader {
+  public:
+    explicit IpoibReader(const Root& root) : root_(root) {}
+
+    Result<IpoibInterfaces> read() {
+        TRY(dump<ifinfomsg>(RTM_GETLINK, &IpoibReader::take_link));
+        if (found_.empty()) return found_;
+        TRY(dump<ifaddrmsg>(RTM_GETADDR, &IpoibReader::take_address));
+        TRY(dump<rtmsg>(RTM_GETROUTE, &IpoibReader::take_route));
+        std::ranges::stable_partition(found_, [](const auto& one) { return one.parent.empty(); });
+        return found_;
+    }
+
+  private:
+    template <class Header>
+    Result<> dump(int type, void (IpoibReader::*take)(const nlmsghdr*)) {
+        return ask_netlink(
+            NETLINK_ROUTE, type, NLM_F_DUMP,
+            [](nlmsghdr* request) { mnl_nlmsg_put_extra_header(request, sizeof(Header)); },
+            [this, take](const nlmsghdr* message) { (this->*take)(message); });
+    }
+
+    IpoibInterface* find(uint32_t index) {
+        const auto found = std::ranges::find(found_, index, &IpoibInterface::index);
+        return found != found_.end() ? &*found : nullptr;
+    }
+
+    void take_link(const nlmsghdr* message) {
+        const auto& header = header_of<ifinfomsg>(message);
+        const auto link = Attributes::of(message, sizeof header);
+        const auto info = link.nests(IFLA_LINKINFO);
+        if (info.empty() || info[0].text(IFLA_INFO_KIND) != "ipoib") return;
+        const auto data = info[0].nests(IFLA_INFO_DATA);
+        const auto address = link.bytes(IFLA_ADDRESS);  // a queue pair's number, and a GID
+        if (data.empty() || address.size() < sizeof(uint64_t)) return;
+
+        const auto name = link.text(IFLA_IFNAME);
+        const auto index = static_cast<uint32_t>(header.ifi_index);
+        const auto parent = link.u32(IFLA_LINK);
+        found_.push_back({.name = name,
+                          .index = index,
+                          .port_guid = "0x" + to_hex(address.last(sizeof(uint64_t))),
+                          .parent = parent == index ? "" : link_name(parent),
+                          .made_in_sysfs = root_.exists(strf("/sys/class/net/{}/parent", name)),
+                          .pkey = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_PKEY)),
+                          .connected = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_MODE)) != 0,
+                          .umcast = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_UMCAST)) != 0,
+                          .mtu = link.u32(IFLA_MTU),
+                          .up = (header.ifi_flags & IFF_UP) != 0,
+                          .carrier = link.u8(IFLA_CARRIER) != 0 && (header.ifi_flags & IFF_UP) != 0,
+                          .master = link_name(link.u32(IFLA_MASTER))});
+    }
+
+    void take_address(const nlmsghdr* message) {
+        const auto& header = header_of<ifaddrmsg>(message);
+        auto* const owner = find(header.ifa_index);
+        const bool is_ipv6 = header.ifa_family == AF_INET6;
+        if (owner == nullptr || (!is_ipv6 && header.ifa_family != AF_INET)) return;
+        if (is_ipv6 &&
+            (header.ifa_scope == RT_SCOPE_LINK || (header.ifa_flags & IFA_F_TEMPORARY) != 0))
+            return;
+        const auto address = Attributes::of(message, sizeof header);
+        // With a peer, IFA_ADDRESS is the other end.
+        const auto own = address.bytes(address.bytes(IFA_LOCAL).empty() ? IFA_ADDRESS : IFA_LOCAL);
+        const bool permanent = (header.ifa_flags & IFA_F_PERMANENT) != 0;
+        // The order decides the source address, and IPv6 lists its newest address first.
+        owner->addresses.insert(is_ipv6 ? owner->addresses.begin() : owner->addresses.end(),
+                                {strf("{}/{}", ip_text(own), header.ifa_prefixlen),
+                                 permanent ? payload_in_hex(message) : ""});
+    }
+
+    void take_route(const nlmsghdr* message) {
+        const auto& header = header_of<rtmsg>(message);
+        if ((header.rtm_family != AF_INET && header.rtm_family != AF_INET6) ||
+            (header.rtm_protocol != RTPROT_BOOT && header.rtm_protocol != RTPROT_STATIC) ||
+            (header.rtm_flags & RTM_F_CLONED) != 0)
+            return;
+        const auto route = Attributes::of(message, sizeof header);
+        auto* owner = find(route.u32(RTA_OIF));
+        for (const auto* hop : next_hops(route))
+            if (owner == nullptr) owner = find(hop->rtnh_ifindex);
+        if (owner == nullptr) return;
+        if (++routes_ > max_ipoib_routes) {
+            owner->has_more_routes = true;
+            return;
+        }
+        auto text = header.rtm_dst_len == 0
+                        ? strf("{}/0", header.rtm_family == AF_INET ? "0.0.0.0" : "::")
+                        : strf("{}/{}", ip_text(route.bytes(RTA_DST)), header.rtm_dst_len);
+        if (const auto gateway = route.bytes(RTA_GATEWAY); !gateway.empty())
+            text += " via " + ip_text(gateway);
+        if (const auto table = route.u32(RTA_TABLE); table != RT_TABLE_MAIN)
+            text += strf(" table {}", table);
+        if (const auto metric = route.u32(RTA_PRIORITY)) text += strf(" metric {}", metric);
+        owner->routes.push_back({text, payload_in_hex(message)});
+    }
+
+    const Root& root_;
+    IpoibInterfaces found_;
+    size_t routes_ = 0;
+};
+
+Result<> send_change(int type, int flags, const Fill& fill) {
+    auto done = ask_netlink(NETLINK_ROUTE, type, NLM_F_ACK | flags, fill, [](const nlmsghdr*) {});
+    if (!done) done.error().message = errno_text(done.error().number);
+    return done;
+}
+
+// Index 0 makes a new link.
+Result<> change_link(uint32_t index, const Fill& fill) {
+    return send_change(RTM_NEWLINK, index == 0 ? NLM_F_CREATE | NLM_F_EXCL : 0,
+                       [&](nlmsghdr* request) {
+                           mnl_nlmsg_put_extra_header(request, sizeof(ifinfomsg));
+                           header_of<ifinfomsg>(request).ifi_index = static_cast<int>(index);
+                           fill(request);
+                       });
+}
+
+void put_ipoib_data(nlmsghdr* request, const std::map<uint16_t, uint16_t>& values) {
+    auto* const info = mnl_attr_nest_start(request, IFLA_LINKINFO);
+    mnl_attr_put_strz(request, IFLA_INFO_KIND, "ipoib");
+    auto* const data = mnl_attr_nest_start(request, IFLA_INFO_DATA);
+    for (const auto& [type, value] : values) mnl_attr_put_u16(request, type, value);
+    mnl_attr_nest_end(request, data);
+    mnl_attr_nest_end(request, info);
+}
+
+Result<uint32_t> index_of(const std::string& name) {
+    if (const auto index = if_nametoindex(name.c_str())) return index;
+    return fail(Code::not_found, strf("there is no interface {}", name));
+}
+
+// Sends a saved message again, once `adjust` has edited it.
+Result<> replay(int type, int flags, const IpEntry& entry, const Fill& adjust) {
+    constexpr size_t max_size = 8192;
+    const size_t size = entry.message.size() / 2;
+    if (size < sizeof(rtmsg) || size > max_size) return fail(Code::unsupported, "it was not saved");
+    return send_change(type, NLM_F_CREATE | flags, [&](nlmsghdr* request) {
+        auto* const bytes = static_cast<uint8_t*>(mnl_nlmsg_put_extra_header(request, size));
+        for (size_t i = 0; i < size; ++i)
+            bytes[i] = parse_int<uint8_t>(entry.message.substr(2 * i, 2), 16).value_or(0);
+        adjust(request);
+    });
+}
+
+}  // namespace
+
+Result<IpoibInterfaces> read_ipoib_interfaces(const Root& root) {
+    // A dump is interrupted when something changes meanwhile.
+    for (int tries_left = 3;; --tries_left) {
+        auto found = IpoibReader(root).read();
+        if (found || found.error().number != EINTR || tries_left == 0) return found;
+    }
+}
+
+Result<> add_ipoib_child(const Root& root, const IpoibInterface& child) {
+    const auto parent = TRY(index_of(child.parent));
+    if (child.made_in_sysfs)
+        return root.set_attribute(strf("/sys/class/net/{}/create_child", child.parent),
+                                  strf("{:#x}", child.pkey));
+    return change_link(0, [&](nlmsghdr* request) {
+        mnl_attr_put_strz(request, IFLA_IFNAME, child.name.c_str());
+        mnl_attr_put_u32(request, IFLA_LINK, parent);
+        put_ipoib_data(request, {{IFLA_IPOIB_PKEY, child.pkey}});
+    });
+}
+
+Result<> set_ipoib_mode(uint32_t index, bool connected, bool umcast) {
+    return change_link(index, [&](nlmsghdr* request) {
+        put_ipoib_data(request,
+                       {{IFLA_IPOIB_MODE, connected ? IPOIB_MODE_CONNECTED : IPOIB_MODE_DATAGRAM},
+                        {IFLA_IPOIB_UMCAST, umcast ? 1 : 0}});
+    });
+}
+
+Result<> set_link_name(uint32_t index, const std::string& name) {
+    return change_link(
+        index, [&](nlmsghdr* request) { mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str()); });
+}
+
+Result<> set_link_master(uint32_t index, const std::string& master) {
+    const auto master_index = TRY(index_of(master));
+    return change_link(
+        index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, IFLA_MASTER, master_index); });
+}
+
+Result<> set_link_mtu(uint32_t index, uint32_t mtu) {
+    return change_link(index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, IFLA_MTU, mtu); });
+}
+
+Result<> set_link_up(uint32_t index, bool up) {
+    return change_link(index, [&](nlmsghdr* request) {
+        header_of<ifinfomsg>(request).ifi_change = IFF_UP;
+        header_of<ifinfomsg>(request).ifi_flags = up ? IFF_UP : 0;
+    });
+}
+
+Result<> add_address(uint32_t index, const IpEntry& address) {
+    return replay(RTM_NEWADDR, NLM_F_EXCL, address,
+                  [&](nlmsghdr* request) { header_of<ifaddrmsg>(request).ifa_index = index; });
+}
+
+Result<> add_route(const std::map<uint32_t, uint32_t>& indexes, const IpEntry& route) {
+    const auto present = [&indexes](uint32_t index) {
+        return indexes.contains(index) ? indexes.at(index) : index;
+    };
+    // Appended, because each rail may have a route to the same subnet.
+    return replay(RTM_NEWROUTE, NLM_F_APPEND, route, [&](nlmsghdr* request) {
+        // The other flags report a state, such as "linkdown", and the kernel refuses them.
+        header_of<rtmsg>(request).rtm_flags &= RTNH_F_ONLINK;
+        const auto attributes = Attributes::of(request, sizeof(rtmsg));
+        if (const auto out = attributes.bytes(RTA_OIF); out.size() == sizeof(uint32_t)) {
+            const auto index = present(number_in<uint32_t>(out));
+            std::memcpy(const_cast<uint8_t*>(out.data()), &index, sizeof index);
+        }
+        for (auto* hop : next_hops(attributes)) {
+            hop->rtnh_flags &= RTNH_F_ONLINK;
+            hop->rtnh_ifindex = static_cast<int>(present(hop->rtnh_ifindex));
+        }
+    });
+}
+
+}  // namespace rdmactl::host
