@@ -80,16 +80,27 @@ void print_field(std::string_view key, std::string_view value) {
 }
 
 void print_findings(const Findings& findings) {
+    constexpr const char* places[] = {"", ", at the peer", ", on the path"};
+    const auto without_port = [](const Finding& one) {
+        auto message = one.message;
+        const auto at = one.port ? message.find(*one.port) : std::string::npos;
+        if (at != std::string::npos) message.erase(at, one.port->size());
+        return std::tuple(one.code, one.severity, one.where, message, one.remedy);
+    };
     if (!findings.empty()) print("\n");
-    for (const auto severity : {Severity::error, Severity::warning}) {
-        for (const auto& finding : findings) {
-            if (finding.severity != severity) continue;
-            constexpr const char* places[] = {"", ", at the peer", ", on the path"};
-            print("{} ({}{}): {}\n{}",
-                  paint(name_of(severity), severity == Severity::error ? Tone::bad : Tone::warning),
-                  name_of(finding.code), row_of(places, finding.where), finding.message,
-                  remedy_line(finding.remedy));
-        }
+    auto sorted = findings;
+    put_errors_first(sorted);
+    // A fault that all rails share is told once.
+    for (const auto& alike : grouped(sorted, without_port)) {
+        const auto& first = alike[0];
+        print("{} ({}{}): {}\n",
+              paint(name_of(first.severity), first.is_error() ? Tone::bad : Tone::warning),
+              name_of(first.code), row_of(places, first.where), first.message);
+        Strings others;
+        for (const auto& other : alike)
+            if (other.port && other.port != first.port) others.push_back(*other.port);
+        if (!others.empty()) print("  The same holds for {}.\n", join(others));
+        print("{}", remedy_line(first.remedy));
     }
 }
 

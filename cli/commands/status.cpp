@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 
 #include "cli/command.hpp"
@@ -30,38 +31,59 @@ std::string memlock_text(const api::LoginLimit& limit) {
     return strf("{} for a login ({})", format_size(*limit.soft_bytes), limit.source);
 }
 
-// The GID that traffic would most likely use.
-std::string gid_text(const host::Port& port) {
+// The address that traffic would most likely use.
+std::string address_text(const host::Port& port) {
+    if (port.role != host::PortRole::fabric) return strf("not checked ({})", name_of(port.role));
+    if (!port.has_rc()) return "not probed";
+    if (port.transport == host::Transport::infiniband)
+        return port.is_active() ? strf("LID {}", port.lid) : "";
     if (port.transport == host::Transport::iwarp || port.gids.empty()) return "";
     const auto rank = [](const host::Gid& gid) {
         return std::tuple(!gid.is_link_local(), gid.type == host::GidType::roce_v2, gid.is_ipv4());
     };
-    const auto* best = port.gids.data();
-    for (const auto& gid : port.gids)
-        if (rank(gid) > rank(*best)) best = &gid;
-    return strf("{} (index {})", best->address, best->index);
+    const auto& best = *std::ranges::max_element(port.gids, {}, rank);
+    return strf("{} (index {})", best.address, best.index);
 }
 
-void print_ports(const std::vector<host::Device>& devices) {
-    constexpr const char* links[] = {"RoCE", "InfiniBand", "iWARP"};
-    Table table({"DEVICE", "PORT", "LINK", "STATE", "RATE", "NETDEV", "GID"});
-    for (const auto& device : devices) {
-        for (const auto& port : device.ports) {
-            const auto tone = port.state == host::PortState::active ? Tone::good
-                              : port.state == host::PortState::down ? Tone::bad
-                                                                    : Tone::warning;
-            table.add({device.name, std::to_string(port.port),
-                       strf("{}{}", device.software ? "Soft-" : "", row_of(links, port.transport)),
-                       paint(name_of(port.state), tone),
-                       // A software device reports a rate that it has made up.
-                       device.software ? "" : strf("{} Gb/s", port.rate_gbps), port.netdev,
-                       gid_text(port)});
-        }
+Strings port_row(const host::Device& device, const host::Port& port) {
+    constexpr const char* links[] = {"RoCE", "InfiniBand", "iWARP", "EFA"};
+    const auto tone = port.role != host::PortRole::fabric   ? Tone::plain
+                      : port.is_active()                    ? Tone::good
+                      : port.state == host::PortState::down ? Tone::bad
+                                                            : Tone::warning;
+    // The rate is made up for a software device, and for a port with no link.
+    const bool has_rate = !device.software && port.state != host::PortState::down;
+    return {device.name,
+            std::to_string(port.port),
+            strf("{}{}", device.software ? "Soft-" : "", row_of(links, port.transport)),
+            paint(name_of(port.state), tone),
+            has_rate ? strf("{} Gb/s", port.rate_gbps) : "",
+            port.netdev,
+            address_text(port)};
+}
+
+void print_ports(const std::vector<host::Device>& devices, bool all) {
+    constexpr size_t fit_a_screen = 12;
+    const auto ports = host::ports_of(devices);
+    const bool fold = !all && ports.size() > fit_a_screen;
+    const auto device_of = [&devices](const host::Port& port) -> const host::Device& {
+        return *std::ranges::find(devices, port.device, &host::Device::name);
+    };
+    const auto kind_of = [&](const host::Port& port) {
+        return std::tuple(fold ? "" : port.label(), port.transport, port.role, port.state,
+                          port.rate_gbps, device_of(port).virtual_function);
+    };
+    Table table({"DEVICE", "PORT", "LINK", "STATE", "RATE", "NETDEV", "ADDRESS"});
+    for (const auto& alike : grouped(ports, kind_of)) {
+        auto row = port_row(device_of(alike[0]), alike[0]);
+        if (alike.size() > 1) row[1] += strf(" and {} more", alike.size() - 1);
+        table.add(std::move(row));
     }
     if (!devices.empty()) print("\n{}", table.text());
+    if (fold) print("Ports that are alike share a row; --all shows each.\n");
 }
 
-void render_status(const api::StatusReply& status) {
+void render_status(const api::StatusReply& status, bool all) {
     constexpr Tone tones[] = {Tone::plain, Tone::warning, Tone::good};
     print_headline("RDMA stack", name_of(status.state), row_of(tones, status.state));
     print_field("Started", state_text(status));
@@ -69,25 +91,25 @@ void render_status(const api::StatusReply& status) {
     print_field("Modules", modules_text(status));
     print_field("Responder", status.responder_port ? strf("on TCP port {}", *status.responder_port)
                                                    : "not listening");
-    for (const auto& subnet : status.sm)
-        print_field(&subnet == status.sm.data() ? "SM" : "", subnet.summary());
+    const auto subnets = api::summaries(status.sm);
+    for (const auto& line : subnets) print_field(&line == subnets.data() ? "SM" : "", line);
     if (status.sm.empty() && !status.devices.empty())
         print_field("SM", "none needed without InfiniBand");
     print_field("Memlock", memlock_text(status.memlock));
     if (status.monitor) print_field("Monitor", status.monitor->summary());
-    print_ports(status.devices);
+    print_ports(status.devices, all);
     print_findings(status.findings);
 }
 
-Result<Exit> show_status(const Session& session) {
+Result<Exit> show_status(const Session& session, bool all) {
     const auto reply = TRY(session.call(api::status, {}));
-    session.show(reply, render_status);
+    session.show(reply, [all](const auto& shown) { render_status(shown, all); });
     constexpr Exit exits[] = {Exit::stopped, Exit::failed, Exit::ok};
     return row_of(exits, reply.state);
 }
 
 // Prints the status again whenever it changes, until interrupted.
-Result<Exit> watch_status(const Session& session) {
+Result<Exit> watch_status(const Session& session, bool all) {
     const bool redraw = !session.json() && isatty(STDOUT_FILENO) != 0;
     for (std::string last; std::fflush(stdout) == 0; Deadline(1s).pause(1s)) {
         const auto reply = session.call(api::status, {});
@@ -99,7 +121,7 @@ Result<Exit> watch_status(const Session& session) {
         else if (session.json())
             print("{}\n", now);
         else
-            session.show(*reply, render_status);
+            session.show(*reply, [all](const auto& shown) { render_status(shown, all); });
         std::fflush(stdout);
         last = std::move(now);
     }
@@ -123,16 +145,18 @@ Result<Exit> wait_for_ports(const Session& session, const api::WaitRequest& requ
 
 Commands status_commands() {
     const auto watch = std::make_shared<bool>();
+    const auto all = std::make_shared<bool>();
     const auto request = std::make_shared<api::WaitRequest>();
     return {
         {.name = "status",
          .summary = "Show modules, devices, ports, the subnet manager, memlock and the boot state",
          .example = "rdmactl status --watch",
          .options = {flag("--watch", *watch,
-                          "Show it again at each change; with --json, one line each")},
+                          "Show it again at each change; with --json, one line each"),
+                     flag("--all", *all, "Give every port a row, however many there are")},
          .run =
-             [watch](const Session& session) {
-                 return *watch ? watch_status(session) : show_status(session);
+             [watch, all](const Session& session) {
+                 return *watch ? watch_status(session, *all) : show_status(session, *all);
              }},
         {.name = "wait",
          .summary = "Wait until the expected ports are active, and status would find no error",

@@ -55,7 +55,7 @@ Commands vma_commands() {
                   .options = {argument("PROGRAM", given->program,
                                        "A program, for its capabilities and how it is linked"),
                               option("--user", "USER", given->request.user,
-                                     "Judge a login of this user instead (root only)")},
+                                     "Check a login of this user instead (root only)")},
                   .run = [given](const Session& session) { return check(session, *given); }}}}};
 }
 

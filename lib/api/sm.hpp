@@ -23,14 +23,25 @@ struct SmPort {
     bool was_asked() const { return !error || state == SmState::failed; }
 
     // One line, such as "standby on mlx5_0/1; the master is 0x0002c90300001234 (head1)".
-    std::string summary() const {
-        auto line = strf("{} on {}", name_of(state), name);
+    std::string summary() const { return summary_for(name); }
+    std::string summary_for(std::string_view ports) const {
+        auto line = strf("{} on {}", name_of(state), ports);
         if (state == SmState::master) return line;
         if (master_guid && !managers.empty())
             return strf("{}; the master is {} ({})", line, *master_guid, managers[0].node);
         return line + (was_asked() ? "; no master" : "; master unknown");
     }
 };
+
+// One line for all the ports that see the same.
+inline Strings summaries(const std::vector<SmPort>& ports) {
+    Strings lines;
+    for (const auto& alike :
+         grouped(ports, [](const SmPort& port) { return port.summary_for(""); }))
+        lines.push_back(alike.size() == 1 ? alike[0].summary()
+                                          : alike[0].summary_for(count_of(alike.size(), "port")));
+    return lines;
+}
 
 struct SmReply {
     std::vector<SmPort> ports;

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -40,6 +41,19 @@ bool contains(const Range& range, const Value& value) {
 template <class T>
 void append(std::vector<T>& to, std::vector<T> more) {
     for (auto& element : more) to.push_back(std::move(element));
+}
+
+// The elements that have the same key, in the order in which each key first comes.
+template <class T, class KeyOf>
+std::vector<std::vector<T>> grouped(const std::vector<T>& elements, KeyOf key_of) {
+    std::vector<std::vector<T>> groups;
+    std::map<decltype(key_of(elements[0])), size_t> indexes;
+    for (const auto& element : elements) {
+        const auto [entry, is_new] = indexes.emplace(key_of(element), groups.size());
+        if (is_new) groups.emplace_back();
+        groups[entry->second].push_back(element);
+    }
+    return groups;
 }
 
 inline bool mentions(std::string_view text, std::string_view part) {

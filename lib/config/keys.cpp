@@ -51,13 +51,41 @@ Value interval(std::string_view value) {
     return expected("a time from 1s to 24h", value);
 }
 
+Value port_pattern(std::string_view value) {
+    if (is_word(value, "_-./:@+*?[]")) return std::string(value);
+    return expected("ports, as DEVICE, DEVICE/N, GUID or interface, with any wildcards", value);
+}
+
+bool is_gigabits(std::string_view unit) {
+    return contains(Strings{"", "g", "gb", "gb/s", "gb/sec", "gbps", "gbit/s"}, to_lower(unit));
+}
+
 Value rate(std::string_view value) {
+    // As sysfs gives them, for four lanes unless the name says otherwise.
+    constexpr std::pair<std::string_view, int> names[] = {
+        {"sdr", 10},     {"ddr", 20},  {"qdr", 40},     {"fdr10", 40}, {"fdr", 56}, {"edr", 100},
+        {"hdr100", 100}, {"hdr", 200}, {"ndr200", 200}, {"ndr", 400},  {"xdr", 800}};
+    for (const auto& [name, gbps] : names)
+        if (to_lower(value) == name) return std::to_string(gbps);
     const auto end = std::min(value.find_first_not_of("0123456789."), value.size());
     const auto gbps = parse_decimal(value.substr(0, end));
-    const auto unit = to_lower(trim(value.substr(end)));
-    if (gbps && contains(Strings{"", "g", "gb", "gb/s", "gb/sec", "gbps", "gbit/s"}, unit))
-        return strf("{}", *gbps);
-    return expected("a rate in Gb/s, such as 200", value);
+    if (gbps && is_gigabits(value.substr(end))) return strf("{}", *gbps);
+    return expected("a rate in Gb/s, such as 200, or a name such as HDR", value);
+}
+
+// "400 mlx5_8=200": the rate for every port comes first, if there is one.
+Value rates(std::string_view value) {
+    Strings items;
+    for (const auto& word : split(value, " \t,")) {
+        if (!items.empty() && is_gigabits(word)) continue;
+        const auto equals = word.find('=');
+        if (equals == std::string::npos && !items.empty())
+            return expected("one rate, and then only exceptions such as mlx5_8=200", value);
+        const auto ports =
+            equals == std::string::npos ? "" : TRY(port_pattern(word.substr(0, equals))) + "=";
+        items.push_back(ports + TRY(rate(word.substr(equals + 1))));
+    }
+    return items.empty() ? rate(value) : join(items, " ");
 }
 
 Value log_level(std::string_view value) {
@@ -146,7 +174,8 @@ constexpr KeyInfo keys[] = {
     {Key::ib_sl, "IB_SL", integer<0, 15>, "0"},
     {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
     {Key::expect_ports, "EXPECT_PORTS", list_of<port>},
-    {Key::expect_rate, "EXPECT_RATE", rate},
+    {Key::ignore_ports, "IGNORE_PORTS", list_of<port_pattern>},
+    {Key::expect_rate, "EXPECT_RATE", rates},
     {Key::monitor_peers, "MONITOR_PEERS", list_of<host>},
     {Key::monitor_interval, "MONITOR_INTERVAL", interval, "60s"},
     {Key::metrics_file, "METRICS_FILE", path},

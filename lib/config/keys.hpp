@@ -12,8 +12,8 @@ RDMACTL_ENUM(Key, ipoib_load, srp_load, srpt_load, iser_load, isert_load, rds_lo
              svcrdma_load, nfsordma_load, nvme_load, nvmet_load, nfsordma_port, extra_modules,
              soft_roce, soft_iwarp, sm_start, sm_ports, sm_priority, sm_binary, sm_config,
              responder, responder_port, responder_allow, roce_tclass, ib_sl, memlock_need,
-             expect_ports, expect_rate, monitor_peers, monitor_interval, metrics_file, log_level,
-             fixup_mtrr_regs, tech_preview_load, load_rds)
+             expect_ports, ignore_ports, expect_rate, monitor_peers, monitor_interval, metrics_file,
+             log_level, fixup_mtrr_regs, tech_preview_load, load_rds)
 
 struct KeyInfo {
     Key key;

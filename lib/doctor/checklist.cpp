@@ -49,9 +49,7 @@ std::string addresses(const Facts& facts) {
 }
 
 std::string subnet_manager(const Facts& facts) {
-    Strings lines;
-    for (const auto& subnet : status::describe(facts).sm) lines.push_back(subnet.summary());
-    return join(lines);
+    return join(api::summaries(status::describe(facts).sm));
 }
 
 std::string link_quality(const Facts& facts) {

@@ -50,7 +50,7 @@ Result<ProcessContext> find_context(const api::DoctorRequest& request, const Cal
     const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
     if (geteuid() != 0) {
         if (request.unit || (user && user->uid != geteuid()))
-            return fail(Code::not_permitted, "only root may judge as another user or as a service",
+            return fail(Code::not_permitted, "only root may check as another user or as a service",
                         "Run the command again with sudo.");
         return ProcessContext{};
     }

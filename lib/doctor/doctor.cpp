@@ -43,10 +43,16 @@ health::Source probe_source(std::string name, Check check, api::ProbeRequest req
     return {std::move(name), check, read, from_seconds(request.timeout) + 4s, true};
 }
 
+// As with EFA, or when every port is ignored. Neither is a fault.
+bool has_nothing_to_probe(const Facts& facts) {
+    return facts.hardware && !facts.hardware->devices.empty() &&
+           std::ranges::none_of(facts.ports(), &host::Port::has_rc);
+}
+
 void send_traffic(Facts& facts, const api::DoctorRequest& request, const ProcessContext& context,
                   const Call& call) {
     const auto probe = [&](std::string name, Check check, api::ProbeRequest probe_request) {
-        if (is_traffic_hopeless(facts)) return;
+        if (is_traffic_hopeless(facts) || has_nothing_to_probe(facts)) return;
         call.progress("checking " + name);
         health::collect(
             facts,

@@ -29,15 +29,18 @@ struct ModuleFacts {
     std::string reason;
     bool loaded = false;
     std::optional<Error> obstacle;  // to loading it
-    std::string unbound;            // a PCI function that it should drive, and that has no driver
-    RDMACTL_FIELDS(ModuleFacts, name, need, reason, loaded, obstacle, unbound)
+    std::string adapter;            // a PCI function that it is wanted for
+    bool unbound = false;           // nothing drives that function
+    RDMACTL_FIELDS(ModuleFacts, name, need, reason, loaded, obstacle, adapter, unbound)
 };
 
 struct InterfaceFacts {
     bool switched_off = false;
     int mtu = 0;
-    Strings addresses;  // ADDRESS/PREFIX
-    RDMACTL_FIELDS(InterfaceFacts, switched_off, mtu, addresses)
+    Strings addresses;                    // ADDRESS/PREFIX
+    Strings vlans;                        // of an iWARP port's interface, since no GID shows them
+    std::map<std::string, bool> members;  // of a bond, and whether each has a link
+    RDMACTL_FIELDS(InterfaceFacts, switched_off, mtu, addresses, vlans, members)
 };
 
 struct DeviceFacts {
@@ -45,7 +48,13 @@ struct DeviceFacts {
     // Those that a port or rdma.conf names. With no device, also those that are up.
     std::map<std::string, InterfaceFacts> interfaces;
     std::string network_namespace;  // of the reader
-    RDMACTL_FIELDS(DeviceFacts, devices, interfaces, network_namespace)
+    // By PCI address, wherever their devices are: a container may have taken one.
+    Strings virtual_functions;
+    RDMACTL_FIELDS(DeviceFacts, devices, interfaces, network_namespace, virtual_functions)
+
+    // Both give an empty one for a name that they do not know.
+    const host::Device& device(std::string_view name) const;
+    const InterfaceFacts& interface(const std::string& name) const;
 };
 
 // A device's file in /dev/infiniband.
@@ -117,6 +126,7 @@ struct Facts {
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
     std::optional<host::OpensmUnits> opensm_units;
+    std::optional<bool> port_mapper_runs;
     std::optional<api::LoginLimit> login_limit;
     // These take time or open a device.
     ByPort<host::Counters> counter_rises;  // within a second
@@ -127,16 +137,14 @@ struct Facts {
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
-                   subnets, opensm_units, login_limit, counter_rises, verbs, cgroup_limits, memlock,
-                   loopback, path, unread)
+                   subnets, opensm_units, port_mapper_runs, login_limit, counter_rises, verbs,
+                   cgroup_limits, memlock, loopback, path, unread)
 
-    const config::Config& settings() const {
-        static const config::Config defaults;
-        return config ? *config : defaults;
-    }
-    std::vector<host::Port> ports() const {
-        return hardware ? host::ports_of(hardware->devices) : std::vector<host::Port>{};
-    }
+    const config::Config& settings() const;
+    // Those of the fabric. No rule looks at the others.
+    std::vector<host::Port> ports() const;
+    // Whether the device has ports, and none of them is of the fabric.
+    bool leaves_out(std::string_view device) const;
     bool is_monitored() const { return history && history->started && now; }
 };
 

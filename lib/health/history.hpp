@@ -50,8 +50,9 @@ struct PortHistory {
     Recent recent_drops;
     host::Counters counters;
     std::map<std::string, Recent> recent_errors;
+    std::string virtual_function;  // its PCI address, if the device is one
     RDMACTL_FIELDS(PortHistory, device, port, active, dropped, seen_s, drops, recent_drops,
-                   counters, recent_errors)
+                   counters, recent_errors, virtual_function)
 
     bool is_flapping() const { return recent_drops.total() >= drops_that_flap; }
     // "NAME +N" for each counter that has risen too much.

@@ -28,6 +28,12 @@ struct ExpectedPorts {
 
 // Why this one port is of no use, whether or not the host needs it.
 std::optional<Finding> port_fault(const Facts& facts, const host::Port& port);
+// Whether somebody meant to use a port that does not work.
+bool is_in_use(const Facts& facts, const host::Port& port);
+// For an InfiniBand port that has a link.
+Finding why_not_active(const Facts& facts, const host::Port& port);
+// In Gb/s, by EXPECT_RATE.
+std::optional<double> expected_rate(const config::Config& config, const host::Port& port);
 Finding about(const std::string& port, Finding finding);
 
 // Each rule has a row in rules.cpp, which names the facts that it may take for granted.
@@ -42,9 +48,14 @@ Findings tight_cgroups(const Facts& facts);
 // rules_ports.cpp
 Findings faulty_ports(const Facts& facts);
 Findings missing_ports(const Facts& facts);
+Findings missing_guids(const Facts& facts);
+Findings missing_port_mapper(const Facts& facts);
+// rules_subnet.cpp
 Findings silent_masters(const Facts& facts);
 // rules_links.cpp
 Findings slow_links(const Facts& facts);
+Findings weakened_bonds(const Facts& facts);
+Findings full_counters(const Facts& facts);
 Findings rising_errors(const Facts& facts);
 Findings unsteady_links(const Facts& facts);
 // rules_monitor.cpp

@@ -77,17 +77,21 @@ Findings unusable_nodes(const Facts& facts) {
                           "the kernel has RDMA devices, but /sys/class/infiniband is hidden here",
                           "Let the sandbox or container see /sys/class/infiniband.")};
     Findings findings;
-    for (const auto& node : access.nodes)
+    for (const auto& node : access.nodes) {
+        if (facts.leaves_out(node.device)) continue;
         if (!node.is_device)
             findings.push_back(absent_node(access, node));
         else if (node.open_errno != 0)
             findings.push_back(closed_node(access, node));
+    }
     if (!findings.empty()) return findings;
     for (const auto& [device, netdev] : access.foreign_netdevs)
-        findings.push_back(error_finding(
-            Code::device_hidden,
-            strf("{} sends through {}, which is in another network namespace", device, netdev),
-            override_unit(access, "PrivateNetwork=no", "Run in the host's network namespace.")));
+        if (!facts.leaves_out(device))
+            findings.push_back(error_finding(
+                Code::device_hidden,
+                strf("{} sends through {}, which is in another network namespace", device, netdev),
+                override_unit(access, "PrivateNetwork=no",
+                              "Run in the host's network namespace.")));
     return findings;
 }
 
@@ -100,7 +104,7 @@ Findings missing_providers(const Facts& facts) {
                                                      : "dnf reinstall libibverbs";
     Findings findings;
     for (const auto& device : facts.hardware->devices)
-        if (!contains(facts.verbs->devices, device.name) &&
+        if (!contains(facts.verbs->devices, device.name) && !facts.leaves_out(device.name) &&
             std::ranges::count(facts.access->nodes, device.name, &NodeFacts::device) > 0)
             findings.push_back(error_finding(
                 Code::provider_missing,
@@ -115,7 +119,7 @@ Findings tight_cgroups(const Facts& facts) {
     for (const auto& [file, device, resource, limit, used] : *facts.cgroup_limits) {
         // The least for one RC connection: a context, then a PD, an MR, a CQ and a QP.
         const int need = resource == "hca_handle" ? 1 : 4;
-        if (limit - used < need)
+        if (limit - used < need && !facts.leaves_out(device))
             findings.push_back(
                 error_finding(Code::cgroup_limit,
                               strf("{} allows {}={} on {}, with {} in use; one connection needs {}",

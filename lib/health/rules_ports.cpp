@@ -1,4 +1,4 @@
-// Whether each port has a link, an address and a subnet manager.
+// Whether each port has a link and an address.
 
 #include <algorithm>
 
@@ -11,24 +11,39 @@ namespace {
 using host::PortState;
 using host::Transport;
 
-InterfaceFacts interface_of(const Facts& facts, const host::Port& port) {
-    const auto found = facts.hardware->interfaces.find(port.netdev);
-    return found == facts.hardware->interfaces.end() ? InterfaceFacts{} : found->second;
-}
-
 // Every cabled port has a link-local address, so that one does not count.
 bool has_address(const Facts& facts, const host::Port& port) {
     if (port.transport != Transport::iwarp)
         return !std::ranges::all_of(port.gids, &host::Gid::is_link_local);
     // An iWARP port's GID is its MAC address.
-    return std::ranges::any_of(interface_of(facts, port).addresses, [](const std::string& text) {
-        return !host::Subnet::parse(text).value_or(host::Subnet{}).address.is_link_local();
-    });
+    auto netdevs = facts.hardware->interface(port.netdev).vlans;
+    netdevs.push_back(port.netdev);
+    for (const auto& netdev : netdevs)
+        for (const auto& text : facts.hardware->interface(netdev).addresses)
+            if (!host::Subnet::parse(text).value_or(host::Subnet{}).address.is_link_local())
+                return true;
+    return false;
 }
 
-// Whether somebody meant to use a port that does not work.
-bool is_in_use(const Facts& facts, const host::Port& port) {
-    if (port.state == PortState::init || port.state == PortState::armed || has_address(facts, port))
+// Half is not enough: many hosts have one cable in each adapter with two ports.
+bool most_of_its_kind_work(const Facts& facts, const host::Port& port) {
+    const auto& device = facts.hardware->device(port.device);
+    if (device.board_id.empty() || device.virtual_function) return false;
+    int balance = 0;
+    for (const auto& other : facts.ports()) {
+        const auto& its_device = facts.hardware->device(other.device);
+        if (its_device.board_id == device.board_id && !its_device.virtual_function &&
+            other.transport == port.transport)
+            balance += port_fault(facts, other) ? -1 : 1;
+    }
+    return balance > 0;
+}
+
+bool had_a_link(const Facts& facts, const host::Port& port) {
+    const auto counters = facts.counters.find(port.label());
+    if (port.transport == Transport::infiniband && counters != facts.counters.end() &&
+        !facts.hardware->device(port.device).virtual_function &&
+        host::total_of(counters->second, host::CounterKind::link_drop) > 0)
         return true;
     if (!facts.is_monitored()) return false;
     const auto past = facts.history->ports.find(port.label());
@@ -47,17 +62,19 @@ Finding why_down(const Facts& facts, const host::Port& port) {
                                                shell_quote(port.device), port.port));
         return down(strf("its physical state is {}", port.physical_state), cable);
     }
-    if (interface_of(facts, port).switched_off)
+    if (facts.hardware->interface(port.netdev).switched_off)
         return down(strf("{} is switched off", port.netdev),
                     strf("ip link set {} up", shell_quote(port.netdev)));
     return down(strf("{} has no carrier", port.netdev.empty() ? "it" : port.netdev), cable);
 }
 
-Finding why_not_active(const host::Port& port) {
+Finding why_raw_only(const Facts& facts, const host::Port& port) {
     return error_finding(
-        Code::no_subnet_manager,
-        strf("{} has a link, but no subnet manager has activated it", port.label()),
-        "rdmactl sm start");
+        Code::rdma_disabled,
+        strf("{} has no GID table, so RoCE is switched off on its adapter", port.label()),
+        strf("Look for enable_roce in `devlink dev param show pci/{}`. A change needs `devlink dev "
+             "reload`, which interrupts Ethernet.",
+             facts.hardware->device(port.device).pci));
 }
 
 Finding why_no_address(const host::Port& port) {
@@ -75,12 +92,23 @@ Finding why_no_address(const host::Port& port) {
 }  // namespace
 
 std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
+    if (port.raw_only) return about(port.label(), why_raw_only(facts, port));
     const bool trained = port.state == PortState::init || port.state == PortState::armed;
     if (trained && port.transport == Transport::infiniband)
-        return about(port.label(), why_not_active(port));
+        return about(port.label(), why_not_active(facts, port));
     if (!port.is_active()) return about(port.label(), why_down(facts, port));
-    if (port.transport == Transport::infiniband || has_address(facts, port)) return std::nullopt;
+    if (port.link_layer != host::LinkLayer::ethernet || has_address(facts, port))
+        return std::nullopt;
     return about(port.label(), why_no_address(port));
+}
+
+bool is_in_use(const Facts& facts, const host::Port& port) {
+    if (port.state == PortState::init || port.state == PortState::armed ||
+        has_address(facts, port) || had_a_link(facts, port))
+        return true;
+    const bool on_purpose = port.raw_only || (port.link_layer == host::LinkLayer::ethernet &&
+                                              facts.hardware->interface(port.netdev).switched_off);
+    return !on_purpose && most_of_its_kind_work(facts, port);
 }
 
 // A port matters when EXPECT_PORTS says so or when none works. A spare one is no fault.
@@ -97,7 +125,11 @@ Findings faulty_ports(const Facts& facts) {
         auto fault = port_fault(facts, port);
         if (!fault) continue;
         const bool named = expected.names_port(port);
-        if (!named && !too_few) fault->severity = Severity::warning;
+        if (!named && !too_few) {
+            fault->severity = Severity::warning;
+            if (port.state == PortState::down && port.physical_state == "Polling")
+                fault->remedy += " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
+        }
         (named || is_in_use(facts, port) ? findings : spare).push_back(std::move(*fault));
     }
     if (too_few && (expected.count || findings.empty())) append(findings, std::move(spare));
@@ -115,29 +147,43 @@ Findings missing_ports(const Facts& facts) {
     if (std::ssize(ports) < expected.count)
         add(strf("EXPECT_PORTS is {}, and this host has {}", *expected.count,
                  count_of(ports.size(), "port")));
+    const auto all = host::ports_of(facts.hardware->devices);
     for (const auto& name : expected.names)
-        if (std::ranges::none_of(ports, [&name](const auto& port) { return port.is_named(name); }))
+        if (std::ranges::none_of(all, [&name](const auto& port) { return port.is_named(name); }))
             add(strf("EXPECT_PORTS names {}, and there is no such port", name));
+    if (!findings.empty() || !ports.empty() || all.empty()) return findings;
+    if (std::ranges::count(all, host::PortRole::ignored, &host::Port::role) > 0)
+        return {warning_finding(Code::no_device, "IGNORE_PORTS leaves no port to check",
+                                "rdmactl config get IGNORE_PORTS")};
+    add(strf("this host has no port for RDMA traffic: {} is for {} alone", all[0].device,
+             name_of(all[0].role)));
     return findings;
 }
 
-// A port stays active when its last subnet manager dies.
-Findings silent_masters(const Facts& facts) {
+Findings missing_guids(const Facts& facts) {
     Findings findings;
-    for (const auto& port : facts.ports()) {
-        const auto subnet = facts.subnets.find(port.label());
-        if (!port.is_active() || subnet == facts.subnets.end() || subnet->second.master ||
-            subnet->second.error)
-            continue;
-        const bool runs_here = facts.opensm_units && facts.opensm_units->contains(port.guid);
-        findings.push_back(
-            about(port.label(),
-                  error_finding(
-                      Code::no_subnet_manager,
-                      strf("{} looks active, but no master subnet manager answers", port.label()),
-                      runs_here ? "rdmactl sm restart" : "rdmactl sm start")));
-    }
+    for (const auto& port : facts.ports())
+        if (facts.hardware->device(port.device).node_guid == host::zero_guid &&
+            !port_fault(facts, port))
+            findings.push_back(about(
+                port.label(),
+                warning_finding(
+                    Code::guid_missing,
+                    strf("{} has a node GUID of 0, so verbs work on it but rdma_cm does not",
+                         port.label()),
+                    strf("Where its physical function is, run `ip link set NETDEV vf N {}`, and "
+                         "bind the virtual function again.",
+                         port.transport == Transport::infiniband ? "node_guid GUID"
+                                                                 : "mac ADDRESS"))));
     return findings;
+}
+
+Findings missing_port_mapper(const Facts& facts) {
+    if (*facts.port_mapper_runs) return {};
+    return {warning_finding(
+        Code::port_mapper_absent,
+        "iwpmd is not running, so iWARP connections may take TCP ports that this host uses",
+        "systemctl start iwpmd.service")};
 }
 
 }  // namespace rdmactl::health

@@ -11,7 +11,7 @@ using host::Need;
 
 // Then the stack is in order, and unusable_nodes() names the cause.
 bool is_in_other_namespace(const Facts& facts) {
-    return facts.access && facts.access->sysfs_hides_devices && facts.ports().empty();
+    return facts.access && facts.access->sysfs_hides_devices;
 }
 
 Findings missing_soft_devices(const Facts& facts) {
@@ -41,7 +41,7 @@ Findings missing_modules(const Facts& facts) {
     Findings obstacles;
     Strings loadable;
     auto severity = Severity::warning;
-    for (const auto& [name, need, reason, loaded, obstacle, unbound] : *facts.modules) {
+    for (const auto& [name, need, reason, loaded, obstacle, adapter, unbound] : *facts.modules) {
         // Verbs work without the standard ones, so only a stack that we started should have them.
         if (loaded || (need == Need::standard && (obstacle || !service.started))) continue;
         // An adapter whose RDMA driver is denied or absent is there for Ethernet.
@@ -75,19 +75,21 @@ Findings missing_devices(const Facts& facts) {
         });
     auto findings = lacks_driver ? Findings{} : missing_soft_devices(facts);
     for (const auto& module : *facts.modules)
-        if (module.loaded && !module.unbound.empty())
+        if (module.loaded && module.unbound)
             findings.push_back(
                 {Code::no_device, hardware.devices.empty() ? Severity::error : Severity::warning,
-                 Where::local, strf("{} has not taken the adapter {}", module.name, module.unbound),
-                 strf("journalctl -k -g {} -n 20", shell_quote(module.unbound))});
+                 Where::local, strf("{} has not taken the adapter {}", module.name, module.adapter),
+                 strf("journalctl -k -g {} -n 20", shell_quote(module.adapter))});
     if (!hardware.devices.empty() || !findings.empty()) return findings;
 
     Strings adapters;
+    std::string first;
     for (const auto& module : *facts.modules) {
         if (module.need == Need::essential && host::role_of(module.name) == host::Role::driver)
             return {};
-        if (module.need == Need::adapter)
-            adapters.push_back(strf("{} ({})", module.reason, module.name));
+        if (module.need != Need::adapter) continue;
+        adapters.push_back(strf("{} ({})", module.reason, module.name));
+        if (first.empty()) first = module.adapter;
     }
     if (adapters.empty())
         return {error_finding(
@@ -96,11 +98,13 @@ Findings missing_devices(const Facts& facts) {
                  hardware.interfaces.size() == 1 ? shell_quote(hardware.interfaces.begin()->first)
                                                  : "NETDEV"))};
     if (lacks_driver) return {};
-    return {
-        error_finding(Code::no_device,
-                      strf("the driver made no RDMA device of {}; RDMA may be off in the firmware",
-                           join(adapters)),
-                      "journalctl -k -g 'infiniband|rdma|roce' -n 50")};
+    return {error_finding(
+        Code::no_device,
+        strf("the driver made no RDMA device of {}; RDMA may be off in devlink or the firmware",
+             join(adapters)),
+        strf("Look for enable_rdma, enable_roce and enable_iwarp in `devlink dev param show "
+             "pci/{0}`, and for errors in `journalctl -k -g {0}`.",
+             first))};
 }
 
 }  // namespace rdmactl::health

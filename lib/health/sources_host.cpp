@@ -38,8 +38,10 @@ Facts read_modules(const Facts& known, const Call& call) {
     const auto loaded = host::read_modules(call.root);
     std::optional<host::Kmod> kmod;  // costs more than all the rest, and a healthy host needs none
     std::vector<ModuleFacts> modules;
-    for (const auto& [name, need, reason, unbound] : host::wanted_modules(call.root, known.settings())) {
-        auto& module = modules.emplace_back(ModuleFacts{name, need, reason, true, {}, unbound});
+    for (const auto& [name, need, reason, adapter, unbound] :
+         host::wanted_modules(call.root, known.settings())) {
+        auto& module =
+            modules.emplace_back(ModuleFacts{name, need, reason, true, {}, adapter, unbound});
         if (host::find_module(loaded, name) != nullptr) continue;
         if (!kmod) kmod.emplace(call.root);
         module.loaded = kmod->is_present(name);
@@ -54,19 +56,31 @@ Facts read_modules(const Facts& known, const Call& call) {
 
 Result<Facts> read_hardware(const Facts& known, const Call& call) {
     const auto& root = call.root;
-    DeviceFacts hardware{.devices = host::read_devices(root),
-                         .network_namespace = root.link("/proc/self/ns/net").value_or("")};
+    DeviceFacts hardware{
+        .devices = host::read_devices(root, known.settings().list(config::Key::ignore_ports)),
+        .network_namespace = root.link("/proc/self/ns/net").value_or("")};
     const auto add_interface = [&](const std::string& name) {
         const auto base = "/sys/class/net/" + name;
         if (name.empty() || hardware.interfaces.contains(name) || !root.exists(base)) return;
         const auto flags = parse_int<unsigned>(root.attribute(base + "/flags"), 16);
-        hardware.interfaces[name] = {flags && (*flags & IFF_UP) == 0,
-                                     parse_int<int>(root.attribute(base + "/mtu")).value_or(0)};
+        auto& interface = hardware.interfaces[name];
+        interface.switched_off = flags && (*flags & IFF_UP) == 0;
+        interface.mtu = parse_int<int>(root.attribute(base + "/mtu")).value_or(0);
+        for (const auto& member : host::bond_members(root, name))
+            interface.members[member] =
+                root.attribute(strf("/sys/class/net/{}/bonding_slave/mii_status", member)) !=
+                "down";
     };
     for (const auto& port : host::ports_of(hardware.devices)) {
         add_interface(port.netdev);
         for (const auto& gid : port.gids) add_interface(gid.netdev);
+        if (port.transport != host::Transport::iwarp || port.netdev.empty()) continue;
+        const auto vlans = host::vlans_on(root, port.netdev);
+        std::ranges::for_each(vlans, add_interface);
+        hardware.interfaces[port.netdev].vlans = vlans;
     }
+    for (const auto& device : hardware.devices)
+        append(hardware.virtual_functions, host::virtual_functions_of(root, device));
     for (const auto& kind : host::soft_kinds)
         for (const auto& name : known.settings().list(kind.key)) add_interface(name);
     for (const auto& name : hardware.devices.empty() ? root.list("/sys/class/net") : Strings{})
@@ -107,6 +121,14 @@ Result<Facts> read_opensm_units(const Facts& /*known*/, const Call& call) {
     return Facts{.opensm_units = TRY(host::opensm_units(*systemd))};
 }
 
+Result<Facts> read_port_mapper(const Facts& /*known*/, const Call& call) {
+    auto systemd = host::Systemd::connect(call.deadline);
+    if (!systemd && systemd.error().code == Code::not_installed) return Facts{};
+    if (!systemd) return Failure(systemd.error());
+    const auto units = TRY(systemd->units({"iwpmd.service"}));
+    return Facts{.port_mapper_runs = std::ranges::any_of(units, &host::Unit::running)};
+}
+
 }  // namespace
 
 Source config_source() {
@@ -145,6 +167,11 @@ Sources port_sources(const Facts& known) {
         if (port.transport == host::Transport::infiniband) sources.push_back(subnet_source(port));
     if (!sources.empty())
         sources.push_back({"our opensm units", Check::subnet_manager, read_opensm_units, 4s});
+    if (std::ranges::any_of(ports, [&known](const host::Port& port) {
+            return port.transport == host::Transport::iwarp && port.is_active() &&
+                   !known.hardware->device(port.device).software;
+        }))
+        sources.push_back({"iwpmd", Check::addresses, read_port_mapper, 4s});
     if (!ports.empty()) sources.push_back(counters_source());
     return sources;
 }

@@ -64,10 +64,15 @@ constexpr std::pair<std::string_view, Role> others[] = {
 };
 
 void want(std::vector<WantedModule>& wanted, std::string_view name, Need need, std::string reason,
-          std::string unbound = {}) {
+          std::string adapter = {}, bool unbound = false) {
     if (std::none_of(wanted.begin(), wanted.end(),
                      [name](const WantedModule& one) { return one.name == name; }))
-        wanted.push_back({std::string(name), need, std::move(reason), std::move(unbound)});
+        wanted.push_back({std::string(name), need, std::move(reason), std::move(adapter), unbound});
+}
+
+void want_for_adapter(std::vector<WantedModule>& wanted, std::string_view name,
+                      const std::string& address, bool unbound = false) {
+    want(wanted, name, Need::adapter, "adapter " + address, address, unbound);
 }
 
 // A network function that nothing drives, though nobody has set it aside for a virtual machine.
@@ -94,10 +99,10 @@ void want_bus_driver(std::vector<WantedModule>& wanted, const Root& root, const 
     for (const auto& driver : drivers) {
         const std::string name(driver.bus_driver);
         if (!contains(candidates, name)) continue;
-        want(wanted, name, Need::adapter, "adapter " + address, address);
+        want_for_adapter(wanted, name, address, true);
         // Whatever keeps the lower half out is the one cause to name.
         if (!kmod.is_present(name) && !kmod.obstacle(name))
-            want(wanted, driver.module, Need::adapter, "adapter " + address);
+            want_for_adapter(wanted, driver.module, address);
     }
 }
 
@@ -119,8 +124,7 @@ void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
     for (const auto& driver : drivers) {
         if (!contains(present, driver.bus_driver)) continue;
         for (const auto& entry : root.list(strf("/sys/bus/pci/drivers/{}", driver.bus_driver)))
-            if (mentions(entry, ":"))
-                want(wanted, driver.module, Need::adapter, "adapter " + entry);
+            if (mentions(entry, ":")) want_for_adapter(wanted, driver.module, entry);
     }
     std::optional<Kmod> kmod;  // slow to set up, and most hosts need none
     for (const auto& address : root.list("/sys/bus/pci/devices")) {
@@ -130,7 +134,7 @@ void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
             if (vendor == driver.vendor &&
                 contains(split(driver.devices), root.attribute(base + "/device")) &&
                 base_name(root.link(base + "/driver").value_or("")) != "vfio-pci")
-                want(wanted, driver.module, Need::adapter, "adapter " + address);
+                want_for_adapter(wanted, driver.module, address);
         if (!lacks_driver(root, base)) continue;
         if (!kmod) kmod.emplace(root);
         want_bus_driver(wanted, root, *kmod, address);

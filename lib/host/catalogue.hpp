@@ -38,7 +38,8 @@ struct WantedModule {
     std::string name;
     Need need;
     std::string reason;
-    std::string unbound;  // the address of a PCI function that it should drive, and nothing does
+    std::string adapter;   // the address of a PCI function that it is wanted for
+    bool unbound = false;  // nothing drives that function
 };
 
 // In the order of loading.

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "host/network.hpp"
+
 namespace rdmactl::host {
 namespace {
 
 constexpr const char* lost_carriers = "carrier_down_count";
+constexpr const char* lost_members = "link_failure_count";
 
 // Timeouts and duplicates are left out: a busy host causes those, and so does each probe of a dead
 // peer.
@@ -17,6 +20,7 @@ constexpr KnownCounter known_counters[] = {
     {"excessive_buffer_overrun_errors", CounterKind::link_error, 1, 15},
     {"link_downed", CounterKind::link_drop, 0, 255},
     {lost_carriers, CounterKind::link_drop},
+    {lost_members, CounterKind::member_drop, 3},
     {"port_xmit_discards", CounterKind::discard, 0, 65535},
     // mlx5, and bnxt_re since 2025
     {"rx_icrc_encapsulated", CounterKind::link_error, 10},
@@ -75,10 +79,14 @@ Counters read_counters(const Root& root, const Port& port) {
 Counters read_health_counters(const Root& root, const Port& port) {
     auto counters = read_some_counters(root, port, find_counter);
     // RoCE adapters leave link_downed at zero. An IPoIB interface has a carrier of its own.
-    const auto lost = root.attribute(strf("/sys/class/net/{}/{}", port.netdev, lost_carriers));
-    if (const auto count = parse_int<uint64_t>(lost);
-        count && port.link_layer == LinkLayer::ethernet)
-        counters[lost_carriers] = *count;
+    if (port.link_layer != LinkLayer::ethernet) return counters;
+    const auto add = [&](const char* name, const std::string& directory) {
+        const auto path = strf("/sys/class/net/{}/{}", directory, name);
+        if (const auto count = parse_int<uint64_t>(root.attribute(path))) counters[name] += *count;
+    };
+    add(lost_carriers, port.netdev);
+    for (const auto& member : bond_members(root, port.netdev))
+        add(lost_members, member + "/bonding_slave");
     return counters;
 }
 

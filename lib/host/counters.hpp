@@ -12,6 +12,7 @@ using Counters = std::map<std::string, uint64_t>;
 enum class CounterKind {
     link_error,    // the cable or its ends damaged something
     link_drop,     // the link went down
+    member_drop,   // one link of a bond went down
     gap_seen,      // a packet before the one that arrived here was lost, anywhere on the path
     gap_reported,  // the other end saw such a gap in what this one sent
     transport_error,

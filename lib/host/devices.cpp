@@ -1,14 +1,19 @@
 #include "host/devices.hpp"
 
 #include <arpa/inet.h>
+#include <fnmatch.h>
 
 #include <algorithm>
 #include <array>
+
+#include "config/config.hpp"
+#include "host/roles.hpp"
 
 namespace rdmactl::host {
 namespace {
 
 constexpr std::string_view class_directory = "/sys/class/infiniband";
+constexpr uint32_t capability_sm_disabled = 1U << 10;
 
 // "4: ACTIVE" gives "ACTIVE".
 std::string after_colon(std::string_view text) {
@@ -95,11 +100,16 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
         port.rate_gbps = parse_decimal(rate[0]).value_or(0);
 
     // Go by the link layer, since some RoCE adapters report a LID. ibsim has no such file.
-    if (attribute("link_layer") != "Ethernet") {
+    if (const auto layer = attribute("link_layer"); layer == "Unknown") {
+        port.link_layer = LinkLayer::unspecified;
+        port.transport = Transport::efa;
+    } else if (layer != "Ethernet") {
         port.link_layer = LinkLayer::infiniband;
         port.transport = Transport::infiniband;
         port.lid = parse_int<int>(attribute("lid"), 16).value_or(0);
         port.sm_lid = parse_int<int>(attribute("sm_lid"), 16).value_or(0);
+        const auto capabilities = parse_int<uint32_t>(attribute("cap_mask"), 16).value_or(0);
+        port.sm_disabled = (capabilities & capability_sm_disabled) != 0;
     } else if (mentions(root.attribute(base + "/node_type"), "RNIC")) {
         port.transport = Transport::iwarp;
     }
@@ -113,6 +123,8 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
             last_used = index;
         }
     }
+    port.raw_only = port.transport == Transport::roce && port.gids.empty() &&
+                    root.entries(port.sysfs() + "/gids") == Strings{};
     port.guid = device.node_guid;
     if (port.transport != Transport::iwarp && !port.gids.empty() && port.gids[0].index == 0 &&
         !port.gids[0].is_ipv4())
@@ -140,6 +152,8 @@ Device read_device(const Root& root, const std::string& name) {
     } else if (const auto function = root.link(base + "/device")) {
         device.pci = base_name(*function);
         device.driver = base_name(root.link(base + "/device/driver").value_or(""));
+        device.board_id = root.attribute(base + "/board_id");
+        device.virtual_function = root.link(base + "/device/physfn").has_value();
     }
     for (const int number : numbered_entries(root, base + "/ports"))
         device.ports.push_back(read_port(root, device, base, number));
@@ -149,16 +163,25 @@ Device read_device(const Root& root, const std::string& name) {
 }  // namespace
 
 bool Port::is_named(std::string_view name) const {
-    return name == device || name == label() || (!guid.empty() && normal_guid(name) == guid);
+    return name == device || name == label() ||
+           (!guid.empty() && guid != zero_guid && normal_guid(name) == guid);
 }
 
-std::vector<Device> read_devices(const Root& root) {
+bool Port::matches(const std::string& pattern) const {
+    return is_named(pattern) ||
+           std::ranges::any_of(Strings{device, label(), netdev}, [&](auto& name) {
+               return !name.empty() && fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+           });
+}
+
+std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
     std::vector<Device> devices;
     for (const auto& name : root.list(class_directory)) devices.push_back(read_device(root, name));
     std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) {
         if (a.software != b.software) return b.software;
         return a.pci != b.pci ? a.pci < b.pci : natural_less(a.name, b.name);
     });
+    assign_roles(root, devices, ignored);
     return devices;
 }
 
@@ -170,7 +193,7 @@ std::vector<Port> ports_of(const std::vector<Device>& devices) {
 }
 
 std::vector<Port> read_ports(const Root& root) {
-    return ports_of(read_devices(root));
+    return ports_of(read_devices(root, config::Config::load(root).list(config::Key::ignore_ports)));
 }
 
 const Device* find_soft_device(const std::vector<Device>& devices, std::string_view driver,
@@ -179,6 +202,14 @@ const Device* find_soft_device(const std::vector<Device>& devices, std::string_v
         if (device.driver == driver && !device.ports.empty() && device.ports[0].netdev == netdev)
             return &device;
     return nullptr;
+}
+
+Strings virtual_functions_of(const Root& root, const Device& device) {
+    Strings addresses;
+    while (const auto link = root.link(
+               strf("{}/{}/device/virtfn{}", class_directory, device.name, addresses.size())))
+        addresses.push_back(base_name(*link));
+    return addresses;
 }
 
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port) {

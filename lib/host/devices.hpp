@@ -9,8 +9,10 @@
 namespace rdmactl::host {
 
 RDMACTL_ENUM(PortState, unknown, down, init, armed, active)
-RDMACTL_ENUM(LinkLayer, ethernet, infiniband)
-RDMACTL_ENUM(Transport, roce, infiniband, iwarp)
+RDMACTL_ENUM(LinkLayer, ethernet, infiniband, unspecified)
+RDMACTL_ENUM(Transport, roce, infiniband, iwarp, efa)
+// Only a port of the fabric is checked and probed. roles.hpp explains the others.
+RDMACTL_ENUM(PortRole, fabric, ignored, nvlink, switchdev, smi)
 RDMACTL_ENUM(GidType, ib, roce_v1, roce_v2)
 
 struct Gid {
@@ -38,14 +40,23 @@ struct Port {
     int sm_lid = 0;
     std::string netdev;
     std::vector<Gid> gids;  // without the table's holes
+    PortRole role = PortRole::fabric;
+    bool raw_only = false;     // it has no GID table, and so carries raw packets but no RDMA
+    bool sm_disabled = false;  // it may not send subnet management packets itself
+    std::string smi_device;    // with smi_port, what sends them in its place
+    int smi_port = 0;
     RDMACTL_FIELDS(Port, device, port, state, physical_state, link_layer, transport, rate_gbps,
-                   guid, lid, sm_lid, netdev, gids)
+                   guid, lid, sm_lid, netdev, gids, role, raw_only, sm_disabled, smi_device,
+                   smi_port)
 
     std::string label() const { return strf("{}/{}", device, port); }
     std::string sysfs() const { return strf("/sys/class/infiniband/{}/ports/{}", device, port); }
     bool is_active() const { return state == PortState::active; }
+    bool has_rc() const { return transport != Transport::efa; }
     // Whether the text is this port's DEV/N, its GUID, or the name of its device.
     bool is_named(std::string_view name) const;
+    // The same, or the name of its interface, with the shell's wildcards.
+    bool matches(const std::string& pattern) const;
 };
 
 struct Device {
@@ -56,17 +67,27 @@ struct Device {
     std::string firmware;
     bool software = false;
     std::vector<Port> ports;
-    RDMACTL_FIELDS(Device, name, node_guid, driver, pci, firmware, software, ports)
+    std::string board_id;
+    bool virtual_function = false;
+    RDMACTL_FIELDS(Device, name, node_guid, driver, pci, firmware, software, ports, board_id,
+                   virtual_function)
 };
 
-// In PCI order, then by name.
-std::vector<Device> read_devices(const Root& root);
+// A virtual function has it until its owner sets one, so it identifies nothing.
+inline constexpr std::string_view zero_guid = "0x0000000000000000";
+
+// In PCI order, then by name. `ignored` has the patterns of IGNORE_PORTS.
+std::vector<Device> read_devices(const Root& root, const Strings& ignored = {});
+// With the roles that rdma.conf gives them.
 std::vector<Port> read_ports(const Root& root);
 std::vector<Port> ports_of(const std::vector<Device>& devices);
 
 // The software device that `driver` has made on an interface, whatever its name.
 const Device* find_soft_device(const std::vector<Device>& devices, std::string_view driver,
                                std::string_view netdev);
+
+// Their PCI addresses.
+Strings virtual_functions_of(const Root& root, const Device& device);
 
 // The P_Key table by index, zeros included.
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);

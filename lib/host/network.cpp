@@ -178,4 +178,20 @@ std::optional<std::string> route_interface(const Ip& from, const Ip& to,
     return netdev;
 }
 
+Strings bond_members(const Root& root, std::string_view netdev) {
+    return split(root.attribute(strf("/sys/class/net/{}/bonding/slaves", netdev)));
+}
+
+Strings vlans_on(const Root& root, std::string_view netdev) {
+    constexpr std::string_view prefix = "upper_";
+    Strings vlans;
+    for (const auto& entry : root.list(strf("/sys/class/net/{}", netdev))) {
+        if (!entry.starts_with(prefix)) continue;
+        auto name = entry.substr(prefix.size());
+        if (contains(split(root.attribute(strf("/sys/class/net/{}/uevent", name))), "DEVTYPE=vlan"))
+            vlans.push_back(std::move(name));
+    }
+    return vlans;
+}
+
 }  // namespace rdmactl::host

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "base/files.hpp"
 #include "base/text.hpp"
 
 namespace rdmactl::host {
@@ -49,5 +50,9 @@ Result<std::vector<InterfaceAddress>> read_addresses();
 // `from` leaves the source to the kernel; `through` admits only routes by that interface.
 std::optional<std::string> route_interface(const Ip& from, const Ip& to,
                                            const std::string& through = {});
+
+// Empty unless the interface is a bond.
+Strings bond_members(const Root& root, std::string_view netdev);
+Strings vlans_on(const Root& root, std::string_view netdev);
 
 }  // namespace rdmactl::host

@@ -1,18 +1,15 @@
 #include "mad/fabric.hpp"
 
-#include <infiniband/mad.h>
-
 #include <algorithm>
 
 #include "config/opensm_conf.hpp"
+#include "mad/fields.hpp"
+#include "mad/neighbour.hpp"
 
 namespace rdmactl::mad {
 namespace {
 
 // From the InfiniBand specification, volume 1, chapter 14.
-constexpr uint32_t port_down = 1;
-constexpr uint32_t port_active = 4;
-constexpr uint32_t capability_is_sm = 1U << 1;
 constexpr std::array sm_states{SmState::inactive, SmState::discovering, SmState::standby,
                                SmState::master};
 constexpr uint32_t sm_state_master = 3;
@@ -22,22 +19,6 @@ constexpr uint32_t sminfo_discover = 5;
 // A subnet has no more unicast LIDs than this, so a longer walk is being led astray.
 constexpr size_t max_ports = 0xbfff;
 constexpr Duration handover_limit = 15s;
-
-uint32_t field(Payload payload, MAD_FIELDS name) {
-    return mad_get_field(payload.data(), 0, name);
-}
-
-std::string guid_field(Payload payload, MAD_FIELDS name) {
-    return host::format_guid(mad_get_field64(payload.data(), 0, name));
-}
-
-bool has_link(const Payload& port_info) {
-    return field(port_info, IB_PORT_STATE_F) > port_down;
-}
-
-bool has_manager(const Payload& port_info) {
-    return (field(port_info, IB_PORT_CAPMASK_F) & capability_is_sm) != 0;
-}
 
 // Breadth first, so that routes are short and each step is one batch of packets.
 class Walk {
@@ -66,7 +47,7 @@ class Walk {
             if (!nodes[i]) continue;
             const auto guid = guid_field(*nodes[i], IB_NODE_PORT_GUID_F);
             const auto entrance = field(*nodes[i], IB_NODE_LOCAL_PORT_F);
-            const bool is_switch = field(*nodes[i], IB_NODE_TYPE_F) == IB_NODE_SWITCH;
+            const bool is_switch = mad::is_switch(*nodes[i]);
             entrances.emplace(guid, entrance);
             if (!map_.ports.insert(guid).second) continue;
             end_ports.push_back({IB_ATTR_PORT_INFO, routes[i], is_switch ? 0 : entrance});
@@ -122,7 +103,7 @@ Result<LocalPort> Fabric::local_port() {
         return fail(Code::timeout, strf("{} does not answer management packets", label_),
                     "If the fabric has an M_Key, set m_key in the file that SM_CONFIG names.");
     return LocalPort{.has_link = has_link(*info),
-                     .active = field(*info, IB_PORT_STATE_F) == port_active,
+                     .active = is_active(*info),
                      .has_manager = has_manager(*info),
                      .lid = static_cast<int>(field(*info, IB_PORT_LID_F)),
                      .sm_lid = static_cast<int>(field(*info, IB_PORT_SMLID_F))};
@@ -150,12 +131,30 @@ std::optional<Manager> Fabric::master() {
     return manager;
 }
 
+void Fabric::ask_neighbour_about(SubnetView& view) {
+    const auto info = agent_.ask({IB_ATTR_PORT_INFO});
+    if (!info || !has_link(*info)) return;
+    const LinkEnd local{*info, *info};
+    if (view.local.active && !link_between(local, local).is_slow()) return;
+    const auto neighbour = ask_neighbour(agent_, *info);
+    if (!neighbour) return;
+    view.link = link_between(local, neighbour->end);
+    if (view.local.active) return;
+    view.awaited = view.local_manager;
+    if (const auto route = view.awaited ? std::nullopt : route_to_manager(agent_, *neighbour))
+        view.awaited = manager_at(*route);
+    if (view.awaited && view.awaited->state == SmState::inactive) view.awaited.reset();
+}
+
 Result<SubnetView> Fabric::view() {
     SubnetView view{TRY(local_port())};
     // opensm ignores SMInfo for a moment after it has claimed the port.
     for (int tries = 0; tries < 2 && view.local.has_manager && !view.local_manager; ++tries)
         if (!(view.local_manager = local_manager())) view.local = TRY(local_port());
-    if (!view.local.last_swept_from_here())
+    ask_neighbour_about(view);
+    if (view.awaited && view.awaited->state == SmState::master)
+        view.master = view.awaited;
+    else if (!view.local.last_swept_from_here())
         view.master = master();
     else if (view.local_manager && view.local_manager->state == SmState::master)
         view.master = view.local_manager;

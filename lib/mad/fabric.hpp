@@ -4,8 +4,8 @@
 
 #include <set>
 
+#include "mad/link.hpp"
 #include "mad/manager.hpp"
-#include "mad/smp.hpp"
 
 namespace rdmactl::mad {
 
@@ -27,7 +27,10 @@ struct SubnetView {
     std::optional<Manager> local_manager;
     std::optional<Manager> master;
     std::optional<Error> error;  // why the subnet cannot be asked
-    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error)
+    // The neighbour is asked only about a port that is not active, or is below its own best rate.
+    std::optional<Link> link;        // absent unless it answered
+    std::optional<Manager> awaited;  // a manager that has yet to activate the port
+    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, awaited)
 };
 
 struct Peer {
@@ -62,6 +65,7 @@ class Fabric {
     Fabric(Agent agent, std::string label, uint64_t sm_key)
         : agent_(std::move(agent)), label_(std::move(label)), sm_key_(sm_key) {}
     std::optional<Manager> manager_at(const Route& route, int lid = 0);
+    void ask_neighbour_about(SubnetView& view);
     bool command(const Manager& from, const Peer& to, uint32_t modifier);
 
     Agent agent_;

@@ -45,15 +45,19 @@ Failure open_failure(const Root& root, const host::Port& port, int number) {
 Result<Agent> Agent::open(const Root& root, const host::Port& port, uint64_t m_key,
                           Deadline deadline) {
     if (!root.is_live()) return fail(Code::unsupported, "an image has no fabric to ask");
-    const int id = umad_open_port(port.device.c_str(), port.port);
+    const int id = port.smi_device.empty() ? umad_open_port(port.device.c_str(), port.port)
+                                           : umad_open_port(port.smi_device.c_str(), port.smi_port);
     if (id < 0) return open_failure(root, port, -id);
     Agent agent(id, m_key, deadline);
     agent.by_route_ = umad_register(id, IB_SMI_DIRECT_CLASS, 1, 0, nullptr);
     agent.by_lid_ = umad_register(id, IB_SMI_CLASS, 1, 0, nullptr);
     if (agent.by_route_ < 0 || agent.by_lid_ < 0)
-        return fail(Code::unsupported,
-                    strf("{} may not send subnet management packets", port.label()),
-                    "Use a port of the physical function, not a virtual one.");
+        return fail(
+            Code::unsupported, strf("{} may not send subnet management packets", port.label()),
+            port.sm_disabled ? strf("Use a port of the physical function. On a multi-plane "
+                                    "adapter, run: rdma dev add smi_{0} type SMI parent {0}",
+                                    shell_quote(port.device))
+                             : "Use a port of the physical function, not a virtual one.");
     return agent;
 }
 

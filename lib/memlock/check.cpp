@@ -35,13 +35,14 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
     const auto account = TRY(host::trial_user(user, call.uid));
     if (rlimit own{}; geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &own) == 0)
         limit = std::min<Bytes>(limit, own.rlim_max);
-    const auto devices = host::read_devices(call.root);
-    if (devices.empty()) {
+    const auto ports = host::read_ports(call.root);
+    if (ports.empty()) {
         checker.add(error_finding(
             Code::no_device, "there is no RDMA device to register memory with", "rdmactl start"));
         return std::nullopt;
     }
-    const host::VerbsTrial trial{devices[0].name, {account, rlimit{limit, limit}}};
+    const host::VerbsTrial trial{std::ranges::min_element(ports, {}, &host::Port::role)->device,
+                                 {account, rlimit{limit, limit}}};
 
     // Over the limit, the kernel refuses before it touches a page.
     const auto memory =
@@ -100,7 +101,7 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
                                         row.hard_bytes, row.source});
     }
 
-    // What the caller named is judged first, and is what a registration is tried under.
+    // What the caller named is checked first, and is what a registration is tried under.
     auto limit_to_try = login.limit.soft.bytes;
     std::vector<Service> shown{services.defaults()};
     if (auto manager = services.user_manager(user, logins)) shown.push_back(std::move(*manager));

@@ -42,7 +42,7 @@ class Logins {
     const Entrance& main() const { return main_; }
     const LimitsFiles& files() const { return files_.at(main_.stack.calls.back().conf); }
 
-    // The user to judge for a caller who names none.
+    // The user to check for a caller who names none.
     User subject(uid_t caller) const;
     Resolved resolve(const User& user) const { return resolve(main_, user); }
     // The entrance must be one of ours, or have been through prepare().

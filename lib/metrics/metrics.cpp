@@ -9,6 +9,7 @@
 
 #include "base/build.hpp"
 #include "base/handle.hpp"
+#include "health/rules.hpp"
 #include "memlock/memlock.hpp"
 #include "status/status.hpp"
 
@@ -133,12 +134,16 @@ void add_ports(Exposition& out, const Facts& facts) {
         out.flag("port_active", "Whether the port is active.", port.is_active(), labels);
         out.gauge("port_rate_bytes_per_second", "The rate of the link.",
                   port.rate_gbps * bytes_per_gigabit, labels);
+        if (const auto gbps = health::expected_rate(facts.settings(), port))
+            out.gauge("port_expected_rate_bytes_per_second", "EXPECT_RATE for this port.",
+                      *gbps * bytes_per_gigabit, labels);
         if (!facts.counters.contains(port.label())) continue;
         for (const auto& [name, value] : facts.counters.at(port.label()))
             out.counter("port_errors_total", "An error counter of the port.", value,
                         labels + Labels{{"counter", name}});
     }
-    if (const auto gbps = parse_decimal(facts.settings().text(config::Key::expect_rate)))
+    const auto rates = facts.settings().list(config::Key::expect_rate);
+    if (const auto gbps = parse_decimal(rates.empty() ? "" : rates[0]))
         out.gauge("expected_rate_bytes_per_second", "EXPECT_RATE.", *gbps * bytes_per_gigabit);
 }
 

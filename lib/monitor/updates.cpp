@@ -32,15 +32,25 @@ uint64_t update_port(PortHistory& port, bool active, const host::Counters& count
 // Returns the ports that have dropped since the last look.
 Strings update_ports(History& history, Facts& facts) {
     const auto now = *facts.now;
+    std::set<std::string> present;
     std::set<std::string> active;
     for (const auto& port : facts.ports()) {
-        history.ports.try_emplace(port.label(), PortHistory{port.device, port.port})
-            .first->second.seen_s = now.uptime_s;
+        auto& past = history.ports.try_emplace(port.label(), PortHistory{port.device, port.port})
+                         .first->second;
+        past.seen_s = now.uptime_s;
+        const auto& device = facts.hardware->device(port.device);
+        past.virtual_function = device.virtual_function ? device.pci : "";
+        present.insert(port.label());
         if (port.is_active()) active.insert(port.label());
     }
-    // A port that has vanished counts as down for a while, and is then forgotten.
-    std::erase_if(history.ports, [now](const auto& entry) {
-        return now.uptime_s - entry.second.seen_s > trouble_window_s;
+    std::erase_if(history.ports, [&](const auto& entry) {
+        const auto& past = entry.second;
+        if (present.contains(entry.first)) return false;
+        const bool is_left_out = std::ranges::count(facts.hardware->device(past.device).ports,
+                                                    past.port, &host::Port::port) > 0;
+        const bool is_lent = contains(facts.hardware->virtual_functions, past.virtual_function);
+        // Any other port that has vanished counts as down for a while, and is then forgotten.
+        return is_left_out || is_lent || now.uptime_s - past.seen_s > trouble_window_s;
     });
     Strings dropped;
     for (auto& [label, port] : history.ports)

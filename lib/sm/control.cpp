@@ -161,7 +161,7 @@ class Control {
         TRY(check_priority(request.priority));
         const auto config = config::Config::load(call_.root);
         TRY(config.valid());
-        // With no port at all to judge by, a missing opensm is the first thing to mend.
+        // With no port at all to go by, a missing opensm is the first thing to mend.
         if (ports_.empty()) TRY(Settings::load(call_.root));
         return ports_to_start(ports_,
                               request.ports.empty() ? config.list(Key::sm_ports) : request.ports,

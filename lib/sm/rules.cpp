@@ -13,7 +13,9 @@ Failure not_infiniband(const host::Port& port, std::string_view preamble = {}) {
     return fail(
         Code::not_infiniband,
         strf("{}{} is {} port, and only InfiniBand needs a subnet manager", preamble, port.label(),
-             port.transport == host::Transport::iwarp ? "an iWARP" : "a RoCE"),
+             port.transport == host::Transport::iwarp ? "an iWARP"
+             : port.transport == host::Transport::efa ? "an EFA"
+                                                      : "a RoCE"),
         "Ethernet ports work without one. To test this one: rdmactl probe HOST");
 }
 
@@ -54,7 +56,9 @@ Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports
     auto chosen = ports;
     std::erase_if(chosen, [&names](const host::Port& port) {
         const auto names_it = [&port](const std::string& name) { return port.is_named(name); };
-        return !is_infiniband(port) || (!names.empty() && std::ranges::none_of(names, names_it));
+        if (!is_infiniband(port) || port.role == host::PortRole::smi) return true;
+        return names.empty() ? port.role != host::PortRole::fabric
+                             : std::ranges::none_of(names, names_it);
     });
     return chosen;
 }
@@ -66,6 +70,12 @@ Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& po
                     "this host has no InfiniBand port: it has no adapter, or the stack is stopped",
                     "rdmactl start");
     auto chosen = TRY(named_ports(ports, names));
+    if (const auto other = std::ranges::find_if(ports, is_infiniband);
+        chosen.empty() && other != ports.end())
+        return fail(Code::no_device,
+                    strf("this host has no InfiniBand port on the fabric: the role of {} is {}",
+                         other->label(), name_of(other->role)),
+                    "rdmactl status");
     if (chosen.empty()) return not_infiniband(ports[0], "this host has no InfiniBand port: ");
     if (names.empty()) {
         const auto linked = std::ranges::find_if(

@@ -4,6 +4,7 @@
 
 #include "sm/admission.hpp"
 #include "sm/rules.hpp"
+#include "varlink/isolate.hpp"
 
 namespace rdmactl::sm {
 namespace {
@@ -48,6 +49,22 @@ void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const U
     seen.managers = std::move(managers);
 }
 
+// Side by side, since each port waits seconds for a master that has died.
+std::vector<mad::SubnetView> view_subnets(const std::vector<host::Port>& ports, const Call& call) {
+    std::vector<varlink::Isolated> queries;
+    queries.reserve(ports.size());
+    for (const auto& port : ports)
+        queries.push_back({"the query of " + port.label(), call.deadline, [&] {
+                               return to_json(mad::view_subnet(call.root, port, call.deadline));
+                           }});
+    std::vector<mad::SubnetView> views;
+    for (const auto& reply : varlink::isolate(queries)) {
+        auto view = varlink::result_in<mad::SubnetView>(reply);
+        views.push_back(view ? std::move(*view) : mad::SubnetView{.error = view.error()});
+    }
+    return views;
+}
+
 class Observer {
   public:
     Observer(Depth depth, const Call& call)
@@ -59,14 +76,15 @@ class Observer {
     api::SmReply describe(const std::vector<host::Port>& ports) {
         api::SmReply reply{.enabled =
                                config::Config::load(call_.root).is_yes(config::Key::sm_start)};
-        for (const auto& port : ports) reply.ports.push_back(observe(port, reply.findings));
+        const auto views = view_subnets(ports, call_);
+        for (size_t i = 0; i < ports.size(); ++i)
+            reply.ports.push_back(observe(ports[i], views[i], reply.findings));
         return reply;
     }
 
     const Units& units() const { return units_; }
 
-    api::SmPort observe(const host::Port& port, Findings& findings) {
-        const auto view = mad::view_subnet(call_.root, port, call_.deadline);
+    api::SmPort observe(const host::Port& port, const mad::SubnetView& view, Findings& findings) {
         auto seen = describe_port(port, view, units_, call_.root);
         const auto link = check_link(view.local, port);
         if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
@@ -191,7 +209,8 @@ StopImpact stop_impact(const Call& call) {
         }
         impact.ours.push_back(port.label());
         Findings ignored;
-        const auto seen = observer.observe(port, ignored);
+        const auto seen =
+            observer.observe(port, mad::view_subnet(call.root, port, call.deadline), ignored);
         if (!seen.managers.empty() && !has_heir(seen))
             impact.only.push_back(error_finding(
                 Code::no_standby,

@@ -20,6 +20,7 @@ Findings remaining_faults(const Call& call) {
     health::collect_here(
         facts, {health::config_source(), health::modules_source(), health::hardware_source()},
         call);
+    health::collect(facts, health::port_sources(facts), call);
     auto findings = health::evaluate(facts);
     for (auto& finding : findings) finding.severity = Severity::warning;
     return findings;

@@ -68,7 +68,7 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
         tree, memlock::read_manager(tree, memlock::built_in_default(root)).limit));
     const auto user = TRY(logins.users().find(request.user.value_or(user_name(call.uid))));
     const auto other = TRY(host::trial_user(user, call.uid));
-    // Another user is judged by a new login, and the caller by the session at hand.
+    // Another user is checked by a new login, and the caller by the session at hand.
     const auto caller = TRY(memlock::read_process(root, call.pid));
     const auto hard = other ? logins.resolve(user).limit.hard : caller.limit.hard;
 

@@ -19,9 +19,9 @@ using api::QpOutcome;
 // The first libvma without IPoIB, which XLIO never had.
 constexpr const char* ipoib_dropped = "9.8.81";
 
-// Only what add_verdict() itself finds, so that judging again replaces it.
-constexpr Code judged[] = {Code::not_installed, Code::capability_missing, Code::unsupported,
-                           Code::huge_pages_missing};
+// Only what add_verdict() itself finds, so that a second call replaces it.
+constexpr Code own_codes[] = {Code::not_installed, Code::capability_missing, Code::unsupported,
+                              Code::huge_pages_missing};
 
 bool is_static(int fd) {
     ElfW(Ehdr) header{};
@@ -38,7 +38,7 @@ bool is_static(int fd) {
     return true;
 }
 
-std::optional<Finding> judge_ports(const api::VmaReply& reply) {
+std::optional<Finding> check_ports(const api::VmaReply& reply) {
     const auto& library = reply.library;
     const bool has_ipoib =
         !library || (library->name == "libvma" && natural_less(library->version, ipoib_dropped));
@@ -64,7 +64,7 @@ std::optional<Finding> judge_ports(const api::VmaReply& reply) {
 }
 
 // The value for LD_PRELOAD, and anything that keeps the loader from honouring it.
-std::string judge_loading(const api::VmaLibrary& library, const Root& root,
+std::string check_loading(const api::VmaLibrary& library, const Root& root,
                           const std::optional<Program>& program, Findings& findings) {
     if (program && program->is_static)
         findings.push_back(error_finding(
@@ -107,14 +107,14 @@ void add_verdict(api::VmaReply& reply, const Root& root, const std::optional<Pro
     Findings findings;
     std::string preload;
     if (reply.library)
-        preload = judge_loading(*reply.library, root, program, findings);
+        preload = check_loading(*reply.library, root, program, findings);
     else
         findings.push_back(error_finding(Code::not_installed,
                                          "neither libvma nor libxlio is installed",
                                          "rdmactl packages install vma"));
     for (const auto& finding : reply.findings)
-        if (!contains(judged, finding.code)) findings.push_back(finding);
-    const auto ports = judge_ports(reply);
+        if (!contains(own_codes, finding.code)) findings.push_back(finding);
+    const auto ports = check_ports(reply);
     if (!reply.cap_net_raw)
         findings.push_back(error_finding(
             Code::capability_missing, reply.user + " lacks CAP_NET_RAW",

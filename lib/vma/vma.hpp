@@ -22,7 +22,7 @@ struct Program {
 
 Result<Program> read_program(const std::string& name);
 
-// Sets ok and preload, and adds findings. No method takes a path, so the CLI judges once more
+// Sets ok and preload, and adds findings. No method takes a path, so the CLI calls it again
 // when it is given a program.
 void add_verdict(api::VmaReply& reply, const Root& root,
                  const std::optional<Program>& program = {});

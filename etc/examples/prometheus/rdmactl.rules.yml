@@ -25,7 +25,7 @@ groups:
       - alert: RdmaPortSlow
         expr: >
           (rdmactl_port_rate_bytes_per_second and rdmactl_port_active == 1)
-          < ignoring (device, port) group_left () rdmactl_expected_rate_bytes_per_second
+          < rdmactl_port_expected_rate_bytes_per_second
         for: 5m
         labels: {severity: warning}
         annotations:

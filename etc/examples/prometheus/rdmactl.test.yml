@@ -25,8 +25,8 @@ tests:
       - {series: 'rdmactl_port_flapping{instance="b",device="mlx5_0",port="1"}', values: 0x10}
       - {series: 'rdmactl_port_errors_rising{instance="a",device="mlx5_0",port="1"}', values: 1x10}
       - {series: 'rdmactl_port_errors_rising{instance="b",device="mlx5_0",port="1"}', values: 0x10}
-      - {series: 'rdmactl_expected_rate_bytes_per_second{instance="a"}', values: 25e9x10}
-      - {series: 'rdmactl_expected_rate_bytes_per_second{instance="b"}', values: 25e9x10}
+      - {series: 'rdmactl_port_expected_rate_bytes_per_second{instance="a",device="mlx5_0",port="1"}', values: 25e9x10}
+      - {series: 'rdmactl_port_expected_rate_bytes_per_second{instance="b",device="mlx5_0",port="1"}', values: 25e9x10}
       - {series: 'rdmactl_port_active{instance="a",device="mlx5_0",port="1"}', values: 1x10}
       - {series: 'rdmactl_port_active{instance="a",device="mlx5_1",port="1"}', values: 1x10}
       - {series: 'rdmactl_port_active{instance="b",device="mlx5_0",port="1"}', values: 0x10}

@@ -8,16 +8,22 @@ namespace {
 
 using host::Transport;
 
+// A port that its host ignores is a partner only for one that was chosen in spite of the same.
+bool may_pair(const PortAdvert& local, const PortAdvert& peer) {
+    return local.transport == peer.transport && (local.ignored || !peer.ignored);
+}
+
 // The position of a port among its host's ports of the same kind.
 size_t ordinal(const std::vector<PortAdvert>& ports, size_t index) {
+    const auto& port = ports[index];
     size_t before = 0;
     for (size_t i = 0; i < index; ++i)
-        before += ports[i].transport == ports[index].transport ? 1 : 0;
+        before += ports[i].transport == port.transport && ports[i].ignored == port.ignored ? 1 : 0;
     return before;
 }
 
 bool share_a_subnet(const PortAdvert& a, const PortAdvert& b) {
-    if (a.transport != b.transport || a.transport == Transport::infiniband) return false;
+    if (!may_pair(a, b) || a.transport == Transport::infiniband) return false;
     for (const auto& ours : a.addresses)
         for (const auto& theirs : b.addresses)
             if (!ours.ip().is_link_local() && ours.subnet().contains(theirs.ip())) return true;
@@ -108,17 +114,17 @@ class PortMatcher {
     std::vector<Pairing> candidates_for(size_t index) {
         std::vector<Pairing> found;
         for (size_t i = 0; i < peer_.size(); ++i) {
-            if (peer_[i].transport != local_[index].transport) continue;
+            if (!may_pair(local_[index], peer_[i])) continue;
             if (request_.loopback && peer_[i].label() != local_[index].label()) continue;
             if (auto pairing = best_addresses(local_[index], i))
                 found.push_back(std::move(*pairing));
         }
         std::ranges::sort(found, {}, [&](const Pairing& pairing) {
-            return std::tuple(pairing.affinity,
+            return std::tuple(pairing.affinity, pairing.peer.port.ignored != local_[index].ignored,
                               ordinal(peer_, pairing.peer_port) != ordinal(local_, index),
                               taken_.contains(pairing.peer_port), pairing.peer_port);
         });
-        if (!found.empty()) taken_.insert(found.front().peer_port);
+        if (!found.empty() && !local_[index].ignored) taken_.insert(found.front().peer_port);
         return found;
     }
 
@@ -126,11 +132,10 @@ class PortMatcher {
     bool expects_partner(const PortAdvert& port) const {
         for (uint32_t i = 0; i < peer_.size(); ++i) {
             const auto& other = peer_[i];
-            if (other.transport != port.transport) continue;
+            if (!may_pair(port, other)) continue;
             if (share_a_subnet(port, other)) return true;
-            const bool has_link =
-                port.active || port.problems.at(0).code == Code::no_subnet_manager;
-            if (has_link && other.is_usable() && !taken_.contains(i)) return true;
+            if ((port.active || !port.spare) && other.is_usable() && !taken_.contains(i))
+                return true;
         }
         return false;
     }
@@ -140,7 +145,7 @@ class PortMatcher {
         Findings problems;
         Strings theirs;
         for (const auto& other : peer_) {
-            if (other.transport != port.transport) continue;
+            if (!may_pair(port, other)) continue;
             if (other.is_usable())
                 theirs.push_back(list_addresses(other));
             else if (share_a_subnet(port, other))
@@ -172,7 +177,7 @@ class PortMatcher {
         for (const auto& other : peer_)
             if (!other.is_usable() && share_a_subnet(port, other)) return at_peer(other.problems);
         for (size_t i = 0; i < peer_.size() && !near; ++i)
-            if (peer_[i].transport == port.transport && ordinal(peer_, i) == ordinal(local_, index))
+            if (may_pair(port, peer_[i]) && ordinal(peer_, i) == ordinal(local_, index))
                 return at_peer(peer_[i].problems);
         return {};
     }

@@ -85,11 +85,14 @@ void add_host_errors(api::ProbeReply& reply, const api::Tuning& tuning, const St
         if (!finding.is_error() || finding.code == Code::unknown || !in_scope) continue;
         // The daemon knows more of a port than the probe does, so its finding takes the other's
         // place.
-        std::erase_if(reply.findings, [&finding](const Finding& own) {
+        const auto is_superseded = [&finding](const Finding& own) {
             return own.where == Where::local &&
                    (finding.port ? own.port == finding.port
                                  : own.code == finding.code && !own.port);
-        });
+        };
+        for (auto& host : reply.hosts)
+            std::ranges::replace_if(host.findings, is_superseded, finding);
+        std::erase_if(reply.findings, is_superseded);
         reply.findings.push_back(finding);
         reply.ok = false;
     }
@@ -141,13 +144,13 @@ Result<api::ProbeReply> run(const api::ProbeRequest& request) {
                         std::vector<HostResult>(effective.hosts.size(), {findings}));
     };
 
-    auto survey = list_ports();
-    if (survey.ports.empty()) return for_all(survey.findings);
-    auto chosen = chosen_ports(survey.ports, request.tuning);
+    auto local = list_ports();
+    if (local.ports.empty()) return for_all(local.findings);
+    auto chosen = chosen_ports(local.ports, request.tuning);
     if (!chosen) return for_all({to_finding(chosen.error())});
     const auto config = config::Config::load(Root{});
     const Caller caller{
-        std::move(survey.ports),
+        std::move(local.ports),
         std::move(*chosen),
         static_cast<uint16_t>(request.port.value_or(*config.number(config::Key::responder_port))),
         {.sl = config.number(config::Key::ib_sl).value_or(0),

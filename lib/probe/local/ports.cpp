@@ -24,6 +24,7 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
                 {gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type, gid.netdev});
     if (port.transport == host::Transport::infiniband) return addresses;
 
+    const auto& vlans = hardware.interface(port.netdev).vlans;
     for (const auto& [netdev, interface] : hardware.interfaces) {
         for (const auto& text : interface.addresses) {
             const auto subnet = host::Subnet::parse(text).value_or(host::Subnet{});
@@ -33,7 +34,7 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
                 address.prefix = subnet.prefix;
                 has_gid = true;
             }
-            if (!has_gid && netdev == port.netdev)
+            if (!has_gid && (netdev == port.netdev || contains(vlans, netdev)))
                 addresses.push_back(
                     {.text = subnet.address.text(), .prefix = subnet.prefix, .netdev = netdev});
         }
@@ -43,7 +44,6 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
 
 PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::Device& device,
                      const host::Port& port) {
-    const auto& interfaces = facts.hardware->interfaces;
     PortAdvert advert{.device = port.device,
                       .port = port.port,
                       .transport = port.transport,
@@ -52,8 +52,8 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
                       .sm_lid = port.sm_lid,
                       .netdev = port.netdev,
                       .addresses = addresses_of(port, *facts.hardware)};
-    if (port.link_layer == host::LinkLayer::ethernet && interfaces.contains(port.netdev))
-        advert.netdev_mtu = interfaces.at(port.netdev).mtu;
+    if (port.link_layer == host::LinkLayer::ethernet)
+        advert.netdev_mtu = facts.hardware->interface(port.netdev).mtu;
     advert.pkeys = host::read_pkeys(root, port);
     while (!advert.pkeys.empty() && (advert.pkeys.back() & partition_bits) == 0)
         advert.pkeys.pop_back();
@@ -61,6 +61,9 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
     const auto problem = health::port_fault(facts, port);
     advert.active = port.is_active();
     if (problem) advert.problems.push_back(*problem);
+    advert.spare = problem && !health::is_in_use(facts, port) &&
+                   !health::ExpectedPorts(facts.settings()).names_port(port);
+    advert.ignored = port.role == host::PortRole::ignored;
     return advert;
 }
 
@@ -121,15 +124,27 @@ std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts)
     std::vector<PortAdvert> adverts;
     for (const auto& device : facts.hardware.value_or(health::DeviceFacts{}).devices)
         for (const auto& port : device.ports)
-            adverts.push_back(advert_of(root, facts, device, port));
+            if (port.has_rc() &&
+                (port.role == host::PortRole::fabric || port.role == host::PortRole::ignored))
+                adverts.push_back(advert_of(root, facts, device, port));
     return adverts;
 }
 
 PortList list_ports() {
     health::Facts facts;
     health::collect_here(facts, {health::config_source(), health::hardware_source()}, {});
+    const auto ports = facts.ports();
+    // Only these tell a port that has failed from a spare one.
+    if (!std::ranges::all_of(ports, &host::Port::is_active))
+        health::collect_here(facts, {health::counters_source(), health::service_source()}, {});
     PortList list{.ports = adverts_of({}, facts)};
     if (!list.ports.empty()) return list;
+    if (!ports.empty())
+        return {.findings = {error_finding(
+                    Code::unsupported,
+                    strf("{} is an EFA device, which has no RC queue pairs to probe with",
+                         ports[0].device),
+                    "Test it with fi_pingpong from libfabric.")}};
     list.findings = errors_with(facts, {health::modules_source(), health::service_source()});
     if (list.findings.empty())
         list.findings = {error_finding(Code::no_device, "there is no RDMA port", "rdmactl doctor")};
@@ -141,12 +156,15 @@ Result<Strings> chosen_ports(const std::vector<PortAdvert>& ports, const api::Tu
     Strings chosen;
     for (const auto& port : ports) {
         all.push_back(port.label());
-        const bool named =
-            tuning.device.empty() || tuning.device == port.device || tuning.device == port.label();
+        const bool named = tuning.device.empty()
+                               ? !port.ignored
+                               : tuning.device == port.device || tuning.device == port.label();
         if (named && tuning.ib_port.value_or(port.port) == port.port)
             chosen.push_back(port.label());
     }
     if (!chosen.empty()) return chosen;
+    if (tuning.device.empty() && std::ranges::all_of(ports, &PortAdvert::ignored))
+        return fail(Code::no_device, "IGNORE_PORTS leaves no port to probe", "Name one with -d.");
     return fail(
         Code::no_device,
         strf("{} not found; this host has {}",

@@ -37,8 +37,10 @@ struct PortAdvert {
     std::vector<Address> addresses;
     std::vector<uint16_t> pkeys;  // by index, up to the last that is in use
     Findings problems;            // what keeps it from carrying traffic
+    bool spare = false;           // it has a problem, and no sign of being meant for use
+    bool ignored = false;         // by IGNORE_PORTS, so that only -d chooses it
     RDMACTL_FIELDS(PortAdvert, device, port, transport, software, active, lid, sm_lid, netdev,
-                   netdev_mtu, addresses, pkeys, problems)
+                   netdev_mtu, addresses, pkeys, problems, spare, ignored)
 
     std::string label() const { return strf("{}/{}", device, port); }
     bool is_usable() const { return problems.empty(); }
@@ -56,7 +58,7 @@ struct PortList {
 std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts);
 PortList list_ports();
 
-// The ports that -d and -i leave. It is an error if they name none.
+// The ports that -d, -i and IGNORE_PORTS leave. It is an error if there are none.
 Result<Strings> chosen_ports(const std::vector<PortAdvert>& ports, const api::Tuning& tuning);
 
 // What one end saw of an attempt.

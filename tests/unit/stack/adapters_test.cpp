@@ -89,7 +89,7 @@ TEST(UnboundAdapter, WantsItsDriverUnlessItIsSetAside) {
                             {function + "class", "0x020700\n"}};
         link ? tree.link(function + file, content) : tree.write(function + file, content);
         const auto last = host::wanted_modules(tree.root(), {}).back();
-        return last.name == "mlx5_core" && last.unbound == "0000:03:00.0";
+        return last.name == "mlx5_core" && last.unbound && last.adapter == "0000:03:00.0";
     };
     EXPECT_TRUE(wants_driver("driver_override", "(null)\n", false));
     EXPECT_FALSE(wants_driver("driver_override", "vfio-pci\n", false));

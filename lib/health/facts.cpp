@@ -1,0 +1,37 @@
+#include "health/facts.hpp"
+
+#include <algorithm>
+
+namespace rdmactl::health {
+
+const host::Device& DeviceFacts::device(std::string_view name) const {
+    static const host::Device none;
+    const auto found = std::ranges::find(devices, name, &host::Device::name);
+    return found == devices.end() ? none : *found;
+}
+
+const InterfaceFacts& DeviceFacts::interface(const std::string& name) const {
+    static const InterfaceFacts none;
+    const auto found = interfaces.find(name);
+    return found == interfaces.end() ? none : found->second;
+}
+
+const config::Config& Facts::settings() const {
+    static const config::Config defaults;
+    return config ? *config : defaults;
+}
+
+std::vector<host::Port> Facts::ports() const {
+    auto all = hardware ? host::ports_of(hardware->devices) : std::vector<host::Port>{};
+    std::erase_if(all, [](const host::Port& port) { return port.role != host::PortRole::fabric; });
+    return all;
+}
+
+bool Facts::leaves_out(std::string_view device) const {
+    if (!hardware) return false;
+    const auto& its_ports = hardware->device(device).ports;
+    return !its_ports.empty() &&
+           std::ranges::count(its_ports, host::PortRole::fabric, &host::Port::role) == 0;
+}
+
+}  // namespace rdmactl::health

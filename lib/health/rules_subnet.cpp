@@ -1,0 +1,55 @@
+// Whether each InfiniBand port has a subnet manager.
+
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+// Nothing if the subnet could not be asked.
+const mad::SubnetView* subnet_of(const Facts& facts, const host::Port& port) {
+    const auto found = facts.subnets.find(port.label());
+    return found == facts.subnets.end() || found->second.error ? nullptr : &found->second;
+}
+
+const char* start_a_manager(const Facts& facts, const host::Port& port) {
+    const bool runs_here = facts.opensm_units && facts.opensm_units->contains(port.guid);
+    return runs_here ? "rdmactl sm restart" : "rdmactl sm start";
+}
+
+}  // namespace
+
+// Whoever is told to start a manager will do so on every host, so that takes proof that there is
+// none.
+Finding why_not_active(const Facts& facts, const host::Port& port) {
+    const auto* const subnet = subnet_of(facts, port);
+    if (subnet != nullptr && (subnet->master || subnet->awaited)) {
+        const auto& manager = subnet->master ? *subnet->master : *subnet->awaited;
+        return error_finding(Code::port_initializing,
+                             strf("{} has a link, and is waiting for the subnet manager {} ({})",
+                                  port.label(), manager.guid, manager.node),
+                             "Give it one sweep with `rdmactl wait`. If the port stays so, read "
+                             "that manager's log.");
+    }
+    return error_finding(
+        Code::no_subnet_manager,
+        strf("{} has a link, but no subnet manager has activated it", port.label()),
+        subnet != nullptr && subnet->link ? start_a_manager(facts, port) : "rdmactl sm status");
+}
+
+// A port stays active when its last subnet manager dies.
+Findings silent_masters(const Facts& facts) {
+    Findings findings;
+    for (const auto& port : facts.ports()) {
+        const auto* const subnet = subnet_of(facts, port);
+        if (!port.is_active() || subnet == nullptr || subnet->master) continue;
+        findings.push_back(
+            about(port.label(),
+                  error_finding(
+                      Code::no_subnet_manager,
+                      strf("{} looks active, but no master subnet manager answers", port.label()),
+                      start_a_manager(facts, port))));
+    }
+    return findings;
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,37 @@
+// Reading the attributes of the InfiniBand specification, volume 1, chapter 14.
+#pragma once
+
+#include <infiniband/mad.h>
+
+#include "mad/smp.hpp"
+
+namespace rdmactl::mad {
+
+inline uint32_t field(Payload payload, MAD_FIELDS name) {
+    return mad_get_field(payload.data(), 0, name);
+}
+
+inline std::string guid_field(Payload payload, MAD_FIELDS name) {
+    return host::format_guid(mad_get_field64(payload.data(), 0, name));
+}
+
+inline bool is_switch(const Payload& node_info) {
+    return field(node_info, IB_NODE_TYPE_F) == IB_NODE_SWITCH;
+}
+
+inline bool has_link(const Payload& port_info) {
+    constexpr uint32_t down = 1;
+    return field(port_info, IB_PORT_STATE_F) > down;
+}
+
+inline bool is_active(const Payload& port_info) {
+    constexpr uint32_t active = 4;
+    return field(port_info, IB_PORT_STATE_F) == active;
+}
+
+inline bool has_manager(const Payload& port_info) {
+    constexpr uint32_t is_sm = 1U << 1;
+    return (field(port_info, IB_PORT_CAPMASK_F) & is_sm) != 0;
+}
+
+}  // namespace rdmactl::mad

@@ -1,0 +1,58 @@
+#include "mad/link.hpp"
+
+#include <bit>
+
+#include "mad/fields.hpp"
+
+namespace rdmactl::mad {
+namespace {
+
+struct SpeedInfo {
+    std::string_view name;
+    double lane_gbps;
+};
+
+constexpr SpeedInfo speeds[] = {{"SDR", 2.5}, {"DDR", 5},  {"QDR", 10}, {"FDR", 14},
+                                {"EDR", 25},  {"HDR", 50}, {"NDR", 100}};
+
+// Bit N stands for Speed N. PortInfo has the first three in one field, and the rest in another.
+uint32_t speed_bits(const LinkEnd& end, MAD_FIELDS basic, MAD_FIELDS extended) {
+    constexpr uint32_t has_extended_speeds = 1U << 14;
+    const bool is_valid =
+        (field(end.management_port, IB_PORT_CAPMASK_F) & has_extended_speeds) != 0;
+    return (field(end.port_info, basic) & 0x7U) |
+           (is_valid ? (field(end.port_info, extended) & 0xfU) << 3U : 0);
+}
+
+LinkMode best_of(uint32_t width_bits, uint32_t speed_bits) {
+    constexpr int lanes_by_bit[] = {1, 4, 8, 12, 2};
+    LinkMode best{.speed = static_cast<Speed>(std::bit_width(speed_bits | 1U) - 1)};
+    for (size_t bit = 0; bit < std::size(lanes_by_bit); ++bit)
+        if ((width_bits >> bit & 1U) != 0) best.lanes = std::max(best.lanes, lanes_by_bit[bit]);
+    return best;
+}
+
+}  // namespace
+
+double LinkMode::gbps() const {
+    return lanes * row_of(speeds, speed).lane_gbps;
+}
+
+std::string LinkMode::text() const {
+    return strf("{}X {}", lanes, row_of(speeds, speed).name);
+}
+
+Link link_between(const LinkEnd& local, const LinkEnd& remote) {
+    const auto widths = [](const LinkEnd& end) {
+        return field(end.port_info, IB_PORT_LINK_WIDTH_ENABLED_F);
+    };
+    const auto enabled = [](const LinkEnd& end) {
+        return speed_bits(end, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F);
+    };
+    return {
+        best_of(field(local.port_info, IB_PORT_LINK_WIDTH_ACTIVE_F),
+                speed_bits(local, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F)),
+        best_of(widths(local) & widths(remote), enabled(local) & enabled(remote))};
+}
+
+}  // namespace rdmactl::mad
