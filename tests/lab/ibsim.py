@@ -134,12 +134,12 @@ class Fabric:
         listing = self.guest.out(self.on("judge", "ibnetdiscover"))
         return {name: int(lid) for name, lid in re.findall(r'"H-\w+"\[1\].*# "(\w+)" lid ([1-9]\d*)', listing)}
 
-    def start_plain(self, host: str, priority: int, role: str, polls: bool = False) -> None:
+    def start_plain(self, host: str, priority: int, role: str, polls: bool = False, options: str = "") -> None:
         """Starts an opensm that rdmactl knows nothing of, and waits for it to settle.
 
         Unless it polls, a standby never notices a dead master: only a handover can promote it.
         """
-        options = "" if polls else "sminfo_polling_timeout 3600000"
+        options += "" if polls else "sminfo_polling_timeout 3600000"
         directory = f"/run/ibsim/{host}"
         settled = "SUBNET UP" if role == "master" else "Entering STANDBY"
         self.guest.run(

@@ -4,10 +4,9 @@ import re
 
 import pytest
 from stack_support import codes, start_stacks
-from views import agree, errors
+from views import agree, errors, start_monitor
 
 FREEZE = "/sys/fs/cgroup/init.scope/cgroup.freeze"
-MONITORED = "MONITOR_INTERVAL=2s\nMETRICS_FILE=/run/rdmactl.prom\n"
 
 # name: (injection, code)
 FAULTS = {
@@ -40,8 +39,8 @@ FAULTS = {
 @pytest.fixture(scope="module", autouse=True)
 def stack(node1):
     start_stacks(node1)
-    node1.run("systemctl stop systemd-networkd.socket systemd-networkd; rdmactl memlock set unlimited")
-    node1.write("/etc/rdma/rdma.conf.d/monitor.conf", MONITORED)
+    node1.run("systemctl stop systemd-networkd.socket systemd-networkd")
+    start_monitor(node1)
 
 
 def test_a_healthy_host(node1):

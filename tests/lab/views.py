@@ -22,10 +22,16 @@ def errors_of_monitor(guest: Guest) -> list[str]:
     return errors({"findings": history.get("announced", [])})
 
 
+def start_monitor(guest: Guest) -> None:
+    """Also lifts the memlock limit, which only doctor would find."""
+    guest.write("/etc/rdma/rdma.conf.d/monitor.conf", "MONITOR_INTERVAL=2s\nMETRICS_FILE=/run/rdmactl.prom\n")
+    guest.run("rdmactl memlock set unlimited")
+
+
 def agree(guest: Guest, expected: list[str], user: str = "root") -> Any:
     """Asserts that each view has exactly these errors, and gives the reply of `status`.
 
-    The monitor must be running, with METRICS_FILE=/run/rdmactl.prom.
+    It needs start_monitor().
     """
     __tracebackhide__ = True
     code = 1 if expected else 0

@@ -12,9 +12,12 @@ struct FakeAdapter {
     std::string link_layer = "InfiniBand";
     std::string state = "4: ACTIVE";
     std::string rate = "200 Gb/sec (4X HDR)";
+    std::string board_id;
+    int function = 0;
 
-    std::string address() const { return strf("0000:{:02x}:00.0", slot); }
-    std::string port() const { return strf("/sys/class/infiniband/{}/ports/1", name); }
+    std::string address() const { return strf("0000:{:02x}:00.{}", slot, function); }
+    std::string sysfs() const { return "/sys/class/infiniband/" + name; }
+    std::string port() const { return sysfs() + "/ports/1"; }
 
     // The PCI function and its Ethernet driver, as they are before the RDMA driver loads.
     void plug(const TempTree& tree) const {
@@ -24,7 +27,8 @@ struct FakeAdapter {
 
     void add(const TempTree& tree) const {
         plug(tree);
-        tree.link(strf("/sys/class/infiniband/{}/device", name), "/sys/devices/" + address());
+        tree.link(sysfs() + "/device", "/sys/devices/" + address());
+        tree.write(sysfs() + "/board_id", board_id + "\n");
         tree.write(port() + "/state", state + "\n");
         tree.write(port() + "/phys_state", state == "1: DOWN" ? "2: Polling\n" : "5: LinkUp\n");
         tree.write(port() + "/rate", rate + "\n");

@@ -56,6 +56,26 @@ Findings findings_at(const History& history, int seconds) {
     return evaluate(facts_at(history, seconds));
 }
 
+TEST(Ports, AVirtualFunctionThatLeavesForAContainerHasNotDropped) {
+    const host::Device function{
+        .name = "mlx5_4",
+        .pci = "0000:01:00.2",
+        .ports = {{.device = "mlx5_4", .port = 1, .state = host::PortState::active}},
+        .virtual_function = true};
+    const auto drops_with = [&function](const Strings& remaining) {
+        History history;
+        auto facts = facts_at(history, 0);
+        facts.hardware->devices = {function};
+        observe_host(history, facts);
+        facts = facts_at(history, 60);
+        facts.hardware->virtual_functions = remaining;
+        observe_host(history, facts);
+        return history.ports["mlx5_4/1"].drops;
+    };
+    EXPECT_EQ(drops_with({function.pci}), 0U);
+    EXPECT_EQ(drops_with({}), 1U);
+}
+
 api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}) {
     api::ProbeReply reply{.hosts = {{host, !failure}}};
     if (failure)

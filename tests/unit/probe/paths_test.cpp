@@ -43,6 +43,16 @@ TEST(Pairing, GoesBySubnetThenByRouteThenByOrder) {
                 ElementsAre("0>0", "0>1", "1>1", "1>0"));
 }
 
+TEST(Pairing, AnIgnoredPortTakesPartOnlyWhenItIsNamed) {
+    Ports local{infiniband(0, 1), infiniband(1, 1)};
+    Ports peer{infiniband(0, 1), infiniband(1, 1)};
+    local[0].ignored = peer[1].ignored = true;
+    EXPECT_THAT(choices(plan(local, peer)), ElementsAre("1>0"));
+    EXPECT_THAT(choices(plan(local, peer, {.tuning = {.device = "mlx5_0"}})), ElementsAre("0>1"));
+    local[1].ignored = true;
+    EXPECT_THAT(chosen_ports(local, {}).error().message, HasSubstr("IGNORE_PORTS"));
+}
+
 TEST(Pairing, GoesBySubnetManagerOnInfiniband) {
     const Ports local{infiniband(0, 1), infiniband(1, 7)};
     EXPECT_THAT(choices(plan(local, {infiniband(0, 7), infiniband(1, 1)})),

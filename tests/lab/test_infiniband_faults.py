@@ -1,0 +1,110 @@
+"""What goes wrong with a real InfiniBand link, and what each view then says."""
+
+import pytest
+
+from harness import wait_for
+from infiniband import start_fabric, wait_for_all
+from probing import healthy
+from stack_support import codes
+from views import agree, start_monitor
+
+QUICK = "--events --iters 10"
+
+
+@pytest.fixture(scope="module")
+def rails(node3, node4):
+    """node4's two ports. Their masters are on node3, and its monitor is running."""
+    _, ports = start_fabric(node3, node4, rails=2)
+    start_monitor(node4)
+    return ports
+
+
+def until_active(master, port):
+    port.wait_for("INIT", "ACTIVE")
+    master.run("rdmactl sm sweep")
+    port.wait_for("ACTIVE")
+
+
+def only_finding(guest, code=0):
+    (finding,) = guest.rdmactl("status", code=code)["findings"]
+    return finding
+
+
+def test_a_link_below_what_both_ends_enable(node3, node4, rails):
+    port = rails[0]
+    port.set_width("1X")
+    until_active(node3, port)
+    (finding,) = agree(node4, ["link_degraded"], user="alice")["findings"]
+    assert "1X EDR (25 Gb/s)" in finding["message"] and "4X EDR (100 Gb/s)" in finding["message"]
+
+    port.set_width("4X")
+    port.set_speed("QDR")
+    node4.run("rdmactl config set MONITOR_INTERVAL 1h; rm /run/rdmactl/monitor/health.json")
+    until_active(node3, port)
+    assert any("4X QDR" in one["message"] for one in node4.rdmactl("status", code=1)["findings"])
+    node4.run(f"rdmactl config set EXPECT_RATE 'EDR {port.device}=QDR'")
+    assert "link_degraded" not in codes(node4.rdmactl("status", code=None))
+
+
+def test_counters_that_are_full_or_rising(node4, rails):
+    port = rails[0]
+    node4.run("rdmactl config set MONITOR_INTERVAL 1h")
+    port.add_to_counter("symbol_error", 65535)
+    full = [one for one in node4.rdmactl("status")["findings"] if "symbol_error at 65535" in one["message"]]
+    assert [(one["code"], one["severity"]) for one in full] == [("link_degraded", "warning")]
+    node4.run(full[0]["remedy"])
+    assert port.counter("symbol_error") == 0
+
+    knob = f"/sys/class/infiniband/{port.device}/lab_count"
+    with node4.spawn(f"while echo 'port_rcv_errors 20' >{knob}; do sleep 0.3; done"):
+        wait_for(lambda: port.counter("port_rcv_errors") > 0, "errors")
+        first = node4.rdmactl("doctor --timeout 90", code=1)["findings"][0]
+    assert (first["code"], first["port"]) == ("link_degraded", port.name) and "port_rcv_errors +" in first["message"]
+
+
+def test_one_of_two_rails_dies(node3, node4, rails):
+    dead = rails[1]
+    dead.pull_cable()
+    dead.wait_for("DOWN")
+    finding = only_finding(node4)
+    assert (finding["code"], finding["severity"], finding["port"]) == ("port_down", "warning", dead.name)
+    assert "EXPECT_PORTS" in finding["remedy"]
+
+    node4.run("rdmactl config set EXPECT_PORTS 2")
+    agree(node4, ["port_down"])
+
+    node4.run(f"rdmactl config set EXPECT_PORTS 1; rdmactl config set IGNORE_PORTS {dead.device}")
+    assert agree(node4, [])["findings"] == []
+    assert len(healthy(node4, f"{QUICK} node3")["paths"]) == 1
+    assert "not checked (ignored)" in node4.out("rdmactl status")
+
+
+def test_a_link_that_keeps_dropping(node3, node4, rails):
+    port = rails[0]
+    node4.wait_until("grep -q link_downed /run/rdmactl/monitor/health.json")
+    for _ in range(3):
+        port.pull_cable()
+        port.wait_for("DOWN")
+        port.plug_cable()
+        port.wait_for("INIT", "ACTIVE")
+    until_active(node3, port)
+    node4.wait_until("grep -q 'port_flapping.* 1' /run/rdmactl.prom")
+    agree(node4, ["link_flapping"])
+
+
+def test_a_port_that_waits_for_a_manager_is_not_told_to_start_one(node3, node4, rails):
+    # Such a manager answers, and sweeps only when it is told to.
+    node3.write("/etc/opensm/opensm.conf", "sweep_interval 0\nsweep_on_trap FALSE\n")
+    node3.run("rdmactl sm restart")
+    wait_for_all("ACTIVE", rails)
+    node4.run("rdmactl config set MONITOR_INTERVAL 2s")
+
+    reply = node4.rdmactl("restart")
+    assert "no_subnet_manager" not in codes(reply)
+    wait_for_all("INIT", rails)
+    status = agree(node4, ["port_initializing"] * 2)
+    assert "sm start" not in str(status) and all(port["master_guid"] for port in status["sm"])
+    assert "0 of 2" not in node4.out("rdmactl doctor --timeout 60", code=1)
+
+    node3.run("rdmactl sm sweep")
+    assert node4.rdmactl("wait")["ok"]
