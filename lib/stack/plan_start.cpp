@@ -17,7 +17,7 @@ bool can_have(const HostState& host, std::string_view module) {
 }
 
 void plan_module(StackPlan& plan, const Wanted& wanted) {
-    const auto& [name, need, reason, unbound] = wanted.module;
+    const auto& [name, need, reason, adapter, unbound] = wanted.module;
     api::Step step{Action::load, name, Outcome::planned, reason};
     if (wanted.present) {
         step.outcome = wanted.built_in ? Outcome::built_in : Outcome::unchanged;
