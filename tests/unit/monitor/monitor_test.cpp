@@ -194,7 +194,7 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
     const auto text = metrics::metrics_text(facts);
     for (const char* line : {
              R"(port_rate_bytes_per_second{device="a\"\\\\x0a\\xff",port="1"} 25000000000)",
-             R"(stack_state{state="stopped"} 1)",
+             R"(stack_state{state="degraded"} 1)",
              R"(sm_state{device="mlx5_0",port="1",state="standby"} 1)",
              R"(sm_master_present{device="mlx5_0",port="1"} 0)",
              R"(memlock_limit_bytes{launcher="login"} 65536)",
