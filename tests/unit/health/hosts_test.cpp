@@ -177,7 +177,8 @@ TEST(FullCounters, AreAWarningUnlessTheyCountCongestion) {
 TEST(SlowLinks, HalfTheRateMayBeByDesignAndLessIsNot) {
     const auto verdict_at = [](mad::LinkMode active, const std::string& settings = "") {
         const TempTree tree;
-        FakeAdapter{.name = "mlx5_0", .slot = 1, .rate = strf("{} Gb/sec", active.gbps())}.add(tree);
+        FakeAdapter{.name = "mlx5_0", .slot = 1, .rate = strf("{} Gb/sec", active.gbps())}.add(
+            tree);
         auto facts = facts_of(tree, settings);
         facts.subnets["mlx5_0/1"] = {.master = mad::Manager{},
                                      .link = mad::Link{active, {4, mad::Speed::hdr}}};
