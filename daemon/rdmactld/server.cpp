@@ -47,6 +47,7 @@ void Server::adopt(Fd socket) {
                          .privileged = mode_ == Mode::system,
                          .scope = scope_,
                          .root = Root(scope_.root)};
+    if (mode_ == Mode::system && peer.uid != 0) connection.caller.root = Root{}.for_anyone();
     connection.io = Source::io(loop_, connection.socket.get(), EPOLLIN,
                                [this, &connection] { on_ready(connection); });
     pump(connection);
@@ -81,6 +82,8 @@ void Server::begin(Connection& connection, const std::string& message) {
     if (const auto* text = std::get_if<std::string>(&routed)) return reply(*text);
 
     auto& task = std::get<Task>(routed);
+    // Nobody would take the answer, and nobody could end the call by hanging up.
+    if (request->oneway && !task.is_change) return;
     task.debug = request->debug;
     task.deliver = [this, &connection, reply, more = request->more || request->debug](
                        const std::string& text, bool last) {

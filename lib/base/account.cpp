@@ -6,7 +6,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "base/files.hpp"
+#include "base/child.hpp"
+#include "base/json.hpp"
 
 namespace rdmactl {
 namespace {
@@ -36,28 +37,147 @@ Result<> limit_memlock(const rlimit& wanted, bool may_fall_short) {
     return fail_errno("cannot set the memlock limit");
 }
 
-}  // namespace
+// The rows of a passwd or group file, padded to six fields.
+std::vector<Strings> read_rows(const Root& root, std::string_view path) {
+    std::vector<Strings> rows;
+    const auto text = root.read(path).value_or("");
+    for (const auto line : lines_of(text)) {
+        Strings& row = rows.emplace_back(1);
+        for (const char letter : line) {
+            if (letter == ':')
+                row.emplace_back();
+            else
+                row.back() += letter;
+        }
+        row.resize(6);
+    }
+    return rows;
+}
 
-Result<Account> find_account(const std::string& user) {
-    const passwd* entry = mentions(user, {"\0", 1}) ? nullptr : getpwnam(user.c_str());
-    if (const auto uid = parse_int<uid_t>(user); entry == nullptr && uid) entry = getpwuid(*uid);
-    if (entry == nullptr)
-        return fail(Code::not_found, strf("there is no user '{}'", user),
-                    strf("getent passwd {}", shell_quote(user)));
+struct Answer {
+    std::optional<Account> account;
+    std::map<std::string, Group> groups;
+    RDMACTL_FIELDS(Answer, account, groups)
+};
 
-    Account account{entry->pw_name, entry->pw_uid, entry->pw_gid};
+// Nothing if NSS does not answer in time. It is then not asked again by this process.
+std::optional<Answer> ask_directory(const std::function<Answer()>& question) {
+    static bool is_silent = false;
+    auto ends = socket_pair();
+    if (is_silent || !ends) return std::nullopt;
+    const Deadline deadline(2s);
+    const auto child = Child::fork(ends->second.get(), [&](int socket) {
+        (void)write_all(socket, to_json(question()), deadline);
+    });
+    ends->second.reset();
+    std::string text;
+    while (read_some(ends->first.get(), text, max_file_size, deadline).value_or(0) > 0) {
+    }
+    auto answer = from_json<Answer>(text);
+    is_silent = !answer;
+    return answer ? std::optional(std::move(*answer)) : std::nullopt;
+}
+
+std::optional<Account> to_account(const passwd* entry) {
+    if (entry == nullptr) return std::nullopt;
+    return Account{entry->pw_name, entry->pw_uid, entry->pw_gid, {}, entry->pw_dir};
+}
+
+Answer look_up_account(const std::string& user) {
+    auto account = to_account(getpwnam(user.c_str()));
+    if (const auto uid = parse_int<uid_t>(user); !account && uid)
+        account = to_account(getpwuid(*uid));
+    if (!account) return {};
+    auto& groups = account->groups;
     int count = 32;
     do {
-        account.groups.resize(count);
-    } while (getgrouplist(account.name.c_str(), account.gid, account.groups.data(), &count) < 0 &&
-             static_cast<size_t>(count) > account.groups.size());
-    account.groups.resize(count);
+        groups.resize(count);
+    } while (getgrouplist(account->name.c_str(), account->gid, groups.data(), &count) < 0 &&
+             static_cast<size_t>(count) > groups.size());
+    groups.resize(count);
+    return {account};
+}
+
+Answer look_up_groups(const Strings& groups) {
+    Answer answer;
+    for (const auto& name : groups) {
+        const group* entry = mentions(name, {"\0", 1}) ? nullptr : getgrnam(name.c_str());
+        if (const auto gid = parse_int<gid_t>(name); entry == nullptr && gid)
+            entry = getgrgid(*gid);
+        if (entry != nullptr) answer.groups[name] = {entry->gr_name, entry->gr_gid};
+    }
+    return answer;
+}
+
+Failure no_such_user(const std::string& user) {
+    return fail(Code::not_found, strf("there is no user '{}'", user),
+                strf("getent passwd {}", shell_quote(user)));
+}
+
+}  // namespace
+
+std::vector<Account> local_accounts(const Root& root) {
+    std::vector<Account> accounts;
+    for (const auto& row : read_rows(root, "/etc/passwd")) {
+        const auto uid = parse_int<uid_t>(row[2]);
+        const auto gid = parse_int<gid_t>(row[3]);
+        if (uid && gid) accounts.push_back({row[0], *uid, *gid, {*gid}, row[5]});
+    }
+    return accounts;
+}
+
+std::vector<Group> local_groups(const Root& root) {
+    std::vector<Group> groups;
+    for (const auto& row : read_rows(root, "/etc/group"))
+        if (const auto gid = parse_int<gid_t>(row[2]))
+            groups.push_back({row[0], *gid, split(row[3], ", ")});
+    return groups;
+}
+
+Result<Account> find_local_account(const std::string& user) {
+    const auto accounts = local_accounts({});
+    const auto* const found = by_name_or_id(accounts, user, &Account::uid);
+    if (found == nullptr) return no_such_user(user);
+    auto account = *found;
+    for (const auto& group : local_groups({}))
+        if (contains(group.members, account.name)) account.groups.push_back(group.gid);
     return account;
 }
 
+Result<Account> find_account(const std::string& user) {
+    if (mentions(user, {"\0", 1})) return no_such_user(user);
+    if (const auto answer = ask_directory([&user] { return look_up_account(user); }))
+        return answer->account ? Result<Account>(*answer->account) : no_such_user(user);
+    if (auto account = find_local_account(user)) return account;
+    return fail(Code::timeout, strf("the directory service does not answer about '{}'", user),
+                strf("getent passwd {}", shell_quote(user)));
+}
+
+std::map<std::string, Group> find_groups(const Strings& groups) {
+    const auto local = local_groups({});
+    std::map<std::string, Group> found;
+    Strings others;
+    for (const auto& name : groups)
+        if (const auto* const group = by_name_or_id(local, name, &Group::gid))
+            found[name] = *group;
+        else
+            others.push_back(name);
+    if (!others.empty())
+        found.merge(
+            ask_directory([&others] { return look_up_groups(others); }).value_or(Answer{}).groups);
+    return found;
+}
+
 std::string user_name(uid_t uid) {
-    const passwd* entry = getpwuid(uid);
-    return entry != nullptr ? entry->pw_name : std::to_string(uid);
+    for (const auto& account : local_accounts({}))
+        if (account.uid == uid) return account.name;
+    const auto answer = ask_directory([uid] { return Answer{to_account(getpwuid(uid))}; });
+    return answer && answer->account ? answer->account->name : std::to_string(uid);
+}
+
+bool is_host_root() {
+    const auto map = split(Root{}.attribute("/proc/self/uid_map"));
+    return geteuid() == 0 && (map.empty() || map == Strings{"0", "0", "4294967295"});
 }
 
 Result<> become(const RunAs& run_as) {

@@ -1,4 +1,5 @@
-// Users and groups, from NSS, and running as one of them.
+// Users and groups, and running as one of them. NSS has no deadline of its own, so a child asks it.
+// When it does not answer, /etc/passwd and /etc/group have the last word.
 #pragma once
 
 #include <sys/resource.h>
@@ -8,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/error.hpp"
+#include "base/files.hpp"
 
 namespace rdmactl {
 
@@ -20,13 +21,42 @@ struct Account {
     uid_t uid = 0;
     gid_t gid = 0;
     std::vector<gid_t> groups;  // the primary one included
-    RDMACTL_FIELDS(Account, name, uid, gid, groups)
+    std::string home;
+    RDMACTL_FIELDS(Account, name, uid, gid, groups, home)
 };
 
-// By name, or else by number.
+struct Group {
+    std::string name;
+    gid_t gid = 0;
+    Strings members;  // filled in only from a file
+    RDMACTL_FIELDS(Group, name, gid, members)
+};
+
+std::vector<Account> local_accounts(const Root& root);  // each in its primary group alone
+std::vector<Group> local_groups(const Root& root);
+
+// A name comes before a number, as in chown(1).
+template <class Entry, class Id>
+const Entry* by_name_or_id(const std::vector<Entry>& entries, const std::string& name, Id id) {
+    for (const auto& entry : entries)
+        if (entry.name == name) return &entry;
+    for (const auto& entry : entries)
+        if (parse_int<uint32_t>(name) == entry.*id) return &entry;
+    return nullptr;
+}
+
+// By name, or else by number. Code::timeout if only a silent directory service could know.
 Result<Account> find_account(const std::string& user);
+// From the files alone, for a system user.
+Result<Account> find_local_account(const std::string& user);
+// Those of the names or numbers that are groups, by what was asked.
+std::map<std::string, Group> find_groups(const Strings& groups);
 // The number, where the user has no name.
 std::string user_name(uid_t uid);
+
+// Root in a user namespace, as in a rootless container, is an ordinary user of the host.
+bool is_host_root();
+
 // Whose identity, limit and surroundings a process takes on. What is absent stays as it is.
 struct RunAs {
     std::optional<Account> account;

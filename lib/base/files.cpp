@@ -124,7 +124,26 @@ std::optional<std::string> Root::link(std::string_view path) const {
     return read_link(unfollowed(path));
 }
 
+Root Root::for_anyone() const {
+    auto root = *this;
+    root.public_only_ = true;
+    return root;
+}
+
+bool Root::withholds(std::string_view path) const {
+    if (!public_only_) return false;
+    for (const auto* const exempt : {"/proc/", "/sys/", "/run/rdmactl/", "/var/lib/rdmactl/"})
+        if (path.starts_with(exempt)) return false;
+    mode_t needed = S_IROTH;
+    for (auto part = canonical(path); part.size() > 1; part = parent_of(part), needed = S_IXOTH)
+        if (struct stat status{};
+            stat(this->path(part).c_str(), &status) == 0 && (status.st_mode & needed) == 0)
+            return true;
+    return false;
+}
+
 Result<Strings> Root::entries(std::string_view directory) const {
+    if (withholds(directory)) return fail_errno(strf("cannot read {}", directory), EACCES);
     Strings names;
     const Owned<DIR, closedir> stream(opendir(path(directory).c_str()));
     if (const int number = errno; !stream)
@@ -141,6 +160,7 @@ Result<std::string> Root::read(std::string_view path, size_t most) const {
     const auto failed = [path](int number) {
         return fail_errno(strf("cannot read {}", path), number);
     };
+    if (withholds(path)) return failed(EACCES);
     const Fd file(open(this->path(path).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
     if (!file) return failed(errno);
     std::string content;

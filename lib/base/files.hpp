@@ -27,6 +27,10 @@ class Root {
     explicit Root(std::string_view directory);
 
     bool is_live() const { return prefix_.empty(); }
+    // The same, but it reads a file only if anyone could. With it, root can answer another user
+    // and quote nothing that they may not see. The kernel's files and our own state are exempt.
+    Root for_anyone() const;
+    Root with_full_access() const { return Root(prefix_); }
     // The path to hand to a system call.
     std::string path(std::string_view inside) const;
     // The path inside the root with every link followed. It need not exist.
@@ -59,8 +63,10 @@ class Root {
 
   private:
     std::string unfollowed(std::string_view inside) const;
+    bool withholds(std::string_view path) const;
 
     std::string prefix_;
+    bool public_only_ = false;
 };
 
 }  // namespace rdmactl

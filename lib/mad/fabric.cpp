@@ -91,8 +91,9 @@ const Manager* SubnetMap::master() const {
 
 Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline deadline) {
     // A fabric with default keys can be asked even when the site's file cannot be read.
+    const auto files = root.with_full_access();
     const auto site =
-        config::OpensmConf::load(root, config::Config::load(root)).value_or(config::OpensmConf{});
+        config::OpensmConf::load(files, config::Config::load(files)).value_or(config::OpensmConf{});
     auto agent = TRY(Agent::open(root, port, site.number("m_key").value_or(0), deadline));
     return Fabric(std::move(agent), port.label(), site.number("sm_key").value_or(1));
 }
