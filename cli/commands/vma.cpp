@@ -19,7 +19,7 @@ void print_vma(const api::VmaReply& reply, const std::string& program) {
                                : "not installed");
     print_field("User",
                 strf("{}, {} CAP_NET_RAW", reply.user, reply.cap_net_raw ? "with" : "without"));
-    print_field("Memlock", format_size(reply.memlock_hard_bytes));
+    print_field("Memlock", format_size(reply.memlock_soft_bytes));
     print_field("Huge pages", format_size(reply.huge_pages_free_bytes) + " free");
     Table table({"PORT", "NETDEV", "STATE", "QP TYPE", "QP"});
     for (const auto& port : reply.ports)

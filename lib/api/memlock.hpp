@@ -45,7 +45,8 @@ struct ServiceLimit {
 struct SlurmLimit {
     bool propagates = true;  // a job gets its submitter's soft limit, up to slurmd's hard one
     std::string source;
-    RDMACTL_FIELDS(SlurmLimit, propagates, source)
+    bool uses_pam = false;  // UsePAM: limits.conf may then replace the limits of slurmd
+    RDMACTL_FIELDS(SlurmLimit, propagates, source, uses_pam)
 };
 
 struct ProcessLimit {

@@ -35,12 +35,13 @@ struct VmaReply {
     std::string user;
     std::optional<VmaLibrary> library;
     bool cap_net_raw = false;
+    int64_t memlock_soft_bytes = 0;
     int64_t memlock_hard_bytes = 0;
     int64_t huge_pages_free_bytes = 0;
     std::vector<VmaPort> ports;
     std::optional<std::string> preload;  // the assignment to put before a command, if all is well
     Findings findings;
-    RDMACTL_FIELDS(VmaReply, ok, user, library, cap_net_raw, memlock_hard_bytes,
+    RDMACTL_FIELDS(VmaReply, ok, user, library, cap_net_raw, memlock_soft_bytes, memlock_hard_bytes,
                    huge_pages_free_bytes, ports, preload, findings)
 };
 

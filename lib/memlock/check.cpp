@@ -92,7 +92,10 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     auto logins = TRY(Logins::read(tree, services.defaults().limit));
     const auto user =
         request.user ? TRY(logins.users().find(*request.user)) : logins.subject(call.uid);
-    const auto login = logins.resolve(user);
+    // A home directory may be on a dead file server, and is nobody else's business.
+    const auto profile = read_profile(root, lenient && !call.privileged ? user.home : "");
+    auto login = logins.resolve(user);
+    login.limit = after_profile(login.limit, profile);
     reply.pam = logins.dialect().text();
     reply.login = describe(user, login);
     for (const auto& entrance : logins.entrances()) {
@@ -107,9 +110,10 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     if (auto manager = services.user_manager(user, logins)) shown.push_back(std::move(*manager));
     std::string named;
     if (request.unit) {
-        auto service = TRY(services.named(*request.unit, logins));
+        auto service = TRY(services.named(*request.unit, logins, user));
         named = service.name;
-        limit_to_try = (service.live ? service.live->limit : service.limit).soft.bytes;
+        limit_to_try = (service.live && !service.jobs_use_pam ? service.live->limit : service.limit)
+                           .soft.bytes;
         checker.service(service);
         std::erase_if(shown, [&named](const Service& other) { return other.name == named; });
         shown.push_back(std::move(service));
@@ -128,10 +132,14 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
                          process.has(CAP_IPC_LOCK)};
     }
 
-    checker.login(logins, user, lenient);
+    // With a unit, only what its jobs get can be an error.
+    size_t deciding = checker.findings().size();
+    checker.login(logins, user, profile, lenient);
+    if (request.user && !sets_limits_by_pam(root, named)) deciding = checker.findings().size();
+    checker.open_files(logins, user, profile);
     checker.entrances(logins, user, root);
     if (user.name.empty()) checker.exceptions(logins);
-    for (auto& launcher : services.launchers(logins)) {
+    for (auto& launcher : services.launchers(logins, user)) {
         if (launcher.name == named) continue;
         checker.service(launcher);
         shown.push_back(std::move(launcher));
@@ -146,6 +154,7 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
         checker.misreads(service.misreads);
         reply.services.push_back(describe(service));
     }
+    if (request.unit) checker.only_warn_from(deciding);
     reply.slurm = read_slurm(root);
     if (request.register_bytes)
         reply.registration =

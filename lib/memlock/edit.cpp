@@ -140,7 +140,7 @@ Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
     }
     Strings named;
     for (const auto& unit : edit.units) {
-        const auto service = services.named(unit, logins);
+        const auto service = services.named(unit, logins, logins.users().ordinary());
         if (!service) continue;
         named.push_back(service->name);
         check(*service, Severity::error);
@@ -149,7 +149,7 @@ Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
         check(services.defaults(), Severity::error);
         reply.pending.emplace_back("Running services keep their limit until they are restarted.");
     }
-    for (const auto& launcher : services.launchers(logins)) {
+    for (const auto& launcher : services.launchers(logins, logins.users().ordinary())) {
         if (!launcher.found || contains(named, launcher.name)) continue;
         if (edit.services)
             check(launcher, Severity::warning);

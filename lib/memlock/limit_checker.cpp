@@ -8,6 +8,14 @@ namespace rdmactl::memlock {
 namespace {
 
 constexpr size_t max_misreads_shown = 20;
+constexpr Bytes usual_open_files = 1024;
+
+Finding few_open_files(const std::string& who, Bytes count, std::string remedy) {
+    return warning_finding(Code::nofile_low,
+                           strf("{} may have only {} open files, and the usual limit is {}", who,
+                                count, usual_open_files),
+                           std::move(remedy));
+}
 
 std::string cause_of(const Resolved& resolved) {
     const auto& [soft, hard] = resolved.limit;
@@ -43,14 +51,28 @@ Finding LimitChecker::low(const Bound& bound, const std::string& message,
             strf("{}; the need is {}", message, format_size(to_size(need_))), std::move(remedy)};
 }
 
-void LimitChecker::login(const Logins& logins, const User& user, bool causes_only) {
+void LimitChecker::login(const Logins& logins, const User& user, const Ulimits& profile,
+                         bool causes_only) {
     const auto& files = logins.files();
     if (files.refusal)
         add(error_finding(Code::memlock_line_misread,
                           "pam_limits fails every login: " + files.refusal->message,
                           files.refusal->remedy));
     const auto resolved = logins.resolve(user);
-    const auto& soft = resolved.limit.soft;
+    const auto soft = after_profile(resolved.limit, profile).soft;
+    if (is_low(soft) && soft.bytes < resolved.limit.soft.bytes)
+        return add(low(soft,
+                       strf("a login shell of {} gets {}, from ulimit at {}", user.label(),
+                            soft.text(), soft.place.text()),
+                       soft.place.comment_out()));
+    for (const auto& command : profile)
+        if (command.conditional && command.resource == 'l' && command.soft &&
+            command.value < std::min(need_, soft.bytes))
+            add(warning_finding(
+                Code::memlock_low,
+                strf("ulimit at {} lowers the limit to {} in the logins that it runs for",
+                     command.place.text(), format_size(to_size(command.value))),
+                "Remove that command, unless it is meant for users who need no RDMA."));
     if (!is_low(soft)) {
         if (!soft.known && need_ > old_default)
             add(warning_finding(
@@ -68,6 +90,22 @@ void LimitChecker::login(const Logins& logins, const User& user, bool causes_onl
         if (causes_only) return;
     }
     add(low(soft, strf("{} {}", outcome, cause_of(resolved)), logins.remedy(user, need_)));
+}
+
+// Each connection takes descriptors, and programs count on the usual number.
+void LimitChecker::open_files(const Logins& logins, const User& user, const Ulimits& profile) {
+    const auto usual = Limit::of(usual_open_files, infinite, {});
+    const auto& rules = logins.files().open_files;
+    const auto soft =
+        after_profile(resolve(rules, user, logins.dialect(), usual, usual).limit, profile, 'n')
+            .soft;
+    if (soft.bytes < usual_open_files)
+        add(few_open_files(strf("a login of {}, by {},", user.label(), soft.place.text()),
+                           soft.bytes, soft.place.comment_out()));
+}
+
+void LimitChecker::only_warn_from(size_t first) {
+    for (size_t i = first; i < findings_.size(); ++i) findings_[i].severity = Severity::warning;
 }
 
 void LimitChecker::entrances(const Logins& logins, const User& user, const Root& root) {
@@ -120,6 +158,9 @@ void LimitChecker::exceptions(const Logins& logins) {
 
 void LimitChecker::session(const Process& caller, const Bound& login, bool decides) {
     const auto& [soft, hard] = caller.limit;
+    if (caller.open_files < usual_open_files && !has_code(findings_, Code::nofile_low))
+        add(few_open_files("this session", caller.open_files,
+                           "Raise it with ulimit -n, or log in again."));
     if (has_error(findings_) || !is_low(soft) || soft.bytes >= login.bytes) return;
     auto finding = low(
         soft, strf("this session has {}, though a new login gets {}", soft.text(), login.text()),
@@ -132,7 +173,18 @@ void LimitChecker::service(const Service& service) {
     const auto& soft = service.limit.soft;
     const auto& name = service.name;
     const auto remedy = remedy_for(service, need_);
-    if (is_low(soft)) {
+    if (service.live && service.live->open_files < usual_open_files)
+        add(few_open_files(name, service.live->open_files,
+                           strf("Raise LimitNOFILE= of {}, and restart it.", name)));
+    if (service.jobs_use_pam) {
+        if (!is_low(soft)) return;
+        auto finding = low(soft,
+                           strf("with UsePAM, the jobs of {} get {} from {}", name, soft.text(),
+                                soft.place.text()),
+                           remedy);
+        if (service.others_get_more) finding.severity = Severity::warning;
+        add(finding);
+    } else if (is_low(soft)) {
         const auto* aside =
             service.found && !service.by_pam ? " (services ignore limits.conf)" : "";
         add(low(soft,

@@ -1,6 +1,7 @@
 // Holds each limit to the need, and words the findings.
 #pragma once
 
+#include "memlock/profile.hpp"
 #include "memlock/services.hpp"
 
 namespace rdmactl::memlock {
@@ -10,7 +11,8 @@ class LimitChecker {
     // With `tolerant`, a limit above the kernel's default is only a warning.
     LimitChecker(Bytes need, bool tolerant) : need_(need), tolerant_(tolerant) {}
 
-    void login(const Logins& logins, const User& user, bool causes_only);
+    void login(const Logins& logins, const User& user, const Ulimits& profile, bool causes_only);
+    void open_files(const Logins& logins, const User& user, const Ulimits& profile);
     void entrances(const Logins& logins, const User& user, const Root& root);
     void exceptions(const Logins& logins);
     void session(const Process& caller, const Bound& login, bool decides);
@@ -19,6 +21,8 @@ class LimitChecker {
     void misreads(const std::vector<Misread>& misreads);
     void add(Finding finding) { findings_.push_back(std::move(finding)); }
     const Findings& findings() const { return findings_; }
+    // Turns the errors from the `first` finding on into warnings.
+    void only_warn_from(size_t first);
 
   private:
     bool is_low(const Bound& bound) const { return bound.bytes < need_; }

@@ -5,6 +5,7 @@
 
 #include "memlock/memlock.hpp"
 #include "memlock/process.hpp"
+#include "memlock/profile.hpp"
 #include "memlock/units.hpp"
 
 namespace rdmactl::memlock {
@@ -30,11 +31,26 @@ Limit inherited_by(const std::string& service, const Tree& tree, const Limit& fa
 // Makes a user who stands for a kind of user one of the domain too.
 void enrol(User& user, const Domain& domain) {
     if (domain.kind == Kind::group) user.group_names.push_back(domain.text.substr(1));
+    if (domain.gid) user.groups.push_back(*domain.gid);
     if (domain.kind == Kind::gid) user.groups.push_back(domain.first);
     if (domain.kind == Kind::primary_gids)
         user.gid = std::max(domain.first, std::min(user.gid, domain.last));
     if (domain.kind == Kind::uids)
         user.uid = std::max(domain.first, std::min(user.uid, domain.last));
+}
+
+// As pam_limits does, which then goes by the gid.
+void look_up_groups(Rules& rules, const Users& users) {
+    std::set<std::string> names;
+    for (const auto& rule : rules)
+        if (rule.domain.kind == Kind::group && !parse_int<gid_t>(rule.domain.text.substr(1)))
+            names.insert(rule.domain.text.substr(1));
+    if (names.empty()) return;
+    const auto groups = users.find_groups({names.begin(), names.end()});
+    for (auto& rule : rules)
+        if (rule.domain.kind == Kind::group)
+            if (const auto group = groups.find(rule.domain.text.substr(1)); group != groups.end())
+                rule.domain.gid = group->second.gid;
 }
 
 // The rules as they would be after `memlock set` for a domain.
@@ -77,9 +93,12 @@ Result<Logins> Logins::read(const Tree& tree, const Limit& service_default, Exte
 }
 
 Result<> Logins::prepare(const Entrance& entrance) {
-    for (const auto& options : entrance.stack.calls)
-        if (!files_.contains(options.conf))
-            files_[options.conf] = TRY(read_limits(tree_, dialect_, options.conf));
+    for (const auto& options : entrance.stack.calls) {
+        if (files_.contains(options.conf)) continue;
+        auto& files = files_[options.conf] = TRY(read_limits(tree_, dialect_, options.conf));
+        look_up_groups(files.rules, users_);
+        look_up_groups(files.open_files, users_);
+    }
     return {};
 }
 
@@ -109,7 +128,7 @@ Resolved Logins::resolve(const Entrance& entrance, const User& user) const {
 
 std::optional<User> Logins::example_of(const Domain& domain) const {
     if (domain.kind == Kind::nobody) return std::nullopt;
-    if (domain.kind == Kind::group && !users_.find_group(domain.text.substr(1)))
+    if (domain.kind == Kind::group && !domain.gid && !users_.find_group(domain.text.substr(1)))
         return std::nullopt;
     if (domain.kind == Kind::user || (domain.kind == Kind::uids && domain.first == domain.last)) {
         auto user = users_.find(domain.kind == Kind::user ? domain.text : strf("{}", domain.first));
@@ -215,7 +234,9 @@ Result<api::LoginLimit> login_limit(const Root& root, uid_t caller) {
     const auto logins = TRY(Logins::read(tree, read_manager(tree, built_in_default(root)).limit,
                                          Logins::Extent::up_to_main));
     const auto user = logins.subject(caller);
-    return describe(user, logins.resolve(user));
+    auto resolved = logins.resolve(user);
+    resolved.limit = after_profile(resolved.limit, read_profile(root));
+    return describe(user, resolved);
 }
 
 }  // namespace rdmactl::memlock

@@ -10,6 +10,9 @@ namespace rdmactl::memlock {
 // CAP_IPC_LOCK makes its own limit prove nothing. This only reads files and NSS.
 Result<api::LoginLimit> login_limit(const Root& root, uid_t caller);
 
+// Whether the service's jobs get their limits from PAM, and not from its own process.
+bool sets_limits_by_pam(const Root& root, const std::string& unit);
+
 enum class Grading {
     strict,   // anything under the need is an error
     lenient,  // only at 8 MiB or less, or under a need that somebody stated; else a warning

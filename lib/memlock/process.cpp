@@ -18,8 +18,8 @@ bool in_first_user_namespace(const Root& root, const std::string& directory) {
 
 Result<Process> read_process(const Root& root, pid_t pid) {
     const auto directory = strf("/proc/{}", pid);
-    const auto limits =
-        proc_row(root.read(directory + "/limits").value_or(""), "Max locked memory");
+    const auto table = root.read(directory + "/limits").value_or("");
+    const auto limits = proc_row(table, "Max locked memory");
     const auto status = root.read(directory + "/status");
     if (!status || limits[1].empty())
         return fail(Code::not_found, strf("there is no process {} that this user can see", pid));
@@ -29,6 +29,8 @@ Result<Process> read_process(const Root& root, pid_t pid) {
     process.limit = Limit::of(parse_int<Bytes>(limits[0]).value_or(infinite),
                               parse_int<Bytes>(limits[1]).value_or(infinite),
                               {pid == 1 ? "PID 1" : "the running " + process.command});
+    process.open_files =
+        parse_int<uint64_t>(proc_row(table, "Max open files")[0]).value_or(infinite);
     process.pinned = parse_int<Bytes>(proc_row(*status, "VmPin:")[0]).value_or(0) * kib;
     if (in_first_user_namespace(root, directory))
         process.capabilities = parse_int<uint64_t>(proc_row(*status, "CapEff:")[0], 16).value_or(0);

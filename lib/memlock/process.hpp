@@ -14,6 +14,7 @@ struct Process {
     std::string unit;
     Limit limit;
     Bytes pinned = 0;
+    uint64_t open_files = infinite;  // its soft limit
     // The effective ones, and only in the first user namespace: no other counts for a limit.
     uint64_t capabilities = 0;
 

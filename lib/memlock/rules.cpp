@@ -43,11 +43,11 @@ bool means_no_limit(std::string_view value) {
     return value == "unlimited" || value == "infinity" || value == "-1" || value == "-";
 }
 
-std::optional<Bytes> parse_value(const std::string& value) {
+std::optional<Bytes> parse_value(const std::string& value, Bytes unit = kib) {
     if (means_no_limit(value)) return infinite;
     const auto number = leading_number(value);
     if (number.length == 0) return std::nullopt;
-    return number.value >= infinite / kib ? infinite : number.value * kib;
+    return number.value >= infinite / unit ? infinite : number.value * unit;
 }
 
 bool is_type(std::string_view type) {
@@ -77,11 +77,11 @@ Strings split_fields(std::string_view line, PamVersion version) {
     return fields;
 }
 
-std::optional<Rule> to_rule(const Strings& fields, const Place& place) {
+std::optional<Rule> to_rule(const Strings& fields, const Place& place, std::string_view item) {
     if (fields.size() == 2 && fields[1].starts_with('-') && fields[0] != "*")
         return Rule{place, Domain::parse(fields[0])};
-    if (fields.size() < 4 || !is_type(fields[1]) || fields[2] != "memlock") return std::nullopt;
-    const auto bytes = parse_value(fields[3]);
+    if (fields.size() < 4 || !is_type(fields[1]) || fields[2] != item) return std::nullopt;
+    const auto bytes = parse_value(fields[3], item == "memlock" ? kib : 1);
     if (!bytes) return std::nullopt;
     return Rule{place, Domain::parse(fields[0]), fields[1] != "hard", fields[1] != "soft", *bytes};
 }
@@ -188,7 +188,9 @@ bool Domain::covers(const User& user) const {
     case Kind::everyone: return true;
     case Kind::user: return text == user.name;
     case Kind::uids: return first <= user.uid && user.uid <= last;
-    case Kind::group: return contains(user.group_names, std::string_view(text).substr(1));
+    case Kind::group:
+        return contains(user.group_names, std::string_view(text).substr(1)) ||
+               (gid && contains(user.groups, *gid));
     case Kind::gid: return contains(user.groups, first);
     case Kind::primary_gids: return first <= user.gid && user.gid <= last;
     }
@@ -226,7 +228,10 @@ void parse_limits(const std::string& path, std::string_view text, const Dialect&
         for (size_t at = 0; at < whole.size(); at += piece) {
             const auto line = significant(whole.substr(at, piece));
             const auto fields = split_fields(line, dialect.version);
-            if (auto rule = to_rule(fields, place)) into.rules.push_back(std::move(*rule));
+            if (auto rule = to_rule(fields, place, "memlock"))
+                into.rules.push_back(std::move(*rule));
+            if (auto rule = to_rule(fields, place, "nofile"))
+                into.open_files.push_back(std::move(*rule));
             if (!meant_for_memlock(line, fields)) continue;
             if (at > 0 || trim(significant(whole)) != trim(line))
                 into.misreads.push_back(

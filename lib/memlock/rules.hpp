@@ -30,6 +30,8 @@ struct Domain {
     Kind kind = Kind::nobody;
     uint32_t first = 0;
     uint32_t last = UINT32_MAX;
+    // Of a group that was looked up. A directory may know it by several names and spellings.
+    std::optional<gid_t> gid;
 
     static Domain parse(std::string_view text);
     bool covers(const User& user) const;
@@ -51,6 +53,7 @@ using Rules = std::vector<Rule>;
 
 struct LimitsFile {
     Rules rules;
+    Rules open_files;  // for nofile, so `bytes` is a count
     std::vector<Misread> misreads;
 };
 

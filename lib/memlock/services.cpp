@@ -1,5 +1,7 @@
 #include "memlock/services.hpp"
 
+#include "memlock/memlock.hpp"
+
 namespace rdmactl::memlock {
 namespace {
 
@@ -41,6 +43,21 @@ void apply_pam(Service& service, const Root& root, Logins& logins) {
     }
 }
 
+// slurmstepd opens a session of the PAM service "slurm" for each job's user.
+void apply_slurm_pam(Service& service, const User& user, const Root& root, Logins& logins) {
+    if (!sets_limits_by_pam(root, service.name)) return;
+    auto jobs = service;
+    jobs.pam_name = "slurm";
+    if (service.live) jobs.limit = service.live->limit;
+    apply_pam(jobs, user, root, logins);
+    jobs.others_get_more = user.name.empty() &&
+                           !logins.exceptions(Domain::parse("*"), 0, jobs.limit.soft.bytes).empty();
+    if (!jobs.by_pam && !jobs.others_get_more) return;
+    service = std::move(jobs);
+    service.user = user.name;
+    service.by_pam = service.jobs_use_pam = true;
+}
+
 void scan_slurm(const Root& root, const std::string& file, int& budget, api::SlurmLimit& slurm) {
     if (--budget < 0) return;
     const auto text = root.read(file).value_or("");
@@ -51,8 +68,11 @@ void scan_slurm(const Root& root, const std::string& file, int& budget, api::Slu
         const auto words = split(to_lower(code), " \t\r=,\"");
         if (words.size() < 2) continue;
         const bool listed = contains(words, "memlock") || contains(words, "all");
-        if (words[0] == "propagateresourcelimits") slurm = {listed, place.text()};
-        if (words[0] == "propagateresourcelimitsexcept") slurm = {!listed, place.text()};
+        if (words[0] == "usepam")
+            slurm.uses_pam = contains(Strings{"1", "yes", "true", "up"}, words[1]);
+        if (words[0] == "propagateresourcelimits") slurm = {listed, place.text(), slurm.uses_pam};
+        if (words[0] == "propagateresourcelimitsexcept")
+            slurm = {!listed, place.text(), slurm.uses_pam};
         if (words[0] != "include") continue;
         const auto path = split(code).back();
         scan_slurm(root, path.starts_with('/') ? path : parent_of(file) + "/" + path, budget,
@@ -112,9 +132,10 @@ Service Services::read(const std::string& unit, ServiceRole role) {
     return service;
 }
 
-Result<Service> Services::named(const std::string& unit, Logins& logins) {
+Result<Service> Services::named(const std::string& unit, Logins& logins, const User& user) {
     auto service = read(TRY(find_service(tree_, unit)), ServiceRole::named);
     apply_pam(service, tree_.root, logins);
+    apply_slurm_pam(service, user, tree_.root, logins);
     return service;
 }
 
@@ -126,7 +147,7 @@ std::optional<Service> Services::user_manager(const User& user, Logins& logins) 
     return service;
 }
 
-std::vector<Service> Services::launchers(Logins& logins) {
+std::vector<Service> Services::launchers(Logins& logins, const User& user) {
     Strings commands;
     for (const auto& launcher : known_launchers) commands.emplace_back(launcher.command);
     std::map<std::string, pid_t> running;
@@ -143,6 +164,7 @@ std::vector<Service> Services::launchers(Logins& logins) {
             if (service.live) running.erase(pid);
         }
         apply_pam(service, tree_.root, logins);
+        apply_slurm_pam(service, user, tree_.root, logins);
         found.push_back(std::move(service));
     }
     // What is left was started by hand, or by another service.
@@ -186,6 +208,9 @@ std::string remedy_for(const Service& service, Bytes need) {
     if (service.privileged)
         return strf("Remove the + from ExecStart= in {}: it makes systemd skip LimitMEMLOCK=.",
                     service.privileged->text());
+    if (service.jobs_use_pam)
+        return strf("rdmactl memlock set {}{}", size,
+                    service.user.empty() ? "" : " --user " + shell_quote(service.user));
     const auto unit = shell_quote(service.name);
     const auto& soft = service.limit.soft;
     Strings steps;
@@ -202,6 +227,11 @@ std::string remedy_for(const Service& service, Bytes need) {
     if (service.live && service.live->limit.soft.bytes < need)
         steps.push_back("systemctl restart " + unit);
     return join(steps, " && ");
+}
+
+bool sets_limits_by_pam(const Root& root, const std::string& unit) {
+    return unit == "slurmd.service" && read_slurm(root).value_or(api::SlurmLimit{}).uses_pam &&
+           !read_stack(root, "slurm").calls.empty();
 }
 
 std::optional<api::SlurmLimit> read_slurm(const Root& root) {

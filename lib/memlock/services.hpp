@@ -14,8 +14,10 @@ inline constexpr const char* our_drop_in = "zz-rdmactl-memlock.conf";
 
 struct Service : UnitConfig {
     api::ServiceRole role = api::ServiceRole::launcher;
-    bool by_pam = false;          // PAMName= lets pam_limits have the last word
-    std::optional<Limit> loaded;  // only where systemd has yet to load a change
+    bool by_pam = false;           // PAMName= lets pam_limits have the last word
+    bool jobs_use_pam = false;     // and so does Slurm's UsePAM, but for its jobs alone
+    bool others_get_more = false;  // through PAM: a user or group that a line names
+    std::optional<Limit> loaded;   // only where systemd has yet to load a change
     std::optional<Process> live;
 };
 
@@ -25,10 +27,11 @@ class Services {
     Services(const Tree& tree, const Call& call);
 
     const Service& defaults() const { return defaults_; }
-    Result<Service> named(const std::string& unit, Logins& logins);
+    // `user` is whose jobs it starts.
+    Result<Service> named(const std::string& unit, Logins& logins, const User& user);
     std::optional<Service> user_manager(const User& user, Logins& logins);
     // The programs on this host that start other people's jobs.
-    std::vector<Service> launchers(Logins& logins);
+    std::vector<Service> launchers(Logins& logins, const User& user);
 
   private:
     Service read(const std::string& unit, api::ServiceRole role);

@@ -13,11 +13,6 @@ struct User : Account {
     std::string label() const { return name.empty() ? "an ordinary user" : name; }
 };
 
-struct Group {
-    std::string name;
-    gid_t gid = 0;
-};
-
 class Users {
   public:
     explicit Users(const Root& root);
@@ -25,19 +20,17 @@ class Users {
     // By name, or else by number.
     Result<User> find(const std::string& name) const;
     Result<Group> find_group(const std::string& name) const;
+    // Those that exist, by what was asked.
+    std::map<std::string, Group> find_groups(const Strings& names) const;
     // The next account that useradd would make, in no group that a line could name.
     User ordinary() const;
     // The people in /etc/passwd. A directory service is never enumerated.
     Strings local_people() const;
 
   private:
-    struct LocalGroup : Group {
-        Strings members;
-    };
-
     bool live_;
     std::vector<Account> accounts_;
-    std::vector<LocalGroup> groups_;
+    std::vector<Group> groups_;
 };
 
 }  // namespace rdmactl::memlock

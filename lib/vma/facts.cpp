@@ -8,6 +8,7 @@
 #include "host/verbs.hpp"
 #include "memlock/logins.hpp"
 #include "memlock/process.hpp"
+#include "memlock/profile.hpp"
 #include "memlock/units.hpp"
 #include "vma/vma.hpp"
 
@@ -70,12 +71,15 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
     const auto other = TRY(host::trial_user(user, call.uid));
     // Another user is checked by a new login, and the caller by the session at hand.
     const auto caller = TRY(memlock::read_process(root, call.pid));
-    const auto hard = other ? logins.resolve(user).limit.hard : caller.limit.hard;
+    const auto login =
+        memlock::after_profile(logins.resolve(user).limit, memlock::read_profile(root));
+    const auto& [soft, hard] = other ? login : caller.limit;
 
     const char* const extra = getenv("LD_LIBRARY_PATH");
     api::VmaReply reply{.user = user.name,
                         .library = find_vma(root, split(extra != nullptr ? extra : "", ":")),
                         .cap_net_raw = !other && caller.has(CAP_NET_RAW),
+                        .memlock_soft_bytes = memlock::to_size(soft.bytes),
                         .memlock_hard_bytes = memlock::to_size(hard.bytes),
                         .huge_pages_free_bytes = free_huge_pages(root)};
 
@@ -89,15 +93,15 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
              !opened)
         reply.findings.push_back(to_finding(opened.error()));
 
-    // The library raises its own soft limit, so only the hard one counts.
-    if (hard.bytes != memlock::infinite && (other || !caller.has(CAP_IPC_LOCK))) {
-        const bool login_is_enough = logins.resolve(user).limit.hard.bytes == memlock::infinite;
+    // The library never raises its own limit, and the kernel enforces the soft one.
+    if (soft.bytes != memlock::infinite && (other || !caller.has(CAP_IPC_LOCK)))
         reply.findings.push_back(error_finding(
             Code::memlock_low,
-            strf("{} has a hard memlock limit of {}, and the library needs it unlimited", user.name,
-                 hard.text()),
-            login_is_enough ? "Log in again." : logins.remedy(user, memlock::infinite)));
-    }
+            strf("{} has a memlock limit of {}, and the library needs it unlimited", user.name,
+                 soft.text()),
+            !other && hard.bytes == memlock::infinite ? "ulimit -l unlimited"
+            : login.soft.bytes == memlock::infinite   ? "Log in again."
+                                                      : logins.remedy(user, memlock::infinite)));
     add_verdict(reply, root);
     return reply;
 }

@@ -1,7 +1,8 @@
-// Limits files in every dialect of pam_limits, and the same bytes as a value of LimitMEMLOCK=.
+// The same bytes as a limits file in every dialect, as a profile script, and as LimitMEMLOCK=.
 
 #include <cstdlib>
 
+#include "memlock/profile.hpp"
 #include "memlock/rules.hpp"
 #include "memlock/units.hpp"
 
@@ -28,6 +29,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             if (mended.rules.size() != 1 || !mended.misreads.empty()) std::abort();
         }
     }
+    if (const auto [soft, hard] = after_profile(start, parse_script("/f", text));
+        soft.bytes > hard.bytes || hard.bytes > start.hard.bytes)
+        std::abort();
     if (const auto limit = parse_unit_limit(text); limit && limit->soft.bytes > limit->hard.bytes)
         std::abort();
     return 0;

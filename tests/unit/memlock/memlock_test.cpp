@@ -63,6 +63,37 @@ TEST_F(Image, NamesTheWinningLineAndTheLosers) {
     EXPECT_EQ(check({.user = "nobody"}, call()).error().code, Code::not_found);
 }
 
+TEST_F(Image, AProfileScriptHasTheLastWord) {
+    tree.write("/etc/profile.d/site.sh", "\nulimit -l 64\n");
+    const auto reply = checked({.user = "alice"});
+    EXPECT_EQ(reply.login.soft_bytes, 65536);
+    EXPECT_THAT(reply.findings.at(0).message, HasSubstr("/etc/profile.d/site.sh:2"));
+    tree.write("/etc/profile.d/site.sh", "[ $UID = 7 ] && ulimit -l 64\nulimit -Sn 64\n");
+    EXPECT_THAT(codes(checked({.user = "alice"}).findings),
+                ElementsAre("warning memlock_low", "warning nofile_low"));
+}
+
+TEST_F(Image, WithAUnitOnlyWhatItsJobsGetIsAnError) {
+    tree.write(limits_conf, "@hpc - memlock unlimited\n");
+    tree.write(slurmd, "[Service]\nLimitMEMLOCK=infinity\n");
+    tree.write("/usr/lib/systemd/system/docker.service", "[Service]\nLimitMEMLOCK=64K\n");
+    EXPECT_TRUE(checked({.unit = "slurmd"}).ok);
+    EXPECT_FALSE(checked({.unit = "docker"}).ok);
+}
+
+TEST_F(Image, UsePamPutsLimitsConfInThePlaceOfSlurmds) {
+    tree.write("/etc/slurm/slurm.conf", "UsePAM=1\n");
+    tree.write("/etc/pam.d/slurm", "session required pam_limits.so\n");
+    tree.write(slurmd, "[Service]\nLimitMEMLOCK=64K\n");
+    EXPECT_TRUE(checked({.unit = "slurmd"}).ok);
+    tree.write(slurmd, "[Service]\nLimitMEMLOCK=infinity\n");
+    tree.write(limits_conf, "* - memlock 64\n");
+    EXPECT_FALSE(checked({.unit = "slurmd"}).ok);
+    tree.write(limits_conf, "* - memlock 64\n@hpc - memlock unlimited\n");
+    EXPECT_TRUE(checked({.unit = "slurmd"}).ok);
+    EXPECT_FALSE(checked({.user = "bob", .unit = "slurmd"}).ok);
+}
+
 TEST_F(Image, IsNotHealthyWhenOnlyRootIs) {
     tree.write(limits_conf, "root - memlock unlimited\n");
     EXPECT_FALSE(checked().ok);
