@@ -58,7 +58,7 @@ void render_probe(const api::ProbeReply& reply) {
 Result<Exit> run_probe(const Session& session, const api::ProbeRequest& request) {
     // Anyone else's probe should meet their own limits, cgroup and namespaces.
     const auto reply =
-        TRY(geteuid() == 0 ? session.call(api::probe, request) : probe::launch(request));
+        TRY(is_host_root() ? session.call(api::probe, request) : probe::launch(request));
     session.show(reply, render_probe);
     return reply.ok ? Exit::ok : Exit::failed;
 }
@@ -156,6 +156,7 @@ Commands probe_commands() {
         option("--max-rtt", "TIME", request->max_rtt_us, parse_microseconds,
                "Fail if the median round trip is longer, such as 50us or 2ms"),
         flag("--bandwidth", request->bandwidth, "Also measure the send bandwidth"),
+        flag("--rdma-cm", request->rdma_cm, "Also make a connection through rdma_cm"),
         flag("--histogram", request->histogram, "Draw the round-trip times"),
         flag("--all-pairs", request->all_pairs, "Try every local port with every port of the peer"),
         flag("--loopback", request->loopback, "Probe each local port against itself, without HOST"),

@@ -47,8 +47,9 @@ struct ProbeRequest {
     bool histogram = false;
     bool fallback = true;    // to a stock ibv_rc_pingpong server, when the responder's port refuses
     bool check_host = true;  // also fail for this host's own errors, as `status` gives them
+    bool rdma_cm = false;    // also connect through the RDMA connection manager
     RDMACTL_FIELDS(ProbeRequest, hosts, loopback, port, tuning, timeout, max_rtt_us, pkey, tclass,
-                   all_pairs, bandwidth, histogram, fallback, check_host)
+                   all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm)
 };
 
 struct PathEnd {
@@ -103,16 +104,18 @@ struct Path {
     std::optional<Cycles> completion_cycles;  // with `timestamps`
     std::vector<Bucket> histogram;  // on request: the buckets that are not empty, under 1% wide
     Findings findings;
+    std::optional<std::string> rdma_cm_address;  // at which rdma_cm has reached the peer
     RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, sl, tclass, size, iterations,
-                   rtt_us, bandwidth_gbps, completion_cycles, histogram, findings)
+                   rtt_us, bandwidth_gbps, completion_cycles, histogram, findings, rdma_cm_address)
 };
 
 // A host that could not be reached has no paths, but always one of these.
 struct HostVerdict {
     std::string host;
     bool ok = false;
-    Findings findings;  // its paths' too
-    RDMACTL_FIELDS(HostVerdict, host, ok, findings)
+    Findings findings;                           // its paths' too
+    std::optional<double> reached_others_s_ago;  // when a probe by its own monitor last passed
+    RDMACTL_FIELDS(HostVerdict, host, ok, findings, reached_others_s_ago)
 };
 
 struct ProbeReply {

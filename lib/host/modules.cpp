@@ -196,13 +196,29 @@ Strings Kmod::drivers_for(const std::string& modalias) const {
     return names;
 }
 
+std::string Kmod::path(const std::string& name) const {
+    const auto module = look_up(context_.get(), name);
+    const char* const file = module ? kmod_module_get_path(module.get()) : nullptr;
+    return file != nullptr ? file : "";
+}
+
+bool Kmod::is_signed(const std::string& name) const {
+    const auto module = look_up(context_.get(), name);
+    Owned<kmod_list, kmod_module_info_free_list> list;
+    if (!module || kmod_module_get_info(module.get(), Out(list)) < 0) return true;
+    for (auto* entry = list.get(); entry != nullptr; entry = kmod_list_next(list.get(), entry))
+        if (std::string_view(kmod_module_info_get_key(entry)) == "sig_id") return true;
+    return false;
+}
+
 Strings Kmod::imports(const std::string& name) const {
     const auto module = look_up(context_.get(), name);
     Owned<kmod_list, kmod_module_dependency_symbols_free_list> list;
     if (!module || kmod_module_get_dependency_symbols(module.get(), Out(list)) < 0) return {};
     Strings symbols;
     for (auto* entry = list.get(); entry != nullptr; entry = kmod_list_next(list.get(), entry))
-        symbols.emplace_back(kmod_module_dependency_symbol_get_symbol(entry));
+        if (kmod_module_dependency_symbol_get_bind(entry) != 'W')
+            symbols.emplace_back(kmod_module_dependency_symbol_get_symbol(entry));
     return symbols;
 }
 

@@ -38,7 +38,9 @@ class Kmod {
     std::optional<Error> obstacle(const std::string& name) const;
     // Every module that answers to a device's modalias.
     Strings drivers_for(const std::string& modalias) const;
-    // The symbols that the module's file takes from the kernel and from other modules.
+    std::string path(const std::string& name) const;
+    bool is_signed(const std::string& name) const;
+    // The symbols that the module's file needs from the kernel and from other modules.
     Strings imports(const std::string& name) const;
     // A loaded module's parameters as NAME=VALUE, but for those that modprobe.d sets and those
     // whose value might not be read back as it is printed.

@@ -178,6 +178,25 @@ std::optional<std::string> route_interface(const Ip& from, const Ip& to,
     return netdev;
 }
 
+std::vector<Neighbour> read_neighbours(const std::string& netdev) {
+    const auto index = static_cast<int>(if_nametoindex(netdev.c_str()));
+    std::vector<Neighbour> found;
+    const auto fill = [](nlmsghdr* request) { mnl_nlmsg_put_extra_header(request, sizeof(ndmsg)); };
+    const auto take = [&](const nlmsghdr* message) {
+        const auto& header = *static_cast<const ndmsg*>(mnl_nlmsg_get_payload(message));
+        const auto attributes = Attributes::of(message, sizeof header);
+        const auto address = attributes.bytes(NDA_DST);
+        Strings octets;
+        for (const auto octet : attributes.bytes(NDA_LLADDR))
+            octets.push_back(strf("{:02x}", octet));
+        if (header.ndm_ifindex == index && !octets.empty())
+            found.push_back({from_bytes(address.data(), address.size()), join(octets, ":"),
+                             (header.ndm_state & (NUD_PERMANENT | NUD_NOARP)) != 0});
+    };
+    (void)ask_netlink(NETLINK_ROUTE, RTM_GETNEIGH, NLM_F_DUMP, fill, take);
+    return found;
+}
+
 Strings bond_members(const Root& root, std::string_view netdev) {
     return split(root.attribute(strf("/sys/class/net/{}/bonding/slaves", netdev)));
 }

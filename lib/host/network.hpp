@@ -51,6 +51,15 @@ Result<std::vector<InterfaceAddress>> read_addresses();
 std::optional<std::string> route_interface(const Ip& from, const Ip& to,
                                            const std::string& through = {});
 
+// An entry of the ARP or neighbour discovery table that has a hardware address.
+struct Neighbour {
+    Ip address;
+    std::string mac;
+    bool is_static = false;
+};
+
+std::vector<Neighbour> read_neighbours(const std::string& netdev);
+
 // Empty unless the interface is a bond.
 Strings bond_members(const Root& root, std::string_view netdev);
 Strings vlans_on(const Root& root, std::string_view netdev);

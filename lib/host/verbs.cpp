@@ -31,8 +31,8 @@ Result<> outcome_of(const VerbsTrial& trial, const VerbsReply& reply) {
 
 }  // namespace
 
-Result<Strings> list_verbs_devices(Deadline deadline) {
-    return TRY(ask_verbs({}, "list", "", deadline)).devices;
+Result<VerbsReply> list_verbs_devices(Deadline deadline) {
+    return ask_verbs({}, "list", "", deadline);
 }
 
 Result<> try_device(const VerbsTrial& trial, Deadline deadline) {

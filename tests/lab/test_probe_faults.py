@@ -76,15 +76,16 @@ def test_no_address(node1: Guest, end: tuple[Guest, str]) -> None:
     recovers(node1)
 
 
-def test_mtu_mismatch(node1: Guest, end: tuple[Guest, str]) -> None:
-    guest, where = end
+def test_mtu_mismatch(node1: Guest, node2: Guest, end: tuple[Guest, str]) -> None:
+    guest, _ = end
     guest.run("ip link set fab0 mtu 9000")
+    smaller, where = (node2, "peer") if guest is node1 else (node1, "local")
     reply = node1.rdmactl(f"probe {MGMT} -n 1 --timeout 60")
     (warning,) = reply["findings"]
     assert reply["ok"] and (warning["code"], warning["where"]) == ("mtu_mismatch", where)
     assert cause(node1, f"{MGMT} -m 4096", "mtu_mismatch", where)["remedy"] == warning["remedy"]
-    guest.run(warning["remedy"])
-    recovers(node1)
+    smaller.run(warning["remedy"])
+    healthy(node1, f"{MGMT} -n 1 -m 4096")
 
 
 def test_large_frames_dropped(node1: Guest, end: tuple[Guest, str]) -> None:
@@ -120,6 +121,52 @@ def test_packets_go_to_another_interface_of_the_peer(node1: Guest, node2: Guest)
     entry = f"{node2.fab0} dev fab0"
     with changed(node1, f"ip neighbour replace {entry} lladdr {mac}", f"ip neighbour del {entry}"):
         assert cause(node1, MGMT, "route_mismatch", "peer")["message"].endswith("which is fab1")
+
+
+def test_a_static_neighbour_entry_is_wrong(node1: Guest, end: tuple[Guest, str]) -> None:
+    guest, where = end
+    other = "192.0.2.2" if where == "local" else "192.0.2.1"
+    guest.run(f"ip neighbour replace {other} dev fab0 lladdr 02:00:00:00:00:99 nud permanent")
+    guest.run(cause(node1, MGMT, "neighbour_wrong", where)["remedy"])
+    recovers(node1)
+
+
+def test_the_peer_has_our_address_too(node1: Guest, node2: Guest) -> None:
+    node2.run(f"ip address add {node1.fab0}/24 dev fab0")
+    assert node1.fab0 in cause(node1, MGMT, "duplicate_address", "peer")["message"]
+
+
+def test_a_third_host_has_the_peers_address(node1: Guest, node2: Guest) -> None:
+    node2.run(f"""
+        ip netns add third; ip link add eth0 netns third link fab0 address 02:00:00:00:00:33 type macvlan
+        ip -n third address add {node2.fab0}/24 dev eth0; ip -n third link set eth0 up
+        ip netns exec third ping -c 1 {node1.fab0}""")
+    assert "02:00:00:00:00:33" in cause(node1, MGMT, "duplicate_address", "path")["message"]
+
+
+def test_a_firewall_is_named_only_if_tcp_passes(node1: Guest, node2: Guest) -> None:
+    with firewall(node2, "input", "iifname fab0 meta l4proto != tcp drop"):
+        cause(node1, MGMT, "rdma_traffic_blocked", "path")
+    with firewall(node2, "input", "iifname fab0 drop"):
+        assert "4791" not in cause(node1, MGMT, "unknown", "path")["remedy"]
+
+
+def test_a_gid_that_no_address_backs(node1: Guest) -> None:
+    node1.run("sysctl net.ipv6.conf.fab0.disable_ipv6=1")
+    assert "IPv6" in cause(node1, f"{MGMT} -g 0", "no_address", "local")["message"]
+
+
+def test_a_vlans_address_is_probed_on_the_vlan(node1: Guest, node2: Guest) -> None:
+    for guest in (node1, node2):
+        guest.run(f"ip link add v5 link fab0 up type vlan id 5; ip address add 10.5.0.{guest.name[-1]}/24 dev v5")
+    assert [path["peer"]["address"] for path in healthy(node1, "10.5.0.2 -e -n 1")["paths"]] == ["10.5.0.2"]
+    with firewall(node2, "input", "iifname v5 udp dport 4791 drop"):
+        cause(node1, "10.5.0.2 -e", "rdma_traffic_blocked", "path")
+
+
+def test_a_queue_that_drops_most_of_a_stream(node1: Guest) -> None:
+    node1.run("tc qdisc add dev fab0 root tbf rate 20mbit burst 8k limit 12k")
+    assert node1.rdmactl(f"probe {MGMT} -n 10 --bandwidth --timeout 60", code=1)["findings"][0]["code"] == "packet_loss"
 
 
 def test_pkey_mismatch(node1: Guest) -> None:

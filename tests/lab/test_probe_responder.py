@@ -13,7 +13,7 @@ CALLER = """
 import json, socket, struct, time
 
 def dial(source):
-    return socket.create_connection(("127.0.0.1", 18514), 100, (f"127.0.1.{source}", 0))
+    return socket.create_connection(("127.0.0.1", 18514), 100, (f"10.99.0.{source}", 0))
 
 def hear(link):
     header = link.recv(12, socket.MSG_WAITALL)
@@ -49,6 +49,7 @@ MIB = 1 << 20
 @pytest.fixture(scope="module", autouse=True)
 def fabric(node1: Guest, node2: Guest) -> None:
     start_soft_roce(node1, node2)
+    node2.run("ip route add local 10.99.0.0/24 dev lo")
 
 
 def answers(guest: Guest, script: str) -> list[str]:
@@ -86,9 +87,35 @@ def test_the_access_list_replaces_the_default_at_once(node1: Guest, node2: Guest
 
 
 def test_sessions_are_bounded(node2: Guest) -> None:
-    said = answers(node2, "for source in [1] * 5 + [2 + i // 4 for i in range(29)]: show(hello(source))")
+    sources = "[1] * 5 + [2 + i // 4 for i in range(17)] + list(range(7, 19))"
+    said = answers(node2, f"for source in {sources}: show(hello(source))")
     busy = "responder_busy: the responder is busy: it allows "
-    assert said == [*["ok"] * 4, busy + "4 sessions for one address", *["ok"] * 28, busy + "32 sessions"]
+    assert said == [
+        *["ok"] * 4, busy + "4 sessions for one address",
+        *["ok"] * 28, busy + "32 sessions",
+    ]  # fmt: skip
+
+
+def test_a_few_addresses_cannot_take_every_session(node1: Guest, node2: Guest) -> None:
+    node2.write("/run/hog.py", CALLER + "for i in range(40): show(hello(1 + i // 4))\nprint('full', flush=True); time.sleep(50)")
+    with node2.spawn("python3 /run/hog.py") as hog:
+        node2.wait_until(f"grep -q full /run/{hog.unit}.out")
+        assert "one session for each address" in hog.output()
+        healthy(node1, "node2 -e -n 1")
+
+
+def test_a_busy_responder_is_tried_again(node2: Guest) -> None:
+    script = CALLER + """
+import subprocess
+for i in range(4):
+    held.append(socket.create_connection(("127.0.0.1", 18514), 100, (f"127.0.1.{i + 1}", 0)))
+    ask(held[-1], verb="hello", timeout=1000)
+probe = subprocess.Popen("rdmactl probe localhost -e -n 1 --timeout 60 >&2", shell=True)
+subprocess.run("until journalctl -u rdmactl-responder | grep -q 'one address'; do sleep 0.1; done", shell=True)
+held.clear()
+print(probe.wait())
+"""
+    assert node2.out("python3 -", stdin=script) == "0"
 
 
 def test_memory_is_bounded(node2: Guest) -> None:

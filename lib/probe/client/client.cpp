@@ -47,9 +47,7 @@ Findings local_cause(const Caller& caller, const host::Ip& target) {
     if (!none_works && routed_by) return {};
     for (const auto& port : ports) append(findings, Findings(port.problems));
     // The missing route may have been such a port's, but nothing shows that it was.
-    if (!none_works)
-        for (auto& finding : findings) finding.severity = Severity::warning;
-    return findings;
+    return none_works ? findings : as_warnings(findings);
 }
 
 Findings why_no_session(const Error& error, const Caller& caller, const host::Ip& target) {
@@ -89,7 +87,14 @@ Result<HostResult> probe_remote(const std::string& host, const Caller& caller,
                                 const api::ProbeRequest& request, Deadline deadline) {
     const auto addresses = TRY(resolve(host));
     auto socket = dial(addresses, caller.responder_port, deadline);
-    if (socket) return run_session(std::move(*socket), caller, request, deadline);
+    // Sessions are short, so a busy responder is tried again while half of the time is left.
+    const Deadline last_try(deadline.left() / 2);
+    for (Duration pause = 50ms; socket; pause = std::min<Duration>(2 * pause, 1s)) {
+        auto result = run_session(std::move(*socket), caller, request, deadline);
+        if (!has_code(result.findings, Code::responder_busy) || last_try.passed()) return result;
+        last_try.pause(pause / 2 + Duration(random_number() % pause.count()));
+        socket = dial(addresses, caller.responder_port, deadline);
+    }
 
     if (socket.error().code == Code::responder_absent && request.fallback)
         if (const auto stock = dial(addresses, stock_port, deadline.within(fallback_timeout)))

@@ -8,7 +8,8 @@ namespace rdmactl::probe {
 struct HostResult {
     Findings findings;  // its paths' too
     std::vector<api::Path> paths;
-    RDMACTL_FIELDS(HostResult, findings, paths)
+    std::optional<double> reached_others_s_ago;
+    RDMACTL_FIELDS(HostResult, findings, paths, reached_others_s_ago)
 };
 
 // What a fabric's quality of service goes by.

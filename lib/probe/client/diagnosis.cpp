@@ -2,113 +2,14 @@
 
 #include <algorithm>
 
-#include "host/counters.hpp"
+#include "probe/client/loss.hpp"
 #include "probe/protocol/bounds.hpp"
 
 namespace rdmactl::probe {
 namespace {
 
-Finding on_path(Code code, std::string message, std::string remedy) {
-    return {code, Severity::error, Where::path, std::move(message), std::move(remedy)};
-}
-
-uint64_t sum_of(const Evidence& evidence, std::initializer_list<const char*> names) {
-    uint64_t sum = 0;
-    for (const char* const name : names)
-        if (const auto found = evidence.counters.find(name); found != evidence.counters.end())
-            sum += found->second;
-    return sum;
-}
-
-// Counters belong to a port and not to a connection, so a loss counts only if both ends saw it.
-uint64_t sequence_errors(const Evidence& sender, const Evidence& receiver) {
-    return std::min(host::total_of(sender.counters, host::CounterKind::gap_reported),
-                    host::total_of(receiver.counters, host::CounterKind::gap_seen));
-}
-
-std::string describe_counters(const host::Counters& counters) {
-    Strings changes;
-    for (const auto& [name, change] : counters) changes.push_back(strf("{} +{}", name, change));
-    return changes.empty() ? "none" : join(changes);
-}
-
-// A clause for a message, if the port that should have received the packets saw damaged ones.
-std::string link_errors_at(std::string_view receiver, host::Counters counters) {
-    std::erase_if(counters, [](const auto& counter) {
-        const auto* const known = host::find_counter(counter.first);
-        return known == nullptr || known->kind != host::CounterKind::link_error;
-    });
-    return counters.empty() ? ""
-                            : strf("; {} port counted {}", receiver, describe_counters(counters));
-}
-
-std::string how_to_stop_loss(host::Transport transport, bool link_errors) {
-    if (link_errors) return "Reseat or replace the cable of the port that counted errors.";
-    if (transport == host::Transport::infiniband)
-        return "Find the link whose error counters rise with ibqueryerrors, and reseat or replace "
-               "its cable.";
-    return "Check the cables, and the switch's error and drop counters; on RoCE also PFC and ECN.";
-}
-
-// "from A to B", for the message that was lost.
-std::string direction(const TrialResult& trial, bool outbound) {
-    const auto ours = "this host's " + trial.pairing.local.title();
-    const auto theirs = "the peer's " + trial.pairing.peer.title();
-    return strf("{}, from {} to {}", outbound ? "outbound" : "inbound", outbound ? ours : theirs,
-                outbound ? theirs : ours);
-}
-
 bool lost_outbound(const TrialResult& trial) {
     return trial.peer.received < trial.sent || trial.sent == 0;
-}
-
-// Soft-RoCE counts the packets that its host's IP stack refused. More than the probe sent must be
-// another program's.
-std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence, uint64_t packets) {
-    const auto refused = sum_of(evidence, {"send_err"});
-    if (refused == 0 || refused > packets) return std::nullopt;
-    return error_finding(
-        Code::packet_loss,
-        strf("{} from {} never left the host, among about {}", count_of(refused, "packet"),
-             side.title(), packets),
-        "Look for a firewall rule or a queue that drops: nft list ruleset; tc -s qdisc");
-}
-
-std::optional<Finding> packet_loss(const TrialResult& trial) {
-    const auto out = sequence_errors(trial.local, trial.peer);
-    const auto in = sequence_errors(trial.peer, trial.local);
-    if (out + in == 0) {
-        if (auto loss = refused_sends(trial.pairing.local, trial.local, trial.packets)) return loss;
-        if (auto loss = refused_sends(trial.pairing.peer, trial.peer, trial.packets))
-            return at_peer({*loss}).front();
-        return std::nullopt;
-    }
-    const auto link_errors = (out > 0 ? link_errors_at("the peer's", trial.peer.counters) : "") +
-                             (in > 0 ? link_errors_at("this host's", trial.local.counters) : "");
-    auto finding =
-        on_path(Code::packet_loss,
-                strf("packets are lost and sent again {}{}: {} among about {} packets{}",
-                     direction(trial, out > 0), out > 0 && in > 0 ? ", and inbound too" : "",
-                     count_of(out + in, "sequence error"), trial.packets, link_errors),
-                how_to_stop_loss(trial.pairing.local.port.transport, !link_errors.empty()));
-    constexpr uint64_t far_more = 20;
-    // One loss repeats at most a message. Far more duplicates mean late acknowledgements, and
-    // their flood can overflow a software device's queue.
-    constexpr uint64_t flood = 256;
-    const auto duplicates =
-        sum_of(trial.local, {"duplicate_request"}) + sum_of(trial.peer, {"duplicate_request"});
-    const auto port_packets = [](const Evidence& end) {
-        return sum_of(end, {"sent_pkts", "port_xmit_packets"});
-    };
-    if (std::min(port_packets(trial.local), port_packets(trial.peer)) > far_more * trial.packets) {
-        finding.severity = Severity::warning;
-        finding.message += "; both ports carry other traffic, which may be what was lost";
-    } else if (trial.starved || duplicates > flood * (out + in)) {
-        finding.severity = Severity::warning;
-        finding.message += strf("; {} is overloaded, and may have dropped them itself",
-                                trial.starved ? "this host" : "one of the hosts");
-    }
-    return finding;
 }
 
 std::optional<Finding> mtu_mismatch(const TrialResult& trial) {
@@ -119,13 +20,13 @@ std::optional<Finding> mtu_mismatch(const TrialResult& trial) {
     const auto& larger = (ours_larger ? trial.pairing.local : trial.pairing.peer).port;
     const auto& smaller = (ours_larger ? trial.pairing.peer : trial.pairing.local).port;
     return Finding{
-        Code::mtu_mismatch, Severity::warning, ours_larger ? Where::local : Where::peer,
+        Code::mtu_mismatch, Severity::warning, ours_larger ? Where::peer : Where::local,
         strf("{} has an MTU of {} and the peer's {} one of {}, so a program that uses the larger "
              "hangs",
              trial.pairing.local.port.label(), trial.local_mtu, trial.pairing.peer.port.label(),
              trial.peer_mtu),
-        smaller.netdev_mtu > 0
-            ? strf("ip link set dev {} mtu {}", shell_quote(larger.netdev), smaller.netdev_mtu)
+        larger.netdev_mtu > smaller.netdev_mtu
+            ? strf("ip link set dev {} mtu {}", shell_quote(smaller.netdev), larger.netdev_mtu)
             : "Give both ports the same MTU."};
 }
 
@@ -154,6 +55,40 @@ std::optional<Finding> wrong_interface(const Side& side, const Evidence& own,
     return std::nullopt;
 }
 
+bool has_interface(const Evidence& host, const std::string& mac) {
+    return mac == host.mac || std::ranges::any_of(host.other_interfaces, [&mac](const auto& one) {
+               return one.second == mac;
+           });
+}
+
+// Whether this end sends to something other than the other end. A release that does not tell its
+// MAC address leaves that open.
+std::optional<Finding> wrong_holder(const Side& side, const Evidence& own, const Side& other_side,
+                                    const Evidence& other) {
+    if (own.mac.empty() || other.mac.empty() || has_interface(own, other.mac)) return std::nullopt;
+    const auto& address = other_side.address.text;
+    if (!own.holder.empty())
+        return error_finding(Code::duplicate_address,
+                             strf("both hosts have the address {}, on {} and on {}", address,
+                                  own.holder, other_side.address.netdev),
+                             strf("Take {} off the host that should not have it.", address));
+    if (own.neighbour.empty() || has_interface(other, own.neighbour)) return std::nullopt;
+    const auto forget = strf("ip neighbour delete {} dev {}", other_side.address.ip().text(),
+                             shell_quote(side.address.netdev));
+    if (own.neighbour_is_static)
+        return error_finding(
+            Code::neighbour_wrong,
+            strf("a static neighbour entry on {} sends {} to {}, but that address is at {}",
+                 side.address.netdev, address, own.neighbour, other.mac),
+            forget);
+    if (own.neighbour_is_proxy) return std::nullopt;
+    return on_path(
+        Code::duplicate_address,
+        strf("{} belongs to {}, but {} has answered for it", address, other.mac, own.neighbour),
+        strf("Find the host with that MAC address, and take {} off it. Then run: {}", address,
+             forget));
+}
+
 // "the peer's firewall" or the like, for the ends that are named. Empty for neither.
 std::string firewalls(bool local, bool peer) {
     if (local && peer) return "both hosts' firewalls";
@@ -178,13 +113,23 @@ std::string how_to_unblock(const PortAdvert& local, const PortAdvert& peer) {
     return remedy;
 }
 
-Finding blocked(const TrialResult& trial) {
+// A filter is named only if TCP passes where RDMA does not.
+Finding cause_of_silence(const TrialResult& trial) {
     if (trial.local.no_neighbour || trial.peer.no_neighbour)
-        return on_path(Code::rdma_traffic_blocked,
-                       strf("TCP passes, but RDMA does not {}: the next hop does not answer ARP or "
-                            "neighbour discovery",
+        return on_path(Code::neighbour_wrong,
+                       strf("the next hop does not answer ARP or neighbour discovery {}",
                             direction(trial, trial.local.no_neighbour)),
                        "Check that both ports are cabled to the same network and VLAN.");
+    if (!trial.tcp_failure.empty())
+        return on_path(
+            Code::unknown,
+            strf("neither RDMA nor TCP ({}) passes between {} and {}, although no address, "
+                 "neighbour entry or route is wrong at either end; {} sent, {} arrived and {} came "
+                 "back",
+                 trial.tcp_failure, trial.pairing.local.title(), trial.pairing.peer.title(),
+                 count_of(trial.sent, "message"), trial.peer.received, trial.local.received),
+            strf("Find where `ping -I {} {}` is lost, in either host or between them.",
+                 trial.pairing.local.address.netdev, trial.pairing.peer.address.text));
     return on_path(
         Code::rdma_traffic_blocked,
         strf("TCP passes, but RDMA is dropped {}: {} sent, {} arrived and {} came back{}",
@@ -201,6 +146,20 @@ Finding large_frames_dropped(const TrialResult& trial) {
                         trial.largest_passed, trial.last_size,
                         direction(trial, lost_outbound(trial)), trial.path.mtu),
                    "Raise the MTU of the switches and filters in between, or lower both ports'.");
+}
+
+Finding cm_unreachable(const TrialResult& trial) {
+    const auto& [local, peer] = std::tie(trial.pairing.local, trial.pairing.peer);
+    return on_path(
+        Code::cm_unreachable,
+        strf("verbs traffic passes between {} and {}, but rdma_cm cannot connect to {}: {}",
+             local.title(), peer.title(), peer.rdma_cm_address().value_or(peer.address).text,
+             trial.cm_failure),
+        local.port.transport == host::Transport::infiniband
+            ? "Check that IPoIB carries a ping to that address, and that the subnet manager "
+              "answers saquery."
+            : "Look for a filter that drops RoCE's unreliable datagrams, which carry the "
+              "handshake.");
 }
 
 Finding undecided(const TrialResult& trial) {
@@ -225,6 +184,9 @@ Findings cause_of_failure(const TrialResult& trial) {
 
     const auto& [local, peer] = std::tie(trial.pairing.local, trial.pairing.peer);
     if (trial.stage <= Stage::greet || trial.small_passes == false) {
+        if (auto cause = wrong_holder(local, trial.local, peer, trial.peer)) return {*cause};
+        if (auto cause = wrong_holder(peer, trial.peer, local, trial.local))
+            return cause->where == Where::path ? Findings{*cause} : at_peer({*cause});
         if (auto cause = cause_at_end(local, peer.address.text, trial.local)) return {*cause};
         if (auto cause = cause_at_end(peer, local.address.text, trial.peer))
             return at_peer({*cause});
@@ -233,7 +195,7 @@ Findings cause_of_failure(const TrialResult& trial) {
         const bool rejected = trial.stage <= Stage::connect && trial.peer.failure.empty() &&
                               local.port.transport == host::Transport::iwarp;
         if ((trial.silent || rejected || trial.peer.no_neighbour) && !trial.out_of_time)
-            return {blocked(trial)};
+            return {cause_of_silence(trial)};
     }
     if (trial.silent && trial.small_passes == true && trial.stage == Stage::sizes &&
         trial.last_size > trial.largest_passed &&
@@ -245,6 +207,24 @@ Findings cause_of_failure(const TrialResult& trial) {
 
 }  // namespace
 
+Finding on_path(Code code, std::string message, std::string remedy) {
+    return {code, Severity::error, Where::path, std::move(message), std::move(remedy)};
+}
+
+std::string describe_counters(const host::Counters& counters) {
+    Strings changes;
+    for (const auto& [name, change] : counters) changes.push_back(strf("{} +{}", name, change));
+    return changes.empty() ? "none" : join(changes);
+}
+
+// "from A to B", for the message that was lost.
+std::string direction(const TrialResult& trial, bool outbound) {
+    const auto ours = "this host's " + trial.pairing.local.title();
+    const auto theirs = "the peer's " + trial.pairing.peer.title();
+    return strf("{}, from {} to {}", outbound ? "outbound" : "inbound", outbound ? ours : theirs,
+                outbound ? theirs : ours);
+}
+
 Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
     if (auto finding = mtu_too_large(trial, request.tuning.mtu)) return {*finding};
     Findings findings;
@@ -252,6 +232,7 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
         findings = cause_of_failure(trial);
     } else {
         findings = trial.findings;
+        if (!trial.cm_failure.empty()) findings.push_back(cm_unreachable(trial));
         // Retransmissions are slow, so loss explains any latency.
         if (auto loss = packet_loss(trial)) findings.push_back(*loss);
         if (!has_error(findings) && request.max_rtt_us &&
@@ -278,6 +259,14 @@ Findings with_qos(Findings findings, const api::Path& path) {
                 strf("; the traffic class was {} (DSCP {})", path.tclass, path.tclass >> 2);
         if (path.sl != 0) finding.message += strf("; the service level was {}", path.sl);
     }
+    return findings;
+}
+
+// A program would load a module that is merely absent, and would accept whichever device it got.
+Findings rdma_cm_faults(Findings findings) {
+    std::erase_if(findings, [](const Finding& one) {
+        return one.code == Code::module_not_loaded || !one.is_error();
+    });
     return findings;
 }
 

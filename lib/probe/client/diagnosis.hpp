@@ -7,7 +7,7 @@ namespace rdmactl::probe {
 
 // In the order in which a trial goes through them.
 RDMACTL_ENUM(Stage, create, open, connect, greet, sizes, poll_for_timing, time, sink,
-             poll_for_stream, stream, finished)
+             poll_for_stream, stream, listen, rdma_cm, finished)
 
 // What happened on one pairing.
 struct TrialResult {
@@ -21,6 +21,9 @@ struct TrialResult {
     bool out_of_time = false;
     bool starved = false;  // of CPU time
     bool responder_lost = false;
+    bool port_was_idle = false;  // just after a loss, so its counters show the probe's own packets
+    std::string tcp_failure;     // of a connection between the same two addresses, after a silence
+    std::string cm_failure;      // of rdma_cm, on a path that carries verbs traffic
 
     int local_mtu = 0;
     int peer_mtu = 0;
@@ -38,7 +41,15 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request);
 // Adds the traffic class and service level to findings about lost traffic, unless they are 0.
 Findings with_qos(Findings findings, const api::Path& path);
 
+// Of the reasons why an end could not use rdma_cm, those that would stop a program too.
+Findings rdma_cm_faults(Findings findings);
+
 Finding on_path(const Error& error);
+Finding on_path(Code code, std::string message, std::string remedy);
+
+// Pieces of messages.
+std::string describe_counters(const host::Counters& counters);
+std::string direction(const TrialResult& trial, bool outbound);
 
 // Why the control connection failed, or why the responder ended the session.
 Finding responder_failure(const Error& error, bool host_answers_keepalive);

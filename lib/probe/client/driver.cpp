@@ -1,10 +1,11 @@
 #include "probe/client/driver.hpp"
 
 #include "base/debug.hpp"
+#include "probe/client/loss.hpp"
 #include "probe/client/session.hpp"
 #include "probe/client/traffic.hpp"
 #include "probe/protocol/tcp.hpp"
-#include "probe/verbs/iwarp.hpp"
+#include "probe/verbs/cm.hpp"
 #include "probe/verbs/scheduling.hpp"
 
 namespace rdmactl::probe {
@@ -19,6 +20,7 @@ constexpr Duration stream_time = 1s;
 // The TCP connection to the responder. Its first failure ends the session.
 struct ControlConnection {
     Fd socket;
+    uint16_t port;
     Deadline deadline;
     std::optional<Finding> failure;
 
@@ -73,6 +75,8 @@ class TrialDriver {
         result_.local.counters = counters.changes();
         if (result_.stage != Stage::finished)
             investigate(local_.port, local_.address, peer_.address.ip(), result_.local);
+        if (result_.stage <= Stage::greet && result_.silent) try_tcp();
+        if (shows_loss(result_)) result_.port_was_idle = is_port_idle();
         result_.starved = is_starved();
         return result_;
     }
@@ -80,11 +84,12 @@ class TrialDriver {
   private:
     Result<> use_device() {
         switch (result_.stage) {
-        case Stage::connect: return iwarp_ ? connect_iwarp() : connect();
+        case Stage::connect: return cm_ ? connect_by_cm() : connect();
         case Stage::greet: return traffic_->greet(trial_.opened.token);
         case Stage::sizes: return send_sizes();
         case Stage::time: return send_timed();
         case Stage::stream: return stream();
+        case Stage::rdma_cm: return try_rdma_cm();
         default:
             return create().or_else([this](const Error& error) {
                 result_.findings = explain(error, local_.port.device);
@@ -114,21 +119,60 @@ class TrialDriver {
         link_ = TRY(Link::open(spec));
         link_->watch(control_.socket.get());
         if (local_.port.transport == host::Transport::iwarp)
-            iwarp_.emplace(TRY(IwarpConnection::bind(local_.port, local_.address)));
+            cm_.emplace(TRY(CmConnection::bind(local_.port, local_.address)));
         traffic_.emplace(*link_, silence_, deadline_, [this] { return ping(); });
         trial_.on_created(link_->endpoint().address(local_.address.ip()),
                           link_->endpoint().active_mtu(), link_->endpoint().requires_grh());
         return {};
     }
 
-    Result<> connect_iwarp() {
-        const auto to = peer_.address.ip().with_port(trial_.opened.cm_port, local_.address.netdev);
-        TRY(iwarp_->connect(link_->endpoint(), to, trial_.opened.token, path_.tclass,
-                            deadline_.within(2 * silence_)));
-        auto connected = iwarp_->established(deadline_.within(silence_));
-        if (connected || connected.error().number != ETIMEDOUT) return connected;
-        TRY(ping());
-        return iwarp_->established(deadline_.within(silence_));
+    // Its failure does not fail the trial, whose verbs traffic has passed.
+    Result<> try_rdma_cm() {
+        auto bound = CmConnection::bind(local_.port, *local_.rdma_cm_address());
+        if (!bound) {
+            append(result_.findings, rdma_cm_faults(explain(bound.error(), local_.port.device)));
+            return {};
+        }
+        cm_.emplace(std::move(*bound));
+        if (const auto connected = connect_by_cm(); !connected && !deadline_.passed())
+            result_.cm_failure = connected.error().message;
+        return {};
+    }
+
+    // Whether anything but RDMA passes between the two addresses.
+    void try_tcp() {
+        const auto to = peer_.address.ip();
+        if (local_.port.transport == host::Transport::infiniband || to == local_.address.ip() ||
+            to == peer_address(control_.socket.get()) || result_.local.no_neighbour)
+            return;
+        const auto& netdev = local_.address.netdev;
+        const auto tried =
+            knock(local_.address.ip().with_port(0, netdev), to.with_port(control_.port, netdev),
+                  netdev, deadline_.within(silence_));
+        if (!tried) result_.tcp_failure = errno_text(tried.error().number);
+    }
+
+    bool is_port_idle() const {
+        constexpr uint64_t stragglers = 20;
+        const CounterWatch watch(local_.port);
+        deadline_.pause(200ms);
+        auto changes = watch.changes();
+        return changes["sent_pkts"] + changes["port_xmit_packets"] + changes["send_err"] <
+               stragglers;
+    }
+
+    Result<> connect_by_cm() {
+        const auto address = peer_.rdma_cm_address()->ip();
+        const auto to = address.with_port(trial_.opened.cm_port, local_.rdma_cm_address()->netdev);
+        TRY(cm_->connect(link_->endpoint(), to, trial_.opened.token, path_.tclass,
+                         deadline_.within(2 * silence_)));
+        auto connected = cm_->established(deadline_.within(silence_));
+        if (!connected && connected.error().number == ETIMEDOUT) {
+            TRY(ping());
+            connected = cm_->established(deadline_.within(silence_));
+        }
+        if (connected) path_.rdma_cm_address = address.text();
+        return connected;
     }
 
     Result<> connect() {
@@ -181,7 +225,7 @@ class TrialDriver {
         // Both ends tear down at the same time.
         const auto request = trial_.request();
         if (request) control_.send(*request);
-        iwarp_.reset();
+        cm_.reset();
         link_.reset();
         if (request)
             result_.peer =
@@ -202,7 +246,7 @@ class TrialDriver {
     const Side& peer_ = result_.pairing.peer;
 
     std::unique_ptr<Link> link_;
-    std::optional<IwarpConnection> iwarp_;
+    std::optional<CmConnection> cm_;
     std::optional<Traffic> traffic_;
 };
 
@@ -216,13 +260,14 @@ HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest&
                        Deadline overall) {
     const auto deadline = overall.within(session_limit - 1s);
     enable_keepalive(socket.get());
-    ControlConnection control{std::move(socket), deadline};
+    ControlConnection control{std::move(socket), caller.responder_port, deadline};
     const auto hello =
         control.ask({.verb = ControlOp::hello, .timeout = to_seconds(deadline.left())});
     if (!hello) return {{*control.failure}};
 
     ClientSession session(request);
-    session.on_hello(*hello, caller, has_route, deadline.left());
+    session.on_hello(*hello, caller, has_route, deadline.left(),
+                     peer_address(control.socket.get()));
     while (const auto& spec = session.next_trial()) {
         std::optional<NumaBinding> binding;
         if (request.bandwidth) binding.emplace(spec->pairing.local.port.device);

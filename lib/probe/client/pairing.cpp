@@ -41,8 +41,9 @@ std::string list_addresses(const PortAdvert& port) {
 class PortMatcher {
   public:
     PortMatcher(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
-                const api::ProbeRequest& request, const HasRoute& has_route)
-        : local_(local), peer_(peer), request_(request), has_route_(has_route) {}
+                const api::ProbeRequest& request, const HasRoute& has_route,
+                const host::Ip& dialled)
+        : local_(local), peer_(peer), request_(request), has_route_(has_route), dialled_(dialled) {}
 
     PortPairing match(const Strings& chosen) {
         // Every cabled port has a link-local address, so one counts only if there is nothing else.
@@ -58,7 +59,9 @@ class PortMatcher {
         for (size_t i = 0; i < local_.size(); ++i) {
             const auto& port = local_[i];
             if (!contains(chosen, port.label())) continue;
-            if (candidates[i].empty())
+            if (candidates[i].empty() && !expects_partner(port) && leaves_a_rail_unreached(i))
+                append(pairs.findings, as_warnings(port.problems));
+            else if (candidates[i].empty())
                 append(expects_partner(port) ? pairs.findings : idle, why_unpaired(port));
             else if (request_.all_pairs)
                 for (const auto& pairing : candidates[i]) pairs.rails.push_back({{pairing}});
@@ -93,9 +96,11 @@ class PortMatcher {
 
     std::optional<Pairing> best_addresses(const PortAdvert& local, size_t peer_index) const {
         const auto& peer = peer_[peer_index];
-        const auto rank = [](const Pairing& pairing) {
+        const auto rank = [this](const Pairing& pairing) {
             const auto& from = pairing.local.address;
-            return std::tuple(pairing.affinity, from.type == host::GidType::roce_v1,
+            const bool was_named =
+                pairing.peer.address.ip() == dialled_ && pairing.affinity != Affinity::none;
+            return std::tuple(!was_named, pairing.affinity, from.type == host::GidType::roce_v1,
                               !from.ip().is_ipv4(), from.text != pairing.peer.address.text);
         };
         std::optional<Pairing> best;
@@ -140,6 +145,21 @@ class PortMatcher {
         return false;
     }
 
+    // A spare port, whose counterpart at the peer works and is in a subnet that we do not reach.
+    bool leaves_a_rail_unreached(size_t index) const {
+        for (size_t i = 0; i < peer_.size(); ++i) {
+            const auto& other = peer_[i];
+            const auto reaches = [&other](const PortAdvert& own) {
+                return own.is_usable() &&
+                       (share_a_subnet(own, other) ||
+                        (own.transport == Transport::infiniband && own.sm_lid == other.sm_lid));
+            };
+            if (may_pair(local_[index], other) && ordinal(peer_, i) == ordinal(local_, index))
+                return other.is_usable() && std::ranges::none_of(local_, reaches);
+        }
+        return false;
+    }
+
     Findings why_unpaired(const PortAdvert& port) const {
         if (!port.is_usable()) return port.problems;
         Findings problems;
@@ -176,6 +196,15 @@ class PortMatcher {
         if (near && ordinal(peer_, best.peer_port) == ordinal(local_, index)) return {};
         for (const auto& other : peer_)
             if (!other.is_usable() && share_a_subnet(port, other)) return at_peer(other.problems);
+        const auto of_its_kind = [&port](const PortAdvert& other) { return may_pair(port, other); };
+        const auto ours = std::ranges::count_if(local_, of_its_kind);
+        const auto theirs = std::ranges::count_if(peer_, of_its_kind);
+        if (!near && theirs < ours)
+            return at_peer({error_finding(Code::no_device,
+                                          strf("the peer has no port that {} can reach: it has {} "
+                                               "of that kind, and this host has {}",
+                                               port.label(), count_of(theirs, "port"), ours),
+                                          "rdmactl status")});
         for (size_t i = 0; i < peer_.size() && !near; ++i)
             if (may_pair(port, peer_[i]) && ordinal(peer_, i) == ordinal(local_, index))
                 return at_peer(peer_[i].problems);
@@ -186,6 +215,7 @@ class PortMatcher {
     const std::vector<PortAdvert>& peer_;
     const api::ProbeRequest& request_;
     const HasRoute& has_route_;
+    const host::Ip dialled_;
     bool link_local_ = false;
     std::set<uint32_t> taken_;
 };
@@ -201,8 +231,8 @@ std::string list_pkeys(const PortAdvert& port) {
 
 PortPairing pair_ports(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
                        const Strings& chosen, const api::ProbeRequest& request,
-                       const HasRoute& has_route) {
-    return PortMatcher(local, peer, request, has_route).match(chosen);
+                       const HasRoute& has_route, const host::Ip& dialled) {
+    return PortMatcher(local, peer, request, has_route, dialled).match(chosen);
 }
 
 Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& peer,

@@ -32,10 +32,11 @@ struct PortPairing {
 
 using HasRoute = std::function<bool(const Address& from, const Address& to)>;
 
-// `chosen` holds the labels of the local ports to probe.
+// `chosen` holds the labels of the local ports to probe. If the peer was `dialled` at an address of
+// one of its ports, as on a VLAN, that is the one to test.
 PortPairing pair_ports(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
                        const Strings& chosen, const api::ProbeRequest& request,
-                       const HasRoute& has_route);
+                       const HasRoute& has_route, const host::Ip& dialled = {});
 
 struct PkeyIndexes {
     uint16_t local = 0;

@@ -56,11 +56,11 @@ std::vector<HostResult> probe_hosts(const Caller& caller, const api::ProbeReques
 api::ProbeReply assemble(const Strings& hosts, std::vector<HostResult> results) {
     api::ProbeReply reply{.ok = true};
     for (size_t i = 0; i < hosts.size(); ++i) {
-        auto& [findings, paths] = results[i];
+        auto& [findings, paths, reached_others_s_ago] = results[i];
         order_findings(findings);
         const bool ok = !has_error(findings) && !paths.empty();
         reply.ok = reply.ok && ok;
-        reply.hosts.push_back({hosts[i], ok, findings});
+        reply.hosts.push_back({hosts[i], ok, findings, reached_others_s_ago});
         for (auto& finding : findings) {
             // A fault of this host is the same for all, and is then listed once.
             if (hosts.size() > 1 &&

@@ -7,8 +7,9 @@ namespace {
 
 constexpr Duration longest_silence = 2s;
 // When a trial fails with one of these before any message passes, another pairing may work.
-constexpr Code faults_of_a_pairing[] = {Code::rdma_traffic_blocked, Code::route_mismatch,
-                                        Code::no_address, Code::pkey_mismatch};
+constexpr Code faults_of_a_pairing[] = {
+    Code::rdma_traffic_blocked, Code::route_mismatch,  Code::no_address, Code::pkey_mismatch,
+    Code::neighbour_wrong,      Code::netdev_enslaved, Code::unknown};
 
 api::Path path_of(const TrialResult& trial, const api::ProbeRequest& request) {
     auto path = trial.path;
@@ -30,6 +31,7 @@ TrialResult with_recheck(TrialResult stalled, const TrialResult& recheck) {
         stalled.small_passes = false;
         stalled.findings = recheck.findings;
         stalled.local.firewall_refuses = recheck.local.firewall_refuses;
+        stalled.tcp_failure = recheck.tcp_failure;
     }
     return stalled;
 }
@@ -37,15 +39,16 @@ TrialResult with_recheck(TrialResult stalled, const TrialResult& recheck) {
 }  // namespace
 
 void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
-                             const HasRoute& has_route, Duration left) {
+                             const HasRoute& has_route, Duration left, const host::Ip& dialled) {
     auto peer = reply.survey.value_or(PortList{});
+    result_.reached_others_s_ago = peer.reached_others_s_ago;
     if (peer.ports.empty()) {
         if (!has_error(peer.findings))
             peer.findings = {error_finding(Code::unknown, "the responder did not list its ports")};
         result_.findings = at_peer(peer.findings);
         return;
     }
-    auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route);
+    auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route, dialled);
     configured_ = caller.configured;
     rails_ = std::move(pairs.rails);
     result_.findings = std::move(pairs.findings);
@@ -65,7 +68,7 @@ void ClientSession::on_result(TrialResult trial, Duration left) {
         if (trial.pairing.local.port.transport == host::Transport::iwarp &&
             trial.stage <= Stage::connect && rest > 3 * silence_ &&
             !std::exchange(reconnected_, true))
-            return schedule(Stage::stream, silence_, left);
+            return schedule(Stage::rdma_cm, silence_, left);
         if (trial.stage > Stage::greet && !trial.out_of_time) {
             stalled_ = std::move(trial);
             return schedule(Stage::greet, std::clamp(rest / 3, silence_ / 4, silence_), left);
@@ -92,7 +95,7 @@ void ClientSession::start_next(Duration left) {
     silence_ = std::min(share / 6, longest_silence);
     stop_at_ = left - (share - 2 * silence_);
     end_at_ = left / 10;
-    schedule(Stage::stream, silence_, left);
+    schedule(Stage::rdma_cm, silence_, left);
 }
 
 void ClientSession::schedule(Stage last, Duration silence, Duration left) {

@@ -14,7 +14,7 @@ class ClientSession {
     explicit ClientSession(const api::ProbeRequest& request) : request_(request) {}
 
     void on_hello(const ControlReply& reply, const Caller& caller, const HasRoute& has_route,
-                  Duration left);
+                  Duration left, const host::Ip& dialled = {});
     void on_result(TrialResult trial, Duration left);
 
     // Once there is none, the result is complete.

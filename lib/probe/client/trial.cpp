@@ -10,7 +10,7 @@ Trial::Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpu
       result{.pairing = spec.pairing,
              .path = {.sl = spec.qos.sl, .tclass = spec.qos.tclass, .size = workload.size}},
       request_(request),
-      last_(request.bandwidth ? spec.last : std::min(spec.last, Stage::time)) {
+      last_(spec.last) {
     const auto common =
         common_partition(spec.pairing.local.port, spec.pairing.peer.port, request.pkey);
     pkeys = common.value_or(PkeyIndexes{});
@@ -31,6 +31,7 @@ std::optional<ControlRequest> Trial::request() const {
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
+    case Stage::listen: return {{.verb = ControlOp::listen}};
     default: return std::nullopt;
     }
 }
@@ -56,6 +57,7 @@ void Trial::on_stage_end(const Result<ControlReply>& reply, bool deadline_passed
         result.local.failure = error.message;
     }
     if (failed_) return;
+    if (result.stage == Stage::listen) on_listening(*reply);
     do {
         result.stage = static_cast<Stage>(static_cast<int>(result.stage) + 1);
     } while (result.stage != Stage::finished && skips(result.stage));
@@ -83,7 +85,26 @@ bool Trial::on_opened(const ControlReply& reply) {
 
 bool Trial::skips(Stage stage) const {
     const bool asks_to_poll = stage == Stage::poll_for_timing || stage == Stage::poll_for_stream;
-    return stage > last_ || (asks_to_poll && !polls);
+    const bool streams = stage >= Stage::sink && stage <= Stage::stream;
+    return stage > last_ || (asks_to_poll && !polls) || (streams && !request_.bandwidth) ||
+           (stage == Stage::listen && !can_use_rdma_cm()) ||
+           (stage == Stage::rdma_cm && (!can_use_rdma_cm() || opened.cm_port == 0));
+}
+
+void Trial::on_listening(const ControlReply& reply) {
+    opened.cm_port = reply.opened ? reply.opened->cm_port : 0;
+    append(result.findings, at_peer(rdma_cm_faults(reply.findings)));
+}
+
+// On iWARP the trial's own connection has shown it.
+bool Trial::can_use_rdma_cm() const {
+    const auto& [local, peer] = std::tie(result.pairing.local, result.pairing.peer);
+    const auto from = local.rdma_cm_address();
+    const auto to = peer.rdma_cm_address();
+    return request_.rdma_cm && peer.port.takes_rdma_cm && from && to &&
+           (local.port.transport == host::Transport::roce ||
+            (local.port.transport == host::Transport::infiniband &&
+             from->subnet().contains(to->ip())));
 }
 
 }  // namespace rdmactl::probe

@@ -12,8 +12,8 @@ constexpr Duration exit_grace = 2s;
 
 Result<api::ProbeReply> launch(const api::ProbeRequest& request, Identity identity) {
     Launch child{.argv = {helper_path(program_name), "probe"}};
-    if (identity == Identity::unprivileged && geteuid() == 0) {
-        const auto account = find_account(probe_user);
+    if (identity == Identity::unprivileged && is_host_root()) {
+        const auto account = find_local_account(probe_user);
         if (!account)
             return fail(Code::not_installed, strf("the system user {} does not exist", probe_user),
                         "systemd-sysusers");

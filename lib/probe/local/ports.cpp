@@ -20,8 +20,8 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
     // An iWARP port's GID is its MAC address, and is never used.
     if (port.transport != host::Transport::iwarp)
         for (const auto& gid : port.gids)
-            addresses.push_back(
-                {gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type, gid.netdev});
+            addresses.push_back({gid.address, gid.is_ipv4() ? 32 : 64, gid.index, gid.type,
+                                 gid.netdev, gid.type == host::GidType::roce_v2});
     if (port.transport == host::Transport::infiniband) return addresses;
 
     const auto& vlans = hardware.interface(port.netdev).vlans;
@@ -32,6 +32,7 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
             for (auto& address : addresses) {
                 if (address.netdev != netdev || address.ip() != subnet.address) continue;
                 address.prefix = subnet.prefix;
+                address.unassigned = false;
                 has_gid = true;
             }
             if (!has_gid && (netdev == port.netdev || contains(vlans, netdev)))
@@ -63,7 +64,11 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
     if (problem) advert.problems.push_back(*problem);
     advert.spare = problem && !health::is_in_use(facts, port) &&
                    !health::ExpectedPorts(facts.settings()).names_port(port);
-    advert.ignored = port.role == host::PortRole::ignored;
+    advert.ignored = port.role == host::PortRole::ignored || facts.leaves_out(port.device);
+    advert.takes_rdma_cm = true;
+    if (port.transport == host::Transport::infiniband)
+        for (const auto& text : facts.hardware->interface(port.netdev).addresses)
+            if (advert.ipoib.empty() && !text.starts_with("fe80:")) advert.ipoib = text;
     return advert;
 }
 
@@ -85,21 +90,28 @@ std::string strict_filter(const std::string& netdev) {
     return "";
 }
 
-void note_mac_addresses(const std::string& netdev, const host::Ip& other, Evidence& evidence) {
+void note_neighbour(const std::string& netdev, const host::Ip& other, Evidence& evidence) {
+    const auto table = host::read_neighbours(netdev);
+    const auto entry = std::ranges::find(table, other, &host::Neighbour::address);
+    if (entry == table.end()) return;
+    evidence.neighbour = entry->mac;
+    evidence.neighbour_is_static = entry->is_static;
+    evidence.neighbour_is_proxy =
+        std::ranges::count_if(table, [&](const host::Neighbour& one) {
+            return one.mac == entry->mac && one.address.is_ipv4() == other.is_ipv4();
+        }) > 2;
+}
+
+void note_mac_addresses(const std::string& netdev, Evidence& evidence) {
     constexpr size_t max_interfaces = 256;
     const Root root;
-    const auto table = root.read("/proc/net/arp").value_or("");
-    for (const auto line : lines_of(table))
-        if (const auto words = split(line); words.size() == 6 && words[0] == other.text() &&
-                                            words[2] != "0x0" && words[5] == netdev)
-            evidence.neighbour = words[3];
     const auto mac_of = [&root](const std::string& name) {
         return root.attribute(strf("/sys/class/net/{}/address", name));
     };
-    const auto own = mac_of(netdev);
+    evidence.mac = mac_of(netdev);
     for (const auto& name : root.list("/sys/class/net"))
-        if (auto mac = mac_of(name);
-            !mac.empty() && mac != own && evidence.other_interfaces.size() < max_interfaces)
+        if (auto mac = mac_of(name); !mac.empty() && mac != evidence.mac &&
+                                     evidence.other_interfaces.size() < max_interfaces)
             evidence.other_interfaces[name] = std::move(mac);
 }
 
@@ -195,14 +207,20 @@ void investigate(const PortAdvert& advert, const Address& own, const host::Ip& o
                                            "rdmactl status")};
         return;
     }
-    if (port->problems != advert.problems) evidence.problems = port->problems;
-    if (advert.transport == host::Transport::infiniband || own.ip() == other) return;
+    // A port without a routable address may have been tried by its link-local one on purpose.
+    if (port->problems != advert.problems || !has_code(port->problems, Code::no_address))
+        evidence.problems = port->problems;
+    if (advert.transport == host::Transport::infiniband) return;
+    note_mac_addresses(own.netdev, evidence);
+    note_neighbour(own.netdev, other, evidence);
     if (other.is_link_local()) return;  // such an address has its interface for a route
+    for (const auto& [netdev, subnet] :
+         host::read_addresses().value_or(std::vector<host::InterfaceAddress>{}))
+        if (subnet.address == other) evidence.holder = netdev;
+    if (own.ip() == other) return;
     evidence.has_route = host::route_interface(own.ip(), other, own.netdev).has_value();
     evidence.routed_by = host::route_interface(own.ip(), other).value_or("");
-    if (!other.is_ipv4()) return;
-    evidence.strict_filter = strict_filter(own.netdev);
-    note_mac_addresses(own.netdev, other, evidence);
+    if (other.is_ipv4()) evidence.strict_filter = strict_filter(own.netdev);
 }
 
 Findings explain(const Error& error, const std::string& device) {

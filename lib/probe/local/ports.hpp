@@ -17,7 +17,8 @@ struct Address {
     int gid_index = -1;  // -1 on iWARP, and for an address that has no GID at present
     host::GidType type = host::GidType::ib;
     std::string netdev;
-    RDMACTL_FIELDS(Address, text, prefix, gid_index, type, netdev)
+    bool unassigned = false;  // it is a GID on Ethernet, and no interface has it as an address
+    RDMACTL_FIELDS(Address, text, prefix, gid_index, type, netdev, unassigned)
 
     host::Ip ip() const { return host::Ip::parse(text).value_or(host::Ip{}); }
     host::Subnet subnet() const { return {ip(), prefix}; }
@@ -38,9 +39,11 @@ struct PortAdvert {
     std::vector<uint16_t> pkeys;  // by index, up to the last that is in use
     Findings problems;            // what keeps it from carrying traffic
     bool spare = false;           // it has a problem, and no sign of being meant for use
-    bool ignored = false;         // by IGNORE_PORTS, so that only -d chooses it
+    bool ignored = false;         // by IGNORE_PORTS or a sandbox, so that only -d chooses it
+    bool takes_rdma_cm = false;   // its responder knows the request `listen`
+    std::string ipoib;            // ADDRESS/PREFIX, which rdma_cm needs on InfiniBand
     RDMACTL_FIELDS(PortAdvert, device, port, transport, software, active, lid, sm_lid, netdev,
-                   netdev_mtu, addresses, pkeys, problems, spare, ignored)
+                   netdev_mtu, addresses, pkeys, problems, spare, ignored, takes_rdma_cm, ipoib)
 
     std::string label() const { return strf("{}/{}", device, port); }
     bool is_usable() const { return problems.empty(); }
@@ -52,7 +55,8 @@ struct PortAdvert {
 struct PortList {
     std::vector<PortAdvert> ports;  // in PCI order
     Findings findings;              // why there are none
-    RDMACTL_FIELDS(PortList, ports, findings)
+    std::optional<double> reached_others_s_ago;
+    RDMACTL_FIELDS(PortList, ports, findings, reached_others_s_ago)
 };
 
 std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts);
@@ -72,11 +76,16 @@ struct Evidence {
     std::string routed_by;  // the interface that the routing tables choose
     // rp_filter or arp_filter, if it makes the port's interface ignore hosts routed by another.
     std::string strict_filter;
-    std::string neighbour;  // the MAC address that ARP gave for the other end
+    std::string neighbour;  // the MAC address that this end has for the other
+    bool neighbour_is_static = false;
+    bool neighbour_is_proxy = false;  // several other addresses have it too
+    std::string mac;                  // of the port's interface
+    std::string holder;               // an interface here that has the other end's address
     std::map<std::string, std::string> other_interfaces;  // their MAC addresses, by name
     Findings problems;                                    // of the port, by now
     RDMACTL_FIELDS(Evidence, counters, received, failure, no_neighbour, firewall_refuses, has_route,
-                   routed_by, strict_filter, neighbour, other_interfaces, problems)
+                   routed_by, strict_filter, neighbour, other_interfaces, problems,
+                   neighbour_is_static, neighbour_is_proxy, mac, holder)
 };
 
 // Measures how a port's counters move while it lives.

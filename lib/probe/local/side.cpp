@@ -13,11 +13,13 @@ constexpr uint16_t roce_port = 4791;
 std::string source_routing(const Side& side, const std::string& other) {
     const auto subnet = side.address.subnet();
     if (!subnet.contains(host::Ip::parse(other).value_or(host::Ip{})))
-        return strf("Route {} through {} for packets from {}.", other, side.address.netdev,
-                    side.address.text);
+        return strf(
+            "Use the RDMA device of the interface that reaches {}, or give {} an address in the "
+            "other end's subnet.",
+            other, side.address.netdev);
     // Any number will do that each address has to itself.
     const int table = 1000 + (subnet.address.bytes[14] << 8 | subnet.address.bytes[15]);
-    return strf("{0} route add {1} dev {2} table {3} && {0} rule add from {4} table {3}",
+    return strf("{0} route replace {1} dev {2} table {3} && {0} rule add from {4} table {3}",
                 subnet.address.is_ipv4() ? "ip" : "ip -6", subnet.text(),
                 shell_quote(side.address.netdev), table, subnet.address.text());
 }
@@ -30,9 +32,23 @@ std::string Side::title() const {
     return strf("{} ({})", port.label(), address.text);
 }
 
+std::optional<Address> Side::rdma_cm_address() const {
+    if (port.transport != host::Transport::infiniband) return address;
+    const auto subnet = host::Subnet::parse(port.ipoib);
+    if (!subnet) return std::nullopt;
+    return Address{.text = subnet->address.text(), .prefix = subnet->prefix, .netdev = port.netdev};
+}
+
 std::optional<Finding> cause_at_end(const Side& side, const std::string& other,
                                     const Evidence& evidence) {
     if (!evidence.problems.empty()) return evidence.problems.front();
+    if (side.address.unassigned)
+        return error_finding(
+            Code::no_address,
+            strf("GID {} of {} is not an address of {}{}", side.address.gid_index, side.title(),
+                 side.address.netdev,
+                 side.address.ip().is_link_local() ? ", as when IPv6 is off there" : ""),
+            "Choose a GID that an address backs: leave out -g, or see `rdmactl status`.");
     if (evidence.firewall_refuses)
         return error_finding(Code::rdma_traffic_blocked,
                              strf("TCP passes, but the firewall drops outbound RoCE from {} to {}: "

@@ -10,6 +10,8 @@ struct Side {
     Address address;
 
     std::string title() const;
+    // By which rdma_cm knows this end. On InfiniBand there is none without IPoIB.
+    std::optional<Address> rdma_cm_address() const;
     api::PathEnd path_end(const host::Counters& counters) const {
         return {port.device, port.port, address.ip().gid_text(), address.text, port.lid, counters};
     }

@@ -9,6 +9,8 @@ namespace rdmactl::probe {
 
 inline constexpr size_t max_sessions = 32;
 inline constexpr size_t max_sessions_per_address = 4;
+// Only for addresses that have none, so that a host with many addresses cannot take them all.
+inline constexpr size_t sessions_for_newcomers = 12;
 inline constexpr size_t max_pinned = size_t{256} << 20;
 inline constexpr uint32_t max_message_size = uint32_t{16} << 20;
 inline constexpr Duration handshake_limit = 5s;

@@ -19,6 +19,16 @@ const sockaddr* generic(const sockaddr_storage& address) {
     return reinterpret_cast<const sockaddr*>(&address);
 }
 
+// Gives the errno.
+int connect_until(Deadline deadline, int socket, const sockaddr_storage& address) {
+    if (connect(socket, generic(address), sizeof address) < 0 && errno != EINPROGRESS) return errno;
+    int problem = ETIMEDOUT;
+    socklen_t size = sizeof problem;
+    if (wait_for_fd(socket, POLLOUT, deadline))
+        getsockopt(socket, SOL_SOCKET, SO_ERROR, &problem, &size);
+    return problem;
+}
+
 Result<Fd> dial_one(sockaddr_storage address, uint16_t port, Deadline deadline) {
     // Both families keep the port at the same offset.
     reinterpret_cast<sockaddr_in&>(address).sin_port = htons(port);
@@ -27,13 +37,8 @@ Result<Fd> dial_one(sockaddr_storage address, uint16_t port, Deadline deadline) 
     Fd socket(::socket(address.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     if (!socket) return fail_errno(what);
     set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
-    if (connect(socket.get(), generic(address), sizeof address) < 0 && errno != EINPROGRESS)
-        return fail_errno(what);
-    int problem = ETIMEDOUT;
-    socklen_t size = sizeof problem;
-    if (wait_for_fd(socket.get(), POLLOUT, deadline))
-        getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &problem, &size);
-    if (problem != 0) return fail_errno(what, problem);
+    if (const int problem = connect_until(deadline, socket.get(), address))
+        return fail_errno(what, problem);
     return socket;
 }
 
@@ -92,6 +97,23 @@ Result<Accepted> accept_from(int listener) {
     if (!socket) return fail_errno("cannot accept a connection");
     set_option(socket.get(), IPPROTO_TCP, TCP_NODELAY, 1);
     return Accepted{std::move(socket), host::Ip::of(from)};
+}
+
+Result<> knock(const sockaddr_storage& from, const sockaddr_storage& to, const std::string& netdev,
+               Deadline deadline) {
+    const Fd socket(::socket(to.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    setsockopt(socket.get(), SOL_SOCKET, SO_BINDTODEVICE, netdev.c_str(), netdev.size());
+    if (bind(socket.get(), generic(from), sizeof from) < 0) return fail_errno("bind");
+    const int problem = connect_until(deadline, socket.get(), to);
+    if (problem == 0 || problem == ECONNREFUSED) return {};
+    return fail_errno("connect", problem);
+}
+
+host::Ip peer_address(int socket) {
+    sockaddr_storage address{};
+    socklen_t size = sizeof address;
+    getpeername(socket, reinterpret_cast<sockaddr*>(&address), &size);
+    return host::Ip::of(address);
 }
 
 host::Ip own_address(int socket) {

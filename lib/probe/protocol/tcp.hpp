@@ -24,6 +24,11 @@ struct Accepted {
 Result<Accepted> accept_from(int listener);
 
 host::Ip own_address(int socket);
+host::Ip peer_address(int socket);
+
+// Succeeds if that host answers a connection through `netdev`, though only to refuse it.
+Result<> knock(const sockaddr_storage& from, const sockaddr_storage& to, const std::string& netdev,
+               Deadline deadline);
 
 // Sends a TCP keep-alive in each second of silence.
 void enable_keepalive(int socket);

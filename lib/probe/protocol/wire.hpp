@@ -49,12 +49,12 @@ struct OpenRequest {
 struct OpenReply {
     QpAddress responder;
     int mtu = 0;           // of the responder's port; the path has the smaller of the two
-    uint16_t cm_port = 0;  // where iWARP connects
+    uint16_t cm_port = 0;  // where rdma_cm connects
     uint64_t token = 0;    // the first RDMA message
     RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token)
 };
 
-RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close)
+RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close, listen)
 
 struct ControlRequest {
     ControlOp verb = ControlOp::unknown;

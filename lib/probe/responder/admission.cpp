@@ -36,9 +36,16 @@ Result<> check_allowed(const host::Ip& from, const config::Config& config,
 }
 
 Result<> check_room(const host::Ip& from, const std::vector<host::Ip>& holders) {
-    if (std::cmp_greater_equal(std::ranges::count(holders, from), max_sessions_per_address))
+    // Any local user may call from any of the loopback addresses.
+    const auto loopback = *host::Subnet::parse("127.0.0.0/8");
+    const size_t held = std::ranges::count_if(holders, [&](const host::Ip& holder) {
+        return holder == from || (loopback.contains(holder) && loopback.contains(from));
+    });
+    if (held >= max_sessions_per_address)
         return busy(strf("{} sessions for one address", max_sessions_per_address));
     if (holders.size() >= max_sessions) return busy(strf("{} sessions", max_sessions));
+    if (held > 0 && holders.size() >= max_sessions - sessions_for_newcomers)
+        return busy("one session for each address when it is this full");
     return {};
 }
 

@@ -6,7 +6,7 @@
 #include "probe/protocol/tcp.hpp"
 #include "probe/responder/session.hpp"
 #include "probe/stock/stock.hpp"
-#include "probe/verbs/iwarp.hpp"
+#include "probe/verbs/cm.hpp"
 #include "probe/verbs/scheduling.hpp"
 
 namespace rdmactl::probe {
@@ -38,7 +38,7 @@ class EchoServer {
             stop();
             return {.findings = explain(made.error(), side_.port.device)};
         }
-        if (iwarp_) return {.opened = opened};
+        if (cm_) return {.opened = opened};
         const auto connected = link_->endpoint().connect(
             {open_.caller, side_.address, std::min(open_.mtu, opened.mtu), open_.sl, open_.tclass},
             deadline);
@@ -56,6 +56,14 @@ class EchoServer {
         if (served || served.error().code == Code::data_corrupt) return served;
         stop(served.error().message);
         return {};
+    }
+
+    ControlReply listen() {
+        const auto address = side_.rdma_cm_address();
+        if (!link_ || cm_ || !address) return {};
+        const auto port = listen_at(*address);
+        if (!port) return {.findings = explain(port.error(), side_.port.device)};
+        return {.opened = {{.mtu = link_->endpoint().active_mtu(), .cm_port = *port}}};
     }
 
     void poll_for(uint32_t messages) { polls_left_ = messages; }
@@ -83,14 +91,17 @@ class EchoServer {
         opened.responder = link_->endpoint().address(global ? side_.address.ip() : host::Ip{});
         opened.mtu = link_->endpoint().active_mtu();
         if (side_.port.transport != host::Transport::iwarp) return {};
-        iwarp_.emplace(TRY(IwarpConnection::bind(side_.port, side_.address)));
-        opened.cm_port = TRY(iwarp_->listen());
+        opened.cm_port = TRY(listen_at(side_.address));
         return {};
     }
 
+    Result<uint16_t> listen_at(const Address& address) {
+        return cm_.emplace(TRY(CmConnection::bind(side_.port, address))).listen();
+    }
+
     Result<> serve(Deadline deadline) {
-        if (iwarp_ && !accepted_) {
-            auto accepted = iwarp_->accept(link_->endpoint(), session_.token(), control_, deadline);
+        if (cm_ && !accepted_) {
+            auto accepted = cm_->accept(link_->endpoint(), session_.token(), control_, deadline);
             if (!accepted) return accepted.error().number == ETIMEDOUT ? Result<>{} : accepted;
             accepted_ = true;
         }
@@ -124,7 +135,7 @@ class EchoServer {
     void stop(std::string failure = {}) {
         evidence_.failure = std::move(failure);
         if (link_) evidence_.received = link_->received();
-        iwarp_.reset();
+        cm_.reset();
         link_.reset();
     }
 
@@ -136,7 +147,7 @@ class EchoServer {
     Evidence evidence_;
     std::optional<NumaBinding> binding_;
     std::unique_ptr<Link> link_;
-    std::optional<IwarpConnection> iwarp_;
+    std::optional<CmConnection> cm_;
     bool accepted_ = false;
     uint32_t polls_left_ = 0;
 };
@@ -159,6 +170,7 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
             caller_timeout = from_seconds(request->timeout);
             deadline = deadline.within(caller_timeout + 1s);
             session.on_ports(reply.survey.emplace(list_ports()).ports);
+            reply.survey->reached_others_s_ago = health::since_last_success({});
         } else if (action == Action::open) {
             echo.reset();
             TRY(table.pin(slot, request->open->size + queue_memory));
@@ -166,6 +178,8 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
                         .start(Deadline(std::min(neighbour_timeout, caller_timeout / 4)));
         } else if (action == Action::poll) {
             echo->poll_for(request->count);
+        } else if (action == Action::listen) {
+            reply = echo->listen();
         } else if (action == Action::close) {
             reply.evidence = echo->finish(request->failed);
             echo.reset();

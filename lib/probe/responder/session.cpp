@@ -21,6 +21,7 @@ Result<ResponderSession::Action> ResponderSession::on_request(const Result<Contr
 
     if (verb == ControlOp::open) return on_open(*request->open);
     if (verb == ControlOp::poll && cpu_is_free) return Action::poll;
+    if (verb == ControlOp::listen) return Action::listen;
     if (verb == ControlOp::sink) sink_batch_ = request->count;
     if (verb != ControlOp::close) return Action::none;
     state_ = State::idle;
@@ -28,7 +29,8 @@ Result<ResponderSession::Action> ResponderSession::on_request(const Result<Contr
 }
 
 Result<ResponderSession::Action> ResponderSession::on_read_error(const Error& error) const {
-    if (state_ == State::idle && error.number == ECONNRESET) return Action::end;
+    // Also before the handshake: a health check calls only to see that somebody answers.
+    if (state_ <= State::idle && error.number == ECONNRESET) return Action::end;
     if (state_ != State::awaiting_hello || error.number != ETIMEDOUT) return Failure(error);
     return fail(
         Code::responder_busy,

@@ -12,7 +12,7 @@ namespace rdmactl::probe {
 class ResponderSession {
   public:
     // What to do before replying. After `end` there is nobody to reply to.
-    enum class Action { none, list_ports, open, poll, close, end };
+    enum class Action { none, list_ports, open, poll, listen, close, end };
 
     // Takes what read_request() gave. An error ends the session.
     Result<Action> on_request(const Result<ControlRequest>& request, bool cpu_is_free);

@@ -99,7 +99,7 @@ TEST(Trial, DoesNotConnectWithAnMtuThatThePeerLacks) {
     const api::ProbeRequest request{.tuning = {.mtu = 2048}};
     Trial trial(roce_spec(), request, 8);
     EXPECT_EQ(run_until(trial, Stage::finished), "create open(open)");
-    EXPECT_THAT(codes(diagnose(trial.result, request)), ElementsAre("mtu_mismatch@local"));
+    EXPECT_THAT(codes(diagnose(trial.result, request)), ElementsAre("mtu_mismatch@peer"));
 }
 
 TEST(Trial, ALostResponderFailsItUnlessOnlyTheTimeToCloseWasMissing) {

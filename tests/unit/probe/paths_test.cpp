@@ -74,6 +74,14 @@ TEST(Pairing, PrefersRoceV2AndIpv4) {
     EXPECT_EQ(index({"10.0.0.2"}, {.tuning = {.gid_index = 4}}), 4);
 }
 
+TEST(Pairing, TestsTheAddressThatWasDialled) {
+    const Ports local{roce(0, {"10.0.0.1", "10.0.5.1"})};
+    const auto made = pair_ports(
+        local, {roce(0, {"10.0.0.2", "10.0.5.2"})}, {"mlx5_0/1"}, {},
+        [](const Address&, const Address&) { return false; }, *host::Ip::parse("10.0.5.2"));
+    EXPECT_EQ(made.rails.at(0).candidates.at(0).local.address.text, "10.0.5.1");
+}
+
 TEST(Pairing, ASparePortIsNoFault) {
     const Ports peer{roce(0, {"10.0.0.2"}), roce(1, {})};
     for (const auto& spare :
@@ -171,6 +179,35 @@ TEST(Diagnosis, AnotherRouteMattersOnlyWithStrictFiltering) {
     EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("rdma_traffic_blocked@path"));
     trial.peer.strict_filter = "rp_filter";
     EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("route_mismatch@peer"));
+}
+
+TEST(Diagnosis, RulesOutAddressesAndNeighboursBeforeItNamesAFirewall) {
+    const auto cause = [](const std::function<void(TrialResult&)>& change) {
+        auto trial = trial_at(Stage::greet);
+        trial.local.mac = trial.peer.neighbour = "02:01";
+        trial.peer.mac = trial.local.neighbour = "02:02";
+        change(trial);
+        return join(codes(diagnose(trial, {})));
+    };
+    EXPECT_EQ(cause([](auto& trial) { trial.local.neighbour_is_static = true; }),
+              "rdma_traffic_blocked@path");
+    EXPECT_EQ(cause([](auto& trial) { trial.tcp_failure = "timed out"; }), "unknown@path");
+    EXPECT_EQ(cause([](auto& trial) { trial.peer.no_neighbour = true; }), "neighbour_wrong@path");
+    EXPECT_EQ(cause([](auto& trial) { trial.peer.holder = "eth0"; }), "duplicate_address@peer");
+    EXPECT_EQ(cause([](auto& trial) { trial.local.neighbour = "02:03"; }),
+              "duplicate_address@path");
+    EXPECT_EQ(cause([](auto& trial) {
+                  trial.peer.neighbour = "02:03";
+                  trial.peer.neighbour_is_static = true;
+              }),
+              "neighbour_wrong@peer");
+    EXPECT_EQ(cause([](auto& trial) {
+                  trial.local.neighbour = "02:03";
+                  trial.local.neighbour_is_proxy = true;
+              }),
+              "rdma_traffic_blocked@path");
+    EXPECT_EQ(cause([](auto& trial) { trial.pairing.local.address.unassigned = true; }),
+              "no_address@local");
 }
 
 TEST(Diagnosis, NamesAHostsFirewallOnlyIfItSeesTheTraffic) {

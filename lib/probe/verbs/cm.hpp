@@ -1,4 +1,5 @@
-// iWARP queue pairs are connected by the RDMA connection manager, over a TCP stream of their own.
+// A connection through rdma_cm. iWARP has no other kind. Elsewhere it only shows that one can be
+// made, and leaves the queue pair as it is.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -7,10 +8,11 @@
 
 namespace rdmactl::probe {
 
-class IwarpConnection {
+class CmConnection {
   public:
-    // Code::refused if the connection manager gives the address to another device.
-    static Result<IwarpConnection> bind(const PortAdvert& port, const Address& address);
+    // Code::refused if the connection manager gives the address to another device, and
+    // Code::module_not_loaded if a program would first have to load it.
+    static Result<CmConnection> bind(const PortAdvert& port, const Address& address);
 
     // Gives the port number.
     Result<uint16_t> listen();
@@ -20,7 +22,7 @@ class IwarpConnection {
     // Starts to connect; established() tells the outcome, and may be called again after a timeout.
     Result<> connect(const Endpoint& endpoint, const sockaddr_storage& to, uint64_t token,
                      int tclass, Deadline deadline);
-    Result<> established(Deadline deadline);
+    Result<> established(Deadline deadline, int control = -1);
 
   private:
     using Id = Owned<rdma_cm_id, rdma_destroy_id>;
@@ -31,6 +33,8 @@ class IwarpConnection {
     Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
     Id id_;
     Id accepted_;
+    bool awaits_response_ =
+        false;  // which it has to confirm, as librdmacm does for its own queue pairs
 };
 
 }  // namespace rdmactl::probe
