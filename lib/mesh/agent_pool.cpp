@@ -10,6 +10,7 @@ namespace {
 constexpr size_t max_quoted = 300;
 constexpr size_t complaints_kept = 5;
 constexpr int max_launches = 4;
+constexpr int max_restarts = 32;
 constexpr Duration overdue_check_interval = 500ms;
 constexpr int not_found_status = 127;
 
@@ -57,6 +58,7 @@ Result<Strings> AgentPool::launch(Duration now) {
         return Failure(error);
     }
     state_ = State::starting;
+    orders_.clear();
     now_ = now;
     deadline_ = now + options_.host_timeout;
     launched_ = silent_ = hosts.size();
@@ -68,7 +70,7 @@ Result<Strings> AgentPool::launch(Duration now) {
 void AgentPool::set_up(const Schedule& schedule) {
     Setup setup{.probe = options_.probe};
     for (const HostId host : schedule.hosts())
-        setup.seats.push_back({host, targets_.addresses[host], *agents_[host].token});
+        setup.seats.push_back({host, targets_.addresses[host], agents_[host].token.value_or(0)});
     orders_ += to_json(setup) + '\n';
 }
 
@@ -85,6 +87,15 @@ void AgentPool::begin(const Round& round, Duration now) {
     check_round();
 }
 
+// An agent takes one pair from an order, so a straggler's older probes stay untested.
+Round AgentPool::unfinished_round() {
+    Round round;
+    for (const auto& [from, probes] : std::exchange(pending_, {}))
+        if (const HostId to = probes.peers.rbegin()->second; !results_.absent.contains(to))
+            round.pairs.push_back({from, to});
+    return round;
+}
+
 Result<> AgentPool::on_output(const Strings& lines, bool launcher_runs, Duration now) {
     now_ = now;
     const size_t failed = results_.failed_pairs();
@@ -92,7 +103,17 @@ Result<> AgentPool::on_output(const Strings& lines, bool launcher_runs, Duration
     if (state_ == State::starting) return check_start(launcher_runs);
 
     if (results_.failed_pairs() > failed) announce_leavers();
+    const size_t absent = results_.absent.size();
     TRY(drop_overdue());
+    // srun keeps its input for a lost node until its buffers are full, and then stops reading. It
+    // may also give up the whole step.
+    const bool is_crippled =
+        results_.absent.size() > absent || (!launcher_runs && !pending_.empty());
+    if (targets_.via == Via::srun && is_crippled && restarts_++ < max_restarts) {
+        state_ = State::must_launch;
+        launches_ = 0;
+        return {};
+    }
     check_round();
     if (state_ == State::idle || launcher_runs) return {};
     return launcher_failure("ended during the test");

@@ -34,6 +34,8 @@ class AgentPool {
     void set_up(const Schedule& schedule);
     // From idle to probing.
     void begin(const Round& round, Duration now);
+    // After a new launch in the middle of a round: the probes that were still to be reported.
+    Round unfinished_round();
     // While starting or probing. An error is a fault of the launcher, and not of a host.
     Result<> on_output(const Strings& lines, bool launcher_runs, Duration now);
 
@@ -72,7 +74,8 @@ class AgentPool {
     std::string orders_;
     Strings complaints_;  // the launcher's own last lines
 
-    int launches_ = 0;
+    int launches_ = 0;  // since the last that started
+    int restarts_ = 0;
     size_t launched_ = 0;
     size_t silent_ = 0;
     // srun gives up a whole job step that it cannot start on one host, and must then run again.

@@ -13,7 +13,8 @@ constexpr Code own_faults[] = {
     Code::module_not_loaded,  Code::module_blocked,   Code::module_missing,
     Code::no_device,          Code::provider_missing, Code::device_node_missing,
     Code::device_node_denied, Code::device_hidden,    Code::memlock_low,
-    Code::cgroup_limit,       Code::port_down};
+    Code::cgroup_limit,       Code::port_down,        Code::module_failed,
+    Code::library_shadowed,   Code::rdma_disabled,    Code::netdev_enslaved};
 
 // How often a whole test may blame a host whose failures are only the cluster's usual share.
 constexpr double false_alarm_rate = 1e-4;
@@ -131,8 +132,9 @@ class SuspectFinder {
                 if (auto& seen = ports[pair.from == host ? weak.from : weak.to];
                     seen.empty() || seen.back() != pair)
                     seen.push_back(pair);
-        std::erase_if(
-            ports, [&pairs](const auto& port) { return port.second.size() * 2 <= pairs.size(); });
+        std::erase_if(ports, [&pairs](const auto& port) {
+            return port.first.empty() || port.second.size() * 2 <= pairs.size();
+        });
         return ports;
     }
 

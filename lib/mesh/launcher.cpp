@@ -107,17 +107,21 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
     Results results(targets.names);
     AgentPool pool(targets, options, results);
     std::unique_ptr<LauncherProcess> launcher;
-    while (pool.state() == AgentPool::State::must_launch) {
-        launcher.reset();
-        const auto hosts = TRY(pool.launch(now()));
-        const DebugTimer timer(strf("launch on {}", count_of(hosts.size(), "host")));
-        launcher = std::make_unique<LauncherProcess>();
-        TRY(launcher->start(launch_command(targets, hosts, options.host_timeout)));
-        while (pool.state() == AgentPool::State::starting) {
-            progress(pool.start_progress());
-            TRY(launcher->relay(pool));
+    const auto launch = [&]() -> Result<> {
+        while (pool.state() == AgentPool::State::must_launch) {
+            launcher.reset();
+            const auto hosts = TRY(pool.launch(now()));
+            const DebugTimer timer(strf("launch on {}", count_of(hosts.size(), "host")));
+            launcher = std::make_unique<LauncherProcess>();
+            TRY(launcher->start(launch_command(targets, hosts, options.host_timeout)));
+            while (pool.state() == AgentPool::State::starting) {
+                progress(pool.start_progress());
+                TRY(launcher->relay(pool));
+            }
         }
-    }
+        return {};
+    };
+    TRY(launch());
     // A new order each time, so that repeated samples cover different pairs.
     const auto schedule = shuffled_schedule(results, std::random_device()());
     pool.set_up(schedule);
@@ -126,7 +130,13 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
             strf("{}; {}", round.progress, count_of(round.pairs.size(), "pair")));
         progress(round.progress);
         pool.begin(round, now());
-        while (pool.state() == AgentPool::State::probing) TRY(launcher->relay(pool));
+        while (pool.state() == AgentPool::State::probing) {
+            TRY(launcher->relay(pool));
+            if (pool.state() != AgentPool::State::must_launch) continue;
+            TRY(launch());
+            pool.set_up(schedule);
+            pool.begin(pool.unfinished_round(), now());
+        }
         return {};
     }));
     return results;

@@ -102,7 +102,7 @@ std::string suspects_html(const api::MeshReply& reply) {
     if (!reply.suspect_nodeset.empty())
         html += strf("<pre>{}</pre>\n", escape(drain_command(reply)));
     html += "<div class=scroll tabindex=0><table>\n" +
-            table_row({"Host", "Kind", "Cause", "HostTally"}, "th");
+            table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
     for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
         const auto& suspect = reply.suspects[i];
         html += table_row({strf("<button data-host=\"{0}\">{0}</button>", escape(suspect.host)),

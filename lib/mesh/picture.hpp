@@ -19,7 +19,7 @@ std::string html_page(const Results& results, const api::MeshReply& reply, std::
 
 // "healthy", "split" or "unhealthy".
 std::string_view mesh_state(const api::MeshReply& reply);
-// LineSplitter for the top of a report: "Pairs" and "5 passed, 1 failed".
+// Lines for the top of a report: "Pairs" and "5 passed, 1 failed".
 std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply& reply);
 std::string drain_command(const api::MeshReply& reply);
 

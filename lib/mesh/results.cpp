@@ -12,6 +12,10 @@ PortPair ports_of(const api::Path& path) {
             strf("{}/{}", path.peer.device, path.peer.port)};
 }
 
+bool names_a_port_or_device(const Findings& findings) {
+    return !findings.empty() && (findings[0].port || findings[0].code == Code::no_device);
+}
+
 // The value a third of the way from the best. Unlike the median it holds in a small cluster, where
 // one bad host is in half of the pairs.
 template <class Better>
@@ -36,6 +40,13 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
     if (!findings.empty())
         outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
 
+    // In a mesh the peer would find this port dead, were it the one to call.
+    if (const auto dead = std::ranges::find(findings, Code::port_down, &Finding::code);
+        outcome.ok && dead != findings.end()) {
+        outcome.ok = false;
+        outcome.finding.emplace(*dead).severity = Severity::error;
+    }
+
     const auto& paths = reply->paths;
     if (paths.empty()) return outcome;
     const auto rtt = [](const api::Path& path) { return path.rtt_us.p50; };
@@ -50,8 +61,15 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
         else if (gbps(*narrowest) < 0.7 * gbps(*widest))
             outcome.weak = {ports_of(*narrowest)};
     } else if (std::ranges::any_of(paths, &api::Path::ok)) {
+        // A dead or missing port is in no path, or in that of the port that was tried in its place.
+        for (const auto& finding : findings)
+            if (finding.port && finding.where != Where::path &&
+                (finding.is_error() || finding.code == Code::port_down))
+                outcome.weak.push_back(finding.where == Where::local ? PortPair{*finding.port, ""}
+                                                                     : PortPair{"", *finding.port});
         for (const auto& path : paths)
-            if (!path.ok) outcome.weak.push_back(ports_of(path));
+            if (!path.ok && !names_a_port_or_device(path.findings))
+                outcome.weak.push_back(ports_of(path));
     }
     return outcome;
 }

@@ -11,6 +11,7 @@ namespace rdmactl::mesh {
 namespace {
 
 constexpr Duration query_time = 60s;
+constexpr size_t descriptors_per_host = 3;
 
 bool in_allocation() {
     return getenv("SLURM_JOB_ID") != nullptr;
@@ -44,6 +45,25 @@ Result<Strings> expand(Via via, const std::string& nodeset) {
     return names;
 }
 
+Result<> check_clush(size_t hosts) {
+    const auto words = split(TRY(query({"clush", "--version"}, Code::refused)));
+    if (words.size() > 1 && natural_less(words[1], "1.8.4"))
+        return fail(
+            Code::unsupported,
+            strf("clush {} holds back its standard input, which mesh gives its orders through",
+                 words[1]),
+            "Install ClusterShell 1.8.4 or later, or use --via srun.");
+    // In tree mode the gateways hold the connections.
+    if (Root{}.exists("/etc/clustershell/topology.conf")) return {};
+    const rlim_t needed = descriptors_per_host * hosts + 64;
+    if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_max < needed)
+        return fail(Code::nofile_low,
+                    strf("clush needs {} open files for {} hosts, and the hard limit here is {}",
+                         needed, hosts, limit.rlim_max),
+                    "Raise nofile in limits.conf on this host, and log in again.");
+    return {};
+}
+
 // Whatever the login shell is, this runs in sh.
 std::string agent_script() {
     return strf("exec 2>&1; echo {}$SLURMD_NODENAME; rdmactl {}; echo {}$?", node_prefix,
@@ -74,7 +94,9 @@ Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::st
                         : "Install Slurm's client programs, or use --via clush.");
 
     targets.addresses = targets.names = TRY(expand(targets.via, targets.nodeset));
-    if (targets.via == Via::srun) {
+    if (targets.via == Via::clush) {
+        TRY(check_clush(targets.names.size()));
+    } else {
         const auto states = TRY(query(
             {"sinfo", "--all", "--Node", "--noheader", "--format=%N|%o|%T|%E"}, Code::refused));
         apply_node_states(targets, states, in_allocation());
@@ -116,13 +138,13 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
 Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout) {
     const auto count = hosts.size();
     if (targets.via == Via::clush) {
-        // All agents must run at once, on three descriptors each, and their lines must not wait in
+        // All agents must run at once, and their lines must not wait in
         // Python's buffer.
-        return {
-            .argv = {"clush", "-w", targets.nodeset, "--color=never", strf("--fanout={}", count),
-                     "--command_timeout=0", "-O", strf("fd_max={}", 3 * count + 8192), "-O",
-                     "verbosity=1", "sh -c " + shell_quote(agent_script())},
-            .environment = {"PYTHONUNBUFFERED=1"}};
+        return {.argv = {"clush", "-w", targets.nodeset, "--color=never",
+                         strf("--fanout={}", count), "--command_timeout=0", "-O",
+                         strf("fd_max={}", descriptors_per_host * count + 8192), "-O",
+                         "verbosity=1", "sh -c " + shell_quote(agent_script())},
+                .environment = {"PYTHONUNBUFFERED=1"}};
     }
     Strings argv{"srun", "--job-name=rdmactl-mesh", "--nodelist=" + fold_nodeset(hosts),
                  strf("--nodes={}", count), strf("--ntasks={}", count), "--ntasks-per-node=1",

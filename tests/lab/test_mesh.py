@@ -6,30 +6,12 @@ import shlex
 import pytest
 
 from harness import in_parallel
+from slurm import start_slurm, wait_for_idle_nodes
 
 NODES = ["node1", "node2", "node3", "node4"]
 # Emulated guests that share two cores differ by more than adapters do.
 QUICK = "--events --iters 10 --slow-factor 20"
 START = "rdmactl soft add fab0; rdmactl start; rdmactl wait"
-
-# Each test sets the clock forward from its snapshot, which must not make the nodes look silent.
-SLURM_CONF = """\
-ClusterName=lab
-SlurmctldHost=node1(198.51.100.1)
-SlurmUser=slurm
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SlurmctldPidFile=/run/slurmctld.pid
-SlurmdPidFile=/run/slurmd.pid
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-MpiDefault=none
-SlurmdTimeout=3600
-SchedulerParameters=batch_sched_delay=0
-NodeName=node[1-2] NodeAddr=198.51.100.[1-2]
-NodeName=node3 NodeAddr=198.51.100.3 State=DOWN Reason=spare
-PartitionName=lab Nodes=ALL Default=YES
-"""
 
 
 @pytest.fixture(scope="module")
@@ -42,18 +24,7 @@ def cluster(node1, node2, node3, node4):
 
 @pytest.fixture(scope="module")
 def slurm(node1, node2):
-    """Debian 13's Slurm cannot talk to Debian 12's, so the cluster has two working nodes."""
-
-    def start(node):
-        node.write("/etc/slurm/slurm.conf", SLURM_CONF)
-        node.run(f"{START}; systemctl start munge {'slurmctld' if node is node1 else ''} slurmd")
-
-    in_parallel(start, [node1, node2])
-    wait_for_idle_nodes(node1)
-
-
-def wait_for_idle_nodes(node1):
-    node1.wait_until("[[ $(sinfo -h -N -n 'node[1-2]' -o %T | xargs) == 'idle idle' ]]")
+    start_slurm(node1, node2)
 
 
 def pairs(reply, ok):
@@ -121,6 +92,15 @@ def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
     assert sorted(group["nodeset"] for group in reply["groups"]) == ["node[1-2]", "node[3-4]"], reply
     assert sorted(group["hosts"] for group in reply["groups"]) == [NODES[:2], NODES[2:]]
     assert reply["suspects"] == []
+
+
+def test_a_dead_rail_is_named_whichever_end_calls(node1, node2, node3, cluster):
+    in_parallel(lambda node: node.run("rdmactl soft add fab1; rdmactl wait"), [node1, node2, node3])
+    for fault, code in (("ip link set fab1 down", "port_down"), ("rdma link del rxe_fab1", "no_device")):
+        node2.run(fault)
+        reply = node1.rdmactl(f"mesh 'node[1-3]' {QUICK}", code=1)
+        assert [(one["host"], one["finding"]["code"]) for one in reply["suspects"]] == [("node2", code)], reply
+        assert "rxe_fab0" not in reply["suspects"][0]["message"]
 
 
 def test_a_host_without_rdmactl_is_reported_as_such(node1, node4, cluster):

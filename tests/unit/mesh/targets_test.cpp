@@ -26,7 +26,16 @@ case $2 in many*) seq -f n%.0f "${2#many}";; bad) echo 'Parse error' >&2; exit 1
         const auto targets = find_targets(std::nullopt, nodeset);
         return targets || targets.error().code != Code::usage ? "" : targets.error().message;
     };
-    EXPECT_EQ(find_targets(std::nullopt, strf("many{}", max_hosts))->names.size(), max_hosts);
+    EXPECT_EQ(refusal(strf("many{}", max_hosts)), "");
+    EXPECT_EQ(find_targets(std::nullopt, "many100").value().names.size(), 100U);
+    const auto with_few_descriptors = [] {
+        const rlimit few{256, 256};
+        setrlimit(RLIMIT_NOFILE, &few);
+        _exit(find_targets(std::nullopt, "many100").error().code == Code::nofile_low ? 0 : 1);
+    };
+    EXPECT_EXIT(with_few_descriptors(), testing::ExitedWithCode(0), "");
+    tree.write("/clush", "#!/bin/sh\necho clush 1.8.3\n");
+    EXPECT_THAT(find_targets(std::nullopt, "a b").error().remedy, HasSubstr("1.8.4"));
     EXPECT_THAT(refusal(strf("many{}", max_hosts + 1)), HasSubstr("at most 16384 hosts"));
     EXPECT_THAT(refusal("a a"), HasSubstr("two hosts or more"));
     EXPECT_THAT(refusal("a b;c"), HasSubstr("'b;c' is not a host name"));
