@@ -1,6 +1,7 @@
 // rdmactl-verbs DEVICE VERB ARGUMENT: makes real verbs calls for `doctor`, `check memlock` and
 // `check vma`. See host/verbs.hpp.
 
+#include <dlfcn.h>
 #include <infiniband/verbs.h>
 #include <sys/mman.h>
 
@@ -43,12 +44,18 @@ VerbsReply create_queue_pair(ibv_pd* pd, ibv_qp_type type) {
     return qp ? VerbsReply{} : failed("ibv_create_qp");
 }
 
+std::string library_path() {
+    Dl_info library{};
+    dladdr(dlsym(RTLD_DEFAULT, "ibv_wc_status_str"), &library);
+    return library.dli_fname != nullptr ? library.dli_fname : "";
+}
+
 VerbsReply run(std::string_view name, std::string_view verb, std::string_view argument) {
     const Owned<ibv_device*, ibv_free_device_list> devices(ibv_get_device_list(nullptr));
     Strings names;
     while (devices && devices.get()[names.size()] != nullptr)
         names.emplace_back(ibv_get_device_name(devices.get()[names.size()]));
-    if (verb == "list") return {names};
+    if (verb == "list") return {.devices = names, .library = library_path()};
     if (!contains(names, name)) return failed("ibv_get_device_list", ENODEV);
     ibv_device* const device = devices.get()[std::ranges::find(names, name) - names.begin()];
 

@@ -32,4 +32,9 @@ void put_errors_first(Findings& findings) {
     std::ranges::stable_partition(findings, &Finding::is_error);
 }
 
+Findings as_warnings(Findings findings) {
+    for (auto& finding : findings) finding.severity = Severity::warning;
+    return findings;
+}
+
 }  // namespace rdmactl

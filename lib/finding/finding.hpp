@@ -34,5 +34,6 @@ Error to_error(const Finding& finding);
 bool has_error(const Findings& findings);
 bool has_code(const Findings& findings, Code code);
 void put_errors_first(Findings& findings);
+Findings as_warnings(Findings findings);
 
 }  // namespace rdmactl

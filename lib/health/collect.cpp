@@ -20,6 +20,7 @@ void merge_member(Member& known, Member& read) {
 }
 
 void merge(Facts& facts, const Source& source, Result<Facts> read) {
+    if (!read && source.optional) return;
     if (!read)
         return facts.unread.push_back({source.name, source.check, source.vital, read.error()});
     std::apply(
@@ -61,6 +62,7 @@ Facts observe(const Call& call, Sources more) {
     first.deadline = Deadline(call.deadline.left() / 2);
     collect(facts, {modules_source(), hardware_source()}, first);
     append(more, port_sources(facts));
+    if (is_responder_idle(call.root)) more.push_back(responder_unit_source());
     collect(facts, more, call);
     // Last, because `stop` says that it is stopping before it takes any device away.
     collect_here(facts, {service_source()}, call);

@@ -16,6 +16,14 @@ const InterfaceFacts& DeviceFacts::interface(const std::string& name) const {
     return found == interfaces.end() ? none : found->second;
 }
 
+bool AccessFacts::withholds(std::string_view device) const {
+    const auto node = std::ranges::find(nodes, device, &NodeFacts::device);
+    return node != nodes.end() && !node->is_rdma_cm() &&
+           (node->masked || node->open_errno == EPERM) && std::ranges::any_of(nodes, [](auto& one) {
+               return one.is_usable() && !one.is_rdma_cm();
+           });
+}
+
 const config::Config& Facts::settings() const {
     static const config::Config defaults;
     return config ? *config : defaults;
@@ -28,6 +36,7 @@ std::vector<host::Port> Facts::ports() const {
 }
 
 bool Facts::leaves_out(std::string_view device) const {
+    if (access && access->withholds(device)) return true;
     if (!hardware) return false;
     const auto& its_ports = hardware->device(device).ports;
     return !its_ports.empty() &&

@@ -12,14 +12,15 @@ namespace rdmactl::health {
 
 // The rows of `doctor`, from the bottom of the stack up. Each rule and source belongs to one.
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
-             link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf)
+             link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder)
 
 struct ServiceFacts {
     bool started = false;
     bool held_down = false;
     bool enabled = false;
     std::optional<int> responder_port;  // absent when nothing listens there
-    RDMACTL_FIELDS(ServiceFacts, started, held_down, enabled, responder_port)
+    bool responder_suspended = false;
+    RDMACTL_FIELDS(ServiceFacts, started, held_down, enabled, responder_port, responder_suspended)
 };
 
 // One that this host should have, or else one of the stack that is loaded.
@@ -40,7 +41,11 @@ struct InterfaceFacts {
     Strings addresses;                    // ADDRESS/PREFIX
     Strings vlans;                        // of an iWARP port's interface, since no GID shows them
     std::map<std::string, bool> members;  // of a bond, and whether each has a link
-    RDMACTL_FIELDS(InterfaceFacts, switched_off, mtu, addresses, vlans, members)
+    std::string master;                   // the bridge, bond or VRF that it is under
+    bool master_takes_devices = false;    // a bridge or a bond, which can have a software device
+    bool had_carrier = true;              // since the boot
+    RDMACTL_FIELDS(InterfaceFacts, switched_off, mtu, addresses, vlans, members, master,
+                   master_takes_devices, had_carrier)
 };
 
 struct DeviceFacts {
@@ -57,7 +62,7 @@ struct DeviceFacts {
     const InterfaceFacts& interface(const std::string& name) const;
 };
 
-// A device's file in /dev/infiniband.
+// A file in /dev/infiniband: a device's, or that of the connection manager.
 struct NodeFacts {
     std::string device;
     std::string path;
@@ -70,6 +75,9 @@ struct NodeFacts {
     unsigned mode = 0;
     RDMACTL_FIELDS(NodeFacts, device, path, number, is_device, masked, stat_errno, open_errno,
                    owner, mode)
+
+    bool is_rdma_cm() const { return path.ends_with("/rdma_cm"); }
+    bool is_usable() const { return is_device && open_errno == 0; }
 };
 
 // What stands between one process and the devices.
@@ -82,12 +90,17 @@ struct AccessFacts {
     std::map<std::string, std::string> foreign_netdevs;  // by software device
     RDMACTL_FIELDS(AccessFacts, user, service, nodes, sysfs_hides_devices, exclusive_namespaces,
                    foreign_netdevs)
+
+    // A container or a service is often given some of the devices, and is kept from the rest.
+    bool withholds(std::string_view device) const;
 };
 
 struct VerbsFacts {
     Strings devices;  // that libibverbs drives
     std::string package_manager;
-    RDMACTL_FIELDS(VerbsFacts, devices, package_manager)
+    std::string foreign_library;  // the libibverbs that was loaded, unless it is the system's
+    std::string variable;         // of the environment, if one brought that in
+    RDMACTL_FIELDS(VerbsFacts, devices, package_manager, foreign_library, variable)
 };
 
 struct CgroupLimit {
@@ -127,9 +140,11 @@ struct Facts {
     ByPort<mad::SubnetView> subnets;
     std::optional<host::OpensmUnits> opensm_units;
     std::optional<bool> port_mapper_runs;
+    std::optional<std::string> responder_trouble;
     std::optional<api::LoginLimit> login_limit;
     // These take time or open a device.
-    ByPort<host::Counters> counter_rises;  // within a second
+    ByPort<host::Counters> counter_rises;   // within a second
+    std::map<std::string, Error> refusals;  // why the kernel will not load a module
     std::optional<VerbsFacts> verbs;
     std::optional<std::vector<CgroupLimit>> cgroup_limits;
     std::optional<api::MemlockReply> memlock;
@@ -137,13 +152,13 @@ struct Facts {
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
-                   subnets, opensm_units, port_mapper_runs, login_limit, counter_rises, verbs,
-                   cgroup_limits, memlock, loopback, path, unread)
+                   subnets, opensm_units, port_mapper_runs, responder_trouble, login_limit,
+                   counter_rises, refusals, verbs, cgroup_limits, memlock, loopback, path, unread)
 
     const config::Config& settings() const;
     // Those of the fabric. No rule looks at the others.
     std::vector<host::Port> ports() const;
-    // Whether the device has ports, and none of them is of the fabric.
+    // Whether the device is withheld from the process, or none of its ports is of the fabric.
     bool leaves_out(std::string_view device) const;
     bool is_monitored() const { return history && history->started && now; }
 };

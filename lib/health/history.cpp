@@ -63,4 +63,28 @@ Result<> save_history(const Root& root, const History& history) {
     return root.replace(history_file, to_json(history));
 }
 
+namespace {
+
+constexpr const char* last_success_file = "/run/rdmactl/monitor/success.json";
+
+struct LastSuccess {
+    int format = 1;
+    double uptime_s = 0;
+    RDMACTL_FIELDS(LastSuccess, format, uptime_s)
+};
+
+}  // namespace
+
+std::optional<double> since_last_success(const Root& root) {
+    const auto last = root.read(last_success_file).and_then([](const std::string& text) {
+        return from_json<LastSuccess>(text);
+    });
+    if (!last || last->format != LastSuccess{}.format) return std::nullopt;
+    return Moment::now().uptime_s - last->uptime_s;
+}
+
+Result<> save_last_success(const Root& root, Moment when) {
+    return root.replace(last_success_file, to_json(LastSuccess{.uptime_s = when.uptime_s}));
+}
+
 }  // namespace rdmactl::health

@@ -72,8 +72,11 @@ struct PeerHistory {
     double tried_s = 0;
     uint64_t probes = 0;
     uint64_t failures = 0;
-    std::vector<PathHistory> paths;  // one for each local port
-    RDMACTL_FIELDS(PeerHistory, latest, tried_s, probes, failures, paths)
+    std::vector<PathHistory> paths;   // one for each local port
+    std::optional<double> failing_s;  // a time at which its probes had certainly begun to fail
+    std::optional<double> reached_others_s;  // a time at which its own monitor reached some host
+    RDMACTL_FIELDS(PeerHistory, latest, tried_s, probes, failures, paths, failing_s,
+                   reached_others_s)
 };
 
 struct RttHistogram {
@@ -106,5 +109,10 @@ Finding cause_of(const api::PeerHealth& peer);
 // Nothing when the file is absent or damaged: the monitor then starts afresh.
 std::optional<History> load_history(const Root& root);
 Result<> save_history(const Root& root, const History& history);
+
+// Seconds since a probe by the monitor last passed. The responder tells each caller, so this is
+// kept apart from the history, which may be large.
+std::optional<double> since_last_success(const Root& root);
+Result<> save_last_success(const Root& root, Moment when);
 
 }  // namespace rdmactl::health

@@ -28,12 +28,17 @@ Findings only(const Facts& facts) {
     return findings;
 }
 
+Findings path_faults(const Facts& facts) {
+    auto findings = facts.path->findings;
+    std::erase_if(findings, [](const Finding& one) { return one.code == Code::cm_unreachable; });
+    return findings;
+}
+
 // A broken file does not stop the running stack, only its next start.
 Findings config_problems(const Facts& facts) {
     auto findings = facts.settings().findings();
     std::erase_if(findings, [](const Finding& one) { return one.code == Code::obsolete_key; });
-    for (auto& finding : findings) finding.severity = Severity::warning;
-    return findings;
+    return as_warnings(std::move(findings));
 }
 
 struct Rule {
@@ -50,7 +55,8 @@ constexpr Rule rules[] = {
     {Check::device_nodes, has<&Facts::access>, unusable_nodes},
     {Check::provider, has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
     {Check::ports, has<&Facts::hardware>, only<faulty_ports, Code::port_down>},
-    {Check::addresses, has<&Facts::hardware>, only<faulty_ports, Code::no_address>},
+    {Check::addresses, has<&Facts::hardware>,
+     only<faulty_ports, Code::no_address, Code::netdev_enslaved>},
     {Check::addresses, has<&Facts::hardware>, missing_guids},
     {Check::addresses, has<&Facts::port_mapper_runs>, missing_port_mapper},
     {Check::subnet_manager, has<&Facts::hardware>,
@@ -63,11 +69,14 @@ constexpr Rule rules[] = {
     {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
     {Check::memlock, has<&Facts::memlock>, findings_of<&Facts::memlock>},
     {Check::loopback, has<&Facts::loopback>, findings_of<&Facts::loopback>},
-    {Check::path, has<&Facts::path>, findings_of<&Facts::path>},
+    {Check::path, has<&Facts::path>, path_faults},
     {Check::monitor, is_monitored, unsteady_links},
+    {Check::monitor, is_monitored, isolation},
     {Check::monitor, is_monitored, failing_peers},
     {Check::monitor, is_monitored, monitor_trouble},
     {Check::rdma_conf, has<&Facts::config>, config_problems},
+    {Check::rdma_cm, has<&Facts::path>, only<findings_of<&Facts::path>, Code::cm_unreachable>},
+    {Check::responder, has<&Facts::service>, silent_responder},
 };
 
 bool explains(const Finding& earlier, const Finding& later) {

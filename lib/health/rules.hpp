@@ -41,6 +41,7 @@ Finding about(const std::string& port, Finding finding);
 // rules_stack.cpp
 Findings missing_modules(const Facts& facts);
 Findings missing_devices(const Facts& facts);
+Findings silent_responder(const Facts& facts);
 // rules_access.cpp
 Findings unusable_nodes(const Facts& facts);
 Findings missing_providers(const Facts& facts);
@@ -60,6 +61,7 @@ Findings rising_errors(const Facts& facts);
 Findings unsteady_links(const Facts& facts);
 // rules_monitor.cpp
 Findings failing_peers(const Facts& facts);
+Findings isolation(const Facts& facts);
 Findings monitor_trouble(const Facts& facts);
 
 }  // namespace rdmactl::health

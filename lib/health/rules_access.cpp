@@ -49,7 +49,7 @@ Finding closed_node(const AccessFacts& access, const NodeFacts& node) {
         return error_finding(Code::unknown,
                              strf("cannot open {}: {}", node.path, errno_text(node.open_errno)),
                              "journalctl -k -n 20");
-    if (access.exclusive_namespaces)
+    if (access.exclusive_namespaces && !node.is_rdma_cm())
         return error_finding(
             Code::device_hidden,
             strf("RDMA devices are exclusive to one network namespace, and {} is in another",
@@ -60,6 +60,21 @@ Finding closed_node(const AccessFacts& access, const NodeFacts& node) {
         override_unit(
             access, "DeviceAllow=char-infiniband_verbs rw\\nDeviceAllow=/dev/infiniband/rdma_cm rw",
             "Allow the devices in /dev/infiniband for this sandbox or container."));
+}
+
+Finding shadowed_library(const Facts& facts, const std::string& device) {
+    const auto& library = facts.verbs->foreign_library;
+    const auto& variable = facts.verbs->variable;
+    const auto& unit = facts.access->service;
+    return error_finding(
+        Code::library_shadowed,
+        strf("{} comes ahead of the system's libibverbs{}, and has no provider for {}", library,
+             variable.empty() ? "" : " through " + variable, device),
+        variable.empty()
+            ? strf("Remove {}, or take its directory out of /etc/ld.so.conf, and run ldconfig.",
+                   library)
+            : strf("Take it out of {}{}.", variable,
+                   unit ? strf(" in the environment of {}, and restart that", *unit) : ""));
 }
 
 }  // namespace
@@ -78,7 +93,8 @@ Findings unusable_nodes(const Facts& facts) {
                           "Let the sandbox or container see /sys/class/infiniband.")};
     Findings findings;
     for (const auto& node : access.nodes) {
-        if (facts.leaves_out(node.device)) continue;
+        // What keeps a process from the devices keeps it from rdma_cm too, and is one cause.
+        if (facts.leaves_out(node.device) || (node.is_rdma_cm() && !findings.empty())) continue;
         if (!node.is_device)
             findings.push_back(absent_node(access, node));
         else if (node.open_errno != 0)
@@ -103,14 +119,17 @@ Findings missing_providers(const Facts& facts) {
                                : manager == "zypper" ? "zypper install --force libibverbs"
                                                      : "dnf reinstall libibverbs";
     Findings findings;
-    for (const auto& device : facts.hardware->devices)
-        if (!contains(facts.verbs->devices, device.name) && !facts.leaves_out(device.name) &&
-            std::ranges::count(facts.access->nodes, device.name, &NodeFacts::device) > 0)
-            findings.push_back(error_finding(
-                Code::provider_missing,
-                strf("the kernel has {} and its node opens, but libibverbs has no provider for {}",
-                     device.name, device.driver.empty() ? "it" : device.driver),
-                remedy));
+    for (const auto& device : facts.hardware->devices) {
+        if (contains(facts.verbs->devices, device.name) || facts.leaves_out(device.name) ||
+            std::ranges::count(facts.access->nodes, device.name, &NodeFacts::device) == 0)
+            continue;
+        if (!facts.verbs->foreign_library.empty()) return {shadowed_library(facts, device.name)};
+        findings.push_back(error_finding(
+            Code::provider_missing,
+            strf("the kernel has {} and its node opens, but libibverbs has no provider for {}",
+                 device.name, device.driver.empty() ? "it" : device.driver),
+            remedy));
+    }
     return findings;
 }
 

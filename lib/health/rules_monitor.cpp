@@ -7,6 +7,7 @@ namespace rdmactl::health {
 
 // One warning for each cause, however many peers share it.
 Findings failing_peers(const Facts& facts) {
+    if (!isolation(facts).empty()) return {};
     std::map<Code, std::pair<Finding, Strings>> by_cause;
     for (const auto& peer : facts.history->checked_peers()) {
         if (peer.ok) continue;
@@ -30,6 +31,29 @@ Findings failing_peers(const Facts& facts) {
         findings.push_back(finding);
     }
     return findings;
+}
+
+// When the whole fabric fails, every host reaches none of its peers. So this host is to blame only
+// if two of them have reached somebody since it lost them.
+Findings isolation(const Facts& facts) {
+    Strings witnesses;
+    Finding cause;
+    for (const auto& [host, peer] : facts.history->peers) {
+        if (peer.latest.ok || peer.latest.checked_at == 0) return {};
+        if (!peer.failing_s || !(peer.reached_others_s > peer.failing_s) ||
+            cause_of(peer.latest).where == Where::peer)
+            continue;
+        cause = cause_of(peer.latest);
+        witnesses.push_back(host);
+    }
+    // A port that is at fault has a finding of its own.
+    if (witnesses.size() < 2 || cause.port) return {};
+    return {{cause.code == Code::unknown ? Code::rdma_traffic_blocked : cause.code, Severity::error,
+             Where::local,
+             strf("this host reaches none of its peers, although {} reach others: {}",
+                  fold_nodeset(witnesses), cause.message),
+             cause.remedy, std::nullopt,
+             std::string(config::info(config::Key::monitor_peers).name)}};
 }
 
 Findings monitor_trouble(const Facts& facts) {

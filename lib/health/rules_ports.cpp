@@ -77,6 +77,21 @@ Finding why_raw_only(const Facts& facts, const host::Port& port) {
              facts.hardware->device(port.device).pci));
 }
 
+Finding why_enslaved(const Facts& facts, const host::Port& port) {
+    const auto& interface = facts.hardware->interface(port.netdev);
+    const bool software = facts.hardware->device(port.device).software;
+    const auto& kind = port.transport == Transport::iwarp ? host::soft_iwarp : host::soft_roce;
+    return error_finding(
+        Code::netdev_enslaved,
+        strf("{} is on {}, which is under {}, {}", port.label(), port.netdev, interface.master,
+             software ? "and RDMA does not follow it there" : "and has no address from either"),
+        software && interface.master_takes_devices
+            ? strf("rdmactl soft remove {0}{2} && rdmactl soft add {1}{2}",
+                   shell_quote(port.netdev), shell_quote(interface.master), kind.flag)
+            : strf("Take {} out of {}, or use another interface for RDMA.", port.netdev,
+                   interface.master));
+}
+
 Finding why_no_address(const host::Port& port) {
     const auto* const consequence = port.transport == Transport::iwarp ? ""
                                     : port.gids.empty()                ? ", so it has no GID"
@@ -97,8 +112,12 @@ std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
     if (trained && port.transport == Transport::infiniband)
         return about(port.label(), why_not_active(facts, port));
     if (!port.is_active()) return about(port.label(), why_down(facts, port));
-    if (port.link_layer != host::LinkLayer::ethernet || has_address(facts, port))
-        return std::nullopt;
+    if (port.link_layer != host::LinkLayer::ethernet) return std::nullopt;
+    // The master takes the packets before a software device sees them.
+    if (!facts.hardware->interface(port.netdev).master.empty() &&
+        (facts.hardware->device(port.device).software || !has_address(facts, port)))
+        return about(port.label(), why_enslaved(facts, port));
+    if (has_address(facts, port)) return std::nullopt;
     return about(port.label(), why_no_address(port));
 }
 

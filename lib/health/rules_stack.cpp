@@ -41,11 +41,18 @@ Findings missing_modules(const Facts& facts) {
     Findings obstacles;
     Strings loadable;
     auto severity = Severity::warning;
-    for (const auto& [name, need, reason, loaded, obstacle, adapter, unbound] : *facts.modules) {
+    for (auto [name, need, reason, loaded, obstacle, adapter, unbound] : *facts.modules) {
+        if (facts.refusals.contains(name)) obstacle = facts.refusals.at(name);
         // Verbs work without the standard ones, so only a stack that we started should have them.
-        if (loaded || (need == Need::standard && (obstacle || !service.started))) continue;
+        if (loaded || (need == Need::standard && !service.started)) continue;
+        if (obstacle && need == Need::standard) {
+            // Storage and most libraries connect through it.
+            if (name == "rdma_ucm") obstacles.push_back(to_finding(*obstacle, Severity::warning));
+            continue;
+        }
         // An adapter whose RDMA driver is denied or absent is there for Ethernet.
-        if (obstacle && need == Need::adapter && has_devices) continue;
+        if (obstacle && need == Need::adapter && has_devices && !facts.refusals.contains(name))
+            continue;
         const bool vital = need == Need::adapter ? !has_devices : need != Need::configured;
         if (obstacle) {
             obstacles.push_back(to_finding(*obstacle, vital ? Severity::error : Severity::warning));
@@ -105,6 +112,23 @@ Findings missing_devices(const Facts& facts) {
         strf("Look for enable_rdma, enable_roce and enable_iwarp in `devlink dev param show "
              "pci/{0}`, and for errors in `journalctl -k -g {0}`.",
              first))};
+}
+
+// Work on this host goes on without it, but the other hosts' probes fail.
+Findings silent_responder(const Facts& facts) {
+    const auto& service = *facts.service;
+    if (!service.started || service.held_down || !facts.settings().is_yes(config::Key::responder))
+        return {};
+    const auto silent = [](const std::string& why, std::string remedy) {
+        return Findings{warning_finding(Code::responder_absent,
+                                        "this host's responder answers no probes: " + why,
+                                        std::move(remedy))};
+    };
+    if (!service.responder_port) return silent("nothing listens on its port", "rdmactl start");
+    if (service.responder_suspended)
+        return silent("its process is suspended", "systemctl restart rdmactl-responder.service");
+    if (!facts.responder_trouble) return {};
+    return silent(*facts.responder_trouble, "journalctl -u 'rdmactl-responder.*' -n 20");
 }
 
 }  // namespace rdmactl::health

@@ -20,5 +20,17 @@ Source access_source();
 Source verbs_source();
 Source cgroup_source(const std::string& group = {});  // by default its own
 AccessFacts look_at_nodes(const Root& root);
+// Why the kernel would refuse the modules that are not loaded. It is slow.
+Source refusals_source();
+
+// sources_responder.cpp
+bool is_listened_on(int port);
+// It should answer and has no process. That is normal until the first call, or else it has failed.
+bool is_responder_idle(const Root& root);
+// Whether its process is stopped by a signal or a frozen cgroup.
+bool is_responder_suspended(const Root& root);
+Source responder_unit_source();
+// Calls it, and so starts it.
+Source responder_call_source();
 
 }  // namespace rdmactl::health

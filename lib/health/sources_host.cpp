@@ -1,8 +1,6 @@
 // What is the same for every process of this host.
 
 #include <net/if.h>
-#include <netinet/in.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 
@@ -10,27 +8,18 @@
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "host/network.hpp"
+#include "host/refusals.hpp"
 
 namespace rdmactl::health {
 namespace {
-
-// Asking systemd would double our time. With SO_REUSEADDR, only a listener makes a bind fail, and
-// ours keeps nobody else from binding.
-bool has_listener(int port) {
-    const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const int on = 1;
-    setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    const sockaddr_in address{.sin_family = AF_INET, .sin_port = htons(port)};
-    return bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0 &&
-           errno == EADDRINUSE;
-}
 
 Facts read_service(const Facts& /*known*/, const Call& call) {
     const auto& root = call.root;
     ServiceFacts service{host::read_marker(root).started, root.exists(host::hold_file),
                          host::is_enabled(root)};
-    if (const int port = host::responder_port(root); has_listener(port))
+    if (const int port = host::responder_port(root); is_listened_on(port))
         service.responder_port = port;
+    service.responder_suspended = is_responder_suspended(root);
     return {.now = Moment::now(), .service = service, .history = load_history(root)};
 }
 
@@ -54,6 +43,14 @@ Facts read_modules(const Facts& known, const Call& call) {
     return {.modules = std::move(modules)};
 }
 
+Facts read_refusals(const Facts& known, const Call& call) {
+    Strings absent;
+    for (const auto& module : known.modules.value_or(std::vector<ModuleFacts>{}))
+        if (!module.loaded && !module.obstacle) absent.push_back(module.name);
+    if (absent.empty() || (known.service && known.service->held_down)) return {};
+    return {.refusals = host::find_refusals(call.root, absent)};
+}
+
 Result<Facts> read_hardware(const Facts& known, const Call& call) {
     const auto& root = call.root;
     DeviceFacts hardware{
@@ -66,6 +63,13 @@ Result<Facts> read_hardware(const Facts& known, const Call& call) {
         auto& interface = hardware.interfaces[name];
         interface.switched_off = flags && (*flags & IFF_UP) == 0;
         interface.mtu = parse_int<int>(root.attribute(base + "/mtu")).value_or(0);
+        interface.had_carrier = root.attribute(base + "/carrier") == "1" ||
+                                root.attribute(base + "/carrier_up_count") != "0";
+        if (const auto master = root.link(base + "/master")) {
+            interface.master = base_name(*master);
+            interface.master_takes_devices =
+                root.exists(base + "/master/bridge") || root.exists(base + "/master/bonding");
+        }
         for (const auto& member : host::bond_members(root, name))
             interface.members[member] =
                 root.attribute(strf("/sys/class/net/{}/bonding_slave/mii_status", member)) !=
@@ -143,6 +147,13 @@ Source service_source() {
 
 Source modules_source() {
     return {"the modules", Check::modules, read_modules};
+}
+
+Source refusals_source() {
+    return {.name = "the modules' files",
+            .check = Check::modules,
+            .read = read_refusals,
+            .optional = true};
 }
 
 Source hardware_source() {

@@ -4,8 +4,12 @@
 #include <net/if.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "health/sources.hpp"
+#include "host/distribution.hpp"
 #include "host/processes.hpp"
 #include "host/verbs.hpp"
 
@@ -19,6 +23,23 @@ bool is_masked(const Root& root, const std::string& path) {
         if (mount.point.starts_with("/dev") && (path + "/").starts_with(mount.point + "/"))
             masked = mount.type != "devtmpfs" || mount.subtree != "/";
     return masked;
+}
+
+NodeFacts look_at_node(const Root& root, const std::string& device, const std::string& name,
+                       const std::string& number) {
+    NodeFacts node{device, "/dev/infiniband/" + name, number};
+    const auto path = root.path(node.path);
+    struct stat status{};
+    node.stat_errno = stat(path.c_str(), &status) == 0 ? 0 : errno;
+    node.is_device = S_ISCHR(status.st_mode) &&
+                     strf("{}:{}", major(status.st_rdev), minor(status.st_rdev)) == number;
+    node.masked = !node.is_device && is_masked(root, node.path);
+    node.owner = status.st_uid;
+    node.mode = status.st_mode & 07777;
+    // A cgroup's device policy shows without opening anything.
+    if (node.is_device && access(path.c_str(), R_OK | W_OK) < 0 && errno == EPERM)
+        node.open_errno = EPERM;
+    return node;
 }
 
 Facts read_access(const Facts& /*known*/, const Call& call) {
@@ -40,7 +61,20 @@ Facts read_access(const Facts& /*known*/, const Call& call) {
 Result<Facts> read_verbs(const Facts& /*known*/, const Call& call) {
     // With no device, libibverbs would load ib_core.
     if (call.root.list("/sys/class/infiniband").empty()) return Facts{};
-    VerbsFacts verbs{TRY(host::list_verbs_devices(call.deadline)), "dnf"};
+    const auto listed = TRY(host::list_verbs_devices(call.deadline));
+    VerbsFacts verbs{listed.devices, "dnf"};
+    const auto directories = host::library_directories(call.root);
+    const auto own = parent_of(call.root.canonical(listed.library));
+    const auto is_own = [&](const std::string& other) { return call.root.canonical(other) == own; };
+    const auto has_one = [&](const std::string& other) {
+        return call.root.exists(other + "/libibverbs.so.1");
+    };
+    if (std::ranges::none_of(directories, is_own) && std::ranges::any_of(directories, has_one))
+        verbs.foreign_library = listed.library;
+    for (const char* const name : host::loader_variables)
+        if (const char* const value = getenv(name);
+            value != nullptr && mentions(value, parent_of(listed.library)))
+            verbs.variable = name;
     for (const std::string name : {"zypper", "apt-get"})
         if (call.root.exists("/usr/bin/" + name)) verbs.package_manager = name;
     return Facts{.verbs = std::move(verbs)};
@@ -85,18 +119,14 @@ AccessFacts look_at_nodes(const Root& root) {
         // This class is not tied to a network namespace, so it shows devices that are.
         access.sysfs_hides_devices = devices.empty();
         const auto sysfs = "/sys/class/infiniband_verbs/" + name;
-        NodeFacts node{root.attribute(sysfs + "/ibdev"), "/dev/infiniband/" + name,
-                       root.attribute(sysfs + "/dev")};
-        if (!contains(devices, node.device)) continue;
-        struct stat status{};
-        node.stat_errno = stat(root.path(node.path).c_str(), &status) == 0 ? 0 : errno;
-        node.is_device = S_ISCHR(status.st_mode) &&
-                         strf("{}:{}", major(status.st_rdev), minor(status.st_rdev)) == node.number;
-        node.masked = !node.is_device && is_masked(root, node.path);
-        node.owner = status.st_uid;
-        node.mode = status.st_mode & 07777;
-        access.nodes.push_back(std::move(node));
+        const auto device = root.attribute(sysfs + "/ibdev");
+        if (contains(devices, device))
+            access.nodes.push_back(
+                look_at_node(root, device, name, root.attribute(sysfs + "/dev")));
     }
+    if (const auto number = root.attribute("/sys/class/misc/rdma_cm/dev");
+        !number.empty() && !access.nodes.empty())
+        access.nodes.push_back(look_at_node(root, "rdma_cm", "rdma_cm", number));
     return access;
 }
 

@@ -108,6 +108,8 @@ class Turn {
                 note(reply.error(), "the monitor cannot probe");
                 break;
             }
+            if (std::ranges::any_of(reply->hosts, &api::HostVerdict::ok))
+                TRY(health::save_last_success(call_.root, history_.checked));
             const auto changes = observe_probe(history_, *reply, history_.checked);
             if (!changes.empty()) TRY(commit(changes));
             first = last;

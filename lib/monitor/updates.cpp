@@ -70,7 +70,7 @@ bool has_like(const Findings& findings, const Finding& wanted) {
 Findings findings_to_announce(const Facts& facts) {
     auto findings = evaluate(facts);
     for (const auto& other : evaluate(facts, Check::monitor))
-        if (!other.port) std::erase(findings, other);
+        if (!other.port && !other.is_error()) std::erase(findings, other);
     return findings;
 }
 
@@ -127,6 +127,10 @@ Changes observe_host(History& history, Facts facts) {
         else
             announced.push_back(old);
     }
+    // Anyone may read the history, but perhaps not the line that such a finding quotes.
+    for (auto& finding : announced)
+        if (finding.code == Code::bad_config || finding.code == Code::unknown_key)
+            finding.message = "rdma.conf has a line that cannot be used";
     history.announced = std::move(announced);
     return changes;
 }
@@ -152,6 +156,12 @@ Changes observe_probe(History& history, const api::ProbeReply& reply, Moment now
         }
 
         const bool was_failing = before.checked_at != 0 && !before.ok;
+        // `now` is from before this probe, so only a second failure gives a time that is sure.
+        if (verdict.ok) peer.failing_s.reset();
+        if (!verdict.ok && was_failing && !peer.failing_s) peer.failing_s = now.uptime_s;
+        peer.reached_others_s.reset();
+        if (verdict.reached_others_s_ago)
+            peer.reached_others_s = now.uptime_s - *verdict.reached_others_s_ago;
         const auto cause = cause_of(peer.latest);
         if (verdict.ok && was_failing)
             changes.push_back({verdict.host, "", strf("peer {} is healthy again", verdict.host)});

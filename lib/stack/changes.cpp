@@ -21,9 +21,7 @@ Findings remaining_faults(const Call& call) {
         facts, {health::config_source(), health::modules_source(), health::hardware_source()},
         call);
     health::collect(facts, health::port_sources(facts), call);
-    auto findings = health::evaluate(facts);
-    for (auto& finding : findings) finding.severity = Severity::warning;
-    return findings;
+    return as_warnings(health::evaluate(facts));
 }
 
 // One command's way through its plans, and the reply that grows along it.

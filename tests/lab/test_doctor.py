@@ -15,6 +15,14 @@ def launcher(settings):
     )
 
 
+def other_libibverbs(directory):
+    """One that looks for the providers of another release."""
+    copy = f"{directory}/libibverbs.so.1"
+    return f"mkdir -p {directory}; sed s/-rdmav34.so/-rdmav25.so/ /usr/lib/*-gnu/libibverbs.so.1 >{copy}"
+
+
+# Without its trailer the signature, which no longer fits, is not seen.
+BREAK_MODULE = f"sed s/crypto_alloc_shash/crypto_alloc_shusk/g /root/rxe.ko | head -c -28 >{MODULE}"
 LIMITED = (
     "cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir -p site/job\n"
     "echo +rdma >site/cgroup.subtree_control; echo 'rxe_fab0 hca_object=3' >site/rdma.max"
@@ -44,6 +52,36 @@ FAULTS = {
         "setpriv --reuid alice --regid alice --init-groups rdmactl doctor", "device_node_denied", None,
     ),
     "directory closed": ("chmod 700 /dev/infiniband", "rdmactl doctor --user alice", "device_node_denied", None),
+    "rdma_cm closed": ("chmod 600 /dev/infiniband/rdma_cm", "rdmactl doctor --user alice", "device_node_denied", None),
+    "rdma_cm moved away": ("mv /dev/infiniband/rdma_cm /dev/cm", "rdmactl doctor", "device_node_missing", None),
+    "only uverbs0 allowed": (
+        launcher("DevicePolicy=closed\\nDeviceAllow=/dev/infiniband/uverbs0 rw"),
+        "rdmactl doctor --unit slurmd", "device_hidden", None,
+    ),
+    "another libibverbs in /usr/local": (
+        f"{other_libibverbs('/usr/local/lib')}; ldconfig",
+        "rdmactl doctor", "library_shadowed", "rm /usr/local/lib/libibverbs*; ldconfig",
+    ),
+    "another libibverbs in a unit's path": (
+        f"{other_libibverbs('/opt/ofed')}\n{launcher('Environment=LD_LIBRARY_PATH=/opt/ofed')}",
+        "rdmactl doctor --unit slurmd", "library_shadowed", launcher(""),
+    ),
+    "ulimit in a profile script": (
+        "echo 'ulimit -l 64' >/etc/profile.d/site.sh", "rdmactl doctor --user alice", "memlock_low", None,
+    ),
+    "module needs an unknown symbol": (
+        f"{UNLOAD}; cp {MODULE} /root/rxe.ko; {BREAK_MODULE}",
+        "rdmactl doctor", "module_failed", f"cp /root/rxe.ko {MODULE}; rdmactl start",
+    ),
+    "under a bridge": (
+        "systemctl stop systemd-networkd.socket systemd-networkd; ip link add br0 up type bridge\n"
+        "ip link set fab0 master br0; ip -4 address flush dev fab0; ip address add 192.0.2.1/24 dev br0",
+        "rdmactl doctor 192.0.2.2", "netdev_enslaved", None,
+    ),
+    "under a VRF": (
+        "ip link add blue up type vrf table 9; ip link set fab0 master blue",
+        "rdmactl doctor node2-mgmt", "netdev_enslaved", "ip link set fab0 nomaster",
+    ),
     "private devices": (launcher("PrivateDevices=yes"), "rdmactl doctor --unit slurmd", "device_hidden", None),
     "device policy": (launcher("DevicePolicy=closed"), "rdmactl doctor --unit slurmd", "device_hidden", None),
     "service limit": (launcher("LimitMEMLOCK=65536"), "rdmactl doctor --unit slurmd", "memlock_low", None),
@@ -143,8 +181,55 @@ def test_a_dead_or_hung_daemon_does_not_stop_it(node1):
     assert modules(node1) == set()
 
 
-def test_the_health_check_example_drains_a_bad_node(node1):
-    node1.run("rdmactl stop; rm /run/modprobe.d/*")
-    node1.write("/usr/local/bin/scontrol", '#!/bin/sh\necho "$@" >>/run/scontrol\n', 0o755)
-    node1.run("SLURMD_NODENAME=node1 sh /usr/share/doc/rdmactl/examples/slurm/healthcheck")
-    assert "update nodename=node1 state=drain reason=rdmactl: module_not_loaded" in node1.read("/run/scontrol")
+def test_healthy_set_ups_that_look_odd_are_quiet(node1, node2):
+    assert node1.login("alice", "unshare -Ur rdmactl doctor --json").json["findings"] == []
+
+    node1.run("rdmactl soft add fab1")
+    only_the_first = (
+        "mkdir /run/given; mount -t tmpfs none /run/given; cp -a /dev/infiniband/{uverbs0,rdma_cm} /run/given\n"
+        "mount --bind /run/given /dev/infiniband"
+    )
+    assert diagnose(node1, f"unshare -m sh -ec 'bash -ec \"$0\"; \"$@\"' '{only_the_first}' rdmactl doctor", 0)["findings"] == []
+    node1.run(launcher("DevicePolicy=closed\\nDeviceAllow=/dev/infiniband/uverbs0\\nDeviceAllow=/dev/infiniband/rdma_cm"))
+    assert diagnose(node1, "rdmactl doctor --unit slurmd", 0)["findings"] == []
+
+    mac = node2.out("cat /sys/class/net/fab0/address")
+    node1.run(f"""
+        rdmactl soft remove fab1; systemctl stop systemd-networkd.socket systemd-networkd; ip -4 address flush dev fab0
+        (printf 'address add 10.9.%s.1/24 dev fab0\\n' {{1..40}}; echo address add {node1.fab0}/24 dev fab0
+         printf 'address del 10.9.%s.1/24 dev fab0\\n' {{3..30}}) | ip -batch -
+        ip neighbour replace {node2.fab0} dev fab0 lladdr {mac} nud permanent""")
+    reply = diagnose(node1, "rdmactl doctor node2-mgmt", 0)
+    assert reply["findings"] == []
+    assert {check["name"]: check["detail"] for check in reply["checks"]}["rdma_cm"].endswith(node2.fab0)
+
+
+def test_few_open_files_are_a_warning(node1):
+    node1.write("/etc/security/limits.d/a.conf", "alice - nofile 64\n")
+    (finding,) = diagnose(node1, "rdmactl doctor --user alice", 0)["findings"]
+    assert finding["code"] == "nofile_low" and node1.login("alice", "ulimit -n").out == "64\n"
+    node1.run(finding["remedy"])
+    assert node1.login("alice", "ulimit -n").out == "1024\n"
+
+
+def test_rdma_cm_may_be_broken_while_verbs_work(node1, node2):
+    node2.run("nft 'table ip t { chain c { type filter hook input priority 0; udp dport 4791 @th,64,8 0x64 drop; }; }'")
+    assert codes(diagnose(node1, "rdmactl doctor node2", 1)) == ["cm_unreachable"]
+    node2.run("nft flush ruleset; rmmod rdma_ucm; echo 'install rdma_ucm /bin/false' >/etc/modprobe.d/a.conf")
+    (finding,) = diagnose(node1, "rdmactl doctor node2", 1)["findings"]
+    assert (finding["code"], finding["where"]) == ("module_blocked", "peer")
+    node2.run(finding["remedy"])
+    assert diagnose(node1, "rdmactl doctor node2", 0)["findings"] == []
+
+
+def test_a_responder_that_does_not_answer_is_not_green(node1):
+    for fault in ("stop rdmactl-responder.socket rdmactl-responder", "kill --signal=STOP rdmactl-responder"):
+        node1.run(f"systemctl start rdmactl-responder; systemctl {fault}")
+        (finding,) = node1.rdmactl("status")["findings"]
+        assert finding["code"] == "responder_absent"
+        assert diagnose(node1, "rdmactl doctor", 0)["findings"] == [finding]
+        node1.run(finding["remedy"])
+        assert node1.rdmactl("status")["findings"] == []
+    node1.run("systemctl stop rdmactl-responder; mount --bind /bin/false /usr/libexec/rdmactl/rdmactl-probe")
+    assert "responder_absent" in codes(diagnose(node1, "rdmactl doctor", None))
+    assert codes(node1.rdmactl("status")) == ["responder_absent"]

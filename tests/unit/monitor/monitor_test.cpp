@@ -229,9 +229,10 @@ class Tick : public testing::Test {
                     [this](const Change& change) { said.push_back(change.message); });
     }
 
-    TempTree tree{{"/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n"},
-                  {"/proc/modules", "ib_core 1 0 - Live\nib_uverbs 1 0 - Live\n"},
-                  {"/text/other.prom", ""}};
+    TempTree tree{
+        {"/sys/class/infiniband/mlx5_0/ports/1/state", "4: ACTIVE\n"},
+        {"/proc/modules", "ib_core 1 0 - Live\nib_uverbs 1 0 - Live\nrdma_ucm 1 0 - Live\n"},
+        {"/text/other.prom", ""}};
     Strings said;
 };
 
@@ -254,7 +255,7 @@ TEST_F(Tick, WritesNothingUntilAKeyIsSetAndCleansUpAfterIt) {
 }
 
 TEST_F(Tick, RemembersAcrossTurnsAndSurvivesADamagedFile) {
-    tree.write(config::main_file, "METRICS_FILE=/missing/a.prom\n");
+    tree.write(config::main_file, "METRICS_FILE=/missing/a.prom\nRESPONDER=no\n");
     tree.write(history_file, "{\"ports\": [1,");
     ASSERT_TRUE(host::write_marker(tree.root(), {.started = true}));
     ASSERT_TRUE(turn());
