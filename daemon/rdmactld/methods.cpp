@@ -3,6 +3,7 @@
 #include "api/config.hpp"
 #include "api/packages.hpp"
 #include "doctor/doctor.hpp"
+#include "doctor/healthcheck.hpp"
 #include "host/systemd.hpp"
 #include "memlock/memlock.hpp"
 #include "metrics/metrics.hpp"
@@ -84,6 +85,7 @@ const Methods& all_methods() {
         serve(api::reload_units, reload_units),
         serve(api::probe, [](auto& request, const Call&) { return probe::launch(request); }),
         serve(api::doctor, doctor::examine),
+        serve(api::healthcheck, doctor::healthcheck),
         serve(api::metrics, get_metrics),
     };
     return table;

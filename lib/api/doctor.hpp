@@ -35,4 +35,22 @@ struct DoctorReply {
 inline constexpr Method<DoctorRequest, DoctorReply> doctor{
     "Doctor", Access::root, 2s, "Walks the stack from the bottom, and names the cause of a fault."};
 
+struct HealthcheckRequest {
+    std::optional<std::string> unit;  // that starts the jobs
+    double timeout = 20;
+    RDMACTL_FIELDS(HealthcheckRequest, unit, timeout)
+};
+
+struct HealthcheckReply {
+    bool ok = true;
+    bool decided = true;               // false if it is ok only for want of proof
+    Findings findings;                 // the errors are local and confirmed; all else is a warning
+    std::optional<std::string> slurm;  // what --slurm did
+    RDMACTL_FIELDS(HealthcheckReply, ok, decided, findings, slurm)
+};
+
+inline constexpr Method<HealthcheckRequest, HealthcheckReply> healthcheck{
+    "Healthcheck", Access::root, 2s,
+    "Whether this host should take jobs. It fails only for a local error that it has seen twice."};
+
 }  // namespace rdmactl::api

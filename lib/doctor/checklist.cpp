@@ -82,6 +82,19 @@ std::string rdma_conf(const Facts& facts) {
     return facts.config ? "valid" : "";
 }
 
+// A host's name often leads to its management network, where rdma_cm finds no device.
+std::string rdma_cm(const Facts& facts) {
+    Strings addresses;
+    for (const auto& path : facts.path.value_or(api::ProbeReply{}).paths)
+        if (path.rdma_cm_address) addresses.push_back(*path.rdma_cm_address);
+    return addresses.empty() ? "" : "programs must connect to " + join(addresses, " or ");
+}
+
+std::string responder(const Facts& facts) {
+    const auto port = facts.service.value_or(health::ServiceFacts{}).responder_port;
+    return port ? strf("on TCP port {}", *port) : "";
+}
+
 enum class Traffic { needs_it, may_pass };
 
 struct Row {
@@ -107,6 +120,8 @@ constexpr Row rows[] = {
     {Check::path, "path", Traffic::needs_it, round_trip<&Facts::path>},
     {Check::monitor, "monitor", Traffic::may_pass, monitor},
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},
+    {Check::rdma_cm, "rdma_cm", Traffic::may_pass, rdma_cm},
+    {Check::responder, "responder", Traffic::may_pass, responder},
 };
 static_assert(is_in_enum_order(rows, &Row::check) && std::size(rows) == enum_size<Check>);
 

@@ -6,6 +6,7 @@
 
 #include "host/processes.hpp"
 #include "host/systemd.hpp"
+#include "host/verbs.hpp"
 #include "memlock/memlock.hpp"
 
 namespace rdmactl::doctor {
@@ -38,7 +39,13 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
     // A service that runs as root starts its jobs as ordinary users.
     if (const auto uids = ids("Uid:"); !uids.empty() && uids[0] != 0)
         context.account = {user_name(uids[0]), uids[0], ids("Gid:").at(0), ids("Groups:")};
-    if (rlimit limit{}; prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0)
+    for (const auto& entry :
+         split(call.root.read(strf("/proc/{}/environ", pid)).value_or(""), {"\0", 1}))
+        if (const auto variable = entry.substr(0, entry.find('='));
+            contains(host::loader_variables, variable))
+            context.environment[variable] = entry.substr(entry.find('=') + 1);
+    if (rlimit limit{}; !memlock::sets_limits_by_pam(call.root, name) &&
+                        prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0)
         context.memlock = {static_cast<int64_t>(limit.rlim_cur),
                            static_cast<int64_t>(limit.rlim_max)};
     return {};
@@ -48,7 +55,7 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
 
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call) {
     const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
-    if (geteuid() != 0) {
+    if (!is_host_root()) {
         if (request.unit || (user && user->uid != geteuid()))
             return fail(Code::not_permitted, "only root may check as another user or as a service",
                         "Run the command again with sudo.");
@@ -57,7 +64,7 @@ Result<ProcessContext> find_context(const api::DoctorRequest& request, const Cal
 
     // Root passes every check of permissions and limits, so root's own view proves nothing.
     ProcessContext context{.memlock = {unlimited, unlimited}};
-    if (const auto ordinary = find_account(probe_user)) context.account = *ordinary;
+
     if (user && user->uid != 0)
         if (const auto login = memlock::login_limit(call.root, user->uid))
             context.memlock = {login->soft_bytes.value_or(unlimited),
@@ -70,16 +77,26 @@ Result<ProcessContext> find_context(const api::DoctorRequest& request, const Cal
         // Every login of the user is below this slice, and meets its limits.
         context.slice = strf("/user.slice/user-{}.slice", user->uid);
     }
+    // The libraries that one user's service has chosen must never run as another.
+    if (user && context.account && user->uid != context.account->uid) context.environment.clear();
     if (user) context.account = user;
+    if (const auto ordinary = find_local_account(probe_user); ordinary && !context.account)
+        context.account = *ordinary;
     return context;
 }
 
-RunAs ProcessContext::run_as() const {
+Result<> ProcessContext::enter() const {
     // Root in a container may be unable to raise the limit; the probe then meets it as it is.
     RunAs run_as{.account = account, .memlock_may_fall_short = true, .beside = beside};
     if (!memlock.empty())
         run_as.memlock = {static_cast<rlim_t>(memlock[0]), static_cast<rlim_t>(memlock[1])};
-    return run_as;
+    TRY(become(run_as));
+    for (const char* const name : host::loader_variables)
+        if (environment.contains(name))
+            setenv(name, environment.at(name).c_str(), 1);
+        else if (beside)
+            unsetenv(name);
+    return {};
 }
 
 }  // namespace rdmactl::doctor

@@ -14,9 +14,11 @@ struct ProcessContext {
     std::optional<pid_t> beside;      // a process of the service
     std::string slice;                // the cgroup to check, where there is no process to join
     std::optional<Error> unit_error;  // why the service could not be joined
-    RDMACTL_FIELDS(ProcessContext, account, memlock, beside, slice, unit_error)
+    std::map<std::string, std::string> environment;  // what decides the service's libraries
+    RDMACTL_FIELDS(ProcessContext, account, memlock, beside, slice, unit_error, environment)
 
-    RunAs run_as() const;
+    // Changes this process for good.
+    Result<> enter() const;
 };
 
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call);

@@ -18,7 +18,7 @@ using health::Facts;
 
 health::Source within(const ProcessContext& context, health::Source source) {
     source.read = [&context, read = source.read](const Facts& known, const Call& call) {
-        return become(context.run_as()).and_then([&] { return read(known, call); });
+        return context.enter().and_then([&] { return read(known, call); });
     };
     return source;
 }
@@ -38,6 +38,8 @@ health::Source probe_source(std::string name, Check check, api::ProbeRequest req
     const auto read = [request](const Facts&, const Call& call) mutable -> Result<Facts> {
         request.timeout = std::min(request.timeout, to_seconds(call.deadline.left()));
         const auto reply = TRY(probe::launch(request, probe::Identity::caller));
+        if (has_code(reply.findings, Code::responder_busy))
+            return fail(Code::responder_busy, reply.findings[0].message, reply.findings[0].remedy);
         return request.loopback ? Facts{.loopback = reply} : Facts{.path = reply};
     };
     return {std::move(name), check, read, from_seconds(request.timeout) + 4s, true};
@@ -69,7 +71,13 @@ void send_traffic(Facts& facts, const api::DoctorRequest& request, const Process
         facts.loopback->findings.empty())
         facts.loopback.reset();
     probe("the path", Check::path,
-          {.hosts = {*request.host}, .timeout = 10, .max_rtt_us = request.max_rtt_us});
+          {.hosts = {*request.host},
+           .timeout = 10,
+           .max_rtt_us = request.max_rtt_us,
+           .rdma_cm = true});
+    // A busy responder leaves the path untested, and is nobody's fault.
+    for (auto& unread : facts.unread)
+        if (unread.error.code == Code::responder_busy) unread.vital = false;
 }
 
 // An option that a source rejects is the caller's mistake, and no fact about the host.
@@ -81,10 +89,8 @@ Result<> first_usage_error(const Facts& facts) {
 
 }  // namespace
 
-Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& outer) {
+Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call& call) {
     if (!(request.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
-    auto call = outer;
-    call.deadline = Deadline(from_seconds(request.timeout));
     // Each of the first steps leaves time for the later ones, however long it hangs.
     const auto half_the_time = [&call](const std::string& step) {
         call.progress("checking " + step);
@@ -99,10 +105,12 @@ Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& 
     if (!context && context.error().code != Code::timeout) return Failure(context.error());
     auto facts = health::ask_daemon_or_observe(half_the_time("the stack"));
 
-    health::Sources sources{
-        memlock::health_source({request.user, request.unit, request.need_bytes}),
-        {"the running services", Check::memlock, ask_systemd, 4s},
-        health::counter_rises_source()};
+    health::Sources sources{health::counter_rises_source(), health::refusals_source()};
+    if (depth == Depth::everything || request.unit)
+        sources.push_back(memlock::health_source({request.user, request.unit, request.need_bytes}));
+    if (depth == Depth::everything)
+        append(sources, {{"the running services", Check::memlock, ask_systemd, 4s},
+                         health::responder_call_source()});
     if (!context)
         facts.unread.push_back({"access to the devices", Check::device_nodes,
                                 request.host.has_value(), context.error()});
@@ -117,7 +125,13 @@ Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& 
 
     if (context) send_traffic(facts, request, *context, call);
     TRY(first_usage_error(facts));
-    return checklist(facts);
+    return facts;
+}
+
+Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& outer) {
+    auto call = outer;
+    call.deadline = Deadline(from_seconds(request.timeout));
+    return checklist(TRY(gather(request, Depth::everything, call)));
 }
 
 }  // namespace rdmactl::doctor

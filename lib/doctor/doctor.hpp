@@ -2,9 +2,15 @@
 #pragma once
 
 #include "api/doctor.hpp"
+#include "health/facts.hpp"
 #include "varlink/call.hpp"
 
 namespace rdmactl::doctor {
+
+enum class Depth { everything, what_jobs_need };
+
+// Reads the host, and tests it with traffic, by the call's deadline.
+Result<health::Facts> gather(const api::DoctorRequest& request, Depth depth, const Call& call);
 
 Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& call);
 

@@ -1,11 +1,13 @@
-"""./run soak: many cycles, probes and kills, and then a search for anything that leaked."""
+"""./run soak: many cycles, probes and kills, and then a search for anything that leaked; and
+many health checks on a node that is healthy and hard pressed."""
 
 import random
 
 from harness import in_parallel
+from slurm import start_slurm
 from stack_support import CONF, start_stacks
 
-CYCLES, PROBES, KILLS = 100, 2000, 50
+CYCLES, PROBES, KILLS, CHECKS = 100, 2000, 50, 200
 UNITS = ("rdmactld", "rdmactl-responder")
 VICTIMS = {
     "daemon": "$(systemctl show --value -p MainPID rdmactld)",
@@ -78,3 +80,34 @@ def test_soak(node1, node2):
     resident += [resident_kib(guest) for guest in guests]
     print(f"The daemon's resident memory was at most {max(resident)} KiB")
     assert max(resident) < 10 * 1024
+
+
+FILL_RESPONDER = """
+import socket, time
+while True:
+    held = [socket.create_connection(("127.0.0.1", 18514), 100, (f"10.99.0.{i}", 0)) for i in range(1, 41)]
+    time.sleep(4)
+"""
+
+
+def test_a_healthy_node_under_stress_is_never_drained(node1, node2):
+    node1.write("/etc/slurm/healthcheck", "#!/bin/sh\n", 0o755)
+    check = "PATH=/usr/bin rdmactl healthcheck --slurm --json | jq -c . >>/run/checks"
+    node2.write("/etc/slurm/healthcheck", f"#!/bin/sh\n{check}\n", 0o755)
+    start_slurm(node1, node2, "HealthCheckProgram=/etc/slurm/healthcheck\nHealthCheckInterval=3\n")
+    node1.run("tc qdisc add dev fab0 root netem loss 5%")
+    node2.run("ip route add local 10.99.0.0/24 dev lo; : >/run/checks")
+    node2.write("/run/fill.py", FILL_RESPONDER)
+    node2.spawn("while :; do python3 /run/fill.py || true; done")
+    node2.spawn("while :; do ib_send_bw -D 30 || true; done")
+    node1.spawn("while :; do ib_send_bw -D 30 node2 || sleep 1; done")
+    node2.spawn("exec yes >/dev/null")
+    node2.wait_until(f"[[ $(wc -l </run/checks) -ge {CHECKS} ]]", timeout=7200)
+
+    replies = node2.run("jq -s . /run/checks").json
+    assert [reply for reply in replies if not reply["ok"] or reply["slurm"] == "drained"] == []
+    assert node1.out("sinfo -h -N -n node2 -o %E") == "none"
+    losses = int(node2.out("cat /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request"))
+    assert losses > 0
+    decided = sum(reply["decided"] for reply in replies)
+    print(f"{len(replies)} checks, {decided} of them complete, among {losses} sequence errors: no drain")

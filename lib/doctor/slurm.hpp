@@ -1,0 +1,16 @@
+// Draining and resuming this node in Slurm. An administrator's reason is never touched.
+#pragma once
+
+#include "api/doctor.hpp"
+#include "base/text.hpp"
+
+namespace rdmactl::doctor {
+
+// The arguments of `scontrol update` that the verdict calls for, if any. `node` is what
+// `scontrol show node` prints.
+Strings slurm_update(std::string_view node, const api::HealthcheckReply& verdict);
+
+// Gives "drained", "resumed" or "unchanged".
+Result<std::string> tell_slurm(const api::HealthcheckReply& verdict);
+
+}  // namespace rdmactl::doctor
