@@ -14,7 +14,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 
 TEST(Targets, TheNodesetIsCheckedAfterTheLauncherExpandsIt) {
-    const TempTree tree{{"/clush", ""}, {"/nodeset", R"(#!/bin/sh
+    const TempTree tree{{"/clush", "#!/bin/sh\necho clush 1.9\n"}, {"/nodeset", R"(#!/bin/sh
 case $2 in many*) seq -f n%.0f "${2#many}";; bad) echo 'Parse error' >&2; exit 1;; *) echo "$2";; esac)"}};
     for (const char* name : {"/clush", "/nodeset"}) chmod(tree.root().path(name).c_str(), 0755);
     const std::string path = getenv("PATH");
