@@ -124,7 +124,9 @@ Findings silent_responder(const Facts& facts) {
                                         "this host's responder answers no probes: " + why,
                                         std::move(remedy))};
     };
-    if (!service.responder_port) return silent("nothing listens on its port", "rdmactl start");
+    // From another network namespace its port looks closed too, so systemd has the last word.
+    if (!service.responder_port && facts.responder_trouble)
+        return silent("nothing listens on its port", "rdmactl start");
     if (service.responder_suspended)
         return silent("its process is suspended", "systemctl restart rdmactl-responder.service");
     if (!facts.responder_trouble) return {};

@@ -62,7 +62,9 @@ bool is_listened_on(int port) {
 }
 
 bool is_responder_idle(const Root& root) {
-    return cgroup_file(root, "cgroup.procs").empty() && host::read_marker(root).started;
+    const auto pids = split(cgroup_file(root, "cgroup.procs"));
+    return (pids.empty() || root.attribute(strf("/proc/{}/comm", pids[0])) != "rdmactl-probe") &&
+           host::read_marker(root).started;
 }
 
 bool is_responder_suspended(const Root& root) {

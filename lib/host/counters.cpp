@@ -52,7 +52,8 @@ Counters read_some_counters(const Root& root, const Port& port, Filter is_wanted
         for (const auto& name : root.list(directory))
             if (is_wanted(name))
                 if (const auto value = parse_int<uint64_t>(root.attribute(directory + "/" + name)))
-                    counters[name] = *value;
+                    // A driver may have a name in both directories, and count in only one.
+                    counters[name] = std::max(counters[name], *value);
     return counters;
 }
 

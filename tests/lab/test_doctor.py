@@ -232,4 +232,4 @@ def test_a_responder_that_does_not_answer_is_not_green(node1):
         assert node1.rdmactl("status")["findings"] == []
     node1.run("systemctl stop rdmactl-responder; mount --bind /bin/false /usr/libexec/rdmactl/rdmactl-probe")
     assert "responder_absent" in codes(diagnose(node1, "rdmactl doctor", None))
-    assert codes(node1.rdmactl("status")) == ["responder_absent"]
+    node1.wait_until("rdmactl status | grep 'responder_absent.* has failed'")

@@ -32,6 +32,7 @@ def only_finding(guest, code=0):
 
 def test_a_link_below_what_both_ends_enable(node3, node4, rails):
     port = rails[0]
+    node4.run("rdmactl config set MEMLOCK_NEED 8M")  # alice has no login session here
     port.set_width("1X")
     until_active(node3, port)
     (finding,) = agree(node4, ["link_degraded"], user="alice")["findings"]

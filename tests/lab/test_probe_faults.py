@@ -133,11 +133,14 @@ def test_a_static_neighbour_entry_is_wrong(node1: Guest, end: tuple[Guest, str])
 
 def test_the_peer_has_our_address_too(node1: Guest, node2: Guest) -> None:
     node2.run(f"ip address add {node1.fab0}/24 dev fab0")
-    assert node1.fab0 in cause(node1, MGMT, "duplicate_address", "peer")["message"]
+    assert node1.fab0 in cause(node1, MGMT, "duplicate_address", "path")["message"]
 
 
 def test_a_third_host_has_the_peers_address(node1: Guest, node2: Guest) -> None:
+    # Whoever speaks last has the address, so the peer is given no reason to.
+    mac = node1.out("cat /sys/class/net/fab0/address")
     node2.run(f"""
+        ip neighbour replace {node1.fab0} dev fab0 lladdr {mac} nud permanent; sysctl net.ipv4.conf.fab0.arp_ignore=8
         ip netns add third; ip link add eth0 netns third link fab0 address 02:00:00:00:00:33 type macvlan
         ip -n third address add {node2.fab0}/24 dev eth0; ip -n third link set eth0 up
         ip netns exec third ping -c 1 {node1.fab0}""")

@@ -5,10 +5,15 @@ import pytest
 from stack_support import HOLD_DEVICE, codes, modules, start_stacks
 
 # glibc opens a source's library at the first lookup that needs it, and opening a FIFO never ends.
+# Only rdmactl and its daemon get that source, for the tests' own ssh would hang as well.
 DEAD_DIRECTORY = r"""
     mkfifo /usr/lib/x86_64-linux-gnu/libnss_dead.so.2
-    sed -i -E 's/^(passwd|group):.*/\1: files dead/' /etc/nsswitch.conf
-    ! timeout 1 getent passwd 54321
+    sed -E 's/^(passwd|group):.*/\1: files dead/' /etc/nsswitch.conf >/etc/dead.conf
+    printf '[Service]\nBindPaths=/etc/dead.conf:/etc/nsswitch.conf\n' | systemctl edit --stdin rdmactld
+    systemctl restart rdmactld
+"""
+WRAPPER = """#!/bin/sh
+exec unshare -m sh -c 'mount --bind /etc/dead.conf /etc/nsswitch.conf && exec /usr/bin/rdmactl "$@"' - "$@"
 """
 
 
@@ -23,9 +28,10 @@ def test_a_dead_directory_service_costs_only_names(node4):
     node4.wait_until("pgrep -u 54321 sleep")
     node4.write("/etc/security/limits.d/a.conf", "@physics - memlock unlimited\n")
     node4.run(DEAD_DIRECTORY)
+    node4.write("/usr/local/bin/rdmactl", WRAPPER, 0o755)
     assert node4.rdmactl("doctor --timeout 40")["ok"]
     assert node4.rdmactl("doctor --user alice --timeout 40")["ok"]
-    assert node4.rdmactl("doctor --user carol", code=1)["error"]["code"] == "timeout"
+    assert "directory service" in node4.rdmactl("doctor --user carol")["findings"][0]["message"]
     assert node4.rdmactl("probe localhost -e")["ok"] and node4.rdmactl("healthcheck")["ok"]
     assert "54321" in node4.rdmactl("stop", code=1)["blockers"][0]["message"]
     node4.run("rdmactl stop --force")
@@ -46,8 +52,8 @@ def test_what_only_root_may_read_is_not_quoted_to_others(node4):
     node4.write("/etc/rdma/rdma.conf.d/a.conf", "IGNORE_PORTS=hunter2\nSM_PRIORITY=hunter2\nhunter2=1\n", 0o600)
     node4.write("/etc/security/limits.d/a.conf", "hunter2 - memlock 64G\n", 0o600)
     node4.write("/etc/profile.d/a.sh", "ulimit -l 1234\n", 0o600)
-    node4.run("rdmactl config set MONITOR_INTERVAL 2s; rdmactl reload", code=None)
-    node4.wait_until("test -e /run/rdmactl/monitor/health.json")
+    node4.run("rdmactl config set METRICS_FILE /run/rdmactl/metrics.prom")
+    node4.wait_until("test -e /run/rdmactl/metrics.prom")
     commands = ("status", "doctor", "config show", "config check", "check memlock", "metrics", "sm status")
     script = "".join(f"rdmactl {command} --json 2>&1 || true\n" for command in commands)
     assert "hunter2" in node4.out(script)

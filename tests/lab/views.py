@@ -40,7 +40,7 @@ def agree(guest: Guest, expected: list[str], user: str = "root") -> Any:
     causes = [finding for finding in replies["status"]["findings"] if finding["severity"] == "error"]
     assert errors(replies["status"]) == expected, causes
     for command, reply in replies.items():
-        assert [finding for finding in reply["findings"] if finding["severity"] == "error"] == causes, command
+        assert [finding for finding in reply["findings"] if finding["severity"] == "error"] == causes, (command, reply)
 
     metrics = guest.out("rdmactl metrics", user=user)
     assert errors_in_metrics(metrics) == expected

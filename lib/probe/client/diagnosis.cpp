@@ -68,10 +68,8 @@ std::optional<Finding> wrong_holder(const Side& side, const Evidence& own, const
     if (own.mac.empty() || other.mac.empty() || has_interface(own, other.mac)) return std::nullopt;
     const auto& address = other_side.address.text;
     if (!own.holder.empty())
-        return error_finding(Code::duplicate_address,
-                             strf("both hosts have the address {}, on {} and on {}", address,
-                                  own.holder, other_side.address.netdev),
-                             strf("Take {} off the host that should not have it.", address));
+        return on_path(Code::duplicate_address, strf("both hosts have the address {}", address),
+                       strf("Take {} off the host that should not have it.", address));
     if (own.neighbour.empty() || has_interface(other, own.neighbour)) return std::nullopt;
     const auto forget = strf("ip neighbour delete {} dev {}", other_side.address.ip().text(),
                              shell_quote(side.address.netdev));

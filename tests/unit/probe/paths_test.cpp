@@ -193,7 +193,7 @@ TEST(Diagnosis, RulesOutAddressesAndNeighboursBeforeItNamesAFirewall) {
               "rdma_traffic_blocked@path");
     EXPECT_EQ(cause([](auto& trial) { trial.tcp_failure = "timed out"; }), "unknown@path");
     EXPECT_EQ(cause([](auto& trial) { trial.peer.no_neighbour = true; }), "neighbour_wrong@path");
-    EXPECT_EQ(cause([](auto& trial) { trial.peer.holder = "eth0"; }), "duplicate_address@peer");
+    EXPECT_EQ(cause([](auto& trial) { trial.peer.holder = "eth0"; }), "duplicate_address@path");
     EXPECT_EQ(cause([](auto& trial) { trial.local.neighbour = "02:03"; }),
               "duplicate_address@path");
     EXPECT_EQ(cause([](auto& trial) {
