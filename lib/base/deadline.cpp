@@ -16,6 +16,13 @@ Duration from_seconds(double seconds) {
     return std::chrono::ceil<Duration>(std::chrono::duration<double>(std::min(seconds, a_year)));
 }
 
+std::string local_time(time_t when) {
+    std::tm parts{};
+    std::array<char, 64> text{};
+    std::strftime(text.data(), text.size(), "%F %T %Z", localtime_r(&when, &parts));
+    return text.data();
+}
+
 double to_seconds(Duration duration) {
     return std::chrono::duration<double>(duration).count();
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,9 @@ using namespace std::chrono_literals;
 
 Duration from_seconds(double seconds);
 double to_seconds(Duration duration);
+
+// "2026-01-31 12:00:00 UTC"; by default now.
+std::string local_time(time_t when = time(nullptr));
 
 class Deadline {
   public:

@@ -21,7 +21,8 @@ RDMACTL_ENUM(Code,
     rdma_traffic_blocked, mtu_mismatch, large_frames_dropped, route_mismatch, pkey_mismatch,
     packet_loss, high_latency, data_corrupt, port_initializing, rdma_disabled, guid_missing,
     port_mapper_absent, cm_unreachable, duplicate_address, neighbour_wrong, netdev_enslaved,
-    library_shadowed, nofile_low,
+    library_shadowed, nofile_low, partition_config, link_missing, link_moved, duplicate_guid,
+    duplicate_lid, node_silent, route_broken, congestion, drift,
     // Why a command could not run.
     usage, not_permitted, not_installed, bad_config, not_found, unsupported, refused, busy,
     timeout, too_large, protocol, system, daemon_unavailable, change_stuck, stack_stopped,
@@ -29,7 +30,7 @@ RDMACTL_ENUM(Code,
     package_failed,
     // Remarks.
     unknown_key, obsolete_key, restart_needed, no_standby, fallback, memlock_overridden,
-    capability_missing, huge_pages_missing, not_restored)
+    capability_missing, huge_pages_missing, not_restored, subnet_prefix)
 // clang-format on
 
 enum class Exit {

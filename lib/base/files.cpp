@@ -235,6 +235,12 @@ Result<Fd> Root::lock(std::string_view path, Deadline deadline) const {
     return fail(Code::busy, strf("another process holds {}", path));
 }
 
+Result<> Root::make_link(std::string_view path, const std::string& target) const {
+    TRY(make_directories(parent_of(path)));
+    if (symlink(target.c_str(), unfollowed(path).c_str()) == 0) return {};
+    return fail_errno(strf("cannot make {}", path));
+}
+
 Result<> Root::remove(std::string_view path) const {
     if (::remove(unfollowed(path).c_str()) == 0 || errno == ENOENT) return {};
     return fail_errno(strf("cannot remove {}", path));

@@ -55,6 +55,7 @@ class Root {
     // its owner, mode, extended attributes and any link to it; `mode` is for a new file.
     Result<> replace(std::string_view path, std::string_view content, mode_t mode = 0644) const;
     Result<> make_directories(std::string_view path) const;
+    Result<> make_link(std::string_view path, const std::string& target) const;
     // Removing what is already gone succeeds.
     Result<> remove(std::string_view path) const;
 

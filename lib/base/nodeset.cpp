@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace rdmactl {
 namespace {
@@ -28,6 +29,28 @@ std::string ranges_of(const Numbers& numbers) {
     return numbers.size() == 1 ? ranges[0] : strf("[{}]", join(ranges, ","));
 }
 
+// "001-064/2,70"
+Result<Strings> expand_ranges(std::string_view ranges, size_t most) {
+    Strings numbers;
+    for (const auto& range : split(ranges, ", ")) {
+        const auto slash = range.find('/');
+        const auto ends = range.substr(0, slash);
+        const auto first_text = ends.substr(0, ends.find('-'));
+        const auto first = parse_int<uint32_t>(first_text);
+        const auto last = parse_int<uint32_t>(ends.substr(ends.find('-') + 1));
+        const auto step =
+            slash == std::string::npos ? 1U : parse_int<uint32_t>(range.substr(slash + 1));
+        if (!first || !last || *last < *first || step.value_or(0) == 0 ||
+            first_text.size() > max_digits)
+            return fail(Code::usage,
+                        strf("'{}' is not a range such as 01-64", range.substr(0, 60)));
+        for (uint64_t number = *first; number <= *last && numbers.size() <= most; number += *step)
+            numbers.push_back(strf("{:0>{}}", number, first_text.size()));
+    }
+    if (numbers.empty()) return fail(Code::usage, "there is nothing between the brackets");
+    return numbers;
+}
+
 }  // namespace
 
 std::string fold_nodeset(const Strings& hosts) {
@@ -46,6 +69,31 @@ std::string fold_nodeset(const Strings& hosts) {
     for (const auto& [prefix, numbers] : numbered) parts.push_back(prefix + ranges_of(numbers));
     std::ranges::sort(parts, natural_less);
     return join(parts, ",");
+}
+
+Result<Strings> expand_nodeset(std::string_view text, size_t most) {
+    constexpr size_t max_name = 255;
+    Strings names;
+    while (!(text = trim(text, " \t\n,")).empty()) {
+        Strings partial{""};
+        while (!text.empty() && !contains(std::string_view(" \t\n,"), text[0])) {
+            auto end = text.find_first_of(text[0] == '[' ? "]" : "[ \t\n,");
+            if (text[0] == '[' && end == std::string_view::npos)
+                return fail(Code::usage, "a bracket is never closed");
+            const auto endings = text[0] == '['
+                                     ? TRY(expand_ranges(text.substr(1, end++ - 1), most))
+                                     : Strings{std::string(text.substr(0, end))};
+            text.remove_prefix(std::min(end, text.size()));
+            if (names.size() + partial.size() * endings.size() > most)
+                return fail(Code::usage, strf("there may be at most {} names", most));
+            if (partial[0].size() + endings[0].size() > max_name)
+                return fail(Code::usage, strf("a name has at most {} characters", max_name));
+            for (const auto& start : std::exchange(partial, {}))
+                for (const auto& ending : endings) partial.push_back(start + ending);
+        }
+        append(names, std::move(partial));
+    }
+    return names;
 }
 
 bool is_host_name(std::string_view name) {

@@ -1,4 +1,4 @@
-// Sets of hosts, written as both ClusterShell and Slurm read them. Expanding one is their job.
+// Sets of hosts, written as both ClusterShell and Slurm read them.
 #pragma once
 
 #include "base/text.hpp"
@@ -7,6 +7,10 @@ namespace rdmactl {
 
 // "gpu[01-03,07],login1".
 std::string fold_nodeset(const Strings& hosts);
+
+// The names in "gpu[001-064/2,70]-ib, login1", in order. Groups such as @gpu are left to the
+// launchers, which alone know them. Code::usage for bad syntax or more than `most` names.
+Result<Strings> expand_nodeset(std::string_view text, size_t most);
 
 // Whether the name is safe to hand to an engine, and to a probe.
 bool is_host_name(std::string_view name);

@@ -194,6 +194,13 @@ std::string printable(std::string_view text) {
     return safe;
 }
 
+std::string html_text(std::string_view text) {
+    std::string safe;
+    for (const char c : printable(text))
+        safe += contains(std::string_view("<>&\"'"), c) ? strf("&#{};", int{c}) : std::string{c};
+    return safe;
+}
+
 std::string shell_quote(std::string_view word) {
     constexpr std::string_view plain =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";

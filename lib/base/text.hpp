@@ -71,6 +71,12 @@ std::optional<Integer> parse_int(std::string_view text, int base = 10) {
     return value;
 }
 
+// In decimal, or in hexadecimal after 0x.
+template <class Integer>
+std::optional<Integer> parse_number(std::string_view text) {
+    return parse_int<Integer>(text, text.starts_with("0x") || text.starts_with("0X") ? 16 : 10);
+}
+
 // A finite, non-negative decimal number.
 std::optional<double> parse_decimal(std::string_view text);
 
@@ -90,5 +96,7 @@ Result<double> parse_microseconds(std::string_view text);
 std::string printable(std::string_view text);
 // One shell word, for the commands that remedies print.
 std::string shell_quote(std::string_view word);
+// Text for an element or a quoted attribute of a web page.
+std::string html_text(std::string_view text);
 
 }  // namespace rdmactl

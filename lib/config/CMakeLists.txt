@@ -1,1 +1,1 @@
-rdmactl_library(config.cpp keys.cpp opensm_conf.cpp syntax.cpp)
+rdmactl_library(config.cpp keys.cpp opensm_conf.cpp partitions.cpp syntax.cpp)

@@ -1,5 +1,8 @@
 #include "config/config.hpp"
 
+#include <algorithm>
+
+#include "base/nodeset.hpp"
 #include "config/syntax.hpp"
 
 namespace rdmactl::config {
@@ -24,12 +27,30 @@ Result<> check_is_text(const std::string& path, std::string_view text) {
                 strf("{}:{}: the file holds a NUL byte, so it is not text", path, line));
 }
 
+Result<std::string> read_for_edit(const Root& root, const std::string& path) {
+    const auto text = root.read(path);
+    if (!text && text.error().number != ENOENT && text.error().number != EISDIR)
+        return fail(Code::bad_config, text.error().message);
+    TRY(check_is_text(path, text.value_or("")));
+    return text.value_or("");
+}
+
 std::optional<Assignment> last_assignment(std::string_view text, Key key) {
     std::optional<Assignment> last;
     const auto name = to_lower(info(key).name);
     for (auto& assignment : parse_assignments(text))
         if (to_lower(assignment.key) == name) last = std::move(assignment);
     return last;
+}
+
+// The keys that a line which is no assignment was meant to set. If it names none, it may be the
+// rest of the access list.
+std::vector<Key> keys_named_in(std::string_view line) {
+    std::vector<Key> keys;
+    for (const auto& word : split(line, " \t\r=:;\"'"))
+        if (const auto key = find_key(word)) keys.push_back(*key);
+    if (keys.empty()) keys.push_back(Key::responder_allow);
+    return keys;
 }
 
 // In the order in which they are read.
@@ -51,7 +72,7 @@ Config::Config() {
         settings_.push_back({std::string(key.name), std::string(key.fallback), "default"});
 }
 
-Config Config::load(const Root& root) {
+Config Config::load(const Root& root, const Edits& edits) {
     Config config;
     const auto files = config_files(root);
     if (!files)
@@ -64,7 +85,7 @@ Config Config::load(const Root& root) {
     };
     reject_broken_link(drop_in_directory);
     for (const auto& path : files.value_or(Strings{main_file})) {
-        const auto content = root.read(path);
+        const auto content = edits.contains(path) ? edits.at(path) : root.read(path);
         if (content || (content.error().number != ENOENT && content.error().number != EISDIR))
             config.add_file(path, content);
         else
@@ -73,11 +94,11 @@ Config Config::load(const Root& root) {
     return config;
 }
 
-void Config::reject(Finding finding, std::optional<Key> key) {
+void Config::reject(Finding finding, const std::vector<Key>& keys) {
     for (const auto& each : all_keys())
-        if (key.value_or(each.key) == each.key && is_certain(each.key))
+        if ((keys.empty() || contains(keys, each.key)) && is_certain(each.key))
             uncertain_.push_back(each.key);
-    if (key) finding.key = info(*key).name;
+    if (keys.size() == 1) finding.key = info(keys[0]).name;
     report(std::move(finding));
 }
 
@@ -92,6 +113,7 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
         return reject(
             error_finding(Code::bad_config, readable.error().message, readable.error().remedy));
 
+    const auto lines = lines_of(*content);
     for (const auto& assignment : parse_assignments(*content)) {
         const auto place = strf("{}:{}", path, assignment.line);
         const auto key = find_key(assignment.key);
@@ -102,7 +124,9 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
                                    assignment.key.empty() ? "" : ": ", problem),
                               remedy.empty() ? strf("Correct line {} of {}.", assignment.line, path)
                                              : std::move(remedy)),
-                key ? std::optional(*key) : std::nullopt);
+                key ? std::vector{*key}
+                    : keys_named_in(lines.at(std::min<size_t>(assignment.line, lines.size()) - 1)
+                                        .substr(0, 200)));
         };
         if (!assignment.problem.empty()) {
             bad(assignment.problem, "");
@@ -123,17 +147,25 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
     }
 }
 
-Result<> Config::valid() const {
+Strings Config::hosts(Key key) const {
+    return expand_nodeset(text(key), max_list_items).value_or(Strings{});
+}
+
+Result<> Config::valid(const std::vector<Key>& keys) const {
+    if (std::ranges::all_of(keys, [this](Key key) { return is_certain(key); })) return {};
     std::optional<Error> error;
     for (const auto& finding : findings_) {
-        if (finding.severity != Severity::error) continue;
+        const auto is_about = [&finding](Key key) { return finding.key == info(key).name; };
+        if (finding.code != Code::bad_config ||
+            (finding.key && std::ranges::none_of(keys, is_about)))
+            continue;
         if (error)
             error->details.push_back(finding.message);
         else
             error = to_error(finding);
     }
-    if (error) return Failure(*error);
-    return {};
+    return Failure(error.value_or(
+        Error{Code::bad_config, "rdma.conf has too many errors", "rdmactl config check"}));
 }
 
 std::string with_value(std::string_view text, Key key, std::string_view value) {
@@ -153,7 +185,34 @@ std::string with_value(std::string_view text, Key key, std::string_view value) {
     return edited + strf("{}={}{}", info(key).name, word, line_end);
 }
 
-Result<> set(const Root& root, Key key, std::string_view value) {
+std::string without_key(std::string_view text, Key key) {
+    std::string edited(text);
+    while (const auto last = last_assignment(edited, key)) {
+        const auto start = edited.find_last_of("\n;", last->begin - 1) + 1;
+        auto end = std::min(edited.find_first_not_of(" \t\r;", last->end), edited.size());
+        // A comment or another assignment on the line stays.
+        if (end < edited.size() && edited[end] == '\n' && (start == 0 || edited[start - 1] == '\n'))
+            ++end;
+        edited.erase(start, end - start);
+    }
+    return edited;
+}
+
+Result<Edits> plan_unset(const Root& root, Key key) {
+    Edits edits;
+    for (const auto& path : TRY(config_files(root))) {
+        const auto text = TRY(read_for_edit(root, path));
+        if (auto edited = without_key(text, key); edited != text) edits[path] = std::move(edited);
+    }
+    return edits;
+}
+
+Result<> write_edits(const Root& root, const Edits& edits) {
+    for (const auto& [path, text] : edits) TRY(root.replace(path, text));
+    return {};
+}
+
+Result<Edits> plan_set(const Root& root, Key key, std::string_view value) {
     std::string normal;
     if (!trim(value).empty()) {
         auto checked = normalise(key, value);
@@ -166,13 +225,9 @@ Result<> set(const Root& root, Key key, std::string_view value) {
     std::string deciding = main_file;
     for (const auto& path : TRY(config_files(root)))
         if (last_assignment(root.read(path).value_or(""), key)) deciding = path;
-    const auto old = root.read(deciding);
-    if (!old && old.error().number != ENOENT) return fail(Code::bad_config, old.error().message);
-    const auto text = old.value_or("");
-    TRY(check_is_text(deciding, text));
+    const auto text = TRY(read_for_edit(root, deciding));
     const auto edited = with_value(text, key, normal);
-    if (edited == text) return {};
-    return root.replace(deciding, edited);
+    return edited == text ? Edits{} : Edits{{deciding, edited}};
 }
 
 }  // namespace rdmactl::config

@@ -17,16 +17,18 @@ struct Setting {
     RDMACTL_FIELDS(Setting, key, value, source)
 };
 
-// Loading never fails. A bad line leaves a finding and changes no value, so `stop` and `status`
-// carry on; whatever acts on the values calls valid() first.
+// Loading never fails. A bad line leaves a finding and changes no value, and costs only the feature
+// of its key: whatever acts on a value asks first whether it is certain.
 class Config {
   public:
     Config();  // the defaults
-    static Config load(const Root& root);
+    // With `edits`, as it would be after them.
+    static Config load(const Root& root, const std::map<std::string, std::string>& edits = {});
     void add_file(const std::string& path, const Result<std::string>& content);
 
     const Findings& findings() const { return findings_; }
-    Result<> valid() const;
+    // Code::bad_config unless all of these keys are certain.
+    Result<> valid(const std::vector<Key>& keys) const;
 
     // False if a line or a file that could not be read may have set the key to something else.
     bool is_certain(Key key) const { return !contains(uncertain_, key); }
@@ -36,13 +38,14 @@ class Config {
     bool is_yes(Key key) const { return text(key) == "yes"; }
     bool is_no(Key key) const { return text(key) == "no"; }
     Strings list(Key key) const { return split(text(key)); }
+    Strings hosts(Key key) const;  // with nodesets expanded
     std::optional<int> number(Key key) const { return parse_int<int>(text(key)); }
     int64_t bytes(Key key) const { return parse_size(text(key)).value_or(unlimited); }
     double seconds(Key key) const { return parse_seconds(text(key)).value_or(0); }
 
   private:
-    // `key` is absent when the trouble could hide any key.
-    void reject(Finding finding, std::optional<Key> key = {});
+    // The trouble may hide any of the keys; by default all.
+    void reject(Finding finding, const std::vector<Key>& keys = {});
     void report(Finding finding);
 
     std::vector<Setting> settings_;
@@ -56,7 +59,19 @@ class Config {
 // `text` with the last assignment to the key rewritten, or with one appended.
 std::string with_value(std::string_view text, Key key, std::string_view value);
 
-// Checks the value, then writes it to the file that decides the key. An empty value unsets it.
-Result<> set(const Root& root, Key key, std::string_view value);
+// `text` without any assignment to the key.
+std::string without_key(std::string_view text, Key key);
+
+// New contents by path, of only those files that would change.
+using Edits = std::map<std::string, std::string>;
+
+// Checks the value, and puts it in the file that decides the key. An empty value is the default.
+Result<Edits> plan_set(const Root& root, Key key, std::string_view value);
+Result<Edits> plan_unset(const Root& root, Key key);
+Result<> write_edits(const Root& root, const Edits& edits);
+
+inline Result<> set(const Root& root, Key key, std::string_view value) {
+    return write_edits(root, TRY(plan_set(root, key, value)));
+}
 
 }  // namespace rdmactl::config

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <net/if.h>
 
+#include "base/nodeset.hpp"
 #include "base/text.hpp"
 
 namespace rdmactl::config {
@@ -30,7 +31,7 @@ Value on_off(std::string_view value) {
 
 template <int least, int most>
 Value integer(std::string_view value) {
-    const auto number = parse_int<int>(value);
+    const auto number = parse_number<int>(value);
     if (number && *number >= least && *number <= most) return std::to_string(*number);
     return expected(strf("a number from {} to {}", least, most), value);
 }
@@ -114,9 +115,17 @@ Value port(std::string_view value) {
     return expected("ports, as DEVICE/N or GUID", value);
 }
 
-Value host(std::string_view value) {
-    if (is_word(value, "_-.:%")) return std::string(value);
-    return expected("host names or addresses", value);
+// A nodeset is kept as it was written.
+Value hosts(std::string_view value) {
+    const auto names = TRY(expand_nodeset(value, max_list_items));
+    for (const auto& name : names)
+        if (!is_word(name, "_-.:%")) return expected("host names, nodesets or addresses", name);
+    if (names.empty()) return expected("at least one host", value);
+    if (mentions(value, "[")) return join(split(value), " ");
+    Strings distinct;
+    for (const auto& name : names)
+        if (!contains(distinct, name)) distinct.push_back(name);
+    return join(distinct, " ");
 }
 
 Value subnet(std::string_view value) {
@@ -134,16 +143,21 @@ Value subnet(std::string_view value) {
 
 template <Value (*item)(std::string_view)>
 Value list_of(std::string_view value) {
-    constexpr size_t max_items = 4096;
     Strings items;
     for (const auto& word : split(value, " \t,")) {
         auto normal = TRY(item(word));
         if (!contains(items, normal)) items.push_back(std::move(normal));
-        if (items.size() > max_items) return expected(strf("at most {} items", max_items), value);
+        if (items.size() > max_list_items)
+            return expected(strf("at most {} items", max_list_items), value);
     }
     // An empty access list must never be mistaken for the default one.
     if (items.empty()) return expected("at least one item", value);
     return join(items, " ");
+}
+
+template <Value (*item)(std::string_view)>
+Value ranges_of(std::string_view value) {
+    return list_of<item>(join(TRY(expand_nodeset(value, max_list_items)), " "));
 }
 
 constexpr KeyInfo keys[] = {
@@ -163,21 +177,23 @@ constexpr KeyInfo keys[] = {
     {Key::soft_roce, "SOFT_ROCE", list_of<netdev>},
     {Key::soft_iwarp, "SOFT_IWARP", list_of<netdev>},
     {Key::sm_start, "SM_START", on_off, "no"},
-    {Key::sm_ports, "SM_PORTS", list_of<port>},
+    {Key::sm_ports, "SM_PORTS", ranges_of<port>},
     {Key::sm_priority, "SM_PRIORITY", integer<0, 15>},
     {Key::sm_binary, "SM_BINARY", path, "/usr/sbin/opensm"},
     {Key::sm_config, "SM_CONFIG", path},
+    {Key::sm_fast_takeover, "SM_FAST_TAKEOVER", on_off, "no"},
     {Key::responder, "RESPONDER", on_off, "yes"},
     {Key::responder_port, "RESPONDER_PORT", integer<1, 65535>, "18514"},
-    {Key::responder_allow, "RESPONDER_ALLOW", list_of<subnet>},
+    {Key::responder_allow, "RESPONDER_ALLOW", ranges_of<subnet>},
     {Key::roce_tclass, "ROCE_TCLASS", integer<0, 255>, "0"},
     {Key::ib_sl, "IB_SL", integer<0, 15>, "0"},
     {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
-    {Key::expect_ports, "EXPECT_PORTS", list_of<port>},
+    {Key::expect_ports, "EXPECT_PORTS", ranges_of<port>},
     {Key::ignore_ports, "IGNORE_PORTS", list_of<port_pattern>},
     {Key::expect_rate, "EXPECT_RATE", rates},
-    {Key::monitor_peers, "MONITOR_PEERS", list_of<host>},
+    {Key::monitor_peers, "MONITOR_PEERS", hosts},
     {Key::monitor_interval, "MONITOR_INTERVAL", interval, "60s"},
+    {Key::monitor_fabric, "MONITOR_FABRIC", on_off, "no"},
     {Key::metrics_file, "METRICS_FILE", path},
     {Key::log_level, "LOG_LEVEL", log_level, "info"},
     {Key::fixup_mtrr_regs, "FIXUP_MTRR_REGS", anything, "", true},

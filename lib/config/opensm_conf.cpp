@@ -1,6 +1,8 @@
 #include "config/opensm_conf.hpp"
 
+#include <algorithm>
 #include <array>
+#include <utility>
 
 namespace rdmactl::config {
 
@@ -16,18 +18,60 @@ OpensmConf::OpensmConf(std::string_view text) {
     }
 }
 
-Result<OpensmConf> OpensmConf::load(const Root& root, const Config& config) {
+Result<std::vector<OpensmConf>> OpensmConf::load_all(const Root& root, const Config& config) {
     const auto& chosen = config.setting(Key::sm_config);
-    if (chosen.value.empty()) {
-        for (const auto* path : usual_files)
-            if (root.exists(path)) return OpensmConf(TRY(root.read(path)));
-        return OpensmConf{};
+    std::vector<OpensmConf> files(1);
+    bool has_main = false;
+    for (const auto& path : chosen.value.empty() ? Strings(usual_files.begin(), usual_files.end())
+                                                 : Strings{chosen.value}) {
+        const auto text = root.read(path);
+        // opensm itself would carry on with its defaults, and so with the wrong keys and routing.
+        if (!text && !chosen.value.empty())
+            return fail(Code::bad_config,
+                        strf("{}: SM_CONFIG: {}", chosen.source, text.error().message),
+                        "Create that file, or run: rdmactl config unset SM_CONFIG");
+        if (!text && text.error().code != Code::not_found) return Failure(text.error());
+        if (text && !std::exchange(has_main, true)) files[0] = OpensmConf(*text);
+        const auto stem = base_name(path) + ".";
+        for (const auto& name : root.list(parent_of(path)))
+            if (name.starts_with(stem) && parse_int<uint8_t>(name.substr(stem.size())))
+                files.emplace_back(TRY(root.read(strf("{}/{}", parent_of(path), name))));
     }
-    const auto text = root.read(chosen.value);
-    if (text) return OpensmConf(*text);
-    // opensm itself would carry on with its defaults, and so with the wrong keys and routing.
-    return fail(Code::bad_config, strf("{}: SM_CONFIG: {}", chosen.source, text.error().message),
-                "Create that file, or run: rdmactl config set SM_CONFIG ''");
+    return files;
+}
+
+Result<OpensmConf> OpensmConf::load(const Root& root, const Config& config,
+                                    std::string_view port_guid) {
+    const auto files = TRY(load_all(root, config));
+    const auto own = std::ranges::find(files, port_guid, &OpensmConf::guid);
+    return own == files.end() || port_guid.empty() ? files[0] : *own;
+}
+
+std::string OpensmConf::guid() const {
+    const auto guid = number("guid").value_or(0);
+    return guid == 0 ? "" : strf("{:#018x}", guid);
+}
+
+std::string opensm_cache(std::string_view port_guid) {
+    return strf("/var/lib/rdmactl/opensm/{}", port_guid);
+}
+
+std::vector<uint64_t> management_keys(const Root& root, const OpensmConf& site,
+                                      std::string_view port_guid) {
+    constexpr size_t max_cache_size = size_t{64} << 20;
+    const auto configured = site.number("m_key").value_or(0);
+    for (const auto& directory : {opensm_cache(port_guid), std::string(stock_opensm_cache)}) {
+        const auto cache = root.read(directory + "/guid2mkey", max_cache_size).value_or("");
+        for (const auto line : lines_of(cache)) {
+            if (!line.starts_with(port_guid)) continue;
+            const auto cached =
+                parse_int<uint64_t>(trim(line.substr(port_guid.size())), 16).value_or(0);
+            // A port whose key is 0 takes any.
+            if (cached == 0 || cached == configured) return {configured};
+            return {cached, configured};
+        }
+    }
+    return {configured};
 }
 
 std::string OpensmConf::value(std::string_view key) const {

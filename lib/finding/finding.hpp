@@ -7,7 +7,8 @@ namespace rdmactl {
 
 // An error means that work on this host is failing or will fail.
 RDMACTL_ENUM(Severity, error, warning)
-RDMACTL_ENUM(Where, local, peer, path)
+// `fabric` is for a fault that every host shares.
+RDMACTL_ENUM(Where, local, peer, path, fabric)
 
 struct Finding {
     Code code = Code::unknown;

@@ -29,6 +29,12 @@ TEST(Config, AFileAsPeopleTypeItEqualsACleanOne) {
     }
 }
 
+Result<> validity(const Config& config) {
+    std::vector<Key> keys;
+    for (const auto& each : all_keys()) keys.push_back(each.key);
+    return config.valid(keys);
+}
+
 TEST(Config, ListsTakeSpacesCommasAndLines) {
     for (const auto* text :
          {"SOFT_ROCE=a b", "SOFT_ROCE='a\u00a0b'", "SOFT_ROCE=\"a, b,a\"", "SOFT_ROCE='a\n  b'"})
@@ -42,16 +48,16 @@ TEST(Config, ABadLineIsNamedAndSparesTheOthers) {
           "RESPONDER_PORT=0", "RESPONDER_ALLOW=10.0.0.0/33", "RESPONDER_ALLOW=,", "MEMLOCK_NEED=64",
           "SOFT_ROCE=../x", "MONITOR_PEERS=-oProxyCommand", "EXTRA_MODULES='a;b'", "X=a | b"}) {
         const auto config = parsed(strf("# first\n{}\nISER_LOAD=\"no\"\n", line));
-        ASSERT_FALSE(config.valid()) << line;
-        EXPECT_EQ(exit_for(config.valid().error().code), Exit::bad_config);
-        EXPECT_THAT(config.valid().error().message, testing::StartsWith("f:2: "));
+        ASSERT_FALSE(validity(config)) << line;
+        EXPECT_EQ(exit_for(validity(config).error().code), Exit::bad_config);
+        EXPECT_THAT(validity(config).error().message, testing::StartsWith("f:2: "));
         EXPECT_EQ(config.setting(Key::iser_load).source, "f:3") << line;
     }
 }
 
 TEST(Config, UnknownAndObsoleteKeysOnlyWarn) {
     const auto config = parsed("IPOB_LOAD=yes\nLOAD_RDS=yes\nFIXUP_MTRR_REGS=no\n");
-    EXPECT_TRUE(config.valid());
+    EXPECT_TRUE(validity(config));
     ASSERT_EQ(config.findings().size(), 3U);
     EXPECT_THAT(config.findings()[0].message, HasSubstr("nearest known one is IPOIB_LOAD"));
     EXPECT_EQ(config.findings()[1].code, Code::obsolete_key);
@@ -59,9 +65,10 @@ TEST(Config, UnknownAndObsoleteKeysOnlyWarn) {
 }
 
 TEST(Config, WhatIsNotTextOrTooLargeIsRefused) {
-    EXPECT_THAT(parsed({"\xff\xfeI\0P\0", 6}).valid().error().message, HasSubstr("UTF-16"));
+    EXPECT_THAT(validity(parsed({"\xff\xfeI\0P\0", 6})).error().message, HasSubstr("UTF-16"));
     const TempTree tree{{main_file, std::string(max_file_size + 1, '#')}};
-    EXPECT_THAT(Config::load(tree.root()).valid().error().message, HasSubstr("larger than 4 MiB"));
+    EXPECT_THAT(validity(Config::load(tree.root())).error().message,
+                HasSubstr("larger than 4 MiB"));
     EXPECT_FALSE(set(tree.root(), Key::responder, "no"));
 }
 
