@@ -16,71 +16,7 @@ constexpr uint32_t sm_state_master = 3;
 constexpr uint32_t sminfo_handover = 1;
 constexpr uint32_t sminfo_discover = 5;
 
-// A subnet has no more unicast LIDs than this, so a longer walk is being led astray.
-constexpr size_t max_ports = 0xbfff;
 constexpr Duration handover_limit = 15s;
-
-// Breadth first, so that routes are short and each step is one batch of packets.
-class Walk {
-  public:
-    Walk(Agent& agent, SubnetMap& map) : agent_(agent), map_(map) {}
-
-    // The routes to the ports that announce a subnet manager.
-    std::vector<Route> run() {
-        for (std::vector<Route> routes(1); !routes.empty() && map_.ports.size() < max_ports;)
-            routes = linked(visit(routes));
-        return managers_;
-    }
-
-  private:
-    // Notes the nodes at the end of these routes, and returns queries of the ports that lead on.
-    std::vector<Smp> visit(const std::vector<Route>& routes) {
-        std::vector<Smp> asked;
-        asked.reserve(routes.size());
-        for (const auto& route : routes) asked.push_back({IB_ATTR_NODE_INFO, route});
-        const auto nodes = agent_.ask_all(asked);
-
-        std::vector<Smp> end_ports;
-        std::vector<std::pair<std::string, Smp>> exits;
-        std::set<std::pair<std::string, uint32_t>> entrances;
-        for (size_t i = 0; i < nodes.size(); ++i) {
-            if (!nodes[i]) continue;
-            const auto guid = guid_field(*nodes[i], IB_NODE_PORT_GUID_F);
-            const auto entrance = field(*nodes[i], IB_NODE_LOCAL_PORT_F);
-            const bool is_switch = mad::is_switch(*nodes[i]);
-            entrances.emplace(guid, entrance);
-            if (!map_.ports.insert(guid).second) continue;
-            end_ports.push_back({IB_ATTR_PORT_INFO, routes[i], is_switch ? 0 : entrance});
-            const auto port_count = is_switch ? field(*nodes[i], IB_NODE_NPORTS_F) : 0;
-            for (uint32_t port = 1; port <= port_count; ++port)
-                exits.emplace_back(guid, Smp{IB_ATTR_PORT_INFO, routes[i], port});
-            if (!is_switch && routes[i].empty()) exits.emplace_back("", end_ports.back());
-        }
-
-        const auto infos = agent_.ask_all(end_ports);
-        for (size_t i = 0; i < infos.size(); ++i)
-            if (infos[i] && has_manager(*infos[i])) managers_.push_back(end_ports[i].route);
-
-        std::vector<Smp> onward;
-        for (auto& [guid, query] : exits)
-            if (!entrances.contains({guid, query.modifier})) onward.push_back(std::move(query));
-        return onward;
-    }
-
-    // A packet sent out of a dead port would cost a timeout, so ask about the port first.
-    std::vector<Route> linked(const std::vector<Smp>& exits) {
-        const auto infos = agent_.ask_all(exits);
-        std::vector<Route> routes;
-        for (size_t i = 0; i < infos.size(); ++i)
-            if (infos[i] && has_link(*infos[i]))
-                routes.emplace_back(exits[i].route).push_back(exits[i].modifier);
-        return routes;
-    }
-
-    Agent& agent_;
-    SubnetMap& map_;
-    std::vector<Route> managers_;
-};
 
 }  // namespace
 
@@ -92,10 +28,11 @@ const Manager* SubnetMap::master() const {
 Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline deadline) {
     // A fabric with default keys can be asked even when the site's file cannot be read.
     const auto files = root.with_full_access();
-    const auto site =
-        config::OpensmConf::load(files, config::Config::load(files)).value_or(config::OpensmConf{});
-    auto agent = TRY(Agent::open(root, port, site.number("m_key").value_or(0), deadline));
-    return Fabric(std::move(agent), port.label(), site.number("sm_key").value_or(1));
+    const auto site = config::OpensmConf::load(files, config::Config::load(files), port.guid)
+                          .value_or(config::OpensmConf{});
+    auto agent =
+        TRY(Agent::open(root, port, config::management_keys(files, site, port.guid), deadline));
+    return Fabric(std::move(agent), port.label(), site.sm_key());
 }
 
 Result<LocalPort> Fabric::local_port() {
@@ -116,12 +53,12 @@ std::optional<Manager> Fabric::manager_at(const Route& route, int lid) {
                                          {IB_ATTR_NODE_DESC, route, 0, lid}});
     if (!answers[0]) return std::nullopt;
     const auto state = field(*answers[0], IB_SMINFO_STATE_F);
-    const auto description = answers[2].value_or(Payload{});
     return Manager{.guid = guid_field(*answers[0], IB_SMINFO_GUID_F),
                    .lid = static_cast<int>(field(answers[1].value_or(Payload{}), IB_PORT_LID_F)),
                    .priority = static_cast<int>(field(*answers[0], IB_SMINFO_PRIO_F)),
                    .state = state < sm_states.size() ? sm_states[state] : SmState::inactive,
-                   .node = {description.begin(), std::ranges::find(description, 0)}};
+                   .node = description_in(answers[2].value_or(Payload{})),
+                   .key = mad_get_field64(Payload(*answers[0]).data(), 0, IB_SMINFO_KEY_F)};
 }
 
 std::optional<Manager> Fabric::master() {
@@ -170,23 +107,30 @@ SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadli
 }
 
 SubnetMap Fabric::discover(Duration limit) {
-    SubnetMap map;
     const auto whole = agent_.deadline();
     agent_.set_deadline(whole.within(limit));
-    const auto routes = Walk(agent_, map).run();
-    map.complete = !agent_.deadline().passed();
+    const auto topology = walk(agent_, Names::skip);
     agent_.set_deadline(whole);
 
-    for (const auto& route : routes)
-        if (auto manager = manager_at(route)) map.peers.push_back({std::move(*manager), route});
-    std::ranges::sort(map.peers, precedes, &Peer::manager);
+    SubnetMap map{.peers = managers_in(topology), .complete = topology.complete};
+    for (const auto id : topology.end_ports()) map.ports.insert(topology.port(id).guid);
     return map;
+}
+
+std::vector<Peer> Fabric::managers_in(const Topology& topology) {
+    std::vector<Peer> peers;
+    for (const auto id : topology.end_ports())
+        if (const auto& port = topology.port(id); port.has_manager)
+            if (auto manager = manager_at(port.route))
+                peers.push_back({std::move(*manager), port.route});
+    std::ranges::sort(peers, precedes, &Peer::manager);
+    return peers;
 }
 
 bool Fabric::command(const Manager& from, const Peer& to, uint32_t modifier) {
     Payload info{};
     mad_set_field64(info.data(), 0, IB_SMINFO_GUID_F, host::parse_guid(from.guid).value_or(0));
-    mad_set_field64(info.data(), 0, IB_SMINFO_KEY_F, sm_key_);
+    mad_set_field64(info.data(), 0, IB_SMINFO_KEY_F, from.key != 0 ? from.key : sm_key_);
     mad_set_field(info.data(), 0, IB_SMINFO_PRIO_F, from.priority);
     mad_set_field(info.data(), 0, IB_SMINFO_STATE_F, sm_state_master);
     return agent_.ask({IB_ATTR_SMINFO, to.route, modifier, 0, info}).has_value();

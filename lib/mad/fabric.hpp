@@ -4,8 +4,7 @@
 
 #include <set>
 
-#include "mad/link.hpp"
-#include "mad/manager.hpp"
+#include "mad/topology.hpp"
 
 namespace rdmactl::mad {
 
@@ -51,6 +50,7 @@ class Fabric {
     // The keys come from the site's opensm.conf.
     static Result<Fabric> open(const Root& root, const host::Port& port, Deadline deadline);
 
+    Agent& agent() { return agent_; }
     Result<LocalPort> local_port();
     std::optional<Manager> local_manager() { return manager_at({}); }
     // The master at the LID that the last sweep left in the local port.
@@ -58,6 +58,8 @@ class Fabric {
     Result<SubnetView> view();
     // Walks the whole subnet, for at most `limit`.
     SubnetMap discover(Duration limit);
+    // The managers behind the ports that announce one, in order of succession.
+    std::vector<Peer> managers_in(const Topology& topology);
     // Makes the first of the heirs that will take it the master, in the name of one that has gone.
     std::optional<Manager> hand_over(const Manager& from, const std::vector<Peer>& heirs);
 

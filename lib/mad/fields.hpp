@@ -3,6 +3,8 @@
 
 #include <infiniband/mad.h>
 
+#include <algorithm>
+
 #include "mad/smp.hpp"
 
 namespace rdmactl::mad {
@@ -13,6 +15,11 @@ inline uint32_t field(Payload payload, MAD_FIELDS name) {
 
 inline std::string guid_field(Payload payload, MAD_FIELDS name) {
     return host::format_guid(mad_get_field64(payload.data(), 0, name));
+}
+
+// NodeDescription need not end with a NUL.
+inline std::string description_in(const Payload& payload) {
+    return {payload.begin(), std::ranges::find(payload, 0)};
 }
 
 inline bool is_switch(const Payload& node_info) {

@@ -12,8 +12,8 @@ struct SpeedInfo {
     double lane_gbps;
 };
 
-constexpr SpeedInfo speeds[] = {{"SDR", 2.5}, {"DDR", 5},  {"QDR", 10}, {"FDR", 14},
-                                {"EDR", 25},  {"HDR", 50}, {"NDR", 100}};
+constexpr SpeedInfo speed_table[] = {{"SDR", 2.5}, {"DDR", 5},  {"QDR", 10}, {"FDR", 14},
+                                     {"EDR", 25},  {"HDR", 50}, {"NDR", 100}};
 
 // Bit N stands for Speed N. PortInfo has the first three in one field, and the rest in another.
 uint32_t speed_bits(const LinkEnd& end, MAD_FIELDS basic, MAD_FIELDS extended) {
@@ -24,35 +24,43 @@ uint32_t speed_bits(const LinkEnd& end, MAD_FIELDS basic, MAD_FIELDS extended) {
            (is_valid ? (field(end.port_info, extended) & 0xfU) << 3U : 0);
 }
 
-LinkMode best_of(uint32_t width_bits, uint32_t speed_bits) {
+}  // namespace
+
+LinkMode LinkModes::best() const {
     constexpr int lanes_by_bit[] = {1, 4, 8, 12, 2};
-    LinkMode best{.speed = static_cast<Speed>(std::bit_width(speed_bits | 1U) - 1)};
+    LinkMode best{.speed = static_cast<Speed>(std::bit_width(speeds | 1U) - 1)};
     for (size_t bit = 0; bit < std::size(lanes_by_bit); ++bit)
-        if ((width_bits >> bit & 1U) != 0) best.lanes = std::max(best.lanes, lanes_by_bit[bit]);
+        if ((widths >> bit & 1U) != 0) best.lanes = std::max(best.lanes, lanes_by_bit[bit]);
     return best;
 }
 
-}  // namespace
-
 double LinkMode::gbps() const {
-    return lanes * row_of(speeds, speed).lane_gbps;
+    return lanes * row_of(speed_table, speed).lane_gbps;
 }
 
 std::string LinkMode::text() const {
-    return strf("{}X {}", lanes, row_of(speeds, speed).name);
+    return strf("{}X {}", lanes, row_of(speed_table, speed).name);
+}
+
+LinkMode LinkEnd::active() const {
+    return LinkModes{
+        field(port_info, IB_PORT_LINK_WIDTH_ACTIVE_F),
+        speed_bits(*this, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F)}
+        .best();
+}
+
+LinkModes LinkEnd::enabled() const {
+    return {field(port_info, IB_PORT_LINK_WIDTH_ENABLED_F),
+            speed_bits(*this, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F)};
+}
+
+LinkModes LinkEnd::supported() const {
+    return {field(port_info, IB_PORT_LINK_WIDTH_SUPPORTED_F),
+            speed_bits(*this, IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_EXT_SUPPORTED_F)};
 }
 
 Link link_between(const LinkEnd& local, const LinkEnd& remote) {
-    const auto widths = [](const LinkEnd& end) {
-        return field(end.port_info, IB_PORT_LINK_WIDTH_ENABLED_F);
-    };
-    const auto enabled = [](const LinkEnd& end) {
-        return speed_bits(end, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F);
-    };
-    return {
-        best_of(field(local.port_info, IB_PORT_LINK_WIDTH_ACTIVE_F),
-                speed_bits(local, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F)),
-        best_of(widths(local) & widths(remote), enabled(local) & enabled(remote))};
+    return {local.active(), (local.enabled() & remote.enabled()).best()};
 }
 
 }  // namespace rdmactl::mad

@@ -14,6 +14,19 @@ struct LinkMode {
 
     double gbps() const;       // as sysfs gives it
     std::string text() const;  // "4X EDR"
+    auto operator<=>(const LinkMode&) const = default;
+};
+
+// The widths and speeds that a port allows, as PortInfo's masks. Bit N of `speeds` is Speed N.
+struct LinkModes {
+    uint32_t widths = 0;
+    uint32_t speeds = 0;
+    RDMACTL_FIELDS(LinkModes, widths, speeds)
+
+    LinkMode best() const;
+    LinkModes operator&(LinkModes other) const {
+        return {widths & other.widths, speeds & other.speeds};
+    }
 };
 
 struct Link {
@@ -28,6 +41,10 @@ struct Link {
 struct LinkEnd {
     Payload port_info{};
     Payload management_port{};  // the PortInfo with its capabilities: on a switch, that of port 0
+
+    LinkMode active() const;
+    LinkModes enabled() const;
+    LinkModes supported() const;
 };
 
 Link link_between(const LinkEnd& local, const LinkEnd& remote);

@@ -7,6 +7,11 @@ bool outranks(const Manager& a, const Manager& b) {
     return a.priority != b.priority ? a.priority > b.priority : a.guid < b.guid;
 }
 
+bool may_succeed(const Manager& heir, const Manager& master) {
+    return heir.guid != master.guid && heir.state != SmState::inactive &&
+           (heir.key == master.key || heir.key == 0 || master.key == 0);
+}
+
 bool precedes(const Manager& a, const Manager& b) {
     const auto tier = [](const Manager& manager) {
         if (manager.state == SmState::master) return 0;

@@ -9,9 +9,10 @@
 namespace rdmactl::mad {
 namespace {
 
-// Management packets have no flow control, so switches drop a burst. opensm also sends four.
-constexpr size_t max_in_flight = 4;
-constexpr int attempts = 3;
+// SMPs have no flow control, so switches drop a burst. opensm also sends four.
+constexpr size_t max_smps_in_flight = 4;
+constexpr size_t max_queries_in_flight = 8;
+constexpr size_t retries = 2;
 constexpr Duration attempt_timeout = 700ms;
 // For a packet whose loss is never reported.
 constexpr Duration timeout = 3s;
@@ -26,8 +27,17 @@ struct Packet {
 struct Pending {
     size_t index = 0;
     Deadline expiry{timeout};
-    int attempts_left = attempts;
+    size_t attempts = 0;
 };
+
+bool send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload payload) {
+    call.dataoffs = IB_SMP_DATA_OFFS;  // and that of PortCounters
+    call.datasz = IB_SMP_DATA_SIZE;
+    Packet packet;
+    const int size = mad_build_pkt(packet.umad(), &call, &target, nullptr, payload.data());
+    return size > 0 && umad_send(port, agent, packet.umad(), size,
+                                 static_cast<int>(attempt_timeout.count()), 0) == 0;
+}
 
 Failure open_failure(const Root& root, const host::Port& port, int number) {
     if (root.list("/sys/class/infiniband_mad").empty())
@@ -42,13 +52,13 @@ Failure open_failure(const Root& root, const host::Port& port, int number) {
 
 }  // namespace
 
-Result<Agent> Agent::open(const Root& root, const host::Port& port, uint64_t m_key,
+Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<uint64_t> m_keys,
                           Deadline deadline) {
     if (!root.is_live()) return fail(Code::unsupported, "an image has no fabric to ask");
     const int id = port.smi_device.empty() ? umad_open_port(port.device.c_str(), port.port)
                                            : umad_open_port(port.smi_device.c_str(), port.smi_port);
     if (id < 0) return open_failure(root, port, -id);
-    Agent agent(id, m_key, deadline);
+    Agent agent(id, port, std::move(m_keys), deadline);
     agent.by_route_ = umad_register(id, IB_SMI_DIRECT_CLASS, 1, 0, nullptr);
     agent.by_lid_ = umad_register(id, IB_SMI_CLASS, 1, 0, nullptr);
     if (agent.by_route_ < 0 || agent.by_lid_ < 0)
@@ -63,57 +73,85 @@ Result<Agent> Agent::open(const Root& root, const host::Port& port, uint64_t m_k
 
 Agent::Agent(Agent&& other) noexcept
     : port_(std::exchange(other.port_, -1)),
+      counters_port_(other.counters_port_),
       by_route_(other.by_route_),
       by_lid_(other.by_lid_),
-      m_key_(other.m_key_),
+      for_counters_(other.for_counters_),
+      where_(std::move(other.where_)),
+      m_keys_(std::move(other.m_keys_)),
       deadline_(other.deadline_),
+      packets_sent_(other.packets_sent_),
       last_transaction_(other.last_transaction_) {}
 
 Agent::~Agent() {
     if (port_ < 0) return;
+    if (for_counters_ >= 0) umad_unregister(counters_port_, for_counters_);
+    if (counters_port_ >= 0 && counters_port_ != port_) umad_close_port(counters_port_);
     for (const int agent : {by_route_, by_lid_})
         if (agent >= 0) umad_unregister(port_, agent);
     umad_close_port(port_);
 }
 
-bool Agent::send(const Smp& smp, uint32_t transaction) {
-    ib_portid_t target{};
-    if (smp.route.size() + 1 >= std::size(target.drpath.p)) return false;
-    target.lid = smp.lid;
-    target.drpath.cnt = static_cast<int>(smp.route.size());
-    std::ranges::copy(smp.route, &target.drpath.p[1]);
-
-    ib_rpc_t call{};
-    call.mgtclass = smp.lid != 0 ? IB_SMI_CLASS : IB_SMI_DIRECT_CLASS;
-    call.method = smp.set ? IB_MAD_METHOD_SET : IB_MAD_METHOD_GET;
-    call.attr = {smp.attribute, smp.modifier};
-    call.dataoffs = IB_SMP_DATA_OFFS;
-    call.datasz = IB_SMP_DATA_SIZE;
-    call.mkey = m_key_;
-    call.trid = transaction;
-
-    Packet packet;
-    auto payload = smp.set.value_or(Payload{});
-    const int size = mad_build_pkt(packet.umad(), &call, &target, nullptr, payload.data());
-    return size > 0 && umad_send(port_, smp.lid != 0 ? by_lid_ : by_route_, packet.umad(), size,
-                                 static_cast<int>(attempt_timeout.count()), 0) == 0;
+Answers Agent::ask_all(const std::vector<Smp>& smps) {
+    return exchange(port_, smps.size(), max_smps_in_flight,
+                    [&](size_t index, uint32_t transaction, uint64_t m_key) {
+                        const auto& smp = smps[index];
+                        ib_portid_t target{.lid = smp.lid};
+                        if (smp.route.size() + 1 >= std::size(target.drpath.p)) return false;
+                        target.drpath.cnt = static_cast<int>(smp.route.size());
+                        std::ranges::copy(smp.route, &target.drpath.p[1]);
+                        const ib_rpc_t call{
+                            .mgtclass = smp.lid != 0 ? IB_SMI_CLASS : IB_SMI_DIRECT_CLASS,
+                            .method = smp.set ? IB_MAD_METHOD_SET : IB_MAD_METHOD_GET,
+                            .attr = {smp.attribute, smp.modifier},
+                            .mkey = m_key,
+                            .trid = transaction};
+                        return send_packet(port_, smp.lid != 0 ? by_lid_ : by_route_, call, target,
+                                           smp.set.value_or(Payload{}));
+                    });
 }
 
-std::vector<std::optional<Payload>> Agent::ask_all(const std::vector<Smp>& smps) {
-    std::vector<std::optional<Payload>> answers(smps.size());
+Answers Agent::ask_counters(const std::vector<CountersQuery>& queries) {
+    if (counters_port_ < 0) {
+        counters_port_ =
+            where_.smi_device.empty() ? port_ : umad_open_port(where_.device.c_str(), where_.port);
+        for_counters_ = umad_register(counters_port_, IB_PERFORMANCE_CLASS, 1, 0, nullptr);
+    }
+    return exchange(counters_port_, queries.size(), max_queries_in_flight,
+                    [&](size_t index, uint32_t transaction, uint64_t) {
+                        Payload payload{};
+                        mad_set_field(payload.data(), 0, IB_PC_PORT_SELECT_F, queries[index].port);
+                        const ib_rpc_t call{.mgtclass = IB_PERFORMANCE_CLASS,
+                                            .method = IB_MAD_METHOD_GET,
+                                            .attr = {IB_GSI_PORT_COUNTERS},
+                                            .trid = transaction};
+                        return send_packet(
+                            counters_port_, for_counters_, call,
+                            {.lid = queries[index].lid, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY},
+                            payload);
+                    });
+}
+
+Answers Agent::exchange(int port, size_t count, size_t window, const Send& send) {
+    Answers answers(count);
     std::map<uint32_t, Pending> in_flight;
     const auto attempt = [&](Pending pending) {
-        if (pending.attempts_left-- > 0 && send(smps[pending.index], ++last_transaction_))
-            in_flight.emplace(last_transaction_, pending);
+        const auto m_key = m_keys_[pending.attempts % m_keys_.size()];
+        if (pending.attempts++ >= m_keys_.size() + retries ||
+            !send(pending.index, ++last_transaction_, m_key))
+            return;
+        pending.expiry = Deadline(timeout);
+        in_flight.emplace(last_transaction_, pending);
+        ++packets_sent_;
     };
-    for (size_t next = 0; (next < smps.size() || !in_flight.empty()) && !deadline_.passed();) {
-        if (next < smps.size() && in_flight.size() < max_in_flight) {
+    for (size_t next = 0; (next < count || !in_flight.empty()) && !deadline_.passed();) {
+        if (next < count && in_flight.size() < window) {
             attempt({.index = next++});
             continue;
         }
         Packet packet;
         int size = IB_MAD_SIZE;
-        const int received = umad_recv(port_, packet.umad(), &size, 100);
+        const int received = umad_recv(port, packet.umad(), &size, 100);
         if (received < 0) {
             if (received != -ETIMEDOUT) deadline_.pause(1ms);  // an adapter that has gone
             std::erase_if(in_flight, [](const auto& each) { return each.second.expiry.passed(); });

@@ -1,7 +1,8 @@
-// Subnet management packets, sent through a local port's umad device.
+// Management packets, sent through a local port's umad device.
 #pragma once
 
 #include <array>
+#include <functional>
 
 #include "base/deadline.hpp"
 #include "host/devices.hpp"
@@ -20,11 +21,21 @@ struct Smp {
     std::optional<Payload> set;  // makes it a Set
 };
 
+// A Get of PortCounters, which needs routes.
+struct CountersQuery {
+    static constexpr int all_ports = 255;  // of a switch, added up
+    int lid = 0;
+    int port = 0;
+};
+
+using Answers = std::vector<std::optional<Payload>>;
+
 // It never opens issmN, which would announce this port as a subnet manager.
 class Agent {
   public:
-    static Result<Agent> open(const Root& root, const host::Port& port, uint64_t m_key,
-                              Deadline deadline);
+    // A packet that gets no answer is sent again with the next of the keys.
+    static Result<Agent> open(const Root& root, const host::Port& port,
+                              std::vector<uint64_t> m_keys, Deadline deadline);
     Agent(Agent&& other) noexcept;
     Agent& operator=(Agent&&) = delete;
     ~Agent();
@@ -33,19 +44,29 @@ class Agent {
     void set_deadline(Deadline deadline) { deadline_ = deadline; }
 
     // The answers in order. One that is refused, lost or too late is absent.
-    std::vector<std::optional<Payload>> ask_all(const std::vector<Smp>& smps);
+    Answers ask_all(const std::vector<Smp>& smps);
     std::optional<Payload> ask(const Smp& smp) { return ask_all({smp})[0]; }
+    Answers ask_counters(const std::vector<CountersQuery>& queries);
+
+    uint64_t packets_sent() const { return packets_sent_; }
 
   private:
-    Agent(int port, uint64_t m_key, Deadline deadline)
-        : port_(port), m_key_(m_key), deadline_(deadline) {}
-    bool send(const Smp& smp, uint32_t transaction);
+    // Sends the packet with this index, as a transaction.
+    using Send = std::function<bool(size_t index, uint32_t transaction, uint64_t m_key)>;
+
+    Agent(int port, host::Port where, std::vector<uint64_t> m_keys, Deadline deadline)
+        : port_(port), where_(std::move(where)), m_keys_(std::move(m_keys)), deadline_(deadline) {}
+    Answers exchange(int port, size_t count, size_t window, const Send& send);
 
     int port_;
+    int counters_port_ = -1;  // the same, unless an SMI device sends the SMPs
     int by_route_ = -1;
     int by_lid_ = -1;
-    uint64_t m_key_;
+    int for_counters_ = -1;
+    host::Port where_;
+    std::vector<uint64_t> m_keys_;
     Deadline deadline_;
+    uint64_t packets_sent_ = 0;
     // From the clock, so that an answer meant for an earlier agent matches nothing of ours.
     uint32_t last_transaction_ = std::chrono::steady_clock::now().time_since_epoch() / 1us;
 };
