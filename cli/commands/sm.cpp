@@ -1,6 +1,7 @@
 #include "api/sm.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "cli/command.hpp"
 
@@ -13,6 +14,9 @@ struct SmArguments {
     Strings ports;
     std::optional<int> priority;
     bool force = false;
+    bool dry_run = false;
+    bool all = false;
+    RootOption root;
     uint32_t lines = api::SmLogsRequest{}.lines;
 
     // With as many of these as the request has a place for.
@@ -22,6 +26,7 @@ struct SmArguments {
         if constexpr (requires { made.ports; }) made.ports = ports;
         if constexpr (requires { made.priority; }) made.priority = priority;
         if constexpr (requires { made.force; }) made.force = force;
+        if constexpr (requires { made.dry_run; }) made.dry_run = dry_run;
         return made;
     }
 };
@@ -37,7 +42,7 @@ Exit sm_verdict(const api::SmReply& reply) {
     const auto unwell = [](const api::SmPort& port) {
         return port.state == SmState::failed || (port.running() && !port.master_guid);
     };
-    if (std::ranges::any_of(reply.ports, unwell)) return Exit::failed;
+    if (std::ranges::any_of(reply.ports, unwell) || has_error(reply.findings)) return Exit::failed;
     return std::ranges::any_of(reply.ports, &api::SmPort::running) ? Exit::ok : Exit::stopped;
 }
 
@@ -94,16 +99,52 @@ Result<Exit> logs(const Session& session, const SmArguments& arguments) {
     return Exit::ok;
 }
 
-Result<Exit> show_sm_change(const Session& session, Result<api::SmReply> reply) {
-    session.show(TRY(std::move(reply)), [](const api::SmReply& shown) {
+Result<Exit> show_sm_change(const Session& session, Result<api::SmReply> result) {
+    const auto reply = TRY(std::move(result));
+    session.show(reply, [](const api::SmReply& shown) {
         for (const auto& action : shown.actions) print("{}\n", action);
+        if (shown.actions.empty()) print("Nothing needed doing.\n");
         for (const auto& port : shown.ports)
             if (port.master_guid && port.state != SmState::master && !port.managers.empty())
                 print("The master behind {} is {} ({}).\n", port.name, *port.master_guid,
                       port.managers[0].node);
         print_findings(shown.findings);
     });
-    return Exit::ok;
+    return has_error(reply.findings) ? Exit::failed : Exit::ok;
+}
+
+void print_partitions(const api::PartitionsReply& reply, bool all) {
+    constexpr size_t fit_a_screen = 8;
+    const auto word = [](std::optional<config::Membership> one) {
+        return one ? std::string(name_of(*one)) : "";
+    };
+    const auto kind_of = [](const api::PartitionMember& one) {
+        return std::pair(one.configured, one.actual);
+    };
+    Table table({"SUBNET", "P_KEY", "PARTITION", "CONFIGURED", "ACTUAL", "PORT", "NODE"});
+    bool folded = false;
+    for (const auto& partition : reply.partitions) {
+        const auto name = partition.name.value_or("");
+        if (partition.members.empty()) table.add({partition.port, partition.pkey, name});
+        for (const auto& alike : grouped(partition.members, kind_of)) {
+            const bool fold = !all && alike.size() > fit_a_screen;
+            folded = folded || fold;
+            for (const auto& member : std::span(alike).first(fold ? 1 : alike.size()))
+                table.add({partition.port, partition.pkey, name, word(member.configured),
+                           word(member.actual), fold ? count_of(alike.size(), "port") : member.guid,
+                           fold ? "" : member.name});
+        }
+    }
+    print("{}{}", table.text(),
+          folded ? "Ports that are alike share a row; --all shows each.\n" : "");
+    print_findings(reply.findings);
+}
+
+Result<Exit> show_partitions(const Session& session, const SmArguments& arguments) {
+    const auto reply = TRY(session.call(api::get_partitions, {arguments.ports}));
+    session.show(reply,
+                 [&arguments](const auto& shown) { print_partitions(shown, arguments.all); });
+    return reply.ok ? Exit::ok : Exit::failed;
 }
 
 }  // namespace
@@ -116,10 +157,15 @@ Commands sm_commands() {
         option("--priority", "N", given->priority, "0 to 15; above the master's, it takes over");
     const auto force =
         flag("--force", given->force, "Start even if a tie of priorities makes it the master");
+    const auto dry_run = dry_run_option(given->dry_run);
+    const auto root = root_option(given->root);
     const auto change =
         [given]<class Request>(const varlink::Method<Request, api::SmReply>& method) {
             return [given, &method](const Session& session) {
-                return show_sm_change(session, session.call(method, given->request<Request>()));
+                const auto request = given->request<Request>();
+                return show_sm_change(session, method.access == api::Access::edit
+                                                   ? session.call_at(given->root, method, request)
+                                                   : session.call(method, request));
             };
         };
     return {{
@@ -130,17 +176,17 @@ Commands sm_commands() {
                 {.name = "start",
                  .summary = "Start opensm, and wait until it is master or standby",
                  .example = "rdmactl sm start --port mlx5_0/1 --priority 10",
-                 .options = {port, priority, force},
+                 .options = {port, priority, force, dry_run},
                  .run = change(api::start_sm)},
                 {.name = "stop",
                  .summary = "Stop opensm; a master hands over to a standby",
                  .example = "rdmactl sm stop",
-                 .options = {port},
+                 .options = {port, dry_run},
                  .run = change(api::stop_sm)},
                 {.name = "restart",
                  .summary = "Restart opensm; a standby is master meanwhile",
                  .example = "rdmactl sm restart --priority 5",
-                 .options = {port, priority, force},
+                 .options = {port, priority, force, dry_run},
                  .run = change(api::restart_sm)},
                 {.name = "status",
                  .summary = "Ask the fabric for its subnet managers",
@@ -151,8 +197,14 @@ Commands sm_commands() {
                 {.name = "sweep",
                  .summary = "Have our master reread its files and sweep the subnet",
                  .example = "rdmactl sm sweep",
-                 .options = {port},
+                 .options = {port, dry_run},
                  .run = change(api::sweep_sm)},
+                {.name = "partitions",
+                 .summary =
+                     "Show each partition's members, as configured and as the ports have them",
+                 .example = "rdmactl sm partitions --all",
+                 .options = {port, flag("--all", given->all, "Give every port a row")},
+                 .run = with(given, show_partitions)},
                 {.name = "logs",
                  .summary = "Show the end of opensm's log",
                  .example = "rdmactl sm logs -n 200",
@@ -162,11 +214,12 @@ Commands sm_commands() {
                 {.name = "enable",
                  .summary = "Start opensm with the stack, and the stack at boot",
                  .example = "rdmactl sm enable --port mlx5_0/1 --priority 10",
-                 .options = {port, priority},
+                 .options = {port, priority, dry_run, root},
                  .run = change(api::enable_sm)},
                 {.name = "disable",
                  .summary = "No longer start opensm with the stack; a running one stays",
                  .example = "rdmactl sm disable",
+                 .options = {dry_run, root},
                  .run = change(api::disable_sm)},
             },
     }};

@@ -31,9 +31,10 @@ Result<host::Port> port_of(const Instance& instance) {
 }
 
 Result<> check_and_configure(const Instance& instance) {
-    const auto settings = TRY(Settings::load({}));
+    const auto settings = TRY(Settings::load({}, instance.guid()));
+    TRY(config::load_partitions({}, settings.site));
     const auto overrides = instance.find<SmOverrides>().value_or(SmOverrides{});
-    const int priority = settings.priority(overrides.priority);
+    const int priority = settings.priority(overrides.priority_under(settings.config));
     const auto port = TRY(port_of(instance));
     const Deadline deadline(link_limit + step_limit);
     auto fabric = TRY(mad::Fabric::open({}, port, deadline));
@@ -45,10 +46,12 @@ Result<> check_and_configure(const Instance& instance) {
     };
     wait_until(deadline.within(link_limit), linked, 500ms);
     TRY(check_link(TRY(fabric.local_port()), port));
-    if (!overrides.force) TRY(check_election(fabric, {.guid = port.guid, .priority = priority}));
+    const api::Manager ours{.guid = port.guid, .priority = priority, .key = settings.site.sm_key()};
+    if (instance.key_has_changed(settings)) TRY(check_new_key(fabric, ours));
+    TRY(check_election(fabric, ours, overrides.force));
 
     TRY(instance.adopt_cache());
-    TRY(instance.write_conf(settings.site, priority));
+    TRY(instance.write_conf(settings, priority));
     return instance.leave(Run{settings.binary(), priority, instance.log_size()});
 }
 
@@ -87,9 +90,9 @@ Result<> hand_over(const Instance& instance) {
 
     // The search is the slow part, so it happens while the fabric still has its master.
     auto heirs = fabric.discover(discovery_limit).peers;
-    std::erase_if(heirs, [&instance](const mad::Peer& peer) {
-        return peer.manager.guid == instance.guid() || peer.manager.state == api::SmState::inactive;
-    });
+    const auto master = ours.value_or(api::Manager{instance.guid()});
+    std::erase_if(heirs,
+                  [&master](const mad::Peer& peer) { return !may_succeed(peer.manager, master); });
     if (heirs.empty()) return {};
 
     // An heir that still saw this master would hand straight back. Letting go of the port is the
@@ -100,7 +103,7 @@ Result<> hand_over(const Instance& instance) {
     if (ours && kill(*pid, SIGTERM) == 0 && !wait_until(Deadline(release_limit), released, 5ms))
         kill(*pid, SIGKILL);
 
-    const auto heir = fabric.hand_over(ours.value_or(api::Manager{instance.guid()}), heirs);
+    const auto heir = fabric.hand_over(master, heirs);
     if (!heir) return fail(Code::sm_failed, "no standby accepted the handover");
     std::puts(printable(strf("Handed over to {} ({})", heir->guid, heir->node)).c_str());
     return {};

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "api/method.hpp"
+#include "api/stack.hpp"
+#include "config/partitions.hpp"
 #include "mad/manager.hpp"
 
 namespace rdmactl::api {
@@ -48,7 +50,9 @@ struct SmReply {
     bool enabled = false;  // SM_START
     Strings actions;       // what a change did, a line each
     Findings findings;
-    RDMACTL_FIELDS(SmReply, ports, enabled, actions, findings)
+    bool changed = false;
+    bool dry_run = false;
+    RDMACTL_FIELDS(SmReply, changed, dry_run, ports, enabled, actions, findings)
 };
 
 // Ports are GUIDs or DEV/N. With none, each method picks those that its summary names.
@@ -57,17 +61,25 @@ struct SmRequest {
     RDMACTL_FIELDS(SmRequest, ports)
 };
 
+struct SmChangeRequest {
+    Strings ports;
+    bool dry_run = false;
+    RDMACTL_FIELDS(SmChangeRequest, ports, dry_run)
+};
+
 struct SmStartRequest {
     Strings ports;
     std::optional<int> priority;
     bool force = false;  // take mastership on a tie of priorities
-    RDMACTL_FIELDS(SmStartRequest, ports, priority, force)
+    bool dry_run = false;
+    RDMACTL_FIELDS(SmStartRequest, ports, priority, force, dry_run)
 };
 
 struct SmEnableRequest {
     Strings ports;
     std::optional<int> priority;
-    RDMACTL_FIELDS(SmEnableRequest, ports, priority)
+    bool dry_run = false;
+    RDMACTL_FIELDS(SmEnableRequest, ports, priority, dry_run)
 };
 
 struct SmLogsRequest {
@@ -88,21 +100,47 @@ struct SmLogsReply {
     RDMACTL_FIELDS(SmLogsReply, logs)
 };
 
+// An adapter's port. A membership is absent if the port is none.
+struct PartitionMember {
+    std::string guid;  // of the port
+    std::string name;
+    std::optional<config::Membership> configured;
+    std::optional<config::Membership> actual;
+    RDMACTL_FIELDS(PartitionMember, guid, name, configured, actual)
+};
+
+struct Partition {
+    std::string port;                 // the local DEV/N whose subnet it is in
+    std::optional<std::string> name;  // absent if this host's partitions.conf does not define it
+    std::string pkey;
+    std::vector<PartitionMember> members;
+    RDMACTL_FIELDS(Partition, port, name, pkey, members)
+};
+
+struct PartitionsReply {
+    bool ok = true;
+    std::vector<Partition> partitions;
+    Findings findings;
+    RDMACTL_FIELDS(PartitionsReply, ok, partitions, findings)
+};
+
+inline constexpr Method<SmRequest, PartitionsReply> get_partitions{
+    "GetPartitions", Access::root, 120s, "Each partition, as configured and as the ports have it."};
 inline constexpr Method<SmRequest, SmReply> get_sm{
     "GetSm", Access::anyone, 60s, "Every subnet manager behind each InfiniBand port."};
 inline constexpr Method<SmLogsRequest, SmLogsReply> get_sm_logs{
     "GetSmLogs", Access::root, 10s, "The end of each instance's log, which may hold keys."};
 inline constexpr Method<SmStartRequest, SmReply> start_sm{
     "StartSm", Access::change, 120s, "Starts opensm on SM_PORTS, or the first port with a link."};
-inline constexpr Method<SmRequest, SmReply> stop_sm{
+inline constexpr Method<SmChangeRequest, SmReply> stop_sm{
     "StopSm", Access::change, 120s, "Stops every instance. A master hands over to a standby."};
 inline constexpr Method<SmStartRequest, SmReply> restart_sm{
     "RestartSm", Access::change, 140s, "Restarts every instance. A master hands over meanwhile."};
-inline constexpr Method<SmRequest, SmReply> sweep_sm{
+inline constexpr Method<SmChangeRequest, SmReply> sweep_sm{
     "SweepSm", Access::change, 120s, "Has every master reread its files and sweep the subnet."};
 inline constexpr Method<SmEnableRequest, SmReply> enable_sm{
-    "EnableSm", Access::change, 60s, "Sets SM_START, and has the stack start at boot."};
-inline constexpr Method<Empty, SmReply> disable_sm{"DisableSm", Access::change, 20s,
-                                                   "Clears SM_START."};
+    "EnableSm", Access::edit, 60s, "Sets SM_START, and has the stack start at boot."};
+inline constexpr Method<ChangeRequest, SmReply> disable_sm{"DisableSm", Access::edit, 20s,
+                                                           "Clears SM_START."};
 
 }  // namespace rdmactl::api

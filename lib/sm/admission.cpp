@@ -50,18 +50,31 @@ Result<> check_port_free(mad::Fabric& fabric, const host::Port& port, Deadline d
                      unit->starts_with("opensm@") ? "opensm.service " : "", shell_quote(*unit)));
 }
 
-Result<> check_election(mad::Fabric& fabric, const api::Manager& ours) {
+Result<> check_election(mad::Fabric& fabric, const api::Manager& ours, bool force) {
     // Any other master would have put its own LID there. This keeps a restart quick.
     const auto port = TRY(fabric.local_port());
     if (port.active && port.last_swept_from_here()) return {};
-    if (const auto master = fabric.master()) return check_tie(ours, *master);
+    if (const auto master = fabric.master()) {
+        TRY(check_key(ours, *master));
+        return force ? Result<>{} : check_tie(ours, *master);
+    }
 
     // A master may not have reached a port that has only just come up.
     const auto map = fabric.discover(discovery_limit);
+    for (const auto& peer : map.peers) TRY(check_key(ours, peer.manager));
+    if (force) return {};
     if (const auto* master = map.master()) return check_tie(ours, *master);
     if (map.complete) return {};
     return fail(Code::timeout, "the search of the fabric for a master did not finish",
                 "To start without knowing: rdmactl sm start --force");
+}
+
+Result<> check_new_key(mad::Fabric& fabric, const api::Manager& ours) {
+    const auto map = fabric.discover(discovery_limit);
+    for (const auto& peer : map.peers) TRY(check_key(ours, peer.manager));
+    if (map.complete) return {};
+    return fail(Code::timeout,
+                "the search of the fabric for managers with the old SM_Key did not finish");
 }
 
 }  // namespace rdmactl::sm

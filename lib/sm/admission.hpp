@@ -15,7 +15,11 @@ Result<> check_link(const mad::LocalPort& local, const host::Port& port);
 // Fails with Code::sm_conflict if a subnet manager runs on the port. Ours must not be running.
 Result<> check_port_free(mad::Fabric& fabric, const host::Port& port, Deadline deadline);
 
-// Fails with Code::sm_conflict if `ours` would unseat a master by the tie-break alone.
-Result<> check_election(mad::Fabric& fabric, const mad::Manager& ours);
+// Fails with Code::sm_conflict if `ours` would become a second master, or unless `force` is set
+// would unseat one by the tie-break alone.
+Result<> check_election(mad::Fabric& fabric, const mad::Manager& ours, bool force);
+
+// The same for a new SM_Key, which even the standbys must have.
+Result<> check_new_key(mad::Fabric& fabric, const mad::Manager& ours);
 
 }  // namespace rdmactl::sm

@@ -11,7 +11,6 @@ namespace {
 
 constexpr std::string_view runtime_directory = "/run/rdmactl/opensm";
 constexpr std::string_view log_directory = "/var/log/rdmactl";
-constexpr std::string_view stock_cache = "/var/cache/opensm";
 constexpr std::array cache_files{"guid2mkey", "neighbors", "guid2lid"};
 constexpr size_t max_cache_size = size_t{64} << 20;
 constexpr uint64_t max_log_read = uint64_t{4} << 20;
@@ -62,21 +61,28 @@ std::string Instance::log_file() const {
     return strf("{}/opensm-{}.log", log_directory, guid_);
 }
 
-std::string Instance::cache_directory() const {
-    return strf("/var/lib/rdmactl/opensm/{}", guid_);
-}
-
 Result<> Instance::forget() const {
     for (const auto& name : root_.list(runtime_file(""))) TRY(root_.remove(runtime_file(name)));
     return {};
 }
 
-Result<> Instance::write_conf(const config::OpensmConf& site, int priority) const {
-    return root_.replace(conf_file(), instance_conf(site, priority, cache_directory()), 0600);
+Result<> Instance::write_conf(const Settings& settings, int priority) const {
+    return root_.replace(conf_file(), settings.instance_conf(priority, cache_directory()), 0600);
+}
+
+std::optional<config::OpensmConf> Instance::last_conf() const {
+    const auto text = root_.read(conf_file());
+    return text ? std::optional(config::OpensmConf(*text)) : std::nullopt;
+}
+
+bool Instance::key_has_changed(const Settings& settings) const {
+    return last_conf().value_or(settings.site).sm_key() != settings.site.sm_key();
 }
 
 Result<> Instance::adopt_cache() const {
-    const auto stock = [](std::string_view name) { return strf("{}/{}", stock_cache, name); };
+    const auto stock = [](std::string_view name) {
+        return strf("{}/{}", config::stock_opensm_cache, name);
+    };
     const auto own = [this](std::string_view name) {
         return strf("{}/{}", cache_directory(), name);
     };
@@ -114,6 +120,15 @@ Strings logged_guids(const Root& root) {
     for (const auto& name : root.list(log_directory))
         if (const auto guid = between(name, "opensm-", ".log")) guids.push_back(*guid);
     return guids;
+}
+
+bool dropped_partitions(const Strings& log) {
+    int sweeps = 0;
+    for (auto line = log.rbegin(); line != log.rend() && sweeps < 2; ++line) {
+        if (mentions(*line, "Partition configuration in error")) return true;
+        sweeps += mentions(*line, "SUBNET UP") ? 1 : 0;
+    }
+    return false;
 }
 
 Error explain_end(const std::string& guid, std::string_view how, const Strings& log) {

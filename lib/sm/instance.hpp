@@ -13,7 +13,18 @@ namespace rdmactl::sm {
 struct SmOverrides {
     std::optional<int> priority;
     bool force = false;
-    RDMACTL_FIELDS(Wishes, priority, force)
+    std::optional<std::string> configured;  // SM_PRIORITY at that time; a later change of it wins
+    RDMACTL_FIELDS(Wishes, priority, force, configured)
+
+    std::optional<int> priority_under(const config::Config& config) const {
+        const auto& now = config.text(config::Key::sm_priority);
+        return now.empty() || configured.value_or(now) == now ? priority : std::nullopt;
+    }
+};
+
+// `sm stop` was asked for, so the arrival of a device must not start it again.
+struct Stopped {
+    RDMACTL_FIELDS(Stopped, )
 };
 
 // The run of opensm that the unit has prepared.
@@ -32,7 +43,7 @@ class Instance {
     std::string unit() const { return strf("rdmactl-opensm@{}.service", guid_); }
     std::string conf_file() const { return runtime_file("opensm.conf"); }
     std::string log_file() const;
-    std::string cache_directory() const;
+    std::string cache_directory() const { return config::opensm_cache(guid_); }
 
     // Notes in /run, one of each type, through which the unit and the daemon talk.
     template <class Note>
@@ -50,7 +61,10 @@ class Instance {
     }
     Result<> forget() const;  // all of them
 
-    Result<> write_conf(const config::OpensmConf& site, int priority) const;
+    Result<> write_conf(const Settings& settings, int priority) const;
+    // What the last opensm was given, unless it was stopped.
+    std::optional<config::OpensmConf> last_conf() const;
+    bool key_has_changed(const Settings& settings) const;
     // Takes over the LIDs and keys of the distribution's opensm, if it ran here after ours did.
     Result<> adopt_cache() const;
 
@@ -69,6 +83,9 @@ using Units = host::OpensmUnits;
 
 // The GUIDs that have a log.
 Strings logged_guids(const Root& root);
+
+// Whether the last sweep in the log rejected partitions.conf, and so dropped every partition.
+bool dropped_partitions(const Strings& log);
 
 // Why opensm ended, from its log: it exits 0 when it fails, and blames the wrong thing.
 // `how` is a phrase such as "exited with status 0".

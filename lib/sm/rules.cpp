@@ -35,6 +35,38 @@ Result<> check_tie(const api::Manager& ours, const api::Manager& master) {
                 strf("{} To take over, add --force{}.", join_as_standby, or_higher));
 }
 
+Result<> check_key(const api::Manager& ours, const api::Manager& other) {
+    if (other.key == ours.key || other.guid == ours.guid || other.state == api::SmState::inactive)
+        return {};
+    return fail(
+        Code::sm_conflict,
+        strf("the subnet manager {} ({}) {}, so ours would ignore it and both would be master",
+             other.guid, other.node,
+             other.key == 0 ? "has no SM_Key, or hides it because our M_Key is wrong"
+                            : "has another SM_Key"),
+        "Give opensm.conf the same sm_key and m_key here as on that host. To change a key, first "
+        "stop every other manager.");
+}
+
+Findings check_prefixes(const std::vector<ManagedSubnet>& subnets) {
+    for (auto one = subnets.begin(); one != subnets.end(); ++one)
+        for (auto other = one + 1; other != subnets.end(); ++other) {
+            const bool same_subnet = one->master_guid == other->master_guid;
+            if (same_subnet == (one->prefix == other->prefix)) continue;
+            return {warning_finding(
+                Code::subnet_prefix,
+                same_subnet ? strf("{} and {} are on one subnet, and give it different prefixes",
+                                   one->port, other->port)
+                            : strf("{} and {} are on different subnets with the same prefix, "
+                                   "{:#018x}, so MPI may take them for one",
+                                   one->port, other->port, one->prefix),
+                same_subnet ? "Give both the same subnet_prefix."
+                            : "Put the guid and the subnet_prefix of each port in a file of its "
+                              "own: opensm.conf.0, opensm.conf.1.")};
+        }
+    return {};
+}
+
 Result<> check_priority(std::optional<int> priority) {
     if (!priority || (*priority >= 0 && *priority <= max_priority)) return {};
     return fail(Code::usage, strf("a priority is 0 to {}, not {}", max_priority, *priority));
@@ -78,6 +110,7 @@ Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& po
                     "rdmactl status");
     if (chosen.empty()) return not_infiniband(ports[0], "this host has no InfiniBand port: ");
     if (names.empty()) {
+        std::ranges::stable_sort(chosen, {}, &host::Port::device);
         const auto linked = std::ranges::find_if(
             chosen, [](const host::Port& port) { return port.state > host::PortState::down; });
         const auto first = linked == chosen.end() ? chosen[0] : *linked;

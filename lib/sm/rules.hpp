@@ -11,14 +11,26 @@ inline constexpr int max_priority = 15;
 // A higher priority is a request to take over. Winning on GUID alone is an accident, and refused.
 Result<> check_tie(const api::Manager& ours, const api::Manager& master);
 
+// Managers with different SM_Keys ignore each other, and each becomes master.
+Result<> check_key(const api::Manager& ours, const api::Manager& other);
+
+// Of the subnets that we manage, those that differ need different prefixes, and the same one the
+// same.
+struct ManagedSubnet {
+    std::string port;
+    std::string master_guid;
+    uint64_t prefix = 0;
+};
+Findings check_prefixes(const std::vector<ManagedSubnet>& subnets);
+
 Result<> check_priority(std::optional<int> priority);
 
 // The InfiniBand ports with these names (GUID, DEV/N or DEV), or all of them for no names.
 Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports,
                                             const Strings& names);
 
-// Where to start: the named ports, else those in `running`, else the first that has a link. They
-// come in order of rank, so that two on one subnet never meet in a tie.
+// Where to start: the named ports, else those in `running`, else the first by name that has a link,
+// as opensm chooses. They come in order of rank, so that two on one subnet never meet in a tie.
 Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& ports,
                                                const Strings& names, const Strings& running);
 

@@ -37,17 +37,16 @@ std::vector<Override> overrides(int priority, const std::string& directory) {
         {"console", "off", {"local"}},  // a unit has no terminal
         {"log_max_size", std::to_string(max_log_megabytes), {"0"}},
         {"dump_files_dir", directory, {"/var/log", "/var/log/"}},
-        // A standby gives up on the master after six of these.
-        {"sminfo_polling_timeout", "1000", {"10000"}},
     };
 }
 
 }  // namespace
 
-std::string instance_conf(const config::OpensmConf& site, int priority,
-                          const std::string& directory) {
+std::string Settings::instance_conf(int priority, const std::string& directory) const {
     auto ours = overrides(priority, directory);
-    std::erase_if(ours, [&site](const Override& each) {
+    // A standby gives up on the master after six of these.
+    if (config.is_yes(Key::sm_fast_takeover)) ours.push_back({"sminfo_polling_timeout", "1000"});
+    std::erase_if(ours, [this](const Override& each) {
         const auto value = site.value(each.key);
         return !each.only_replaces.empty() && !value.empty() &&
                !contains(each.only_replaces, value);
@@ -61,9 +60,9 @@ std::string instance_conf(const config::OpensmConf& site, int priority,
     return text;
 }
 
-Result<Settings> Settings::load(const Root& root) {
+Result<Settings> Settings::load(const Root& root, std::string_view port_guid) {
     Settings settings{config::Config::load(root)};
-    TRY(settings.config.valid());
+    TRY(settings.config.valid({Key::sm_priority, Key::sm_binary, Key::sm_config}));
     const auto& binary = settings.config.setting(Key::sm_binary);
     if (const int number = why_not_executable(root.path(binary.value))) {
         const auto problem = strf("{}: {}", binary.value, errno_text(number));
@@ -73,10 +72,20 @@ Result<Settings> Settings::load(const Root& root) {
         return fail(Code::not_installed,
                     strf("the opensm that SM_BINARY names in {} is not installed ({})",
                          binary.source, problem),
-                    "Install it, or run: rdmactl config set SM_BINARY ''");
+                    "Install it, or run: rdmactl config unset SM_BINARY");
     }
-    settings.site = TRY(config::OpensmConf::load(root, settings.config));
+    settings.site = TRY(config::OpensmConf::load(root, settings.config, port_guid));
     return settings;
+}
+
+Result<Strings> configured_ports(const Root& root) {
+    const auto config = config::Config::load(root);
+    TRY(config.valid({Key::sm_ports, Key::sm_config}));
+    auto ports = config.list(Key::sm_ports);
+    if (!ports.empty()) return ports;
+    for (const auto& file : TRY(config::OpensmConf::load_all(root, config)))
+        if (!file.guid().empty()) ports.push_back(file.guid());
+    return ports;
 }
 
 int Settings::priority(std::optional<int> requested) const {

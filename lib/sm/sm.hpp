@@ -12,16 +12,28 @@ namespace rdmactl::sm {
 Result<api::SmReply> status(const api::SmRequest& request, const Call& call);
 Result<api::SmLogsReply> logs(const api::SmLogsRequest& request, const Call& call);
 Result<api::SmReply> start(const api::SmStartRequest& request, const Call& call);
-Result<api::SmReply> stop(const api::SmRequest& request, const Call& call);
+Result<api::SmReply> stop(const api::SmChangeRequest& request, const Call& call);
 Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call);
-Result<api::SmReply> sweep(const api::SmRequest& request, const Call& call);
+Result<api::SmReply> sweep(const api::SmChangeRequest& request, const Call& call);
 Result<api::SmReply> enable(const api::SmEnableRequest& request, const Call& call);
-Result<api::SmReply> disable(const Empty& request, const Call& call);
+Result<api::SmReply> disable(const api::ChangeRequest& request, const Call& call);
+Result<api::PartitionsReply> partitions(const api::SmRequest& request, const Call& call);
 
-// Like start(), for the stack's own start: on a port whose link is still training, opensm is left
-// to start when it comes up, with a warning.
-Result<api::SmReply> start_with_stack(const Call& call);
+// Unless it is for the command, opensm is left to start when the link of its port comes up. For a
+// device that has arrived, one that `sm stop` has stopped stays so.
+enum class Occasion { command, stack, hotplug };
+Result<api::SmReply> start_with_stack(Occasion occasion, const Call& call);
 
+// How the instances differ from what rdma.conf says.
+struct Outlook {
+    bool is_started = false;                    // on every port that start() would choose
+    std::map<std::string, int> new_priorities;  // by DEV/N
+};
+Result<Outlook> outlook(const Call& call);
+Result<api::SmReply> apply_priority(const std::string& port, const Call& call);
+
+// Fails if an instance that runs now could not be started again.
+Result<> check_restartable(const Call& call);
 // Stop one instance while the stack restarts, and start it again with the same priority and role.
 Result<api::SmReply> suspend(const std::string& port, const Call& call);
 Result<api::SmReply> resume(const std::string& port, const Call& call);

@@ -65,6 +65,18 @@ std::vector<mad::SubnetView> view_subnets(const std::vector<host::Port>& ports, 
     return views;
 }
 
+std::vector<ManagedSubnet> managed_subnets(const std::vector<api::SmPort>& ports,
+                                           const Root& root) {
+    constexpr uint64_t default_prefix = 0xfe80000000000000;
+    std::vector<ManagedSubnet> subnets;
+    for (const auto& port : ports)
+        if (const auto conf = Instance(root, port.guid).last_conf();
+            conf && port.running() && port.master_guid)
+            subnets.push_back({port.name, *port.master_guid,
+                               conf->number("subnet_prefix").value_or(default_prefix)});
+    return subnets;
+}
+
 class Observer {
   public:
     Observer(Depth depth, const Call& call)
@@ -79,6 +91,7 @@ class Observer {
         const auto views = view_subnets(ports, call_);
         for (size_t i = 0; i < ports.size(); ++i)
             reply.ports.push_back(observe(ports[i], views[i], reply.findings));
+        append(reply.findings, check_prefixes(managed_subnets(reply.ports, call_.root)));
         return reply;
     }
 
@@ -88,12 +101,21 @@ class Observer {
         auto seen = describe_port(port, view, units_, call_.root);
         const auto link = check_link(view.local, port);
         if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
+        if (seen.running()) note_partitions(port, seen.state, findings);
         if (depth_ == Depth::master_only) return seen;
 
         if (link)
             if (const auto found = find_managers(port, seen); !found && !seen.error)
                 seen.error = found.error();
         if (seen.running()) note_restarts(port, findings);
+        for (const auto& other : seen.managers)
+            if (other.key != 0 && seen.managers[0].key != 0)
+                if (const auto same = check_key(seen.managers[0], other); !same)
+                    findings.push_back(
+                        {Code::sm_conflict, Severity::warning, Where::fabric,
+                         strf("{} ({}) and {} ({}) have different SM_Keys, and ignore each other",
+                              seen.managers[0].guid, seen.managers[0].node, other.guid, other.node),
+                         "Give every manager's opensm.conf the same sm_key."});
         return seen;
     }
 
@@ -108,6 +130,19 @@ class Observer {
         return fail(Code::timeout, strf("the search of the fabric behind {} did not finish, so it "
                                         "may have more subnet managers",
                                         seen.name));
+    }
+
+    void note_partitions(const host::Port& port, SmState state, Findings& findings) const {
+        if (const auto in_force =
+                state == SmState::master ? check_partitions_in_force(port, call_.root) : Result<>{};
+            !in_force)
+            return findings.push_back(to_finding(in_force.error()));
+        // A master reads the file at every heavy sweep, asked for or not.
+        const auto conf = Instance(call_.root.with_full_access(), port.guid).last_conf();
+        if (const auto file =
+                config::load_partitions(call_.root, conf.value_or(config::OpensmConf{}));
+            conf && !file && file.error().number != EACCES)
+            findings.push_back(to_finding(file.error(), Severity::warning));
     }
 
     // Crashes that are too far apart to count as a loop should still be seen.
@@ -138,8 +173,10 @@ class Observer {
 };
 
 bool has_heir(const api::SmPort& port) {
-    return std::ranges::any_of(port.managers, [](const api::Manager& manager) {
-        return !manager.ours && manager.state != SmState::inactive;
+    const auto ours = std::ranges::find(port.managers, port.guid, &api::Manager::guid);
+    return std::ranges::any_of(port.managers, [&](const api::Manager& other) {
+        return !other.ours &&
+               may_succeed(other, ours == port.managers.end() ? api::Manager{} : *ours);
     });
 }
 
@@ -147,6 +184,24 @@ bool has_heir(const api::SmPort& port) {
 
 api::SmReply describe(const std::vector<host::Port>& ports, const Call& call) {
     return Observer(Depth::master_only, call).describe(ports);
+}
+
+Result<> check_partitions_in_force(const host::Port& port, const Root& root) {
+    const Instance instance(root.with_full_access(), port.guid);
+    const auto conf = instance.last_conf();
+    if (!conf ||
+        !dropped_partitions(instance.log_since(instance.find<Run>().value_or(Run{}).log_start)))
+        return {};
+    const auto file = config::load_partitions(root, *conf);
+    // Such a log does not tell of the sweep that mended it.
+    if (file && !logs_sweeps(*conf)) return {};
+    return Failure(
+        Error{Code::partition_config,
+              strf("opensm on {} has rejected partitions.conf and dropped every partition, so all "
+                   "ports reach each other now",
+                   port.label()),
+              file ? "rdmactl sm sweep" : file.error().remedy + " Then run: rdmactl sm sweep",
+              file ? Strings{} : Strings{file.error().message}});
 }
 
 Result<Strings> select_guids(const Strings& known, const Strings& names,

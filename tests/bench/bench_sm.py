@@ -45,7 +45,7 @@ def plain_is_master(fabric, standby):
     fabric.reset()
     fabric.start_plain("low", 0, "master")
     if standby == "ours":
-        fabric.guest.run("rdmactl sm start")
+        fabric.guest.run("rdmactl config set SM_FAST_TAKEOVER yes; rdmactl sm start")
     else:
         fabric.start_plain(standby, 0, "standby", polls=True)
 

@@ -6,6 +6,7 @@ drop-ins alone, and sees itself on the host "ours". `sminfo` on the host "judge"
 
 import re
 import shlex
+from collections import defaultdict
 from dataclasses import dataclass
 
 from harness import Guest, wait_for
@@ -23,27 +24,36 @@ GUID = {name: f"{node_guid(index) + 1:#018x}" for index, name in enumerate(NAMED
 UNIT = f"rdmactl-opensm@{GUID['ours']}.service"
 
 
-def fat_tree(leaves: int, spines: int, hosts_per_leaf: int) -> str:
-    """A two-level tree in ibsim's format. The named hosts are spread over the leaves."""
+def fat_tree(leaves: int, spines: int, hosts_per_leaf: int, modes: dict[str, str] | None = None) -> str:
+    """A two-level tree in ibsim's format. The named hosts are spread over the leaves.
+
+    Links are 4xQDR, unless `modes` has another for a host or for "LEAF SPINE".
+    """
     count = leaves * hosts_per_leaf
     hosts = [*NAMED_HOSTS, *(f"host{i}" for i in range(len(NAMED_HOSTS), count))]
-    nodes = []
+    ports: dict[str, list[str]] = defaultdict(list)
+
+    def plug(one: str, other: str, label: str) -> None:
+        numbers = {node: len(ports[node]) + 1 for node in (one, other)}
+        for here, there in ((one, other), (other, one)):
+            ports[here].append(f'[{numbers[here]}] "{there}"[{numbers[there]}] # {(modes or {}).get(label, "4xQDR")}')
+
     for index, host in enumerate(hosts):
-        link = f'[1] "leaf{index % leaves}"[{index // leaves + 1}]'
-        nodes.append([f"caguid={node_guid(index):#x}", f'Hca 1 "{host}"', link])
+        plug(host, f"leaf{index % leaves}", host)
     for leaf in range(leaves):
-        ends = [f'"{host}"[1]' for host in hosts[leaf::leaves]]
-        ends += [f'"spine{spine}"[{leaf + 1}]' for spine in range(spines)]
-        links = [f"[{port}] {end}" for port, end in enumerate(ends, 1)]
-        nodes.append([f'Switch {len(ends) + 1} "leaf{leaf}"', *links])
-    for spine in range(spines):
-        links = [f'[{leaf + 1}] "leaf{leaf}"[{hosts_per_leaf + spine + 1}]' for leaf in range(leaves)]
-        nodes.append([f'Switch {leaves} "spine{spine}"', *links])
+        for spine in range(spines):
+            plug(f"leaf{leaf}", f"spine{spine}", f"leaf{leaf} spine{spine}")
+    nodes = [[f"caguid={node_guid(index):#x}", f'Hca 1 "{host}"', *ports.pop(host)] for index, host in enumerate(hosts)]
+    nodes += [[f'Switch {len(links) + 1} "{switch}"', *links] for switch, links in ports.items()]
     return "".join("\n".join(node) + "\n\n" for node in nodes)
 
 
 SMALL = fat_tree(leaves=2, spines=1, hosts_per_leaf=3)
 LARGE = fat_tree(leaves=16, spines=4, hosts_per_leaf=16)
+
+
+# Without these, opensm enables every width and speed that ibsim claims to support.
+KEEP_LINK_MODES = "force_link_speed 0\nforce_link_speed_ext 0\nforce_link_width 0\n"
 
 
 def attachment(host: str) -> str:
@@ -54,9 +64,9 @@ FILES = {
     "tmpfiles.d/ibsim.conf": "d /run/ibsim 1777\np /run/ibsim/console 0600\n",
     "systemd/system/ibsim.service": (
         "[Unit]\nBefore=rdmactld.service rdmactl.service\n"
-        "[Service]\nExecStart=sh -c 'exec ibsim --start /etc/ibsim.net <>/run/ibsim/console'\n"
+        "[Service]\nExecStart=sh -c 'exec ibsim $$IBSIM_SIZES --start /etc/ibsim.net <>/run/ibsim/console'\n"
         "ExecStartPost=sh -c 'until grep -q sim:out9 /proc/net/unix; do sleep 0.05; done'\n"
-        "StandardOutput=null\nStandardError=append:/var/log/ibsim.log\n"
+        "EnvironmentFile=-/etc/ibsim.env\nTimeoutStartSec=900\nStandardOutput=null\nStandardError=append:/var/log/ibsim.log\n"
         "[Install]\nWantedBy=multi-user.target\n"
     ),
     "systemd/system/plain-opensm@.service": (
@@ -134,7 +144,7 @@ class Fabric:
         listing = self.guest.out(self.on("judge", "ibnetdiscover"))
         return {name: int(lid) for name, lid in re.findall(r'"H-\w+"\[1\].*# "(\w+)" lid ([1-9]\d*)', listing)}
 
-    def start_plain(self, host: str, priority: int, role: str, polls: bool = False, options: str = "") -> None:
+    def start_plain(self, host: str, priority: int, role: str, polls: bool = False, options: str = "", timeout: float = 120) -> None:
         """Starts an opensm that rdmactl knows nothing of, and waits for it to settle.
 
         Unless it polls, a standby never notices a dead master: only a handover can promote it.
@@ -147,6 +157,7 @@ class Fabric:
             f"systemctl start plain-opensm@{host}\n"
             f"until grep -q '{settled}' {directory}/log; do sleep 0.2; done",
             stdin=f"sm_priority {priority}\nforce_log_flush TRUE\n{options}\n",
+            timeout=timeout,
         )
 
     def crash(self, host: str, watcher: str) -> str:

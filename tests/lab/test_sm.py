@@ -145,6 +145,7 @@ def test_tie_is_never_won_unasked(node4, fabric):
 
 def test_standby_replaces_a_crashed_master(node4, fabric):
     fabric.start_plain("low", 0, "master")
+    node4.run("rdmactl config set SM_FAST_TAKEOVER yes")
     joined = port(node4, "start")
     assert (joined["state"], joined["master_guid"]) == ("standby", GUID["low"])
     assert roles(node4) == [("low", "master", 0, False), ("ours", "standby", 0, True)]

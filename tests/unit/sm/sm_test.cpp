@@ -99,8 +99,10 @@ TEST(SmPorts, AnInstanceCanBeNamedAfterItsAdapterHasGone) {
     EXPECT_THAT(*select_guids(known, {"mlx5_0"}, mixed_host()), IsEmpty());
 }
 
-Strings options_from(std::string_view site) {
-    auto lines = split(instance_conf(config::OpensmConf(site), 7, "/cache"), "\n");
+Strings options_from(std::string_view site, const std::string& rdma_conf = "") {
+    Settings settings{.site = config::OpensmConf(site)};
+    settings.config.add_file("rdma.conf", rdma_conf);
+    auto lines = split(settings.instance_conf(7, "/cache"), "\n");
     lines.erase(lines.begin());
     return lines;
 }
@@ -115,11 +117,30 @@ TEST(SmOpensmConf, KeepsTheSitesOptionsButNotItsPriority) {
 TEST(SmOpensmConf, ReplacesStockDefaultsButNotChoices) {
     EXPECT_THAT(
         options_from("sminfo_polling_timeout 10000\nlog_max_size 0\nconsole local\n"),
-        testing::IsSupersetOf({"sminfo_polling_timeout 1000", "log_max_size 32", "console off"}));
+        testing::IsSupersetOf({"sminfo_polling_timeout 10000", "log_max_size 32", "console off"}));
     const auto chosen = options_from("sminfo_polling_timeout 5000\nlog_max_size 4096\n");
     EXPECT_THAT(chosen,
                 testing::IsSupersetOf({"sminfo_polling_timeout 5000", "log_max_size 4096"}));
     EXPECT_THAT(chosen, Not(testing::Contains("sminfo_polling_timeout 1000")));
+    EXPECT_THAT(options_from("sminfo_polling_timeout 10000", "SM_FAST_TAKEOVER=yes"),
+                testing::Contains("sminfo_polling_timeout 1000"));
+}
+
+TEST(SmKeys, OnlyAManagerWithOurKeyIsJoinedOrSucceeds) {
+    const api::Manager ours{.guid = "a", .key = 1};
+    EXPECT_TRUE(check_key(ours, {.guid = "b", .key = 1}));
+    EXPECT_THAT(check_key(ours, {.guid = "b", .key = 0}).error().message,
+                testing::HasSubstr("hides it"));
+    EXPECT_EQ(check_key(ours, {.guid = "b", .key = 0x5ec2e7}).error().code, Code::sm_conflict);
+    EXPECT_FALSE(may_succeed({.guid = "b", .key = 2}, ours));
+    EXPECT_TRUE(may_succeed({.guid = "b", .key = 0}, ours));
+    EXPECT_THAT(to_json(api::Manager{.key = 77}), Not(testing::HasSubstr("77")));
+}
+
+TEST(SmPrefixes, OnlyOneSubnetSharesOne) {
+    EXPECT_THAT(check_prefixes({{"a/1", "m", 1}, {"b/1", "m", 1}, {"c/1", "n", 2}}), IsEmpty());
+    EXPECT_EQ(check_prefixes({{"a/1", "m", 1}, {"b/1", "n", 1}}).size(), 1U);
+    EXPECT_EQ(check_prefixes({{"a/1", "m", 1}, {"b/1", "m", 2}}).size(), 1U);
 }
 
 TEST(SmOpensmConf, AsPeopleTypeItEqualsAClean) {

@@ -1,0 +1,180 @@
+// What can be done to an opensm that runs: stopping it, and having it read its files again.
+
+#include <algorithm>
+#include <csignal>
+
+#include "sm/admission.hpp"
+#include "sm/control.hpp"
+#include "sm/rules.hpp"
+
+namespace rdmactl::sm {
+
+using api::SmState;
+
+Result<api::SmReply> Control::stop(const Strings& names) {
+    const auto guids = TRY(select_guids(instances(), names, ports_));
+    if (guids.empty()) outcome_.actions.emplace_back("No subnet manager of ours is running.");
+    auto reply = halt_all(guids);
+    for (const auto& guid : guids)
+        if (!units_.contains(guid)) TRY(Instance(call_.root, guid).leave(Stopped{}));
+    return reply;
+}
+
+Result<api::SmReply> Control::suspend(const std::string& name) {
+    const auto guid = TRY(named_ports(ports_, {name})).front().guid;
+    const Suspended suspended{overrides_for_return(guid)};
+    auto reply = halt_all({guid});
+    if (reply) TRY(Instance(call_.root, guid).leave(suspended));
+    return reply;
+}
+
+Result<api::SmReply> Control::halt_all(Strings guids) {
+    // Standbys go first, lest a master hand over to one that is about to stop.
+    std::ranges::partition(guids, [this](const auto& guid) { return !is_master(guid); });
+    std::vector<std::pair<host::Port, api::Manager>> leaving;
+    for (const auto& guid : guids) {
+        if (const auto* port = port_of(guid))
+            leaving.emplace_back(*port, running_manager(guid).value_or(api::Manager{guid}));
+        TRY(halt(guid));
+    }
+    std::vector<host::Port> stopped;
+    for (const auto& [port, manager] : leaving) {
+        await_successor(port, manager);
+        stopped.push_back(port);
+    }
+    return reply(stopped);
+}
+
+void Control::await_successor(const host::Port& port, const api::Manager& ours) {
+    auto* fabric = open(port).value_or(nullptr);
+    if (fabric == nullptr || !fabric->local_port().value_or(mad::LocalPort{}).has_link) return;
+    const auto answers = [&] { return fabric->master().value_or(ours).guid != ours.guid; };
+    if (answers()) return;
+    const bool has_heir = std::ranges::any_of(
+        fabric->discover(discovery_limit).peers,
+        [&ours](const mad::Peer& peer) { return may_succeed(peer.manager, ours); });
+    if (has_heir &&
+        (outcome_.dry_run || wait_until(waits_.within(election_limit), answers, poll_interval)))
+        return;
+    outcome_.findings.push_back(warning_finding(
+        has_heir ? Code::no_subnet_manager : Code::no_standby,
+        strf("the fabric behind {} {}, because {}; established traffic goes on, but new "
+             "connections and hosts need one",
+             port.label(), outcome_.dry_run ? "would have no master" : "has no master now",
+             has_heir ? "its standby has not taken over" : "it has no standby"),
+        "rdmactl sm start"));
+}
+
+Result<api::SmReply> Control::sweep(const Strings& names) {
+    std::vector<host::Port> masters;
+    const auto guids = TRY(select_guids(instances(), names, ports_));
+    for (const auto& guid : guids)
+        if (is_master(guid)) masters.push_back(*port_of(guid));
+    if (masters.empty() && std::ranges::any_of(guids, [this](auto& guid) { return is_up(guid); }))
+        return fail(Code::refused, "our opensm is not the master, and only a master sweeps",
+                    "Sweep on the master's host. To find it: rdmactl sm status");
+    if (masters.empty())
+        return fail(Code::refused, "no subnet manager of ours is running", "rdmactl sm start");
+    for (const auto& port : masters) TRY(settings_for(port));
+    for (const auto& port : masters) TRY(sweep_from(port));
+    return reply(masters);
+}
+
+Result<> Control::reread(const host::Port& port, const Settings& settings, int priority) {
+    const Instance instance(call_.root, port.guid);
+    // opensm keeps the name that it was started with.
+    const auto partitions =
+        TRY(config::load_partitions(call_.root, instance.last_conf().value_or(settings.site)));
+    if (TRY(config::load_partitions(call_.root, settings.site)).path != partitions.path)
+        return fail(Code::restart_needed,
+                    "opensm takes a new partition_config_file only when it starts",
+                    strf("rdmactl sm restart --port {}", port.guid));
+    const auto is_own = [](uint16_t pkey) {
+        return (pkey & config::default_pkey) % config::default_pkey != 0;
+    };
+    if (partitions.path.empty() && std::ranges::any_of(host::read_pkeys(call_.root, port), is_own))
+        outcome_.findings.push_back(
+            warning_finding(Code::partition_config,
+                            "there is no partitions.conf any more, so opensm drops every partition",
+                            "Restore the file, and sweep again."));
+    if (instance.key_has_changed(settings))
+        TRY(check_new_key(*TRY(open(port)), {.guid = port.guid, .key = settings.site.sm_key()}));
+    if (outcome_.dry_run) return {};
+    TRY(instance.write_conf(settings, priority));
+    return systemd_.signal(instance.unit(), SIGHUP);
+}
+
+Result<> Control::sweep_from(const host::Port& port) {
+    const Instance instance(call_.root, port.guid);
+    const auto settings = TRY(settings_for(port));
+    const auto ours = running_manager(port.guid);
+    if (!ours) return Failure(explain_end(port.guid, "does not answer SMInfo", {}));
+    const auto log_start = instance.log_size();
+    call_.progress(strf("Sweeping from {}", port.label()));
+    TRY(reread(port, settings, ours->priority));
+    // Only its log says how a sweep went, and only at level INFO.
+    if (outcome_.dry_run || !logs_sweeps(settings.site)) {
+        note_change("Asked", "ask", strf("opensm on {} to sweep", port.label()));
+        return {};
+    }
+    const auto logged = [&](std::string_view text) {
+        return std::ranges::any_of(instance.log_since(log_start),
+                                   [text](const auto& line) { return mentions(line, text); });
+    };
+    wait_until(
+        waits_, [&] { return logged("SUBNET UP") || logged("Errors during init"); }, poll_interval);
+    if (!logged("SUBNET UP"))
+        return Failure(
+            explain_end(port.guid, "did not complete its sweep", instance.log_since(log_start)));
+    TRY(check_partitions_in_force(port, call_.root));
+    note_change("Swept", "", "the subnet from " + port.label());
+    return {};
+}
+
+// Nothing if it runs with the priority that it should have.
+std::optional<int> Control::new_priority(const std::string& guid) const {
+    const Instance instance(call_.root, guid);
+    const auto settings = Settings::load(call_.root, guid);
+    const auto overrides = instance.find<SmOverrides>();
+    const auto conf = instance.last_conf();
+    if (!is_up(guid) || !settings || !overrides || !conf) return std::nullopt;
+    const int wanted = settings->priority(overrides->priority_under(settings->config));
+    return conf->number("sm_priority") == wanted ? std::nullopt : std::optional(wanted);
+}
+
+Outlook Control::outlook() {
+    Outlook outlook;
+    const auto chosen = choose({});
+    outlook.is_started = chosen && std::ranges::all_of(*chosen, [this](const host::Port& port) {
+                             const auto unit = units_.find(port.guid);
+                             return unit != units_.end() &&
+                                    (is_up(port.guid) || (unit->second.running() &&
+                                                          port.state == host::PortState::down));
+                         });
+    for (const auto& port : ports_)
+        if (const auto priority = new_priority(port.guid))
+            outlook.new_priorities[port.label()] = *priority;
+    return outlook;
+}
+
+Result<api::SmReply> Control::apply_priority(const std::string& name) {
+    const auto port = TRY(named_ports(ports_, {name})).front();
+    const auto priority = new_priority(port.guid);
+    if (!priority) return outcome_;
+    const auto settings = TRY(settings_for(port));
+    if (const auto master = TRY(open(port))->master(); master && master->guid != port.guid)
+        TRY(check_tie({.guid = port.guid, .priority = *priority}, *master));
+    TRY(reread(port, settings, *priority));
+    const auto has_it = [&] {
+        const auto ours = running_manager(port.guid);
+        return ours && ours->priority == *priority;
+    };
+    if (!wait_until(waits_.within(election_limit), has_it, poll_interval))
+        return fail(Code::sm_failed,
+                    strf("opensm on {} has not taken up priority {}", port.label(), *priority),
+                    strf("rdmactl sm restart --port {}", port.guid));
+    note_change("Gave", "", strf("opensm on {} priority {}", port.label(), *priority));
+    return outcome_;
+}
+
+}  // namespace rdmactl::sm

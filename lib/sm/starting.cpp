@@ -1,0 +1,189 @@
+// Starting and restarting opensm.
+
+#include <algorithm>
+
+#include "sm/admission.hpp"
+#include "sm/control.hpp"
+#include "sm/rules.hpp"
+
+namespace rdmactl::sm {
+
+using api::SmState;
+
+Result<api::SmReply> Control::start(const api::SmStartRequest& request, Occasion occasion) {
+    TRY(check_priority(request.priority));
+    const bool has_choice = request.ports.empty() && TRY(configured_ports(call_.root)).empty();
+    const auto was_stopped = [this](const host::Port& port) {
+        return Instance(call_.root, port.guid).find<Stopped>().has_value();
+    };
+    if (occasion == Occasion::hotplug && has_choice && std::ranges::any_of(ports_, was_stopped))
+        return outcome_;
+    if (occasion != Occasion::command && has_choice && units_.empty()) await_any_link();
+
+    auto ports = TRY(choose(request.ports));
+    if (occasion == Occasion::hotplug) std::erase_if(ports, was_stopped);
+    for (const auto& port : ports)
+        if (!is_up(port.guid)) TRY(settings_for(port));
+    for (const auto& port : ports) {
+        if (is_up(port.guid))
+            TRY(confirm(port, request.priority));
+        else
+            TRY(launch(port, TRY(settings_for(port)), {request.priority, request.force}, occasion));
+    }
+    return reply(ports);
+}
+
+Result<api::SmReply> Control::restart(const api::SmStartRequest& request) {
+    TRY(check_priority(request.priority));
+    auto names = request.ports;
+    if (names.empty())
+        for (const auto& guid : instances())
+            if (port_of(guid) != nullptr) names.push_back(guid);
+    // Whatever would keep opensm from coming back must show before it is stopped.
+    const auto ports = TRY(choose(names));
+    for (const auto& port : ports) TRY(settings_for(port));
+    for (const auto& port : ports) {
+        const auto settings = TRY(settings_for(port));
+        auto overrides = overrides_for_return(port.guid);
+        if (request.priority) overrides.priority = request.priority;
+        overrides.force = overrides.force || request.force;
+        if (is_up(port.guid)) {
+            TRY(admit(port, settings, overrides));
+            TRY(halt(port.guid));
+        }
+        TRY(launch(port, settings, overrides, Occasion::command));
+    }
+    return reply(ports);
+}
+
+Result<> Control::check_restartable() {
+    for (const auto& port : ports_)
+        if (is_up(port.guid))
+            if (auto admitted =
+                    admit(port, TRY(settings_for(port)), overrides_for_return(port.guid));
+                !admitted && admitted.error().code == Code::sm_conflict)
+                return admitted;
+    return {};
+}
+
+Result<api::SmReply> Control::resume(const std::string& name) {
+    const auto guid = TRY(named_ports(ports_, {name})).front().guid;
+    const auto overrides =
+        Instance(call_.root, guid).find<Suspended>().value_or(Suspended{}).wishes;
+    return start({{guid}, overrides.priority, overrides.force}, Occasion::stack);
+}
+
+Result<std::vector<host::Port>> Control::choose(const Strings& names) const {
+    // With no port at all to go by, a missing opensm is the first thing to mend.
+    if (ports_.empty()) TRY(Settings::load(call_.root));
+    return ports_to_start(ports_, names.empty() ? TRY(configured_ports(call_.root)) : names,
+                          instances());
+}
+
+// At boot the links are still training, and a choice made then could fall on a port with no cable.
+void Control::await_any_link() {
+    constexpr Duration training_time = 40s;
+    const auto can_choose = [this] {
+        ports_ = host::read_ports(call_.root);
+        const auto candidates = named_ports(ports_, {}).value_or(std::vector<host::Port>{});
+        return candidates.size() < 2 ||
+               std::ranges::any_of(
+                   candidates,
+                   [](const host::Port& port) { return port.state > host::PortState::down; });
+    };
+    wait_until(waits_.within(training_time), can_choose, 500ms);
+}
+
+Result<> Control::admit(const host::Port& port, const Settings& settings,
+                        const SmOverrides& overrides) {
+    auto& fabric = *TRY(open(port));
+    if (!is_up(port.guid)) TRY(check_port_free(fabric, port, call_.deadline));
+    TRY(check_link(TRY(fabric.local_port()), port));
+    call_.progress(strf("Looking for a master behind {}", port.label()));
+    const api::Manager ours{.guid = port.guid,
+                            .priority = settings.priority(overrides.priority),
+                            .key = settings.site.sm_key()};
+    if (Instance(call_.root, port.guid).key_has_changed(settings)) TRY(check_new_key(fabric, ours));
+    return check_election(fabric, ours, overrides.force);
+}
+
+Result<> Control::launch(const host::Port& port, const Settings& settings,
+                         const SmOverrides& overrides, Occasion occasion) {
+    const Instance instance(call_.root, port.guid);
+    // It may be between two attempts, with other overrides.
+    if (units_.contains(port.guid)) TRY(clear(instance));
+    auto admitted = admit(port, settings, overrides);
+    const bool later =
+        !admitted && admitted.error().code == Code::port_down && occasion != Occasion::command;
+    if (!admitted && !later) return admitted;
+    if (outcome_.dry_run) {
+        note_change("", "start",
+                    strf("opensm on {} at priority {}", port.label(),
+                         settings.priority(overrides.priority)));
+        return {};
+    }
+
+    TRY(instance.forget());
+    TRY(instance.leave(SmOverrides{overrides.priority, overrides.force,
+                                   settings.config.text(config::Key::sm_priority)}));
+    systemd_.reset_failed(instance.unit());
+    if (later) {
+        note_change("Queued", "",
+                    strf("opensm on {}, to start when its link comes up", port.label()));
+        return systemd_.enqueue(host::Job::start, instance.unit());
+    }
+    call_.progress(strf("Starting opensm on {}", port.label()));
+    if (const auto started = systemd_.run(host::Job::start, instance.unit()); !started)
+        return Failure(instance.find<Error>().value_or(started.error()));
+    const auto ours = TRY(await_role(port, instance));
+    note_change("Started", "",
+                strf("opensm on {} as {}, at priority {}", port.label(), name_of(ours.state),
+                     ours.priority));
+    return {};
+}
+
+Result<> Control::confirm(const host::Port& port, std::optional<int> priority) {
+    const Instance instance(call_.root, port.guid);
+    if (!outcome_.dry_run) TRY(instance.discard<Error>());  // it has come back from that one
+    const auto ours = TRY(await_role(port, instance));
+    if (priority && *priority != ours.priority)
+        return fail(Code::refused,
+                    strf("opensm already runs on {}, at priority {}", port.label(), ours.priority),
+                    strf("rdmactl sm restart --port {} --priority {}", port.guid, *priority));
+    outcome_.actions.push_back(
+        strf("opensm already runs on {} as {}.", port.label(), name_of(ours.state)));
+    return {};
+}
+
+// A running unit proves nothing: opensm takes a moment to fail.
+Result<api::Manager> Control::await_role(const host::Port& port, const Instance& instance) {
+    call_.progress(strf("Waiting for opensm on {} to become master or standby", port.label()));
+    const auto election = waits_.within(election_limit);
+    auto& fabric = *TRY(open(port));
+    std::optional<api::Manager> ours;
+    std::optional<Error> ending;
+    const auto settled = [&] {
+        ending = instance.find<Error>();
+        if (ending) return true;
+        const auto local = fabric.local_port().value_or(mad::LocalPort{});
+        if (auto answer = local.has_manager ? fabric.local_manager() : std::nullopt)
+            ours = std::move(answer);
+        else
+            return !ours && election.passed();  // only a large fabric deserves longer
+        if (ours->state == SmState::discovering) return false;
+        if (ours->state == SmState::master) return local.active && local.last_swept_from_here();
+        // One that outranks the master is a standby only until that hands over.
+        const auto master = fabric.master();
+        return (master && !outranks(*ours, *master)) || election.passed();
+    };
+    const bool in_time = wait_until(waits_, settled, poll_interval);
+    if (ending) return Failure(*ending);
+    if (in_time && ours) return *ours;
+    const char* how = "does not answer SMInfo";
+    if (ours && ours->state == SmState::master) how = "is master but has not activated its port";
+    if (ours && ours->state != SmState::master) how = "is still discovering the fabric";
+    const auto log_start = instance.find<Run>().value_or(Run{}).log_start;
+    return Failure(explain_end(port.guid, how, instance.log_since(log_start)));
+}
+
+}  // namespace rdmactl::sm
