@@ -38,7 +38,7 @@ set(RDMACTL_LAYERS
     finding varlink config
     host mad api
     health
-    probe memlock packages sm stack
+    probe memlock packages sm stack fabric
     vma mesh status metrics monitor doctor)
 include(cmake/Layers.cmake)
 

@@ -42,26 +42,6 @@ Result<int> parse_sample(const std::string& text) {
     return fail(Code::usage, strf("'{}' is not a whole number above 0", text));
 }
 
-// Finds out now, not after the test, that the page cannot be written.
-Result<std::string> page_path(const std::string& file) {
-    if (file.empty()) return fail(Code::usage, "the name of the file is empty");
-    const Owned<char, free> directory(getcwd(nullptr, 0));
-    auto path = file[0] == '/' || !directory ? file : strf("{}/{}", directory.get(), file);
-    if (access((path + "/.").c_str(), F_OK) == 0)
-        return fail_errno(strf("cannot write {}", file), EISDIR);
-    if (access(parent_of(Root{}.canonical(path)).c_str(), W_OK) != 0)
-        return fail_errno(strf("cannot write {}", file));
-    return path;
-}
-
-std::string local_time() {
-    const auto now = std::time(nullptr);
-    std::tm parts{};
-    std::array<char, 64> text{};
-    std::strftime(text.data(), text.size(), "%F %T %Z", localtime_r(&now, &parts));
-    return text.data();
-}
-
 // As one document in memory, the pairs of 4,096 hosts would take gigabytes.
 void print_json(const api::MeshReply& reply, const mesh::Results& results) {
     const auto head = to_json(reply, 2);
@@ -77,8 +57,8 @@ void print_suspects(const api::MeshReply& reply) {
     if (!reply.suspects.empty()) print("\n");
     for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_shown); ++i) {
         const auto& suspect = reply.suspects[i];
-        print("{} ({}): {} {}\n", paint(name_of(suspect.kind), Tone::bad),
-              name_of(suspect.finding.code), suspect.host, suspect.message);
+        print("{} ({}): {}\n", paint(name_of(suspect.kind), Tone::bad),
+              name_of(suspect.finding.code), trim(suspect.host + " " + suspect.message));
         if (!suspect.finding.remedy.empty()) print("  → {}\n", suspect.finding.remedy);
     }
     if (reply.suspects.size() > max_suspects_shown)
@@ -106,19 +86,26 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     // No fallback: an ibv_rc_pingpong server takes one connection, and may be somebody's benchmark.
     arguments.options.probe.fallback = false;
     arguments.options.probe.check_host = false;
-    const auto page = arguments.html ? TRY(page_path(*arguments.html)) : "";
+    const auto page = arguments.html ? TRY(output_path(*arguments.html)) : "";
     const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
     ProgressLine line;
     const auto results = TRY(mesh::run_mesh(targets, arguments.options,
                                             [&line](const std::string& text) { line.show(text); }));
     line.clear();
 
-    auto reply = mesh::blame(results);
+    // Only root on a host of the fabric gets them. Anyone else is told of pairs.
+    const auto routes =
+        mesh::needs_routes(results)
+            ? session.call(api::get_fabric_routes, {}).value_or(api::FabricRoutesReply{})
+            : api::FabricRoutesReply{};
+    auto reply = mesh::blame(
+        results, from_json<fabric::Routes>(routes.routes.text).value_or(fabric::Routes{}));
     if (!page.empty()) {
         // The results took minutes, and are shown whatever becomes of the page.
         const auto written = Root{}.replace(page, mesh::html_page(results, reply, local_time()));
         if (!written) reply.findings.push_back(to_finding(written.error()));
     }
+    session.apply_strictness(reply);
     if (session.json())
         print_json(reply, results);
     else

@@ -1,15 +1,15 @@
 // The result of a mesh test.
 #pragma once
 
-#include "api/method.hpp"
+#include "api/fabric.hpp"
 
 namespace rdmactl::api {
 
-RDMACTL_ENUM(SuspectKind, host, port, pair)
+RDMACTL_ENUM(SuspectKind, host, port, pair, link, switch_)
 
 struct Suspect {
     SuspectKind kind = SuspectKind::host;
-    std::string host;
+    std::string host;                 // empty for a link or a switch
     std::optional<std::string> port;  // DEVICE/N
     std::optional<std::string> peer;  // the other end of a pair
     std::string message;
@@ -17,7 +17,8 @@ struct Suspect {
     Finding finding;
     std::string from;
     std::string to;
-    RDMACTL_FIELDS(Suspect, kind, host, port, peer, message, finding, from, to)
+    std::vector<LinkEnd> ends;  // of a link, or the switch
+    RDMACTL_FIELDS(Suspect, kind, host, port, peer, message, finding, from, to, ends)
 };
 
 // Hosts that reach each other, and no host of another group.

@@ -5,6 +5,8 @@
 
 #include "doctor/checklist.hpp"
 #include "doctor/context.hpp"
+#include "fabric/path.hpp"
+#include "fabric/scan.hpp"
 #include "health/sources.hpp"
 #include "memlock/memlock.hpp"
 #include "probe/launch/launch.hpp"
@@ -51,6 +53,34 @@ bool has_nothing_to_probe(const Facts& facts) {
            std::ranges::none_of(facts.ports(), &host::Port::has_rc);
 }
 
+// On InfiniBand root can ask the switches themselves which link is at fault.
+void find_bad_links(Facts& facts, const health::Source& probe, const Call& call) {
+    const auto is_troubled = [](const api::Path& path) {
+        return path.peer.lid != 0 && std::ranges::any_of(path.findings, [](const Finding& one) {
+                   return one.where == Where::path;
+               });
+    };
+    if (!facts.path || !is_host_root()) return;
+    const auto path = std::ranges::find_if(facts.path->paths, is_troubled);
+    if (path == facts.path->paths.end()) return;
+    const auto again = [&] {
+        auto ignored = facts;
+        auto brief = call;
+        brief.deadline = Deadline(call.deadline.left() / 2);
+        health::collect(ignored, {probe}, brief);
+    };
+    call.progress("checking the links of the path");
+    const auto along =
+        varlink::isolate<api::FabricPathReply>("the walk along the path", call.deadline, [&] {
+            return fabric::examine_path(strf("{}/{}", path->local.device, path->local.port),
+                                        path->peer.lid, again, call);
+        });
+    if (along)
+        facts.path->findings = fabric::with_causes(facts.path->findings, along->findings);
+    else
+        facts.unread.push_back({"the links of the path", Check::path, false, along.error()});
+}
+
 void send_traffic(Facts& facts, const api::DoctorRequest& request, const ProcessContext& context,
                   const Call& call) {
     const auto probe = [&](std::string name, Check check, api::ProbeRequest probe_request) {
@@ -70,11 +100,10 @@ void send_traffic(Facts& facts, const api::DoctorRequest& request, const Process
     if (facts.loopback && std::erase_if(facts.loopback->findings, is_vague) > 0 &&
         facts.loopback->findings.empty())
         facts.loopback.reset();
-    probe("the path", Check::path,
-          {.hosts = {*request.host},
-           .timeout = 10,
-           .max_rtt_us = request.max_rtt_us,
-           .rdma_cm = true});
+    const api::ProbeRequest to_peer{
+        .hosts = {*request.host}, .timeout = 10, .max_rtt_us = request.max_rtt_us, .rdma_cm = true};
+    probe("the path", Check::path, to_peer);
+    find_bad_links(facts, within(context, probe_source("the path", Check::path, to_peer)), call);
     // A busy responder leaves the path untested, and is nobody's fault.
     for (auto& unread : facts.unread)
         if (unread.error.code == Code::responder_busy) unread.vital = false;

@@ -1,4 +1,4 @@
-rdmactl_library(agent.cpp agent_pool.cpp blame.cpp launcher.cpp picture.cpp results.cpp rounds.cpp
+rdmactl_library(agent.cpp agent_pool.cpp blame.cpp blame_fabric.cpp launcher.cpp picture.cpp results.cpp rounds.cpp
   targets.cpp)
 
 # The page is compiled in as a string.

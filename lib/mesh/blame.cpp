@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/nodeset.hpp"
+#include "mesh/blame_fabric.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -65,9 +67,10 @@ class SuspectFinder {
         });
     }
 
-    api::MeshReply run() && {
+    api::MeshReply run(const fabric::Routes& routes) && {
         blame_absent();
         blame_own_faults();
+        blame_links(routes);
         find_groups();
         // When nothing passes, each host fails with all others and counting singles nobody out.
         if (reply_.counts.passed + reply_.counts.slow == 0) {
@@ -97,7 +100,8 @@ class SuspectFinder {
     }
 
     bool is_unexplained(HostPair pair) const {
-        return !hosts_[pair.from].blamed && !hosts_[pair.to].blamed && !crosses_groups(pair);
+        return !hosts_[pair.from].blamed && !hosts_[pair.to].blamed && !crosses_groups(pair) &&
+               !in_fabric_.contains(std::minmax(pair.from, pair.to));
     }
 
     HostPairs unexplained(HostPairs pairs) const {
@@ -184,6 +188,19 @@ class SuspectFinder {
             auto pairs = unexplained(hosts_[*faulty].bad);
             blame_host(*faulty, pairs.empty() ? HostPairs{pair} : pairs);
         }
+    }
+
+    void blame_links(const fabric::Routes& routes) {
+        for (auto& [suspect, pairs] : blame_fabric(results_, routes)) {
+            for (const auto pair : unexplained(pairs)) {
+                tally(pair, results_.cell(pair), -1);
+                in_fabric_.insert(std::minmax(pair.from, pair.to));
+            }
+            reply_.suspects.push_back(std::move(suspect));
+        }
+        std::erase_if(bad_, [this](HostPair pair) {
+            return in_fabric_.contains(std::minmax(pair.from, pair.to));
+        });
     }
 
     void find_groups() {
@@ -350,6 +367,7 @@ class SuspectFinder {
     std::vector<HostTally> hosts_;
     std::vector<HostId> group_;  // -1 unless the host is in a group of a split fabric
     HostPairs bad_;
+    std::set<std::pair<HostId, HostId>> in_fabric_;  // the pairs that a link or a switch explains
     api::MeshReply reply_;
 };
 
@@ -362,8 +380,8 @@ std::optional<HostId> host_at_fault(const Results& results, HostPair pair) {
     return contains(own_faults, finding.code) ? end_named_by(finding, pair) : std::nullopt;
 }
 
-api::MeshReply blame(const Results& results) {
-    return SuspectFinder(results).run();
+api::MeshReply blame(const Results& results, const fabric::Routes& routes) {
+    return SuspectFinder(results).run(routes);
 }
 
 }  // namespace rdmactl::mesh

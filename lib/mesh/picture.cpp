@@ -78,13 +78,6 @@ std::string_view shade(const Cell& cell, const Baseline& baseline) {
     return ratio > 2 ? "▒" : ratio > 1.4 ? "░" : "·";
 }
 
-std::string escape(std::string_view text) {
-    std::string safe;
-    for (const char c : printable(text))
-        safe += contains(std::string_view("<>&\"'"), c) ? strf("&#{};", int{c}) : std::string{c};
-    return safe;
-}
-
 std::string table_row(const Strings& cells, std::string_view tag = "td") {
     std::string row = "<tr>";
     for (const auto& cell : cells) row += strf("<{0}>{1}</{0}>", tag, cell);
@@ -92,20 +85,21 @@ std::string table_row(const Strings& cells, std::string_view tag = "td") {
 }
 
 std::string message_html(const std::string& message, const Finding& finding) {
-    return escape(message) +
-           (finding.remedy.empty() ? "" : strf("<br><small>→ {}</small>", escape(finding.remedy)));
+    return html_text(message) + (finding.remedy.empty()
+                                     ? ""
+                                     : strf("<br><small>→ {}</small>", html_text(finding.remedy)));
 }
 
 std::string suspects_html(const api::MeshReply& reply) {
     if (reply.suspects.empty()) return "";
     std::string html = strf("<h2>{}</h2>\n", count_of(reply.suspects.size(), "suspect"));
     if (!reply.suspect_nodeset.empty())
-        html += strf("<pre>{}</pre>\n", escape(drain_command(reply)));
+        html += strf("<pre>{}</pre>\n", html_text(drain_command(reply)));
     html += "<div class=scroll tabindex=0><table>\n" +
             table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
     for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
         const auto& suspect = reply.suspects[i];
-        html += table_row({strf("<button data-host=\"{0}\">{0}</button>", escape(suspect.host)),
+        html += table_row({strf("<button data-host=\"{0}\">{0}</button>", html_text(suspect.host)),
                            std::string(name_of(suspect.kind)),
                            std::string(name_of(suspect.finding.code)),
                            message_html(suspect.message, suspect.finding)});
@@ -123,7 +117,7 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
     auto facts = mesh_facts(reply);
     facts.emplace_back("Ended", when);
     for (const auto& [key, value] : facts)
-        html += strf("<dt>{}</dt><dd>{}</dd>\n", key, escape(value));
+        html += strf("<dt>{}</dt><dd>{}</dd>\n", key, html_text(value));
     html += "</dl>\n";
     for (const auto& finding : reply.findings)
         html += strf("<p class=finding><b>{} ({})</b>: {}</p>\n", name_of(finding.severity),
@@ -132,7 +126,7 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
         html += "<h2>Groups</h2>\n<div class=scroll tabindex=0><table>\n" +
                 table_row({"Hosts", "Nodeset"}, "th");
         for (const auto& group : reply.groups)
-            html += table_row({std::to_string(group.hosts.size()), escape(group.nodeset)});
+            html += table_row({std::to_string(group.hosts.size()), html_text(group.nodeset)});
         html += "</table></div>\n";
     }
     return html + suspects_html(reply);

@@ -4,12 +4,21 @@
 #include <cmath>
 #include <numeric>
 
+#include "host/devices.hpp"
+
 namespace rdmactl::mesh {
 namespace {
 
 PortPair ports_of(const api::Path& path) {
     return {strf("{}/{}", path.local.device, path.local.port),
             strf("{}/{}", path.peer.device, path.peer.port)};
+}
+
+// The lower half of the GID.
+std::string guid_of(const api::PathEnd& end) {
+    constexpr size_t four_groups = 19;
+    const auto lower_half = end.gid.substr(end.gid.size() - std::min(four_groups, end.gid.size()));
+    return host::format_guid(host::parse_guid(lower_half).value_or(0));
 }
 
 bool names_a_port_or_device(const Findings& findings) {
@@ -55,6 +64,9 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
     const auto [narrowest, widest] = std::ranges::minmax_element(paths, {}, gbps);
     outcome.rtt_us = rtt(*latest);
     outcome.gbps = gbps(*narrowest);
+    auto worst = std::ranges::find(paths, false, &api::Path::ok);
+    if (worst == paths.end()) worst = gbps(*narrowest) < 0.7 * gbps(*widest) ? narrowest : latest;
+    if (worst->peer.lid != 0) outcome.guids = {guid_of(worst->local), guid_of(worst->peer)};
     if (outcome.ok) {
         if (rtt(*latest) > 2 * rtt(*quickest))
             outcome.weak = {ports_of(*latest)};
@@ -120,6 +132,11 @@ void Results::count_streaks(HostPair pair, bool failed) {
     count(pair.to, failures_as_responder_[pair.to]);
 }
 
+const PortPair* Results::guids(HostPair pair) const {
+    const auto found = guids_.find(index(pair));
+    return found == guids_.end() ? nullptr : &found->second;
+}
+
 void Results::record(HostPair pair, const ProbeSummary& outcome) {
     auto& cell = cells_[index(pair)];
     cell.rtt_us = static_cast<float>(outcome.rtt_us);
@@ -130,6 +147,9 @@ void Results::record(HostPair pair, const ProbeSummary& outcome) {
     // Retests, which follow find_outliers(), would make streaks of any host's few bad pairs.
     if (baseline_.slow_factor == 0) count_streaks(pair, !outcome.ok);
     classify(cell);
+    constexpr size_t sample_size = 50'000;
+    if (outcome.guids && guids_.size() < (cell.is_bad() ? 2 : 1) * sample_size)
+        guids_[index(pair)] = *outcome.guids;
     if (!outcome.ok) {
         cell.has_failed = true;
         failures_[index(pair)] = outcome;

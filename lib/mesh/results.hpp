@@ -31,7 +31,8 @@ struct ProbeSummary {
     // The paths that failed while others passed, or else one that was far slower than the best.
     std::vector<PortPair> weak;
     std::optional<Finding> finding;  // the first error, or else the first warning
-    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding)
+    std::optional<PortPair> guids;   // of the worst path's ports, on InfiniBand
+    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids)
 };
 
 ProbeSummary summarise(const Result<api::ProbeReply>& reply);
@@ -103,6 +104,10 @@ class Results {
     api::MeshPair describe(HostPair pair) const;
     const std::map<Code, CommonWarning>& warnings() const { return warnings_; }
 
+    // The InfiniBand ports of its last probe's worst path. Only a sample of the good pairs has
+    // them.
+    const PortPair* guids(HostPair pair) const;
+
     // Calls visit(pair, cell) for each tested pair, in the direction of its last probe.
     template <class Visit>
     void for_each(Visit visit) const {
@@ -133,6 +138,7 @@ class Results {
     std::vector<int> failures_as_caller_;  // in a row
     std::vector<int> failures_as_responder_;
     std::unordered_map<size_t, ProbeSummary> failures_;
+    std::unordered_map<size_t, PortPair> guids_;
     std::map<Code, CommonWarning> warnings_;
     Baseline baseline_;
 };

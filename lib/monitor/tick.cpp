@@ -7,6 +7,7 @@
 #include <random>
 
 #include "config/config.hpp"
+#include "fabric/scan.hpp"
 #include "health/collect.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
@@ -24,6 +25,7 @@ constexpr size_t peers_in_a_batch = 8;
 constexpr uint32_t round_trips = 50;
 // No batch starts later than this. The peers that are left go first in the next turn.
 constexpr Duration probing_time = 45s;
+constexpr Duration scanning_time = 45s;
 
 // A turn that hangs in a driver cannot be killed, and must not be joined by another each minute.
 Result<Fd> take_turn(const Root& root) {
@@ -60,8 +62,7 @@ class Turn {
 
         history_.started = is_started(call_.root);
         const auto old_file = std::exchange(history_.metrics_file, config_.text(Key::metrics_file));
-        if (!old_file.empty() && old_file != history_.metrics_file)
-            (void)call_.root.remove(old_file);
+        if (old_file != history_.metrics_file) metrics::withdraw(call_.root, old_file);
 
         if (history_.started) {
             const auto changes = observe_host(history_, facts);
@@ -69,11 +70,13 @@ class Turn {
             // A lost link makes the probes time out, and its news should not wait for that.
             if (!changes.empty()) write_metrics();
             TRY(probe_peers());
+            TRY(scan_fabric());
         } else {
             // Links that `stop` takes down have not dropped.
             history_.ports.clear();
             history_.peers.clear();
             history_.announced.clear();
+            history_.fabric.reset();
             TRY(commit({}));
         }
         write_metrics();
@@ -91,7 +94,7 @@ class Turn {
         const double slack = tick_seconds(history_.interval_s) / 2;
 
         const auto due =
-            due_peers(history_, other_hosts(config_.list(Key::monitor_peers), own_name()),
+            due_peers(history_, other_hosts(config_.hosts(Key::monitor_peers), own_name()),
                       history_.checked.uptime_s - history_.interval_s + slack);
 
         const auto deadline = call_.deadline.within(probing_time);
@@ -113,6 +116,22 @@ class Turn {
             const auto changes = observe_probe(history_, *reply, history_.checked);
             if (!changes.empty()) TRY(commit(changes));
             first = last;
+        }
+        return commit({});
+    }
+
+    Result<> scan_fabric() {
+        const double age_s = static_cast<double>(
+            history_.checked.unix_s - history_.fabric.value_or(api::FabricReply{}).scanned_at);
+        if (!config_.is_yes(Key::monitor_fabric)) {
+            history_.fabric.reset();
+        } else if (std::abs(age_s) >= history_.interval_s - tick_seconds(history_.interval_s) / 2) {
+            auto quiet = call_;
+            quiet.progress = [](const std::string&) {};
+            auto scan = fabric::scan({.timeout = to_seconds(scanning_time)}, quiet);
+            if (scan) return commit(observe_fabric(history_, std::move(*scan)));
+            note(scan.error(), "the monitor cannot scan the fabric");
+            history_.fabric.reset();
         }
         return commit({});
     }
@@ -146,14 +165,14 @@ class Turn {
     std::optional<Finding> trouble_;
 };
 
-// Figures that nobody keeps fresh would pass for the truth.
+}  // namespace
+
 Result<> forget(const Root& root) {
-    const auto history = health::load_history(root);
-    if (history && !history->metrics_file.empty()) (void)root.remove(history->metrics_file);
+    if (const auto history = health::load_history(root))
+        metrics::withdraw(root, history->metrics_file);
+    metrics::withdraw(root, config::Config::load(root).text(Key::metrics_file));
     return root.exists(health::history_file) ? root.remove(health::history_file) : Result<>{};
 }
-
-}  // namespace
 
 double tick_seconds(double interval_s) {
     return interval_s / std::ceil(interval_s / max_tick_s);
@@ -171,7 +190,8 @@ Strings other_hosts(Strings hosts, std::string_view own_name) {
 Result<std::optional<Duration>> tick(const Call& call,
                                      const std::function<void(const Change&)>& announce) {
     const auto config = config::Config::load(call.root);
-    if (config.text(Key::monitor_peers).empty() && config.text(Key::metrics_file).empty()) {
+    if (config.text(Key::monitor_peers).empty() && config.text(Key::metrics_file).empty() &&
+        !config.is_yes(Key::monitor_fabric)) {
         TRY(forget(call.root));
         return std::nullopt;
     }

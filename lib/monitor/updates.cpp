@@ -185,4 +185,22 @@ Strings due_peers(History& history, const Strings& hosts, double before_s) {
     return order;
 }
 
+Changes observe_fabric(History& history, api::FabricReply scan) {
+    constexpr size_t max_findings = 200;
+    scan.findings.resize(std::min(scan.findings.size(), max_findings));
+    const auto before = history.fabric.value_or(api::FabricReply{}).findings;
+    const auto lacks = [](const api::FabricFindings& findings, const api::FabricFinding& wanted) {
+        return std::ranges::none_of(findings,
+                                    [&wanted](const auto& one) { return one.is_like(wanted); });
+    };
+    Changes changes;
+    for (const auto& one : scan.findings)
+        if (lacks(before, one)) changes.push_back({.message = one.message, .cause = Finding(one)});
+    for (const auto& one : before)
+        if (scan.complete && lacks(scan.findings, one))
+            changes.push_back({.message = "no longer so: " + one.message});
+    history.fabric = std::move(scan);
+    return changes;
+}
+
 }  // namespace rdmactl::monitor

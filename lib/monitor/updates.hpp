@@ -23,4 +23,6 @@ Changes observe_probe(History& history, const api::ProbeReply& reply, health::Mo
 // Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
 Strings due_peers(History& history, const Strings& hosts, double before_s);
 
+Changes observe_fabric(History& history, api::FabricReply scan);
+
 }  // namespace rdmactl::monitor

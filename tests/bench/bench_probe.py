@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from harness import Guest
-from measure import FIGURES, alternate, compared, on_cores_of_their_own, table
+from measure import FIGURES, alternate, compared, on_cores_of_their_own, table, wall_time
 from probing import server, start_soft_roce
 
 Measure = Callable[[], float]
@@ -19,13 +19,6 @@ def perftest(client: Guest, peer: Guest, command: str, column: int) -> float:
         out = client.out(f"{command} {PERFTEST} {peer}")
         process.communicate()
     return float(re.findall(r"^ *\d+ +\d+ .*", out, re.M)[0].split()[column])
-
-
-def wall_time(client: Guest, script: str) -> float:
-    """Milliseconds, measured inside the guest."""
-    out = client.out(f"start=$EPOCHREALTIME; {{ {script}; }} >/dev/null; echo $start $EPOCHREALTIME")
-    start, end = map(float, out.split())
-    return (end - start) * 1000
 
 
 def comparisons(client: Guest, peer: Guest, mode: str) -> list[tuple[str, Measure, Measure]]:
@@ -65,6 +58,13 @@ def bench_traffic(node3: Guest, node4: Guest) -> None:
     node3.run("rdmactl probe node4 --timeout 60")
     with on_cores_of_their_own(node3, node4):
         table(("Measure", "Mode", *FIGURES), measured(node3, node4))
+
+
+def bench_healthcheck(node3: Guest) -> None:
+    start_soft_roce(node3)
+    node3.run("rdmactl memlock set unlimited; rdmactl memlock set unlimited --unit ssh; systemctl restart ssh")
+    ours, doctor = (partial(wall_time, node3, f"rdmactl {command} --unit ssh") for command in ("healthcheck", "doctor"))
+    table(("Measure", *FIGURES), [("`healthcheck`, ms; `doctor`", *compared(alternate(ours, doctor, 21)))])
 
 
 def bench_status(node3: Guest) -> None:

@@ -20,6 +20,13 @@ def on_cores_of_their_own(first: Guest, second: Guest) -> Iterator[None]:
         yield
 
 
+def wall_time(client: Guest, script: str) -> float:
+    """Milliseconds, measured inside the guest."""
+    out = client.out(f"start=$EPOCHREALTIME; {{ {script}; }} >/dev/null; echo $start $EPOCHREALTIME", timeout=3600)
+    start, end = map(float, out.split())
+    return (end - start) * 1000
+
+
 def alternate(ours: Callable[[], float], theirs: Callable[[], float], count: int) -> list[Pair]:
     """They take turns at going first, so that drift favours neither."""
     pairs = []

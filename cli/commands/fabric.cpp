@@ -1,0 +1,207 @@
+#include "api/fabric.hpp"
+
+#include "cli/command.hpp"
+#include "fabric/page.hpp"
+#include "fabric/slurm.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+struct FabricArguments {
+    api::FabricRequest request;
+    std::optional<std::string> html;
+    std::string from;
+    std::string to;
+    std::string pattern;
+    bool switches = false;
+    std::optional<int> below_gbps;
+    bool slurm = false;
+    bool dry_run = false;
+};
+
+struct LinksReply {
+    bool ok = true;
+    api::Links links;
+    api::FabricFindings findings;
+    RDMACTL_FIELDS(LinksReply, ok, links, findings)
+};
+
+void print_scan(const api::FabricReply& reply) {
+    print_headline("Fabric",
+                   reply.ok         ? "healthy"
+                   : reply.complete ? "unhealthy"
+                                    : "incomplete",
+                   reply.ok ? Tone::good : Tone::bad);
+    print_field("Found", reply.counts.text());
+    Strings masters;
+    for (const auto& master : reply.masters)
+        masters.push_back(strf("{} ({})", master.guid, master.node));
+    print_field("Master", masters.empty() ? "none" : join(masters));
+    if (!reply.fresh) print_field("Scanned", local_time(reply.scanned_at) + ", by root");
+    print_findings(api::without_ends(reply.findings));
+}
+
+Result<Exit> scan_fabric(const Session& session, FabricArguments given) {
+    const auto page = given.html ? TRY(output_path(*given.html)) : "";
+    given.request.links = given.html.has_value();
+    auto reply = TRY(session.call(api::scan_fabric, given.request));
+    if (const auto written =
+            page.empty() ? Result<>{} : Root{}.replace(page, fabric::html_page(reply));
+        !written) {
+        reply.ok = false;
+        reply.findings.push_back({to_finding(written.error())});
+    }
+    reply.links.reset();
+    session.show(reply, print_scan);
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+Result<LinksReply> get_links(const Session& session, api::FabricRequest request) {
+    request.links = true;
+    request.counters = false;
+    auto reply = TRY(session.call(api::scan_fabric, request));
+    // The faults of the last scan say nothing against its list.
+    if (!reply.fresh)
+        std::erase_if(reply.findings, [](const Finding& one) { return one.code != Code::timeout; });
+    return LinksReply{reply.findings.empty(), reply.links.value_or(api::Links{}), reply.findings};
+}
+
+Result<Exit> list_links(const Session& session, const FabricArguments& given) {
+    auto reply = TRY(get_links(session, given.request));
+    const auto matches = [pattern = to_lower(given.pattern)](const api::LinkEnd& end) {
+        return mentions(to_lower(end.name), pattern) || mentions(end.guid, pattern);
+    };
+    std::erase_if(reply.links, [&](const api::Link& link) {
+        return std::ranges::none_of(link.ends, matches) ||
+               (given.switches && !link.joins_switches()) ||
+               (given.below_gbps && link.rate_gbps >= *given.below_gbps);
+    });
+    std::ranges::stable_sort(reply.links, natural_less,
+                             [](const api::Link& link) { return link.ends[0].name; });
+    session.show(reply, [](const LinksReply& shown) {
+        Table table({"NODE", "PORT", "PEER", "PORT", "LINK", "RATE"});
+        for (const auto& link : shown.links) {
+            Strings row;
+            for (const auto& end : link.ends)
+                append(row, {end.name.empty() ? end.guid : end.name,
+                             std::to_string(end.port.value_or(0))});
+            append(row,
+                   {mad::LinkMode{link.width, link.speed}.text(), strf("{} Gb/s", link.rate_gbps)});
+            table.add(std::move(row));
+        }
+        print("{}", table.text());
+        print_findings(api::without_ends(shown.findings));
+    });
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+Result<Exit> show_path(const Session& session, const FabricArguments& given) {
+    const auto reply = TRY(session.call(
+        api::get_fabric_path, {given.from, given.to, given.request.ports, given.request.timeout}));
+    session.show(reply, [](const api::FabricPathReply& shown) {
+        const auto number = [](std::optional<int> port) {
+            return port ? std::to_string(*port) : "";
+        };
+        Table table({"IN", "GUID", "OUT", "NODE"});
+        for (const auto& hop : shown.hops)
+            table.add({number(hop.in_port), hop.guid, number(hop.out_port), hop.name});
+        print("{}", table.text());
+        print_findings(api::without_ends(shown.findings));
+    });
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+Result<Exit> show_topology(const Session& session, const FabricArguments& given) {
+    if (!given.slurm) return fail(Code::usage, "say for which program: --slurm");
+    const auto reply = TRY(get_links(session, given.request));
+    if (!reply.ok) return Failure(to_error(reply.findings[0]));
+    const auto topology = TRY(fabric::slurm_topology(reply.links));
+    // The file alone goes to standard output. Its names are already safe, and its line ends must
+    // stay.
+    session.show(topology, [&topology](const fabric::SlurmTopology& shown) {
+        print("{}", topology.text);
+        for (const auto& finding : shown.findings) print_failure(to_error(finding));
+    });
+    return Exit::ok;
+}
+
+Result<Exit> save_cabling(const Session& session, const FabricArguments& given) {
+    session.show(TRY(session.call(api::save_fabric, {given.dry_run})),
+                 [](const api::SaveFabricReply& shown) {
+                     print("{} {}.\n",
+                           !shown.changed  ? "The saved cabling is already today's:"
+                           : shown.dry_run ? "Would save"
+                                           : "Saved",
+                           shown.counts.text());
+                 });
+    return Exit::ok;
+}
+
+Result<Exit> forget_cabling(const Session& session, const FabricArguments& given) {
+    session.show(TRY(session.call(api::forget_fabric, {given.dry_run})),
+                 [](const api::SaveFabricReply& shown) {
+                     print("{}\n", !shown.changed  ? "No cabling is saved."
+                                   : shown.dry_run ? "Would forget the saved cabling."
+                                                   : "Forgot the saved cabling.");
+                 });
+    return Exit::ok;
+}
+
+}  // namespace
+
+Commands fabric_commands() {
+    const auto given = std::make_shared<FabricArguments>();
+    const auto port = option("--port", "GUID|DEV/N", given->request.ports,
+                             "Only the subnet of this local port; may repeat");
+    const auto timeout = option("--timeout", "SECONDS", given->request.timeout, parse_seconds,
+                                "End by then, with what has been found (120)");
+    return {{
+        .name = "fabric",
+        .summary = "Find the bad cable, switch or port of an InfiniBand fabric",
+        .subcommands =
+            {
+                {.name = "scan",
+                 .summary = "Walk the fabric, read its counters, and say what is wrong",
+                 .example = "rdmactl fabric scan --html fabric.html",
+                 .options = {option("--html", "FILE", given->html,
+                                    "Also draw the fabric, as one web page"),
+                             port, timeout},
+                 .run = with(given, scan_fabric)},
+                {.name = "links",
+                 .summary = "List the links, with their width and speed",
+                 .example = "rdmactl fabric links leaf01 --switches",
+                 .options =
+                     {argument("TEXT", given->pattern, "Only those with this in a name or GUID"),
+                      flag("--switches", given->switches, "Only those between switches"),
+                      option("--below", "GBPS", given->below_gbps, "Only those that are slower"),
+                      port, timeout},
+                 .run = with(given, list_links)},
+                {.name = "path",
+                 .summary = "Show the hops that traffic takes, and where a route breaks",
+                 .example = "rdmactl fabric path gpu001 gpu117",
+                 .options = {argument("FROM", given->from,
+                                      "A host's or node's name, a GUID or a LID")
+                                 .required(),
+                             argument("TO", given->to, "The same").required(), port, timeout},
+                 .run = with(given, show_path)},
+                {.name = "save",
+                 .summary = "Keep today's cabling as the expected one",
+                 .example = "rdmactl fabric save",
+                 .options = {dry_run_option(given->dry_run)},
+                 .run = with(given, save_cabling)},
+                {.name = "forget",
+                 .summary = "Expect no particular cabling",
+                 .example = "rdmactl fabric forget",
+                 .options = {dry_run_option(given->dry_run)},
+                 .run = with(given, forget_cabling)},
+                {.name = "topology",
+                 .summary = "Print which hosts share a switch, for a scheduler",
+                 .example = "rdmactl fabric topology --slurm",
+                 .options = {flag("--slurm", given->slurm, "As Slurm's topology.conf"), port,
+                             timeout},
+                 .run = with(given, show_topology)},
+            },
+    }};
+}
+
+}  // namespace rdmactl::cli

@@ -1,0 +1,1 @@
+rdmactl_library(cabling.cpp links.cpp page.cpp path.cpp rules.cpp scan.cpp slurm.cpp stored.cpp)

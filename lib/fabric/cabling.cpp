@@ -1,0 +1,243 @@
+// Today's cables beside the saved ones. Each change is told once, by its cause.
+
+#include <algorithm>
+#include <set>
+
+#include "fabric/rules.hpp"
+
+namespace rdmactl::fabric {
+namespace {
+
+using api::Link;
+using api::LinkEnd;
+using api::Links;
+using Socket = std::pair<std::string, int>;  // a node's GUID, and a port
+using Guids = std::set<std::string>;
+
+constexpr const char* or_save = "If that is meant: rdmactl fabric save";
+
+Socket socket_of(const LinkEnd& end) {
+    return {end.guid, end.port.value_or(0)};
+}
+
+Guids guids_in(const Links& links) {
+    Guids guids;
+    for (const auto& link : links)
+        for (const auto& end : link.ends) guids.insert(end.guid);
+    return guids;
+}
+
+// Nodes that only one of the two cablings has, and that hang together.
+struct Island {
+    std::vector<LinkEnd> nodes;  // those with the most links to the rest of the fabric first
+    std::vector<LinkEnd> shore;  // the ports of the rest that lead to them
+
+    std::string text() const {
+        const auto& first = nodes.at(0);
+        auto text = strf("the {} {}", first.kind == api::NodeKind::switch_ ? "switch" : "adapter",
+                         first.node_text());
+        const auto others = std::count_if(nodes.begin() + 1, nodes.end(), [](const LinkEnd& node) {
+            return node.kind != api::NodeKind::aggregation;
+        });
+        if (others > 0) text += strf(", with {} behind it,", count_of(others, "more node"));
+        if (shore.empty()) return text;
+        return strf("{} at {}{}", text, shore[0].text(),
+                    shore.size() > 1 ? " and " + count_of(shore.size() - 1, "other port") : "");
+    }
+
+    std::vector<LinkEnd> ends() const {
+        auto ends = shore;
+        ends.insert(ends.begin(), nodes.at(0));
+        if (shore.size() != 1) ends[0].port.reset();
+        return ends;
+    }
+};
+
+std::vector<Island> islands_in(const Links& links, const Guids& mainland) {
+    // For each node outside the mainland: its own end of each link, and the other one.
+    std::map<std::string, std::vector<std::pair<LinkEnd, LinkEnd>>> outside;
+    for (const auto& link : links)
+        for (size_t side = 0; side < 2; ++side)
+            if (!mainland.contains(link.ends[side].guid))
+                outside[link.ends[side].guid].emplace_back(link.ends[side], link.ends[1 - side]);
+    std::vector<Island> islands;
+    Guids seen;
+    for (const auto& [guid, its_links] : outside) {
+        if (!seen.insert(guid).second) continue;
+        Island island{.nodes = {its_links[0].first}};
+        std::map<std::string, int> landings;
+        for (size_t i = 0; i < island.nodes.size(); ++i)
+            for (const auto& [own, other] : outside.at(island.nodes[i].guid)) {
+                if (mainland.contains(other.guid)) {
+                    island.shore.push_back(other);
+                    island.nodes[i].port = own.port;
+                    ++landings[own.guid];
+                } else if (seen.insert(other.guid).second) {
+                    island.nodes.push_back(other);
+                }
+            }
+        std::ranges::stable_sort(island.nodes, std::greater<>(), [&landings](const LinkEnd& node) {
+            return std::pair(node.kind == api::NodeKind::switch_, landings[node.guid]);
+        });
+        islands.push_back(std::move(island));
+    }
+    return islands;
+}
+
+class CablingComparison {
+  public:
+    CablingComparison(const Topology& topology, Links saved)
+        : now_(links_of(topology)), saved_(std::move(saved)) {
+        for (PortId id; id.node < std::ssize(topology.nodes); ++id.node) {
+            present_.insert(topology.node(id).guid);
+            for (id.port = 1; id.port < std::ssize(topology.node(id).ports); ++id.port)
+                if (topology.port(id).peer_is_silent)
+                    silent_.insert({topology.node(id).guid, id.port});
+        }
+        for (const auto& link : now_)
+            for (size_t side = 0; side < 2; ++side)
+                plugged_[socket_of(link.ends[side])] = {&link, &link.ends[1 - side]};
+        while (adopt_replacements()) {
+        }
+    }
+
+    api::FabricFindings run() && {
+        std::vector<const Link*> gone;
+        for (const auto& link : saved_) {
+            if (const auto* same = find_same(link))
+                compare_rates(link, *same);
+            else if (present_.contains(link.ends[0].guid) && present_.contains(link.ends[1].guid))
+                gone.push_back(&link);
+        }
+        for (const auto& island : islands_in(saved_, present_)) note_absent(island);
+        for (const auto* link : gone) note_moved_or_missing(*link);
+        note_additions();
+        return std::move(findings_);
+    }
+
+  private:
+    struct Plug {
+        const Link* link = nullptr;
+        const LinkEnd* far_end = nullptr;
+    };
+
+    // A new node on the cable of one that has gone has taken its place.
+    bool adopt_replacements() {
+        const auto known = guids_in(saved_);
+        std::map<std::string, const LinkEnd*> successors;
+        Guids taken;
+        for (const auto& link : saved_)
+            for (size_t side = 0; side < 2; ++side) {
+                const auto& old = link.ends[side];
+                const auto plug = plugged_.find(socket_of(link.ends[1 - side]));
+                if (present_.contains(old.guid) || successors.contains(old.guid) ||
+                    plug == plugged_.end())
+                    continue;
+                const auto* const end = plug->second.far_end;
+                if (!known.contains(end->guid) && end->kind == old.kind &&
+                    taken.insert(end->guid).second)
+                    successors[old.guid] = end;
+            }
+        for (auto& link : saved_)
+            for (size_t side = 0; side < 2; ++side) {
+                auto& end = link.ends[side];
+                const auto successor = successors.find(end.guid);
+                if (successor == successors.end()) continue;
+                end.guid = successor->second->guid;
+                end.name = successor->second->name;
+                // Another model of adapter may number its port differently.
+                const auto plug = plugged_.find(socket_of(link.ends[1 - side]));
+                if (end.kind != api::NodeKind::switch_ && plug != plugged_.end() &&
+                    plug->second.far_end->guid == end.guid)
+                    end.port = plug->second.far_end->port;
+            }
+        return !successors.empty();
+    }
+
+    const Link* find_same(const Link& link) {
+        const auto plug = plugged_.find(socket_of(link.ends[0]));
+        if (plug == plugged_.end() || !plug->second.far_end->is_at(link.ends[1])) return nullptr;
+        explained_.insert(plug->second.link);
+        return plug->second.link;
+    }
+
+    void compare_rates(const Link& saved, const Link& now) {
+        if (now.rate_gbps < saved.rate_gbps && now.width > 0)
+            findings_.push_back(finding(Code::link_degraded, Severity::error,
+                                        strf("the link between {} has slowed from {} to {} Gb/s",
+                                             now.text(), saved.rate_gbps, now.rate_gbps),
+                                        strf("Reseat or replace the cable. {}", or_save),
+                                        now.ends));
+    }
+
+    void note_absent(const Island& island) {
+        const auto is_silent = [this](const LinkEnd& end) {
+            return silent_.contains(socket_of(end));
+        };
+        if (std::ranges::any_of(island.shore, is_silent))
+            findings_.push_back(finding(Code::node_silent, Severity::error,
+                                        island.text() + " has a link, and does not answer",
+                                        "Look at that host's kernel log, or restart that switch. A "
+                                        "wrong M_Key has the same effect.",
+                                        island.ends()));
+        else
+            findings_.push_back(
+                finding(Code::link_missing, Severity::error, island.text() + " is gone",
+                        strf("Check its power and its cables. {}", or_save), island.ends()));
+    }
+
+    // The cable that an adapter has now says more than the one that its old port has.
+    void note_moved_or_missing(const Link& link) {
+        for (const auto& end : {link.ends[1], link.ends[0]}) {
+            const auto plug = plugged_.find(socket_of(end));
+            if (plug == plugged_.end()) continue;
+            // Another adapter in this port has a story of its own.
+            const auto& far_end = *plug->second.far_end;
+            const bool is_another = far_end.kind != api::NodeKind::switch_ &&
+                                    far_end.guid != link.ends[1].guid &&
+                                    far_end.guid != link.ends[0].guid;
+            if (is_another || !explained_.insert(plug->second.link).second) continue;
+            const auto& old = link.ends[end.is_at(link.ends[0]) ? 1 : 0];
+            findings_.push_back(finding(Code::link_moved, Severity::error,
+                                        strf("the cable of {} has moved from {} to {}", end.text(),
+                                             old.text(), far_end.text()),
+                                        strf("Plug it back. {}", or_save), {end, far_end, old}));
+            return;
+        }
+        if (std::ranges::none_of(
+                link.ends, [this](const LinkEnd& end) { return silent_.contains(socket_of(end)); }))
+            findings_.push_back(finding(Code::link_missing, Severity::error,
+                                        strf("the link between {} is down", link.text()),
+                                        strf("Reseat or replace the cable. {}", or_save),
+                                        link.ends));
+    }
+
+    void note_additions() {
+        const auto known = guids_in(saved_);
+        for (const auto& island : islands_in(now_, known))
+            findings_.push_back(finding(Code::drift, Severity::warning, island.text() + " is new",
+                                        or_save, island.ends()));
+        for (const auto& link : now_)
+            if (!explained_.contains(&link) && known.contains(link.ends[0].guid) &&
+                known.contains(link.ends[1].guid))
+                findings_.push_back(finding(Code::drift, Severity::warning,
+                                            strf("the link between {} is new", link.text()),
+                                            or_save, link.ends));
+    }
+
+    const Links now_;
+    Links saved_;
+    Guids present_;
+    std::set<Socket> silent_;
+    std::map<Socket, Plug> plugged_;
+    std::set<const Link*> explained_;  // of today's
+    api::FabricFindings findings_;
+};
+
+}  // namespace
+
+api::FabricFindings compare_cabling(const Topology& topology, const Links& saved) {
+    return CablingComparison(topology, saved).run();
+}
+
+}  // namespace rdmactl::fabric

@@ -1,0 +1,29 @@
+// From a topology to the names and links that people see.
+#pragma once
+
+#include "api/fabric.hpp"
+#include "mad/topology.hpp"
+
+namespace rdmactl::fabric {
+
+using mad::PortId;
+using mad::Topology;
+
+api::LinkEnd end_of(const Topology& topology, PortId id);
+api::Links links_of(const Topology& topology);
+api::FabricCounts count(const api::Links& links);
+
+api::FabricFinding finding(Code code, Severity severity, std::string message, std::string remedy,
+                           std::vector<api::LinkEnd> ends = {});
+
+// The lines of ib-node-name-map, by node GUID.
+std::map<std::string, std::string> parse_name_map(std::string_view text);
+
+// NVIDIA's switches call themselves "MF0;NAME:MODEL/U1".
+std::string switch_name_in(std::string_view description);
+
+// The host that an adapter's description names. There is none in what a factory or an installer
+// wrote.
+std::optional<std::string> host_in(std::string_view description);
+
+}  // namespace rdmactl::fabric

@@ -1,0 +1,88 @@
+#include "fabric/slurm.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/nodeset.hpp"
+#include "fabric/links.hpp"
+
+namespace rdmactl::fabric {
+namespace {
+
+constexpr size_t max_switch_name = 64;
+constexpr std::string_view top_switch = "top";
+
+struct Leaf {
+    std::string name;
+    std::set<std::string> hosts;
+};
+
+std::string slurm_name(std::string_view description) {
+    auto name = switch_name_in(description).substr(0, max_switch_name);
+    std::ranges::replace_if(name, [](unsigned char c) { return isalnum(c) == 0 && c != '-'; }, '_');
+    return name;
+}
+
+// By GUID where the description is the factory's, which many switches share.
+void make_names_unique(std::map<std::string, Leaf>& leaves) {
+    std::map<std::string, int> uses{{std::string(top_switch), 1}, {"", 1}};
+    for (const auto& [guid, leaf] : leaves) ++uses[leaf.name];
+    for (auto& [guid, leaf] : leaves)
+        if (uses[leaf.name] > 1 ||
+            leaf.name.size() - (leaf.name.find_last_not_of("0123456789") + 1) > 9)
+            leaf.name = strf("switch-{}-leaf", guid.substr(2));
+}
+
+}  // namespace
+
+Result<SlurmTopology> slurm_topology(const api::Links& links) {
+    std::map<std::string, Leaf> by_guid;
+    std::vector<api::LinkEnd> nameless;
+    for (const auto& link : links) {
+        if (link.ends[0].kind != api::NodeKind::switch_ ||
+            link.ends[1].kind != api::NodeKind::adapter)
+            continue;
+        if (const auto host = host_in(link.ends[1].name))
+            by_guid.try_emplace(link.ends[0].guid, Leaf{slurm_name(link.ends[0].name)})
+                .first->second.hosts.insert(*host);
+        else
+            nameless.push_back(link.ends[1]);
+    }
+    if (by_guid.empty())
+        return fail(Code::not_found, "no switch has an adapter that is named after its host",
+                    "Start rdma-ndd on the hosts, or name the adapters in ib-node-name-map.");
+    make_names_unique(by_guid);
+
+    // A host with several rails goes under its fullest leaf, where its neighbours go too.
+    std::vector<Leaf> leaves;
+    for (auto& [guid, leaf] : by_guid) leaves.push_back(std::move(leaf));
+    std::ranges::sort(leaves, natural_less, &Leaf::name);
+    std::ranges::stable_sort(leaves, std::greater<>(),
+                             [](const Leaf& leaf) { return leaf.hosts.size(); });
+    std::set<std::string> placed;
+    for (auto& leaf : leaves)
+        std::erase_if(leaf.hosts,
+                      [&placed](const std::string& host) { return !placed.insert(host).second; });
+    std::erase_if(leaves, [](const Leaf& leaf) { return leaf.hosts.empty(); });
+    std::ranges::sort(leaves, natural_less, &Leaf::name);
+
+    SlurmTopology topology{
+        "# Made by rdmactl fabric topology, for TopologyPlugin=topology/tree.\n"};
+    Strings names;
+    for (const auto& [name, hosts] : leaves) {
+        topology.text +=
+            strf("SwitchName={} Nodes={}\n", name, fold_nodeset({hosts.begin(), hosts.end()}));
+        names.push_back(name);
+    }
+    if (names.size() > 1)
+        topology.text += strf("SwitchName={} Switches={}\n", top_switch, join(names, ","));
+    if (!nameless.empty())
+        topology.findings.push_back(warning_finding(
+            Code::not_found,
+            strf("left out: {} with no host's name in the description, such as {} ({})",
+                 count_of(nameless.size(), "adapter"), nameless[0].guid, nameless[0].name),
+            "Start rdma-ndd on those hosts, or name the adapters in ib-node-name-map."));
+    return topology;
+}
+
+}  // namespace rdmactl::fabric

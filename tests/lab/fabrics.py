@@ -1,0 +1,31 @@
+"""What the tests and the benchmark of `rdmactl fabric` share."""
+
+import re
+from typing import Any
+
+from harness import Guest
+from ibsim import Fabric
+
+Socket = tuple[int, int]  # a node's GUID, and a port
+
+
+def our_links(guest: Guest) -> set[frozenset[Socket]]:
+    links: Any = guest.rdmactl("fabric links", timeout=900)["links"]
+    return {frozenset((int(end["guid"], 16), end["port"]) for end in link["ends"]) for link in links}
+
+
+def stock_links(guest: Guest, host: str = "judge") -> set[frozenset[Socket]]:
+    listing = guest.out(Fabric.on(host, "ibnetdiscover --ports"), timeout=900)
+    rows = re.findall(r"^\w\w +\d+ +(\d+) (0x\w+) .* - \w\w +\d+ +(\d+) (0x\w+)", listing, re.M)
+    return {frozenset({(int(one, 16), int(port)), (int(other, 16), int(far))}) for port, one, far, other in rows}
+
+
+def stock_hops(guest: Guest, source: int, target: int, host: str = "judge") -> list[tuple[int, int]]:
+    """For each cable between two LIDs, the port that it leaves by and the one that it enters by."""
+    trace = guest.out(Fabric.on(host, f"ibtracert {source} {target}"))
+    return [(int(out), int(into)) for out, into in re.findall(r"^\[(\d+)\] -> .*?\}\[(\d+)\]", trace, re.M)]
+
+
+def our_hops(guest: Guest, source: object, target: object) -> list[tuple[int, int]]:
+    hops = guest.rdmactl(f"fabric path {source} {target}", timeout=900)["hops"]
+    return [(one["out_port"], other["in_port"]) for one, other in zip(hops, hops[1:])]
