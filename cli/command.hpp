@@ -21,6 +21,14 @@ struct Command {
 };
 using Commands = std::vector<Command>;
 
+// A `run` that calls run(session, arguments), and keeps alive what the options point to.
+template <class Arguments, class Run>
+auto with(std::shared_ptr<Arguments> arguments, Run run) {
+    return [arguments = std::move(arguments), run](const Session& session) {
+        return run(session, *arguments);
+    };
+}
+
 // The root of the tree: rdmactl itself.
 Command all_commands();
 

@@ -8,6 +8,7 @@ namespace rdmactl::cli {
 // files can add to `check`.
 Commands config_commands();
 Commands doctor_commands();
+Commands fabric_commands();
 Commands healthcheck_commands();
 Commands memlock_commands();
 Commands mesh_commands();
@@ -26,10 +27,10 @@ Command all_commands() {
                  .summary = "Start, check and prove the RDMA stack of this host",
                  .example = "rdmactl start && rdmactl probe node2"};
     auto& commands = root.subcommands;
-    for (const auto file :
-         {status_commands, stack_commands, config_commands, sm_commands, memlock_commands,
-          vma_commands, probe_commands, pingpong_commands, doctor_commands, healthcheck_commands,
-          packages_commands, mesh_commands, metrics_commands, reference_commands}) {
+    for (const auto file : {status_commands, stack_commands, config_commands, sm_commands,
+                            memlock_commands, vma_commands, probe_commands, pingpong_commands,
+                            doctor_commands, healthcheck_commands, packages_commands,
+                            fabric_commands, mesh_commands, metrics_commands, reference_commands}) {
         for (auto& command : file()) {
             const auto same =
                 std::find_if(commands.begin(), commands.end(),

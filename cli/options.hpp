@@ -14,6 +14,7 @@ struct Option {
     std::function<Result<>(const std::string&)> set;
     bool repeats = false;
     bool is_required = false;
+    bool is_rare = false;  // help lists it after the others
 
     bool is_positional() const { return !names.starts_with('-'); }
     bool is_flag() const { return value.empty() && !is_positional(); }
@@ -38,7 +39,7 @@ Result<> parse_into(T& target, const std::string& text) {
         if (!value) return fail(Code::usage, strf("'{}' is not one of {}", text, enum_names(T{})));
         target = *value;
     } else if constexpr (std::is_integral_v<T>) {
-        const auto value = parse_int<T>(text, text.starts_with("0x") ? 16 : 10);
+        const auto value = parse_number<T>(text);
         if (!value) return fail(Code::usage, strf("'{}' is not a whole number in range", text));
         target = *value;
     } else {
@@ -77,6 +78,9 @@ template <class T>
 Option argument(std::string name, T& target, std::string help) {
     return option(std::move(name), "", target, std::move(help));
 }
+
+// The absolute path of a file to write, so that a long run does not end by finding that it cannot.
+Result<std::string> output_path(const std::string& file);
 
 enum class Syntax {
     strict,  // so that a slip cannot become another option, such as --force

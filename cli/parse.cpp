@@ -1,8 +1,5 @@
 // From words to a running command.
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
 #include <algorithm>
 
 #include "base/build.hpp"
@@ -21,6 +18,12 @@ bool has_flag(const Strings& words, std::string_view flag) {
     return false;
 }
 
+bool take_flag(Strings& words, std::string_view flag) {
+    const bool found = has_flag(words, flag);
+    if (found) words.erase(std::ranges::find(words, flag));
+    return found;
+}
+
 Result<const Command*> find_subcommand(const Command& parent, const std::string& word) {
     Strings names;
     for (const auto& sub : parent.subcommands) {
@@ -37,6 +40,10 @@ Result<Exit> dispatch(const Command& command, Strings words, const Session& sess
     const auto word = std::find_if(words.begin(), words.end(),
                                    [](const std::string& one) { return !one.starts_with('-'); });
     if (!command.subcommands.empty() && word != words.end()) {
+        if (*word == "help") {
+            *word = "--help";
+            return dispatch(command, std::move(words), session, path);
+        }
         const Command* const sub = TRY(find_subcommand(command, *word));
         words.erase(word);
         path += " " + sub->name;
@@ -60,14 +67,12 @@ Result<Exit> dispatch(const Command& command, Strings words, const Session& sess
 }  // namespace
 
 Exit run(const Command& root, Strings words) {
-    if (has_flag(words, "--debug")) {
-        start_debugging();
-        words.erase(std::ranges::find(words, "--debug"));
-    }
-    const Session session(has_flag(words, "--json"));
+    if (take_flag(words, "--debug")) start_debugging();
+    const bool strict = take_flag(words, "--strict");
+    const Session session(has_flag(words, "--json"), strict);
     std::string path = root.name;
     auto exit = dispatch(root, std::move(words), session, path);
-    if (exit) return *exit;
+    if (exit) return *exit == Exit::ok && session.has_failed_strictly() ? Exit::failed : *exit;
     auto& error = exit.error();
     if (error.code == Code::usage && error.remedy.empty()) error.remedy = path + " --help";
     return session.report(error);

@@ -80,7 +80,7 @@ void print_field(std::string_view key, std::string_view value) {
 }
 
 void print_findings(const Findings& findings) {
-    constexpr const char* places[] = {"", ", at the peer", ", on the path"};
+    constexpr const char* places[] = {"", ", at the peer", ", on the path", ""};
     const auto without_port = [](const Finding& one) {
         auto message = one.message;
         const auto at = one.port ? message.find(*one.port) : std::string::npos;

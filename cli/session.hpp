@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/client.hpp"
+#include "cli/image.hpp"
 #include "cli/render.hpp"
 
 namespace rdmactl::cli {
@@ -27,13 +28,26 @@ void make_printable(T& value) {
 
 class Session {
   public:
-    explicit Session(bool json) : json_(json) {}
+    explicit Session(bool json, bool strict = false) : json_(json), strict_(strict) {}
     bool json() const { return json_; }
 
     template <class Request, class Reply>
     Result<Reply> call(const varlink::Method<Request, Reply>& method,
                        const Request& request) const {
+        if (is_change(method.access) && is_in_chroot())
+            return fail(Code::refused,
+                        "this is a chroot, and the command would change the host around it",
+                        "Run it outside the chroot. Only enable, config, sm enable and memlock "
+                        "edit an image.");
         return call_on(api::Client::connect_or_start(), method, request);
+    }
+
+    // On the image, if there is one.
+    template <class Request, class Reply>
+    Result<Reply> call_at(const RootOption& root, const varlink::Method<Request, Reply>& method,
+                          const Request& request) const {
+        const auto image = TRY(find_image(root));
+        return image ? call_private(method, request, {.root = *image}) : call(method, request);
     }
 
     // Through a private daemon, which runs as the caller and sees what the caller sees.
@@ -46,10 +60,22 @@ class Session {
     // Prints the reply as JSON, or as text through render(const Reply&).
     template <class Reply, class Render>
     void show(Reply reply, Render render) const {
+        apply_strictness(reply);
         if (json_) return print("{}\n", to_json(reply, 2));
         make_printable(reply);
         render(reply);
     }
+
+    // With --strict, any finding fails the command.
+    template <class Reply>
+    void apply_strictness(Reply& reply) const {
+        if constexpr (requires { reply.findings.empty(); }) {
+            if (!strict_ || reply.findings.empty()) return;
+            has_failed_ = true;
+            if constexpr (requires { reply.ok = false; }) reply.ok = false;
+        }
+    }
+    bool has_failed_strictly() const { return has_failed_; }
 
     Exit report(const Error& error) const;
 
@@ -64,6 +90,8 @@ class Session {
     }
 
     bool json_;
+    bool strict_;
+    mutable bool has_failed_ = false;
 };
 
 }  // namespace rdmactl::cli

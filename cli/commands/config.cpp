@@ -5,12 +5,20 @@
 namespace rdmactl::cli {
 namespace {
 
+struct ConfigArguments {
+    std::string key;
+    std::string value;
+    std::optional<std::string> file;
+    RootOption root;
+    bool dry_run = false;
+};
+
 Exit verdict(const api::ConfigReply& reply) {
     return reply.ok ? Exit::ok : Exit::bad_config;
 }
 
-Result<Exit> show(const Session& session) {
-    const auto reply = TRY(session.call(api::get_config, {}));
+Result<Exit> show_settings(const Session& session, const ConfigArguments& given) {
+    const auto reply = TRY(session.call_at(given.root, api::get_config, {}));
     session.show(reply, [](const api::ConfigReply& shown) {
         Table table({"KEY", "VALUE", "SOURCE"});
         for (const auto& setting : shown.settings)
@@ -21,10 +29,17 @@ Result<Exit> show(const Session& session) {
     return verdict(reply);
 }
 
-Result<Exit> check(const Session& session, const std::optional<std::string>& file) {
+Result<Exit> get_settings(const Session& session, const ConfigArguments& given) {
+    session.show(TRY(session.call_at(given.root, api::get_config, {given.key})),
+                 [](const api::ConfigReply& shown) { print("{}\n", shown.settings.at(0).value); });
+    return Exit::ok;
+}
+
+Result<Exit> check_settings(const Session& session, const ConfigArguments& given) {
+    const auto& file = given.file;
     if (file == "") return fail(Code::usage, "the name of the file is empty");
     const auto reply = TRY(file ? session.call_private(api::get_config, {}, {.config_file = *file})
-                                : session.call(api::get_config, {}));
+                                : session.call_at(given.root, api::get_config, {}));
     session.show(reply, [&file](const api::ConfigReply& shown) {
         print_headline(printable(file.value_or(config::main_file)), shown.ok ? "valid" : "invalid",
                        shown.ok ? Tone::good : Tone::bad);
@@ -33,21 +48,41 @@ Result<Exit> check(const Session& session, const std::optional<std::string>& fil
     return verdict(reply);
 }
 
-Result<Exit> set(const Session& session, const api::SetConfigRequest& request) {
-    session.show(TRY(session.call(api::set_config, request)), [](const api::ConfigReply& shown) {
+Result<Exit> show_edit(const Session& session, const ConfigArguments& given,
+                       Result<api::ConfigReply> reply) {
+    session.show(TRY(std::move(reply)), [&given](const api::ConfigReply& shown) {
         for (const auto& setting : shown.settings)
-            print("{}={} in {}\n", setting.key, shell_quote(setting.value), setting.source);
-        print("To apply it to a running stack: rdmactl reload\n");
+            print("{}={} {}\n", setting.key, shell_quote(setting.value),
+                  setting.source == "default" ? "by default" : "in " + setting.source);
+        if (!shown.changed)
+            print("It was so already.\n");
+        else if (shown.dry_run)
+            print("Dry run: nothing was changed.\n");
+        else if (!given.root)
+            print("To apply it to a running stack: rdmactl reload\n");
         print_findings(shown.findings);
     });
     return Exit::ok;
 }
 
+Result<Exit> set_settings(const Session& session, const ConfigArguments& given) {
+    return show_edit(
+        session, given,
+        session.call_at(given.root, api::set_config, {given.key, given.value, given.dry_run}));
+}
+
+Result<Exit> unset_settings(const Session& session, const ConfigArguments& given) {
+    return show_edit(session, given,
+                     session.call_at(given.root, api::unset_config, {given.key, given.dry_run}));
+}
+
 }  // namespace
 
 Commands config_commands() {
-    const auto file = std::make_shared<std::optional<std::string>>();
-    const auto request = std::make_shared<api::SetConfigRequest>();
+    const auto given = std::make_shared<ConfigArguments>();
+    const auto key = argument("KEY", given->key, "A key of rdma.conf(5)").required();
+    const auto root = root_option(given->root);
+    const auto dry_run = dry_run_option(given->dry_run);
     return {{
         .name = "config",
         .summary = "Show, check or edit rdma.conf",
@@ -56,19 +91,31 @@ Commands config_commands() {
                 {.name = "show",
                  .summary = "Show each setting, with the file and line that decide it",
                  .example = "rdmactl config show",
-                 .run = show},
+                 .options = {root},
+                 .run = with(given, show_settings)},
+                {.name = "get",
+                 .summary = "Print the effective value of one key, and nothing else",
+                 .example = "rdmactl config get SM_PRIORITY",
+                 .options = {key, root},
+                 .run = with(given, get_settings)},
                 {.name = "check",
                  .summary = "Check the configuration, or one file, and change nothing",
                  .example = "rdmactl config check /etc/rdma/rdma.conf",
-                 .options = {argument("FILE", *file, "A file to check on its own")},
-                 .run = [file](const Session& session) { return check(session, *file); }},
+                 .options = {argument("FILE", given->file, "A file to check on its own"), root},
+                 .run = with(given, check_settings)},
                 {.name = "set",
                  .summary = "Set a key, and keep every other byte of the file",
                  .example = "rdmactl config set IPOIB_LOAD yes",
                  .options =
-                     {argument("KEY", request->key, "A key of rdma.conf(5)").required(),
-                      argument("VALUE", request->value, "The value; '' unsets the key").required()},
-                 .run = [request](const Session& session) { return set(session, *request); }},
+                     {key,
+                      argument("VALUE", given->value, "The value; '' is the default").required(),
+                      dry_run, root},
+                 .run = with(given, set_settings)},
+                {.name = "unset",
+                 .summary = "Remove a key from rdma.conf and its drop-ins",
+                 .example = "rdmactl config unset IPOIB_LOAD",
+                 .options = {key, dry_run, root},
+                 .run = with(given, unset_settings)},
             },
     }};
 }

@@ -6,7 +6,8 @@ namespace rdmactl::cli {
 namespace {
 
 void print_cause(const Finding& cause, const std::string& peer) {
-    const std::string places[] = {"on this host", "on " + peer, "on the path to " + peer};
+    const std::string places[] = {"on this host", "on " + peer, "on the path to " + peer,
+                                  "in the fabric"};
     print("\n");
     print_field("Cause", paint(name_of(cause.code), Tone::bad));
     print_field("Where", row_of(places, cause.where));

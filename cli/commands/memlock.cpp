@@ -108,18 +108,19 @@ void print_edit(const api::EditMemlockReply& reply) {
 template <class Request>
 Result<Exit> edit(const Session& session,
                   const varlink::Method<Request, api::EditMemlockReply>& method,
-                  const Request& request) {
-    const auto reply = TRY(session.call(method, request));
+                  const Request& request, const RootOption& root) {
+    const auto reply = TRY(session.call_at(root, method, request));
     session.show(reply, print_edit);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
-std::vector<Option> edit_options(api::MemlockTargets& targets, bool& dry_run) {
+std::vector<Option> edit_options(api::MemlockTargets& targets, bool& dry_run, RootOption& root) {
     return {option("--user", "USER", targets.users, "Logins of this user"),
             option("--group", "GROUP", targets.groups, "Logins of this group's members"),
             option("--unit", "SERVICE", targets.units, "This service, such as slurmd"),
             flag("--services", targets.services, "Every service that sets no limit of its own"),
-            flag("--dry-run", dry_run, "Show the diff, and change nothing")};
+            flag("--dry-run", dry_run, "Show the diff, and change nothing"),
+            root_option(root)};
 }
 
 Command check_command() {
@@ -143,7 +144,8 @@ Command check_command() {
 
 Command set_command() {
     const auto request = std::make_shared<api::SetMemlockRequest>();
-    auto options = edit_options(request->targets, request->dry_run);
+    const auto root = std::make_shared<RootOption>();
+    auto options = edit_options(request->targets, request->dry_run, *root);
     options.push_back(
         option("SIZE", "", request->bytes, parse_size, "unlimited, or a size such as 64G or 512MiB")
             .required());
@@ -151,19 +153,20 @@ Command set_command() {
             .summary = "Set the soft and hard limit; with no option, for every login",
             .example = "rdmactl memlock set unlimited --unit slurmd",
             .options = options,
-            .run = [request](const Session& session) {
-                return edit(session, api::set_memlock, *request);
+            .run = [request, root](const Session& session) {
+                return edit(session, api::set_memlock, *request, *root);
             }};
 }
 
 Command reset_command() {
     const auto request = std::make_shared<api::ResetMemlockRequest>();
+    const auto root = std::make_shared<RootOption>();
     return {.name = "reset",
             .summary = "Remove what 'memlock set' wrote; with no option, all of it",
             .example = "rdmactl memlock reset --dry-run",
-            .options = edit_options(request->targets, request->dry_run),
-            .run = [request](const Session& session) {
-                return edit(session, api::reset_memlock, *request);
+            .options = edit_options(request->targets, request->dry_run, *root),
+            .run = [request, root](const Session& session) {
+                return edit(session, api::reset_memlock, *request, *root);
             }};
 }
 

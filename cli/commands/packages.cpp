@@ -89,6 +89,7 @@ Result<Exit> change_packages(const Session& session, Operation operation,
         return fail(Code::not_permitted, "only root may install or remove packages",
                     "Run the command again with sudo.");
     auto plan = TRY(make_plan(operation, request));
+    plan.changed = !plan.steps.empty();
     if (!session.json()) session.show(plan, print_package_plan);
     if (!arguments.dry_run && !plan.steps.empty()) {
         if (!arguments.yes) {

@@ -37,8 +37,10 @@ void print_details(const api::Path& path) {
     if (const auto& cycles = path.completion_cycles)
         print_field("Cycles", strf("{} to {} between receive completions, {:.1f} on average",
                                    cycles->min, cycles->max, cycles->mean));
-    print_field("Here", counter_changes(path.local));
-    print_field("Peer", counter_changes(path.peer));
+    if (!path.ok || !path.findings.empty()) {
+        print_field("Here", counter_changes(path.local));
+        print_field("Peer", counter_changes(path.peer));
+    }
     if (!path.histogram.empty()) print("\n{}", draw_histogram(path.histogram));
 }
 
@@ -63,6 +65,13 @@ Result<Exit> run_probe(const Session& session, const api::ProbeRequest& request)
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
+// "4096", "0x1000" or "4K".
+Result<int> parse_bytes(const std::string& text) {
+    const auto bytes = parse_number<int64_t>(text).value_or(parse_size(text).value_or(unlimited));
+    if (bytes >= 0 && bytes <= INT32_MAX) return static_cast<int>(bytes);
+    return fail(Code::usage, strf("'{}' is not a size below 2G, such as 4096 or 4K", text));
+}
+
 Option switch_off(std::string names, bool& target, std::string help) {
     return {std::move(names), "", std::move(help), [&target](const std::string&) {
                 target = false;
@@ -79,9 +88,9 @@ std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& de
     return {
         option("-d,--ib-dev", "DEVICE", tuning.device, with("The RDMA device", defaults.device)),
         option("-i,--ib-port", "N", tuning.ib_port, "The port of the device"),
-        option("-s,--size", "BYTES", tuning.size,
+        option("-s,--size", "BYTES", tuning.size, parse_bytes,
                with("The size of a timed message", defaults.size)),
-        option("-m,--mtu", "BYTES", tuning.mtu, with("The path MTU", defaults.mtu)),
+        option("-m,--mtu", "BYTES", tuning.mtu, parse_bytes, with("The path MTU", defaults.mtu)),
         option("-r,--rx-depth", "N", tuning.rx_depth,
                with("Receives to keep posted", defaults.rx_depth)),
         option("-n,--iters", "N", tuning.iterations, with("Round trips", defaults.iterations)),
@@ -150,7 +159,8 @@ std::string draw_histogram(const std::vector<api::Bucket>& buckets) {
 Commands probe_commands() {
     const auto request = std::make_shared<api::ProbeRequest>();
     std::vector<Option> options{
-        argument("HOST", request->hosts, "A name or address; the management address will do"),
+        argument("HOST", request->hosts,
+                 "A name, nodeset or address; the management address will do"),
         option("--timeout", "SECONDS", request->timeout, parse_seconds,
                "End by then, whatever happens (default: 10)"),
         option("--max-rtt", "TIME", request->max_rtt_us, parse_microseconds,
@@ -172,6 +182,9 @@ Commands probe_commands() {
            tuning_options(request->tuning, {"all", "64", "the ports' own", "64", "100", "IB_SL"}));
     options.push_back({"-c,--chk", "", "Accepted; a probe always checks what comes back",
                        [](const std::string&) { return Result<>{}; }});
+    const Strings common{"--timeout", "--max-rtt", "--bandwidth", "--histogram", "--loopback",
+                         "--ib-dev",  "--size",    "--iters",     "--events"};
+    for (auto& one : options) one.is_rare = !contains(common, one.long_name());
     return {{.name = "probe",
              .summary = "Prove that RDMA works to other hosts, or name the cause",
              .example = "rdmactl probe node2\nrdmactl probe node2 node3 --max-rtt 20us --bandwidth",

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/build.hpp"
 #include "cli/command.hpp"
 #include "config/keys.hpp"
 
@@ -72,6 +73,17 @@ Result<Exit> complete(const Strings& words) {
     return Exit::ok;
 }
 
+struct VersionReply {
+    std::string version;
+    RDMACTL_FIELDS(VersionReply, version)
+};
+
+Result<Exit> show_version(const Session& session) {
+    session.show(VersionReply{std::string(version())},
+                 [](const VersionReply& reply) { print("rdmactl {}\n", reply.version); });
+    return Exit::ok;
+}
+
 std::string roff(std::string_view text) {
     std::string escaped = "\\&";
     for (const char c : text) escaped += c == '-' ? "\\-" : (c == '\\' ? "\\e" : std::string(1, c));
@@ -94,7 +106,11 @@ void print_manual(const Command& command, const std::string& path) {
 }  // namespace
 
 Commands reference_commands() {
-    return {{.name = "complete", .run_unparsed = complete},
+    return {{.name = "version",
+             .summary = "Show the version",
+             .example = "rdmactl version",
+             .run = show_version},
+            {.name = "complete", .run_unparsed = complete},
             {.name = "manual", .run = [](const Session&) -> Result<Exit> {
                  print_manual(all_commands(), "rdmactl");
                  return Exit::ok;

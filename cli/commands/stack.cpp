@@ -34,9 +34,9 @@ void render_change(api::ChangeReply reply, std::string_view success) {
         table.add({words(name_of(step.action)), step.subject,
                    paint(words(name_of(step.outcome)), tone_of(step.outcome)), step.detail});
     if (!reply.steps.empty()) print("{}\n", table.text());
-    if (reply.dry_run && reply.ok)
+    if (reply.dry_run && !reply.error)
         print("Dry run: nothing was changed.\n");
-    else if (reply.ok)
+    else if (!reply.error)
         print("{}\n", reply.steps.empty() ? "Nothing needed doing." : success);
 
     std::erase_if(reply.findings, [&reply](const Finding& finding) {
@@ -54,17 +54,15 @@ void render_change(api::ChangeReply reply, std::string_view success) {
 
 template <class Request>
 auto change(const varlink::Method<Request, api::ChangeReply>& method,
-            const std::shared_ptr<Request>& request, std::string_view success) {
-    return [&method, request, success](const Session& session) -> Result<Exit> {
-        const auto reply = TRY(session.call(method, *request));
+            const std::shared_ptr<Request>& request, std::string_view success,
+            const std::shared_ptr<RootOption>& root = {}) {
+    return [&method, request, success, root](const Session& session) -> Result<Exit> {
+        const auto reply =
+            TRY(root ? session.call_at(*root, method, *request) : session.call(method, *request));
         session.show(reply,
                      [success](const api::ChangeReply& shown) { render_change(shown, success); });
         return reply.error ? exit_for(reply.error->code) : Exit::ok;
     };
-}
-
-Option dry_run(bool& target) {
-    return flag("--dry-run", target, "Show the steps, and change nothing");
 }
 
 Option force(bool& target) {
@@ -84,37 +82,46 @@ Command soft_command() {
                  .options = {netdev,
                              flag("--iwarp", request->iwarp,
                                   "Soft-iWARP (siw) instead of Soft-RoCE (rxe)"),
-                             dry_run(request->dry_run)},
+                             dry_run_option(request->dry_run)},
                  .run = change(api::add_soft, request, "The software device is in rdma.conf.")},
                 {.name = "remove",
                  .summary = "Remove an interface's software devices, now and from rdma.conf",
                  .example = "rdmactl soft remove eth0",
                  .options = {netdev, flag("--iwarp", request->iwarp, "Only the Soft-iWARP device"),
-                             dry_run(request->dry_run)},
+                             dry_run_option(request->dry_run)},
                  .run = change(api::remove_soft, request, "The software device is removed.")},
             }};
+}
+
+// As a warning in the journal, and as the line that `systemctl status` shows.
+void tell_systemd(const std::string& refusal) {
+    print_error("<4>{}\n", printable(refusal));
+    std::ignore =
+        capture({.argv = {"systemd-notify", "--status=" + printable(refusal)}}, Deadline(10s));
 }
 
 // What rdmactl.service runs. Each does nothing when the stack is already as the unit wants it,
 // which is how the daemon brings the unit in line from within a change.
 Command unit_command() {
-    const auto unless = [](bool (*is_done)(), const auto& run) {
-        return
-            [is_done, run](const Session& session) { return is_done() ? Exit::ok : run(session); };
+    const auto unless = [](bool is_started, const auto& run) {
+        return [is_started, run](const Session& session) {
+            auto exit = host::read_marker(Root{}).started == is_started ? Exit::ok : run(session);
+            if (const auto refusal = host::read_marker(Root{}).refused_stop) tell_systemd(*refusal);
+            return exit;
+        };
     };
-    return {
-        .name = "unit",
-        .subcommands = {
-            {.name = "start",
-             .run = unless([] { return host::read_marker(Root{}).started; },
-                           change(api::start, std::make_shared<api::ChangeRequest>(), started))},
-            {.name = "stop",
-             .run = unless([] { return !host::read_marker(Root{}).started; },
-                           change(api::stop, std::make_shared<api::StopRequest>(), stopped))},
-            {.name = "nfs",
-             .run = change(api::listen_nfs, std::make_shared<Empty>(),
-                           "The NFS server is as rdma.conf says.")},
-        }};
+    return {.name = "unit",
+            .subcommands = {
+                {.name = "start",
+                 .run = unless(
+                     true, change(api::start, std::make_shared<api::ChangeRequest>(), started))},
+                {.name = "stop",
+                 .run = unless(false,
+                               change(api::stop, std::make_shared<api::StopRequest>(), stopped))},
+                {.name = "nfs",
+                 .run = change(api::listen_nfs, std::make_shared<Empty>(),
+                               "The NFS server is as rdma.conf says.")},
+            }};
 }
 
 }  // namespace
@@ -122,36 +129,38 @@ Command unit_command() {
 Commands stack_commands() {
     const auto plain = std::make_shared<api::ChangeRequest>();
     const auto stop = std::make_shared<api::StopRequest>();
-    const auto nothing = std::make_shared<Empty>();
+    const auto root = std::make_shared<RootOption>();
     return {
         {.name = "start",
          .summary = "Load the modules, make the devices and answer probes, as rdma.conf says",
          .example = "rdmactl start",
-         .options = {dry_run(plain->dry_run)},
+         .options = {dry_run_option(plain->dry_run)},
          .run = change(api::start, plain, started)},
         {.name = "stop",
          .summary = "Unload the stack and keep it down, unless something is using it",
          .example = "rdmactl stop --dry-run",
-         .options = {force(stop->force), dry_run(stop->dry_run)},
+         .options = {force(stop->force), dry_run_option(stop->dry_run)},
          .run = change(api::stop, stop, stopped)},
         {.name = "restart",
          .summary = "Stop the stack, and start it with everything that it had",
          .example = "rdmactl restart",
-         .options = {force(stop->force), dry_run(stop->dry_run)},
+         .options = {force(stop->force), dry_run_option(stop->dry_run)},
          .run = change(api::restart, stop, started)},
         {.name = "reload",
          .summary = "Apply rdma.conf to the started stack, and unload what is turned off and idle",
          .example = "rdmactl config set ISER_LOAD no && rdmactl reload",
-         .options = {dry_run(plain->dry_run)},
+         .options = {dry_run_option(plain->dry_run)},
          .run = change(api::reload, plain, "rdma.conf is applied.")},
         {.name = "enable",
          .summary = "Start the stack at every boot",
          .example = "rdmactl enable",
-         .run = change(api::enable, nothing, "The RDMA stack starts at boot.")},
+         .options = {dry_run_option(plain->dry_run), root_option(*root)},
+         .run = change(api::enable, plain, "The RDMA stack starts at boot.", root)},
         {.name = "disable",
          .summary = "Do not start the stack at boot",
          .example = "rdmactl disable",
-         .run = change(api::disable, nothing, "The RDMA stack does not start at boot.")},
+         .options = {dry_run_option(plain->dry_run), root_option(*root)},
+         .run = change(api::disable, plain, "The RDMA stack does not start at boot.", root)},
         soft_command(),
         unit_command(),
     };

@@ -7,15 +7,16 @@ namespace {
 
 // One adapter brings a burst of events.
 constexpr Duration settle_time = 300ms;
+constexpr Duration busy_pause = 10s;
 
-void journal_outcome(std::string_view message) {
-    const auto reply = varlink::result_in<api::ChangeReply>(message);
+void journal_outcome(const Result<api::ChangeReply>& reply) {
     if (!reply)
         return journal(LOG_WARNING, "cannot take up a new device: " + reply.error().message);
     for (const auto& step : reply->steps)
-        journal(step.outcome == api::Outcome::done ? LOG_NOTICE : LOG_WARNING,
-                strf("hotplug: {} {} {}: {}", name_of(step.action), step.subject,
-                     name_of(step.outcome), step.detail));
+        if (step.outcome != api::Outcome::unchanged)
+            journal(step.outcome == api::Outcome::done ? LOG_NOTICE : LOG_WARNING,
+                    strf("hotplug: {} {} {}: {}", name_of(step.action), step.subject,
+                         name_of(step.outcome), step.detail));
 }
 
 }  // namespace
@@ -51,14 +52,24 @@ void Hotplug::schedule() {
 
 void Hotplug::reconcile() {
     timer_ = {};
-    const auto finished = [this](const std::string& message, bool last) {
+    const auto arrivals = std::exchange(pending_, {});
+    // The queue may be full, or other changes may take too long.
+    const auto try_again = [this, arrivals] {
+        pending_ = {pending_.hardware || arrivals.hardware,
+                    pending_.rdma_device || arrivals.rdma_device};
+        timer_ = Source::timer(loop_, busy_pause, [this] { reconcile(); });
+    };
+    const auto finished = [this, try_again](const std::string& message, bool last) {
         if (!last) return;
-        journal_outcome(message);
         running_ = false;
+        const auto reply = varlink::result_in<api::ChangeReply>(message);
+        if (!reply &&
+            (reply.error().code == Code::busy || reply.error().code == Code::change_stuck))
+            return try_again();
+        journal_outcome(reply);
         schedule();
     };
-    const auto work = [arrivals =
-                           std::exchange(pending_, {})](const Call& call) -> Result<std::string> {
+    const auto work = [arrivals](const Call& call) -> Result<std::string> {
         return to_json(TRY(stack::reconcile(arrivals, call)));
     };
     // A container host makes interfaces all day, so only what is done about one is journalled.
@@ -70,6 +81,7 @@ void Hotplug::reconcile() {
                             .deliver = finished,
                             .journalled = false})
                    .has_value();
+    if (!running_) try_again();
 }
 
 }  // namespace rdmactl::daemon

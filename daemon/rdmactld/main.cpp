@@ -10,6 +10,7 @@
 #include "daemon/rdmactld/hotplug.hpp"
 #include "daemon/rdmactld/monitor.hpp"
 #include "daemon/rdmactld/server.hpp"
+#include "monitor/tick.hpp"
 
 namespace rdmactl::daemon {
 namespace {
@@ -17,7 +18,7 @@ namespace {
 constexpr int inherited_socket = SD_LISTEN_FDS_START;
 
 constexpr const char* usage =
-    "Usage: rdmactld [--version | --interface]\n"
+    "Usage: rdmactld [--version | --interface | --remove-metrics]\n"
     "       rdmactld --private [--root=DIR] [--config=FILE] [--pid=PID]\n"
     "systemd starts rdmactld through rdmactld.socket. See rdmactld(8).\n";
 
@@ -99,6 +100,8 @@ int run(const Strings& arguments) {
         std::puts(strf("rdmactld {}", version()).c_str());
     } else if (contains(arguments, "--interface")) {
         std::fputs(interface_description().c_str(), stdout);
+    } else if (contains(arguments, "--remove-metrics")) {
+        return monitor::forget({}) ? 0 : 1;
     } else if (const auto served = serve(arguments); !served) {
         std::fprintf(stderr, "rdmactld: %s\n%s", printable(served.error().message).c_str(),
                      served.error().code == Code::usage ? usage : "");

@@ -1,45 +1,22 @@
 #include "daemon/rdmactld/methods.hpp"
 
-#include "api/config.hpp"
 #include "api/packages.hpp"
 #include "doctor/doctor.hpp"
 #include "doctor/healthcheck.hpp"
+#include "fabric/scan.hpp"
 #include "host/systemd.hpp"
 #include "memlock/memlock.hpp"
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "sm/sm.hpp"
 #include "stack/changes.hpp"
+#include "stack/settings.hpp"
 #include "status/status.hpp"
 #include "vma/vma.hpp"
 
 namespace rdmactl::daemon {
 
 namespace {
-
-Result<api::ConfigReply> get_config(const Empty& /*request*/, const Call& call) {
-    config::Config config;
-    if (const auto& file = call.scope.config_file; file.empty())
-        config = config::Config::load(call.root);
-    else
-        config.add_file(file, Root{}.read(file));
-
-    api::ConfigReply reply{.ok = !has_error(config.findings()), .findings = config.findings()};
-    for (const auto& key : config::all_keys())
-        if (!key.obsolete || !config.text(key.key).empty())
-            reply.settings.push_back(config.setting(key.key));
-    return reply;
-}
-
-Result<api::ConfigReply> set_config(const api::SetConfigRequest& request, const Call& call) {
-    const auto key = config::find_key(request.key);
-    if (!key) return fail(Code::bad_config, key.error().message, key.error().remedy);
-    TRY(config::set(call.root, *key, request.value));
-    TRY(stack::update_deny_list(call));
-    const auto config = config::Config::load(call.root);
-    return api::ConfigReply{
-        !has_error(config.findings()), {config.setting(*key)}, config.findings()};
-}
 
 Result<api::MetricsReply> get_metrics(const Empty& /*request*/, const Call& call) {
     return api::MetricsReply{metrics::take(call)};
@@ -61,22 +38,28 @@ const Methods& all_methods() {
         serve(api::stop, stack::stop),
         serve(api::restart, stack::restart),
         serve(api::reload, stack::reload),
-        serve(api::enable, [](Empty, const Call& call) { return stack::set_enabled(true, call); }),
-        serve(api::disable,
-              [](Empty, const Call& call) { return stack::set_enabled(false, call); }),
+        serve(api::enable, stack::enable),
+        serve(api::disable, stack::disable),
         serve(api::add_soft, stack::add_soft),
         serve(api::remove_soft, stack::remove_soft),
         serve(api::listen_nfs, stack::listen_nfs),
-        serve(api::get_config, get_config),
-        serve(api::set_config, set_config),
+        serve(api::get_config, stack::get_config),
+        serve(api::set_config, stack::set_config),
+        serve(api::unset_config, stack::unset_config),
         serve(api::get_sm, sm::status),
         serve(api::get_sm_logs, sm::logs),
+        serve(api::get_partitions, sm::partitions),
         serve(api::start_sm, sm::start),
         serve(api::stop_sm, sm::stop),
         serve(api::restart_sm, sm::restart),
         serve(api::sweep_sm, sm::sweep),
         serve(api::enable_sm, sm::enable),
         serve(api::disable_sm, sm::disable),
+        serve(api::scan_fabric, fabric::scan),
+        serve(api::get_fabric_path, fabric::path),
+        serve(api::get_fabric_routes, fabric::routes),
+        serve(api::save_fabric, fabric::save),
+        serve(api::forget_fabric, fabric::forget),
         serve(api::check_memlock,
               [](auto& request, auto& call) { return memlock::check(request, call); }),
         serve(api::set_memlock, memlock::set),

@@ -35,12 +35,14 @@ std::string introspect(const varlink::Request& request, std::string_view method)
     return varlink::reply_message(to_json(Texts{{"description", text}}));
 }
 
-Result<> authorise(const MethodRow& method, uid_t uid, Mode mode) {
-    const bool is_change = method.access == varlink::Access::change;
+Result<> authorise(const MethodRow& method, const Call& caller, Mode mode) {
+    const bool is_change = varlink::is_change(method.access);
+    const bool edits_image = method.access == varlink::Access::edit && !caller.root.is_live();
     // A private daemon has no privilege that its caller lacks.
-    if (method.access == varlink::Access::anyone || (mode == Mode::private_ && !is_change))
+    if (method.access == varlink::Access::anyone ||
+        (mode == Mode::private_ && (!is_change || edits_image)))
         return {};
-    if (uid != 0)
+    if (caller.uid != 0)
         return fail(Code::not_permitted,
                     is_change ? "only root may change the RDMA stack or its settings"
                               : strf("only root may call {} on the daemon", method.name),
@@ -66,14 +68,13 @@ std::variant<std::string, Task> route(const varlink::Request& request, const Cal
     const MethodRow* const method = find_method(name);
     if (method == nullptr)
         return varlink::service_error_message("MethodNotFound", "method", request.method);
-    if (const auto allowed = authorise(*method, caller.uid, mode); !allowed)
+    if (const auto allowed = authorise(*method, caller, mode); !allowed)
         return varlink::error_message(allowed.error());
     auto work = method->prepare(request.parameters.text);
     if (!work)
         return varlink::service_error_message("InvalidParameter", "parameter",
                                               join(work.error().details));
-    return Task{name, request.parameters.text, method->access == varlink::Access::change,
-                std::move(*work), caller};
+    return Task{name, request.parameters.text, is_change(method->access), std::move(*work), caller};
 }
 
 }  // namespace rdmactl::daemon

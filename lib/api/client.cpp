@@ -66,8 +66,7 @@ Result<> Client::ping(Deadline deadline) {
 }
 
 Deadline Client::usual_deadline(Access access, Duration limit) {
-    return Deadline(limit + daemon_grace +
-                    (access == Access::change ? varlink::max_queue_time : 0ms));
+    return Deadline(limit + daemon_grace + (is_change(access) ? varlink::max_queue_time : 0ms));
 }
 
 Result<std::string> Client::exchange(std::string_view method, std::string parameters,

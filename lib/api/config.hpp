@@ -10,18 +10,34 @@ struct ConfigReply {
     bool ok = true;
     std::vector<config::Setting> settings;
     Findings findings;
-    RDMACTL_FIELDS(ConfigReply, ok, settings, findings)
+    bool changed = false;
+    bool dry_run = false;
+    RDMACTL_FIELDS(ConfigReply, ok, changed, dry_run, settings, findings)
 };
 
 struct SetConfigRequest {
     std::string key;
     std::string value;
-    RDMACTL_FIELDS(SetConfigRequest, key, value)
+    bool dry_run = false;
+    RDMACTL_FIELDS(SetConfigRequest, key, value, dry_run)
 };
 
-inline constexpr Method<Empty, ConfigReply> get_config{
+struct UnsetConfigRequest {
+    std::string key;
+    bool dry_run = false;
+    RDMACTL_FIELDS(UnsetConfigRequest, key, dry_run)
+};
+
+struct GetConfigRequest {
+    std::optional<std::string> key;  // only this one
+    RDMACTL_FIELDS(GetConfigRequest, key)
+};
+
+inline constexpr Method<GetConfigRequest, ConfigReply> get_config{
     "GetConfig", Access::anyone, 10s, "The effective settings, and what is wrong with the files."};
 inline constexpr Method<SetConfigRequest, ConfigReply> set_config{
-    "SetConfig", Access::change, 20s, "Sets one key in rdma.conf. The reply holds that setting."};
+    "SetConfig", Access::edit, 20s, "Sets one key in rdma.conf. The reply holds that setting."};
+inline constexpr Method<UnsetConfigRequest, ConfigReply> unset_config{
+    "UnsetConfig", Access::edit, 20s, "Removes one key from rdma.conf and its drop-ins."};
 
 }  // namespace rdmactl::api

@@ -134,15 +134,16 @@ struct EditMemlockReply {
     std::vector<FileChange> changes;
     Strings pending;  // what must happen before processes get the new limit
     Findings findings;
-    RDMACTL_FIELDS(EditMemlockReply, ok, dry_run, changes, pending, findings)
+    bool changed = false;
+    RDMACTL_FIELDS(EditMemlockReply, ok, changed, dry_run, changes, pending, findings)
 };
 
 inline constexpr Method<CheckMemlockRequest, MemlockReply> check_memlock{
     "CheckMemlock", Access::anyone, 60s,
     "The memlock limit of logins and services, and what decides each."};
 inline constexpr Method<SetMemlockRequest, EditMemlockReply> set_memlock{
-    "SetMemlock", Access::change, 60s, "Writes a memlock limit to drop-ins. Restarts nothing."};
+    "SetMemlock", Access::edit, 60s, "Writes a memlock limit to drop-ins. Restarts nothing."};
 inline constexpr Method<ResetMemlockRequest, EditMemlockReply> reset_memlock{
-    "ResetMemlock", Access::change, 60s, "Removes what SetMemlock wrote."};
+    "ResetMemlock", Access::edit, 60s, "Removes what SetMemlock wrote."};
 
 }  // namespace rdmactl::api

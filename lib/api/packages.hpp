@@ -46,7 +46,8 @@ struct PackagePlan {
     Strings notes;
     bool applied = false;
     Findings findings;
-    RDMACTL_FIELDS(PackagePlan, manager, steps, command, notes, applied, findings)
+    bool changed = false;  // in a dry run: would change
+    RDMACTL_FIELDS(PackagePlan, changed, manager, steps, command, notes, applied, findings)
 };
 
 inline constexpr Method<Empty, Empty> reload_units{

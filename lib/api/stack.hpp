@@ -7,7 +7,7 @@ namespace rdmactl::api {
 
 RDMACTL_ENUM(Action, load, unload, add_device, remove_device, start_unit, stop_unit, start_sm,
              stop_sm, end_process, link_down, hold, release, deny, set_port, nfs_listen, configure,
-             enable, disable, remove_directory, restore_link, restore_defaults)
+             enable, disable, remove_directory, restore_link, restore_defaults, set_priority)
 
 // `waiting` is for a device whose interface does not exist yet, and `kept` for what is left alone.
 RDMACTL_ENUM(Outcome, planned, done, unchanged, built_in, denied, missing, waiting, kept, failed,
@@ -68,7 +68,8 @@ struct ChangeReply {
     Blockers blockers;
     Findings findings;
     std::optional<Error> error;
-    RDMACTL_FIELDS(ChangeReply, ok, dry_run, steps, blockers, findings, error)
+    bool changed = false;  // in a dry run: would change
+    RDMACTL_FIELDS(ChangeReply, ok, changed, dry_run, steps, blockers, findings, error)
 };
 
 inline constexpr Method<ChangeRequest, ChangeReply> start{
@@ -79,10 +80,10 @@ inline constexpr Method<StopRequest, ChangeReply> restart{
     "Restart", Access::change, 240s, "Stops the stack, and starts it with all that it had."};
 inline constexpr Method<ChangeRequest, ChangeReply> reload{"Reload", Access::change, 120s,
                                                            "Applies rdma.conf to a started stack."};
-inline constexpr Method<Empty, ChangeReply> enable{"Enable", Access::change, 60s,
-                                                   "Starts the stack at every boot."};
-inline constexpr Method<Empty, ChangeReply> disable{"Disable", Access::change, 60s,
-                                                    "No longer starts the stack at boot."};
+inline constexpr Method<ChangeRequest, ChangeReply> enable{"Enable", Access::edit, 60s,
+                                                           "Starts the stack at every boot."};
+inline constexpr Method<ChangeRequest, ChangeReply> disable{"Disable", Access::edit, 60s,
+                                                            "No longer starts the stack at boot."};
 inline constexpr Method<SoftRequest, ChangeReply> add_soft{
     "AddSoft", Access::change, 60s, "Adds a software device, now and in rdma.conf."};
 inline constexpr Method<SoftRequest, ChangeReply> remove_soft{

@@ -20,7 +20,9 @@ struct ServiceFacts {
     bool enabled = false;
     std::optional<int> responder_port;  // absent when nothing listens there
     bool responder_suspended = false;
-    RDMACTL_FIELDS(ServiceFacts, started, held_down, enabled, responder_port, responder_suspended)
+    std::optional<std::string> refused_stop;
+    RDMACTL_FIELDS(ServiceFacts, started, held_down, enabled, responder_port, responder_suspended,
+                   refused_stop)
 };
 
 // One that this host should have, or else one of the stack that is loaded.
@@ -139,6 +141,7 @@ struct Facts {
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
     std::optional<host::OpensmUnits> opensm_units;
+    ByPort<Error> partition_errors;  // in the files of our running managers
     std::optional<bool> port_mapper_runs;
     std::optional<std::string> responder_trouble;
     std::optional<api::LoginLimit> login_limit;
@@ -152,8 +155,9 @@ struct Facts {
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
-                   subnets, opensm_units, port_mapper_runs, responder_trouble, login_limit,
-                   counter_rises, refusals, verbs, cgroup_limits, memlock, loopback, path, unread)
+                   subnets, opensm_units, partition_errors, port_mapper_runs, responder_trouble,
+                   login_limit, counter_rises, refusals, verbs, cgroup_limits, memlock, loopback,
+                   path, unread)
 
     const config::Config& settings() const;
     // Those of the fabric. No rule looks at the others.

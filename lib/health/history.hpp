@@ -1,6 +1,7 @@
 // What the monitor remembers. lib/monitor writes it, and the rules read it.
 #pragma once
 
+#include "api/fabric.hpp"
 #include "api/monitor.hpp"
 #include "host/counters.hpp"
 
@@ -97,8 +98,9 @@ struct History {
     std::map<std::string, RttHistogram> round_trips;  // by DEVICE/N
     std::optional<Finding> trouble;                   // with the monitor itself
     Findings announced;                               // the findings that the journal knows of
-    RDMACTL_FIELDS(History, checked, interval_s, started, metrics_file, ports, peers, round_trips,
-                   trouble, announced)
+    std::optional<api::FabricReply> fabric;           // the last scan, without its links
+    RDMACTL_FIELDS(History, fabric, checked, interval_s, started, metrics_file, ports, peers,
+                   round_trips, trouble, announced)
 
     std::vector<api::PeerHealth> checked_peers() const;
 };

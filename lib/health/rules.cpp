@@ -34,7 +34,7 @@ Findings path_faults(const Facts& facts) {
     return findings;
 }
 
-// A broken file does not stop the running stack, only its next start.
+// A bad value costs only its own feature.
 Findings config_problems(const Facts& facts) {
     auto findings = facts.settings().findings();
     std::erase_if(findings, [](const Finding& one) { return one.code == Code::obsolete_key; });
@@ -49,6 +49,7 @@ struct Rule {
 
 constexpr Rule rules[] = {
     {Check::modules, has<&Facts::modules>, missing_modules},
+    {Check::modules, has<&Facts::service>, refused_stop},
     {Check::adapter, has<&Facts::modules, &Facts::hardware>, missing_devices},
     {Check::adapter, has<&Facts::hardware>, missing_ports},
     {Check::adapter, has<&Facts::hardware>, only<faulty_ports, Code::rdma_disabled>},
@@ -62,6 +63,7 @@ constexpr Rule rules[] = {
     {Check::subnet_manager, has<&Facts::hardware>,
      only<faulty_ports, Code::no_subnet_manager, Code::port_initializing>},
     {Check::subnet_manager, has<&Facts::hardware>, silent_masters},
+    {Check::subnet_manager, has<&Facts::opensm_units>, bad_partitions},
     {Check::link_quality, has<&Facts::hardware>, slow_links},
     {Check::link_quality, has<&Facts::hardware>, weakened_bonds},
     {Check::link_quality, has<&Facts::hardware>, full_counters},
@@ -74,6 +76,7 @@ constexpr Rule rules[] = {
     {Check::monitor, is_monitored, isolation},
     {Check::monitor, is_monitored, failing_peers},
     {Check::monitor, is_monitored, monitor_trouble},
+    {Check::monitor, is_monitored, fabric_faults},
     {Check::rdma_conf, has<&Facts::config>, config_problems},
     {Check::rdma_cm, has<&Facts::path>, only<findings_of<&Facts::path>, Code::cm_unreachable>},
     {Check::responder, has<&Facts::service>, silent_responder},

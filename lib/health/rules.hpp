@@ -42,6 +42,7 @@ Finding about(const std::string& port, Finding finding);
 Findings missing_modules(const Facts& facts);
 Findings missing_devices(const Facts& facts);
 Findings silent_responder(const Facts& facts);
+Findings refused_stop(const Facts& facts);
 // rules_access.cpp
 Findings unusable_nodes(const Facts& facts);
 Findings missing_providers(const Facts& facts);
@@ -53,6 +54,7 @@ Findings missing_guids(const Facts& facts);
 Findings missing_port_mapper(const Facts& facts);
 // rules_subnet.cpp
 Findings silent_masters(const Facts& facts);
+Findings bad_partitions(const Facts& facts);
 // rules_links.cpp
 Findings slow_links(const Facts& facts);
 Findings weakened_bonds(const Facts& facts);
@@ -63,5 +65,6 @@ Findings unsteady_links(const Facts& facts);
 Findings failing_peers(const Facts& facts);
 Findings isolation(const Facts& facts);
 Findings monitor_trouble(const Facts& facts);
+Findings fabric_faults(const Facts& facts);
 
 }  // namespace rdmactl::health

@@ -56,6 +56,18 @@ Findings isolation(const Facts& facts) {
              std::string(config::info(config::Key::monitor_peers).name)}};
 }
 
+// Every host shares them, so they are no error of this one.
+Findings fabric_faults(const Facts& facts) {
+    const auto& scan = facts.history->fabric;
+    if (!scan || scan->findings.empty()) return {};
+    const auto& first = scan->findings[0];
+    const auto more = scan->findings.size() - 1;
+    return {{first.code, Severity::warning, Where::fabric,
+             strf("the monitor's scan finds that {}{}", first.message,
+                  more > 0 ? strf(" (and {} more)", more) : ""),
+             "rdmactl fabric scan"}};
+}
+
 Findings monitor_trouble(const Facts& facts) {
     const auto& history = *facts.history;
     Findings findings;

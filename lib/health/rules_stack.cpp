@@ -114,10 +114,18 @@ Findings missing_devices(const Facts& facts) {
              first))};
 }
 
+Findings refused_stop(const Facts& facts) {
+    if (!facts.service->refused_stop) return {};
+    return {warning_finding(
+        Code::refused, *facts.service->refused_stop,
+        "`rdmactl stop --dry-run` lists what uses the stack, and `rdmactl start` dismisses this.")};
+}
+
 // Work on this host goes on without it, but the other hosts' probes fail.
 Findings silent_responder(const Facts& facts) {
     const auto& service = *facts.service;
-    if (!service.started || service.held_down || !facts.settings().is_yes(config::Key::responder))
+    if (!service.started || service.held_down || !facts.settings().is_yes(config::Key::responder) ||
+        !facts.settings().valid({config::Key::responder, config::Key::responder_port}))
         return {};
     const auto silent = [](const std::string& why, std::string remedy) {
         return Findings{warning_finding(Code::responder_absent,

@@ -52,4 +52,12 @@ Findings silent_masters(const Facts& facts) {
     return findings;
 }
 
+// Jobs go on, but a master reads the file at every heavy sweep, asked for or not.
+Findings bad_partitions(const Facts& facts) {
+    Findings findings;
+    for (const auto& [port, error] : facts.partition_errors)
+        findings.push_back(about(port, to_finding(error, Severity::warning)));
+    return findings;
+}
+
 }  // namespace rdmactl::health

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "config/partitions.hpp"
 #include "health/sources.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
@@ -15,8 +16,11 @@ namespace {
 
 Facts read_service(const Facts& /*known*/, const Call& call) {
     const auto& root = call.root;
-    ServiceFacts service{host::read_marker(root).started, root.exists(host::hold_file),
-                         host::is_enabled(root)};
+    const auto marker = host::read_marker(root);
+    ServiceFacts service{.started = marker.started,
+                         .held_down = root.exists(host::hold_file),
+                         .enabled = host::is_enabled(root),
+                         .refused_stop = marker.refused_stop};
     if (const int port = host::responder_port(root); is_listened_on(port))
         service.responder_port = port;
     service.responder_suspended = is_responder_suspended(root);
@@ -118,11 +122,21 @@ Facts read_counter_rises(const Facts& known, const Call& call) {
     return facts;
 }
 
-Result<Facts> read_opensm_units(const Facts& /*known*/, const Call& call) {
+Result<Facts> read_opensm_units(const Facts& known, const Call& call) {
     auto systemd = host::Systemd::connect(call.deadline);
     if (!systemd && systemd.error().code == Code::not_installed) return Facts{};
     if (!systemd) return Failure(systemd.error());
-    return Facts{.opensm_units = TRY(host::opensm_units(*systemd))};
+    Facts facts{.opensm_units = TRY(host::opensm_units(*systemd))};
+    for (const auto& port : known.ports()) {
+        if (!facts.opensm_units->contains(port.guid)) continue;
+        const auto file =
+            config::OpensmConf::load(call.root.with_full_access(), known.settings(), port.guid)
+                .and_then(
+                    [&call](const auto& site) { return config::load_partitions(call.root, site); });
+        if (!file && file.error().code == Code::partition_config && file.error().number != EACCES)
+            facts.partition_errors[port.label()] = file.error();
+    }
+    return facts;
 }
 
 Result<Facts> read_port_mapper(const Facts& /*known*/, const Call& call) {

@@ -212,6 +212,13 @@ std::vector<WantedModule> wanted_modules(const Root& root, const config::Config&
     return wanted;
 }
 
+Strings modules_of_uncertain_keys(const config::Config& config) {
+    Strings names;
+    for (const auto& protocol : protocols)
+        if (!config.is_certain(protocol.key)) names.emplace_back(protocol.module);
+    return names;
+}
+
 Strings refused_modules(const config::Config& config) {
     std::vector<WantedModule> wanted;
     want_configured(wanted, config);

@@ -46,5 +46,7 @@ struct WantedModule {
 std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config);
 // Those that a key turns off and no other key turns on.
 Strings refused_modules(const config::Config& config);
+// Those whose keys have a value that could not be read.
+Strings modules_of_uncertain_keys(const config::Config& config);
 
 }  // namespace rdmactl::host

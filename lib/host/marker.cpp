@@ -2,25 +2,49 @@
 
 #include "base/json.hpp"
 #include "config/config.hpp"
+#include "host/catalogue.hpp"
+#include "host/systemd.hpp"
 
 namespace rdmactl::host {
+namespace {
 
 constexpr const char* marker_file = "/run/rdmactl/stack.json";
 
+Strings links_to(const Root& root, std::string_view unit) {
+    Strings links;
+    for (const auto& name : root.list("/etc/systemd/system"))
+        if (const auto link = strf("/etc/systemd/system/{}/{}", name, unit);
+            name.ends_with(".wants") && root.link(link))
+            links.push_back(link);
+    return links;
+}
+
+}  // namespace
+
 Marker read_marker(const Root& root) {
-    return from_json<Marker>(root.read(marker_file).value_or("{}")).value_or(Marker{});
+    const auto text = root.read(marker_file);
+    if (!text && text.error().code == Code::not_found) return {};
+    if (auto marker = from_json<Marker>(text.value_or(""))) return *marker;
+    return {.started = root.exists("/sys/module/ib_core") && !root.exists(hold_file)};
 }
 
 Result<> write_marker(const Root& root, const Marker& marker) {
     return root.replace(marker_file, to_json(marker) + "\n");
 }
 
-bool is_enabled(const Root& root) {
-    for (const auto& name : root.list("/etc/systemd/system"))
-        if (name.ends_with(".wants") &&
-            root.exists(strf("/etc/systemd/system/{}/{}", name, stack_unit)))
-            return true;
-    return false;
+bool is_enabled(const Root& root, std::string_view unit) {
+    return !links_to(root, unit).empty();
+}
+
+Result<> set_enabled(const Root& root, bool enabled, Deadline deadline) {
+    if (root.is_live()) return TRY(Systemd::connect(deadline)).set_enabled(stack_unit, enabled);
+    for (const auto& link : links_to(root, stack_unit)) TRY(root.remove(link));
+    if (!enabled) return {};
+    const auto outside_usr = strf("/lib/systemd/system/{}", stack_unit);
+    const auto target =
+        root.exists(outside_usr) ? root.canonical(outside_usr) : "/usr" + outside_usr;
+    return root.make_link(strf("/etc/systemd/system/multi-user.target.wants/{}", stack_unit),
+                          target);
 }
 
 int responder_port(const Root& root) {

@@ -1,6 +1,7 @@
 // What the kernel cannot tell us of the stack: whether it is started, enabled and answering.
 #pragma once
 
+#include "base/deadline.hpp"
 #include "host/cm_defaults.hpp"
 #include "host/ipoib.hpp"
 
@@ -30,13 +31,17 @@ struct Marker {
     bool started = false;
     Strings paused;  // units that `stop` stopped and `start` must resume
     Saved saved;
-    RDMACTL_FIELDS(Marker, started, paused, saved)
+    std::optional<std::string> refused_stop;  // why the stop that systemd asked for did not happen
+    RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop)
 };
 
+// A damaged one is rebuilt from the kernel.
 Marker read_marker(const Root& root);
 Result<> write_marker(const Root& root, const Marker& marker);
 
-bool is_enabled(const Root& root);
+bool is_enabled(const Root& root, std::string_view unit = stack_unit);
+// Through systemd on this host, and by making or removing its link in an image.
+Result<> set_enabled(const Root& root, bool enabled, Deadline deadline);
 // The port that the responder's socket unit is set to.
 int responder_port(const Root& root);
 

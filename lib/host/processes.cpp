@@ -1,8 +1,11 @@
 #include "host/processes.hpp"
 
 #include <fcntl.h>
+#include <linux/kcmp.h>
 #include <linux/netlink.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <map>
@@ -46,8 +49,27 @@ class HolderScan {
             nodes_[root.attribute(strf("/sys/class/hfi1_user/{}/dev", name))] = {name, name, "dev"};
     }
 
+    // A main thread that has exited shows nothing, and a thread may have descriptors of its own.
     Holder scan(const std::string& pid) {
         Holder holder;
+        auto last = pid;
+        scan_task(pid, holder);
+        for (const auto& thread : root_.list(strf("/proc/{}/task", pid))) {
+            if (thread == pid || share_descriptors(thread, pid) || share_descriptors(thread, last))
+                continue;
+            scan_task(strf("{}/task/{}", pid, last = thread), holder);
+        }
+        return holder;
+    }
+
+  private:
+    bool share_descriptors(const std::string& one, const std::string& other) const {
+        return root_.is_live() &&
+               syscall(SYS_kcmp, parse_int<pid_t>(one).value_or(0),
+                       parse_int<pid_t>(other).value_or(0), KCMP_FILES, 0, 0) == 0;
+    }
+
+    void scan_task(const std::string& pid, Holder& holder) {
         const auto directory = strf("/proc/{}/fd", pid);
         for (const auto& fd : root_.list(directory)) {
             // By number, since a container may give the node any path. DONT_SYNC keeps a file on
@@ -69,10 +91,8 @@ class HolderScan {
             for (const auto& [number, node] : nodes_)
                 if (mentions(maps, strf("/{}/{}\n", node.directory, node.name))) note(holder, node);
         }
-        return holder;
     }
 
-  private:
     void add_node(const std::string& sysfs) {
         if (const auto number = root_.attribute(sysfs + "/dev"); !number.empty())
             nodes_[number] = {base_name(sysfs), root_.attribute(sysfs + "/ibdev")};

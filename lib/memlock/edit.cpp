@@ -166,6 +166,7 @@ Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
 Result<api::EditMemlockReply> carry_out(const Plan& plan, const Foresight& edit, bool dry_run,
                                         const Call& call) {
     api::EditMemlockReply reply{.dry_run = dry_run, .changes = plan.changes()};
+    reply.changed = !reply.changes.empty();
     // A reset must work even when some other file cannot be read.
     if (const auto seen = foresee(edit, plan.tree(), call, reply); !seen && edit.size)
         return Failure(seen.error());
@@ -200,7 +201,7 @@ Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const C
 
     Plan plan(call.root);
     if (edit.logins) {
-        TRY(guard_logins(call.root, bytes));
+        if (call.scope.root.empty()) TRY(guard_logins(call.root, bytes));
         TRY(plan.edit_limits(edit.domains, bytes));
     }
     for (const auto& unit : targets.units) {

@@ -202,8 +202,32 @@ void add_peer(Exposition& out, const std::string& host, const PeerHistory& peer)
     }
 }
 
+void add_fabric(Exposition& out, const api::FabricReply& scan) {
+    out.flag("fabric_ok", "Whether the last scan of the fabric found no error.", scan.ok);
+    out.gauge("fabric_timestamp_seconds", "When the fabric was last scanned.",
+              static_cast<double>(scan.scanned_at));
+    out.gauge("fabric_switches", "The switches that it found.",
+              static_cast<double>(scan.counts.switches));
+    out.gauge("fabric_adapters", "The adapters that it found.",
+              static_cast<double>(scan.counts.adapters));
+    out.gauge("fabric_links", "The links that it found.", static_cast<double>(scan.counts.links));
+    std::map<Labels, double> series;
+    for (const auto& finding : scan.findings) {
+        const auto end = finding.ends.empty() ? api::LinkEnd{} : finding.ends[0];
+        ++series[{{"code", std::string(name_of(finding.code))},
+                  {"severity", std::string(name_of(finding.severity))},
+                  {"guid", end.guid},
+                  {"name", end.name},
+                  {"port", end.port ? std::to_string(*end.port) : ""}}];
+    }
+    for (const auto& [labels, count] : series)
+        out.gauge("fabric_findings", "What it found wrong, by the first node and port named.",
+                  count, labels);
+}
+
 void add_history(Exposition& out, const History& history) {
     out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
+    if (history.fabric) add_fabric(out, *history.fabric);
     for (const auto& [label, port] : history.ports) {
         const auto labels = labels_of(port);
         out.counter("port_drops_total", "How often the port has lost its link.", port.drops,
@@ -220,7 +244,24 @@ void add_history(Exposition& out, const History& history) {
         out.histogram("probe_round_trip_seconds", "Every round trip of every probe.", histogram);
 }
 
+bool is_foreign(const Root& root, const std::string& path) {
+    constexpr size_t max_size = size_t{256} << 20;
+    if (root.link(path)) return true;
+    struct stat status{};
+    if (stat(root.path(path).c_str(), &status) < 0) return false;
+    const auto text = root.read(path, max_size);
+    return !S_ISREG(status.st_mode) || !text ||
+           !std::ranges::all_of(lines_of(*text), [](std::string_view line) {
+               return line.starts_with("rdmactl_") || line.starts_with("# HELP rdmactl_") ||
+                      line.starts_with("# TYPE rdmactl_");
+           });
+}
+
 }  // namespace
+
+void withdraw(const Root& root, const std::string& path) {
+    if (!path.empty() && !is_foreign(root, path)) std::ignore = root.remove(path);
+}
 
 std::string metrics_text(const Facts& facts) {
     // Memlock has series of its own, and does not make the stack degraded.
@@ -243,6 +284,10 @@ std::string take(const Call& call) {
 // Not Root::replace, which follows a link at the target: the collector's directory often belongs
 // to another user, who could then have root overwrite any file.
 Result<> publish(const Root& root, const std::string& path, std::string_view text) {
+    if (is_foreign(root, path))
+        return fail(Code::refused,
+                    strf("{} is not a file of rdmactl's metrics, so it is left alone", path),
+                    "Give METRICS_FILE another name, or remove that file.");
     const auto what = strf("cannot write {}", path);
     const Fd directory(open(root.path(parent_of(path)).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
     if (!directory) return fail_errno(what);

@@ -21,17 +21,20 @@ using api::Outcome;
 using api::Step;
 
 constexpr Duration term_grace = 5s;
+// Unpinning the memory of a large job takes a while.
+constexpr Duration kill_grace = 20s;
 // The kernel drops the references of a closed file or connection a moment after the close.
 constexpr Duration release_grace = 5s;
 
 struct Context {
     const Call& call;
     const Root& root;
-    host::Systemd& systemd;
+    host::Systemd* systemd;
     host::Kmod kmod;
     Findings& findings;
     const host::Saved& saved;
     std::map<std::string, Strings>& unrestored;  // by IPoIB interface
+    api::Steps& steps;
 };
 
 std::optional<host::Holder> first_holder(const Root& root, const std::string& device) {
@@ -110,12 +113,12 @@ Result<> remove_device(const Context& context, const Step& step) {
 }
 
 Result<> start_unit(const Context& context, const Step& step) {
-    context.systemd.reset_failed(step.subject);
-    return context.systemd.run(host::Job::start, step.subject);
+    context.systemd->reset_failed(step.subject);
+    return context.systemd->run(host::Job::start, step.subject);
 }
 
 Result<> stop_unit(const Context& context, const Step& step) {
-    return context.systemd.run(host::Job::stop, step.subject);
+    return context.systemd->run(host::Job::stop, step.subject);
 }
 
 Result<> start_sm(const Context& context, const Step& step) {
@@ -130,9 +133,18 @@ Result<> start_sm(const Context& context, const Step& step) {
                 });
             },
             200ms);
-    const auto reply = TRY(step.value.empty() ? sm::start_with_stack(context.call)
-                                              : sm::resume(step.value, context.call));
+    const auto reply =
+        TRY(step.value.empty()
+                ? sm::start_with_stack(
+                      step.type.empty() ? sm::Occasion::stack : sm::Occasion::hotplug, context.call)
+                : sm::resume(step.value, context.call));
     append(context.findings, reply.findings);
+    if (!reply.changed) context.steps.at(&step - context.steps.data()).outcome = Outcome::unchanged;
+    return {};
+}
+
+Result<> set_priority(const Context& context, const Step& step) {
+    append(context.findings, TRY(sm::apply_priority(step.subject, context.call)).findings);
     return {};
 }
 
@@ -141,17 +153,32 @@ Result<> stop_sm(const Context& context, const Step& step) {
     return {};
 }
 
+// The first such step ends them all, because the ranks of a job wait for each other.
 Result<> end_process(const Context& context, const Step& step) {
-    const pid_t pid = parse_int<pid_t>(step.subject).value_or(0);
+    std::map<pid_t, Step*> alive;
+    for (auto& other : context.steps)
+        if (other.action == Action::end_process && other.outcome == Outcome::planned)
+            alive[parse_int<pid_t>(other.subject).value_or(0)] = &other;
     // Asked afresh before each signal, so that a reused pid is never hit.
-    const auto gone = [&] { return !host::is_holder(context.root, pid); };
+    const auto all_gone = [&] {
+        std::erase_if(alive, [&](const auto& one) {
+            if (host::is_holder(context.root, one.first)) return false;
+            if (one.second != &step) one.second->outcome = Outcome::done;
+            return true;
+        });
+        return alive.empty();
+    };
     for (const int signal : {SIGTERM, SIGKILL}) {
-        if (gone()) return {};
-        kill(pid, signal);
-        kill(pid, SIGCONT);
-        wait_until(context.call.deadline.within(term_grace), gone, 50ms);
+        if (all_gone()) return {};
+        for (const auto& [pid, its_step] : alive) {
+            kill(pid, signal);
+            kill(pid, SIGCONT);
+        }
+        wait_until(context.call.deadline.within(signal == SIGTERM ? term_grace : kill_grace),
+                   all_gone, 50ms);
     }
-    if (gone()) return {};
+    if (all_gone()) return {};
+    const pid_t pid = alive.begin()->first;
     return fail(Code::module_in_use,
                 strf("pid {} survives SIGKILL; it is stuck in the kernel", pid),
                 strf("cat /proc/{}/stack", pid));
@@ -203,7 +230,7 @@ Result<> write_file(const Context& context, const Step& step) {
 Result<> hold(const Context& context, const Step& step) {
     TRY(write_file(context, step));
     utimensat(AT_FDCWD, context.root.path(parent_of(host::refused_file)).c_str(), nullptr, 0);
-    std::ignore = context.systemd.run(host::Job::reload, "systemd-udevd.service");
+    std::ignore = context.systemd->run(host::Job::reload, "systemd-udevd.service");
     return {};
 }
 
@@ -214,7 +241,7 @@ Result<> remove_file(const Context& context, const Step& step) {
 Result<> set_port(const Context& context, const Step& step) {
     TRY(context.root.replace(host::port_drop_in,
                              strf("[Socket]\nListenStream=\nListenStream={}\n", step.value)));
-    return context.systemd.reload();
+    return context.systemd->reload();
 }
 
 Result<> nfs_listen(const Context& context, const Step& step) {
@@ -227,8 +254,8 @@ Result<> configure(const Context& context, const Step& step) {
 }
 
 template <bool enabled>
-Result<> set_enabled(const Context& context, const Step& step) {
-    return context.systemd.set_enabled(step.subject, enabled);
+Result<> set_enabled(const Context& context, const Step& /*step*/) {
+    return host::set_enabled(context.root, enabled, context.call.deadline);
 }
 
 struct Row {
@@ -259,15 +286,17 @@ constexpr Row rows[] = {
     {Action::remove_directory, remove_directory},
     {Action::restore_link, restore_link},
     {Action::restore_defaults, restore_defaults},
+    {Action::set_priority, set_priority},
 };
 
 static_assert(is_in_enum_order(rows, &Row::action));
 
-// One rdma.conf may serve hosts with and without InfiniBand.
+// One rdma.conf may serve hosts with and without InfiniBand, and a fault in opensm's settings costs
+// only opensm.
 bool is_tolerable(const Step& step, const Error& error) {
-    constexpr Code nothing_to_manage[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict};
-    return step.optional ||
-           (step.action == Action::start_sm && contains(nothing_to_manage, error.code));
+    constexpr Code only_opensm[] = {Code::no_device, Code::not_infiniband, Code::sm_conflict,
+                                    Code::bad_config, Code::partition_config};
+    return step.optional || (step.action == Action::start_sm && contains(only_opensm, error.code));
 }
 
 void roll_back(const Context& context, api::Steps& steps, Error& error) {
@@ -286,17 +315,24 @@ void roll_back(const Context& context, api::Steps& steps, Error& error) {
 
 }  // namespace
 
-Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd) {
+bool changes_anything(const api::Steps& steps) {
+    return std::ranges::any_of(steps, [](const Step& step) {
+        return step.outcome == Outcome::planned || step.outcome == Outcome::done;
+    });
+}
+
+Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd* systemd) {
     std::map<std::string, Strings> unrestored;
-    const Context context{call,          call.root,  systemd,   host::Kmod(call.root),
-                          plan.findings, plan.saved, unrestored};
+    const Context context{call,          call.root,  systemd,    host::Kmod(call.root),
+                          plan.findings, plan.saved, unrestored, plan.steps};
     Result<> first;
     for (auto& step : plan.steps) {
         if (step.outcome != Outcome::planned) continue;
         call.progress(strf("{} {}", name_of(step.action), step.subject));
         const DebugTimer timer(strf("step {} {}", name_of(step.action), step.subject));
         auto performed = row_of(rows, step.action).perform(context, step);
-        step.outcome = performed ? Outcome::done : Outcome::failed;
+        if (step.outcome == Outcome::planned)
+            step.outcome = performed ? Outcome::done : Outcome::failed;
         if (performed) continue;
         step.detail = performed.error().message;
         if (on_failure == OnFailure::roll_back) {

@@ -12,7 +12,11 @@ enum class OnFailure {
     roll_back,  // a stop: half a stack serves nobody
 };
 
-// Sets the outcome of each planned step, and returns the first failure.
-Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd& systemd);
+// Sets the outcome of each planned step, and returns the first failure. Steps that only edit
+// files need no `systemd`, so they can be taken in an image.
+Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd* systemd);
+
+// Whether any of the steps has changed something, or would.
+bool changes_anything(const api::Steps& steps);
 
 }  // namespace rdmactl::stack

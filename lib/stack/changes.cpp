@@ -14,16 +14,6 @@ namespace {
 using api::Action;
 using api::Outcome;
 
-// What is wrong with the host, as warnings: it may mend itself, as when a link comes up.
-Findings remaining_faults(const Call& call) {
-    health::Facts facts;
-    health::collect_here(
-        facts, {health::config_source(), health::modules_source(), health::hardware_source()},
-        call);
-    health::collect(facts, health::port_sources(facts), call);
-    return as_warnings(health::evaluate(facts));
-}
-
 // One command's way through its plans, and the reply that grows along it.
 class Change {
   public:
@@ -39,6 +29,7 @@ class Change {
         auto state = observe(call_.root, config_, also);
         observe_drivers(state, call_.root);
         TRY(observe_units(state, systemd_));
+        if (!state.devices.empty()) state.sm = TRY(sm::outlook(call_));
         return state;
     }
 
@@ -54,8 +45,9 @@ class Change {
         for (const auto& finding : plan.findings)
             if (finding.severity == Severity::error) failed(to_error(finding));
         if (!reply_.dry_run)
-            if (auto applied = apply(plan, on_failure, call_, systemd_); !applied)
+            if (auto applied = apply(plan, on_failure, call_, &systemd_); !applied)
                 failed(std::move(applied.error()));
+        reply_.changed = reply_.changed || changes_anything(plan.steps);
         append(reply_.steps, std::move(plan.steps));
         append(reply_.findings, std::move(plan.findings));
         return reply_.ok;
@@ -85,6 +77,7 @@ class Change {
     }
 
     Result<StackPlan> plan_stop_when_settled(bool force, HostState& state);
+    void catch_up();
     void wait_for_module_loader();
 
     const Call& call_;
@@ -108,10 +101,41 @@ host::Saved merged(host::Saved earlier, const host::Saved& now) {
     return earlier;
 }
 
+// A driver brings adapters and interfaces that the plan could not know of, and they may need more.
+void Change::catch_up() {
+    constexpr int max_rounds = 4;
+    const auto is_new_load = [](const api::Step& step) {
+        return step.action == Action::load && step.outcome == Outcome::done;
+    };
+    bool has_loaded = std::ranges::any_of(reply_.steps, is_new_load);
+    for (int round = 0; has_loaded && round < max_rounds; ++round) {
+        // udev may have yet to give an interface the name that rdma.conf has.
+        if (std::ranges::count(reply_.steps, Outcome::waiting, &api::Step::outcome) > 0)
+            wait_until(call_.deadline.within(5s),
+                       [this] { return !call_.root.exists("/run/udev/queue"); });
+        auto plan = plan_reconcile(observe(call_.root, config_), config_);
+        std::erase_if(plan.steps, [this](const api::Step& step) {
+            const auto is_same = [&step](const api::Step& earlier) {
+                return earlier.action == step.action && earlier.subject == step.subject;
+            };
+            std::erase_if(reply_.steps, [&](const api::Step& earlier) {
+                return is_same(earlier) && earlier.outcome == Outcome::waiting;
+            });
+            return std::ranges::any_of(reply_.steps, is_same);
+        });
+        has_loaded = std::ranges::count(plan.steps, Action::load, &api::Step::action) > 0;
+        if (has_loaded) append(plan.steps, plan_sm({}, config_, {}));
+        run(std::move(plan), OnFailure::carry_on);
+    }
+}
+
 Result<> Change::bring_up(const StackPlan& plan, host::Marker marker) {
     run(plan, OnFailure::carry_on);
-    append(reply_.findings, config_.findings());
+    append(reply_.findings, as_warnings(config_.findings()));
+    reply_.changed = reply_.changed || (reply_.ok && !marker.started);
     if (reply_.dry_run) return {};
+    catch_up();
+    marker.refused_stop.reset();
     // A helper that fails to resume is reported once, and does not fail every later start.
     // So is a setting. A driver is remembered until it has loaded.
     if (!call_.root.exists(host::hold_file)) {
@@ -167,7 +191,7 @@ Result<Before> Change::bring_down(std::string_view command, bool force) {
     if (plan.blockers.empty() && !reply_.dry_run && !state.held) {
         // Nothing loads by itself once the hold is in place, so only then is the list final.
         StackPlan hold{.steps = {plan.steps.at(0)}};
-        TRY(apply(hold, OnFailure::roll_back, call_, systemd_));
+        TRY(apply(hold, OnFailure::roll_back, call_, &systemd_));
         wait_for_module_loader();
         auto final_plan = host::read_modules(call_.root) == state.modules
                               ? plan
@@ -204,8 +228,15 @@ Result<Before> Change::bring_down(std::string_view command, bool force) {
 // already agree, so waiting for them here cannot deadlock.
 Result<api::ChangeReply> Change::finish() {
     if (reply_.dry_run) return reply_;
-    const bool started = host::read_marker(call_.root).started;
+    auto marker = host::read_marker(call_.root);
+    const bool started = marker.started;
     const auto unit = TRY(systemd_.unit(host::stack_unit));
+    // systemd takes no veto, and would report a restart that did not happen as a success.
+    if ((unit.job == "stop" || unit.job == "restart") && started && reply_.error) {
+        marker.refused_stop = strf("`systemctl {} rdmactl` was refused at {}: {}", unit.job,
+                                   local_time(), reply_.error->message);
+        TRY(host::write_marker(call_.root, marker));
+    }
     Result<> synced;
     if (unit.job == "stop" && started && !reply_.ok)
         // This fails the `systemctl stop` that was refused, and leaves the unit active.
@@ -237,6 +268,7 @@ HostState as_if_stopped(HostState state, const Before& before) {
         wanted.present = wanted.present && !contains(gone, wanted.module.name);
     state.held = true;
     state.devices.clear();
+    state.sm = {};
     state.marker.saved = before.saved;
 
     for (const auto& unit : std::exchange(state.running_units, {}))
@@ -252,9 +284,17 @@ Result<> check_netdev(const std::string& netdev) {
 
 }  // namespace
 
+Findings remaining_faults(const Call& call) {
+    health::Facts facts;
+    health::collect_here(
+        facts, {health::config_source(), health::modules_source(), health::hardware_source()},
+        call);
+    health::collect(facts, health::port_sources(facts), call);
+    return as_warnings(health::evaluate(facts));
+}
+
 Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
-    TRY(change.config().valid());
     const auto state = TRY(change.look());
     TRY(change.bring_up(plan_start(state, change.config()), state.marker));
     return change.finish();
@@ -270,8 +310,8 @@ Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call)
 
 Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
-    TRY(change.config().valid());
     TRY(check_reloadable(call.root, TRY(change.look())));
+    TRY(sm::check_restartable(call));
     const auto before = TRY(change.bring_down("restart", request.force));
     if (change.reply().ok) {
         auto state = TRY(change.look(before.modules));
@@ -283,7 +323,6 @@ Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& ca
 
 Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
-    TRY(change.config().valid());
     if (!host::read_marker(call.root).started) {
         auto plan = plan_deny(TRY(change.look()), change.config());
         plan.findings.push_back(warning_finding(
@@ -297,31 +336,11 @@ Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& c
     return change.reply();
 }
 
-Result<api::ChangeReply> set_enabled(bool enabled, const Call& call) {
-    auto change = TRY(Change::begin(call, false));
-    StackPlan plan;
-    if (enabled) {
-        TRY(change.config().valid());
-        const auto state = TRY(change.look());
-        plan = plan_deny(state, change.config());
-        // The stack may well be stopped, so only what a start would not mend is worth a word.
-        for (const auto& finding : remaining_faults(call))
-            if (contains(std::array{Code::module_blocked, Code::module_missing, Code::no_device},
-                         finding.code))
-                plan.findings.push_back(finding);
-    }
-    plan.steps.push_back(
-        {enabled ? Action::enable : Action::disable, host::stack_unit,
-         host::is_enabled(call.root) == enabled ? Outcome::unchanged : Outcome::planned});
-    change.run(std::move(plan), OnFailure::carry_on);
-    return change.reply();
-}
-
 Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call) {
     TRY(check_netdev(request.netdev));
     auto change = TRY(Change::begin(call, request.dry_run));
-    TRY(change.config().valid());
     const auto& kind = request.iwarp ? host::soft_iwarp : host::soft_roce;
+    TRY(change.config().valid({kind.key}));
     const auto state = TRY(change.look({std::string(kind.module)}));
     if (!contains(state.netdevs, request.netdev))
         return fail(Code::not_found,
@@ -345,11 +364,14 @@ Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
     if (!host::read_marker(call.root).started || call.root.exists(host::hold_file))
         return api::ChangeReply{};
     auto change = TRY(Change::begin(call, false));
-    TRY(change.config().valid());
     auto plan = arrivals.hardware
                     ? plan_reconcile(observe(call.root, change.config()), change.config())
                     : StackPlan{};
-    if (arrivals.rdma_device) append(plan.steps, plan_sm(change.config(), {}));
+    if (arrivals.rdma_device)
+        for (auto& step : plan_sm({}, change.config(), {})) {
+            step.type = "hotplug";
+            plan.steps.push_back(std::move(step));
+        }
     change.run(std::move(plan), OnFailure::carry_on);
     return change.reply();
 }
@@ -359,14 +381,6 @@ Result<api::ChangeReply> listen_nfs(const Empty& /*request*/, const Call& call) 
     if (const auto state = TRY(change.look()); state.marker.started)
         change.run({.steps = plan_nfs_listener(state, change.config())}, OnFailure::carry_on);
     return change.reply();
-}
-
-Result<> update_deny_list(const Call& call) {
-    auto change = TRY(Change::begin(call, false));
-    if (!change.config().valid()) return {};
-    const HostState state{.refused_list = call.root.read(host::refused_file).value_or("")};
-    if (change.run(plan_deny(state, change.config()), OnFailure::carry_on)) return {};
-    return Failure(*change.reply().error);
 }
 
 }  // namespace rdmactl::stack

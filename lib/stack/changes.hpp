@@ -10,7 +10,6 @@ Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& ca
 Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call);
 Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& call);
 Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call);
-Result<api::ChangeReply> set_enabled(bool enabled, const Call& call);
 Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& call);
 Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call);
 
@@ -24,7 +23,7 @@ struct Arrivals {
 // Does nothing unless the stack is started.
 Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call);
 
-// Makes a key that was set to "no" hold at the next boot, even if nothing is started before then.
-Result<> update_deny_list(const Call& call);
+// What is wrong with the host, as warnings: it may mend itself, as when a link comes up.
+Findings remaining_faults(const Call& call);
 
 }  // namespace rdmactl::stack

@@ -23,7 +23,7 @@ struct Before {
 StackPlan plan_start(const HostState& host, const config::Config& config,
                      const Before& before = {});
 api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
-api::Steps plan_sm(const config::Config& config, const Strings& ports);
+api::Steps plan_sm(const HostState& host, const config::Config& config, const Strings& ports);
 // IPoIB interfaces and rdma_cm's defaults, for a start and after a stop that was rolled back.
 StackPlan plan_restore(const host::Saved& saved);
 StackPlan plan_reload(const HostState& host, const config::Config& config);

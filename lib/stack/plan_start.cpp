@@ -68,7 +68,9 @@ void plan_devices(StackPlan& plan, const HostState& host, const config::Config& 
 }
 
 void plan_responder(StackPlan& plan, const HostState& host, const config::Config& config) {
-    const bool wanted = config.is_yes(Key::responder);
+    // A bad value must neither open a port that was meant to be shut, nor move one.
+    const bool wanted = config.is_yes(Key::responder) && config.is_certain(Key::responder);
+    if (wanted && !config.is_certain(Key::responder_port)) return;
     const auto& port = config.text(Key::responder_port);
     const bool moves = wanted && config.number(Key::responder_port) != host.responder_port;
     for (const auto* unit : {responder_socket, responder_service})
@@ -134,7 +136,11 @@ std::string deny_list(std::string_view heading, const Strings& modules) {
 }
 
 StackPlan plan_deny(const HostState& host, const config::Config& config) {
-    const auto modules = host::refused_modules(config);
+    auto modules = host::refused_modules(config);
+    // A bad value may have been a "no".
+    for (const auto& name : host::modules_of_uncertain_keys(config))
+        if (mentions(host.refused_list, strf("blacklist {}\n", name)) && !contains(modules, name))
+            modules.push_back(name);
     const auto text =
         deny_list("Written by rdmactl from the keys of rdma.conf that say no.", modules);
     if (text == host.refused_list) return {};
@@ -143,7 +149,9 @@ StackPlan plan_deny(const HostState& host, const config::Config& config) {
 }
 
 api::Steps plan_nfs_listener(const HostState& host, const config::Config& config) {
-    if (!config.is_yes(Key::svcrdma_load) || !can_have(host, "rpcrdma")) return {};
+    if (!config.is_yes(Key::svcrdma_load) || !config.is_certain(Key::nfsordma_port) ||
+        !can_have(host, "rpcrdma"))
+        return {};
     const auto& port = config.text(Key::nfsordma_port);
     if (contains(host.nfs_rdma_ports, port))
         return {{Action::nfs_listen, port, Outcome::unchanged}};
@@ -151,12 +159,16 @@ api::Steps plan_nfs_listener(const HostState& host, const config::Config& config
     return {{Action::nfs_listen, port, Outcome::waiting, "until the NFS server starts"}};
 }
 
-api::Steps plan_sm(const config::Config& config, const Strings& ports) {
+api::Steps plan_sm(const HostState& host, const config::Config& config, const Strings& ports) {
     api::Steps steps;
     for (const auto& port : ports)
         steps.push_back({Action::start_sm, port, Outcome::planned, "", "", port});
-    if (config.is_yes(Key::sm_start))
-        steps.push_back({Action::start_sm, "opensm", Outcome::planned, "SM_START"});
+    if (config.is_yes(Key::sm_start) && config.is_certain(Key::sm_start))
+        steps.push_back({Action::start_sm, "opensm",
+                         host.sm.is_started ? Outcome::unchanged : Outcome::planned, "SM_START"});
+    for (const auto& [port, priority] : host.sm.new_priorities)
+        steps.push_back(
+            {Action::set_priority, port, Outcome::planned, strf("priority {}", priority)});
     return steps;
 }
 
@@ -190,7 +202,7 @@ StackPlan plan_start(const HostState& host, const config::Config& config, const 
     if (host.held) plan.steps.push_back({Action::release, host::hold_file});
     for (const auto& wanted : host.wanted) plan_module(plan, wanted);
     plan_devices(plan, host, config, before.devices);
-    append(plan.steps, plan_sm(config, before.sm_ports));
+    append(plan.steps, plan_sm(host, config, before.sm_ports));
     append(plan.steps, plan_nfs_listener(host, config));
     for (const auto& unit : host.marker.paused)
         plan.steps.push_back(

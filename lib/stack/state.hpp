@@ -46,6 +46,7 @@ struct HostState {
     int responder_port = 0;    // that the socket unit is set to
     Strings nfs_rdma_ports;
     bool nfsd_running = false;
+    sm::Outlook sm;
 
     // Only observe_users() fills these in, since it reads all of /proc.
     std::vector<host::Holder> holders;

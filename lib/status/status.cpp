@@ -62,7 +62,8 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
         auto look = call;
         look.deadline = call.deadline.within(api::status.limit);
         const auto facts = health::ask_daemon_or_observe(look);
-        TRY(facts.settings().valid());
+        TRY(facts.settings().valid(
+            {config::Key::expect_ports, config::Key::ignore_ports, config::Key::expect_rate}));
         api::WaitReply reply{.findings = health::evaluate(facts)};
         for (const auto& port : facts.ports())
             if (port.is_active()) reply.active_ports.push_back(port.label());

@@ -12,7 +12,12 @@ enum class Access {
     anyone,
     root,    // changes nothing, but the privileged daemon runs it only for root
     change,  // root only, one at a time, journalled, and never in a private daemon
+    edit,    // a change to files alone, which a private daemon may therefore make in an image
 };
+
+constexpr bool is_change(Access access) {
+    return access >= Access::change;
+}
 
 template <class Request, class Reply>
 struct Method {
@@ -29,8 +34,8 @@ struct Method {
     }
 };
 
-// How long a change may wait for its turn.
-inline constexpr Duration max_queue_time = 180s;
+// How long a change may wait for its turn: longer than any one other may take.
+inline constexpr Duration max_queue_time = 250s;
 // How long a worker may outlive its call's deadline.
 inline constexpr Duration worker_grace = 2s;
 

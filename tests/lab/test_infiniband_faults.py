@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_for
-from infiniband import start_fabric, wait_for_all
+from infiniband import ports, start_fabric, wait_for_all
 from probing import healthy
 from stack_support import codes
 from views import agree, start_monitor
@@ -14,9 +14,9 @@ QUICK = "--events --iters 10"
 @pytest.fixture(scope="module")
 def rails(node3, node4):
     """node4's two ports. Their masters are on node3, and its monitor is running."""
-    _, ports = start_fabric(node3, node4, rails=2)
+    _, theirs = start_fabric(node3, node4, rails=2)
     start_monitor(node4)
-    return ports
+    return theirs
 
 
 def until_active(master, port):
@@ -109,3 +109,25 @@ def test_a_port_that_waits_for_a_manager_is_not_told_to_start_one(node3, node4, 
 
     node3.run("rdmactl sm sweep")
     assert node4.rdmactl("wait")["ok"]
+
+
+def test_each_port_has_its_own_opensm_conf(node3, node4, rails):
+    first, second = ports(node3)
+    assert codes(node3.rdmactl("sm status")) == ["subnet_prefix"]
+    node3.write("/etc/opensm/opensm.conf.1", f"guid {second.guid}\nsubnet_prefix 0xfe80000000000001\n")
+    node3.run("rdmactl sm stop")
+    assert [port["guid"] for port in node3.rdmactl("sm start")["ports"]] == [second.guid]
+    node4.wait_until(f"grep ^fe80:0000:0000:0001: {rails[1].sysfs}/gids/0")
+    node3.write("/etc/opensm/opensm.conf", f"guid {first.guid}\n")
+    reply = node3.rdmactl("sm start")
+    assert [port["state"] for port in reply["ports"]] == ["master"] * 2 and reply["findings"] == []
+
+
+def test_doctor_and_a_scan_name_the_link_that_loses_packets(node3, node4, rails):
+    assert node4.rdmactl("fabric scan")["counts"] == {"switches": 0, "adapters": 4, "links": 2}
+    rails[1].corrupt_every(20)
+    cause = node4.rdmactl("doctor node3 --timeout 90", code=1)["findings"][0]
+    assert (cause["code"], cause["where"]) == ("link_degraded", "path")
+    assert f'"node3 {rails[1].device}" port 1' in cause["message"] and "port_rcv_errors +" in cause["message"]
+    (finding,) = node4.rdmactl("fabric scan", code=1)["findings"]
+    assert {end["name"] for end in finding["ends"]} == {f"{node} {rails[1].device}" for node in ("node3", "node4")}

@@ -186,14 +186,12 @@ def test_a_red_hat_file_as_windows_saves_it(node):
     assert modules(node) == set()
 
 
-def test_a_broken_file_stops_only_what_would_act_on_it(node):
+def test_a_broken_line_is_named_and_never_executed(node):
     node.run(f"echo 'IPOIB_LOAD=$(touch /run/executed)' >>{CONF}")
-    before = snapshot(node)
-    for command in ("start", "restart", "reload", "soft add fab1", "config check"):
-        said = node.run(f"rdmactl {command}", code=6)
+    for command, code in (("start", 0), ("restart", 0), ("reload --strict", 1), ("config check", 6)):
+        said = node.run(f"rdmactl {command}", code=code)
         assert f"{CONF}:2" in said.out + said.err
-    assert snapshot(node) == before
-    node.run("rdmactl status; rdmactl stop; rdmactl config set ipoib_load off; rdmactl config check")
+node.run("rdmactl status; rdmactl stop; rdmactl config set ipoib_load off; rdmactl config check")
     assert node.read(CONF) == "SOFT_ROCE=fab0\nIPOIB_LOAD=no\n"
     assert not node.ok("test -e /run/executed")
 

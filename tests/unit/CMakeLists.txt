@@ -18,5 +18,7 @@ foreach(source ${sources})
   endif()
   target_sources(unit-${subject} PRIVATE ${source})
 endforeach()
-target_compile_definitions(unit-cli PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+foreach(program unit-cli unit-daemon)
+  target_compile_definitions(${program} PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+endforeach()
 

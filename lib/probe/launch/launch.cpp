@@ -1,6 +1,7 @@
 #include "probe/launch/launch.hpp"
 
 #include "base/build.hpp"
+#include "base/nodeset.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::probe {
@@ -10,7 +11,15 @@ constexpr Duration exit_grace = 2s;
 
 }  // namespace
 
-Result<api::ProbeReply> launch(const api::ProbeRequest& request, Identity identity) {
+Result<api::ProbeReply> launch(api::ProbeRequest request, Identity identity) {
+    constexpr size_t max_names = 65536;  // the probe itself takes fewer, and says so
+    for (const auto& word : std::exchange(request.hosts, {})) {
+        const bool is_set = word.find_first_of("[,") != std::string::npos && !mentions(word, ":");
+        append(request.hosts,
+               is_set ? TRY(expand_nodeset(word,
+                                           max_names - std::min(max_names, request.hosts.size())))
+                      : Strings{word});
+    }
     Launch child{.argv = {helper_path(program_name), "probe"}};
     if (identity == Identity::unprivileged && is_host_root()) {
         const auto account = find_local_account(probe_user);

@@ -15,7 +15,7 @@ enum class Identity {
 
 // Returns within the request's timeout and two seconds. A fault of a host or a fabric is a reply
 // with findings; an error means that the request was bad or the probe could not run.
-Result<api::ProbeReply> launch(const api::ProbeRequest& request,
+Result<api::ProbeReply> launch(api::ProbeRequest request,
                                Identity identity = Identity::unprivileged);
 
 }  // namespace rdmactl::probe

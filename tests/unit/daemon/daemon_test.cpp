@@ -25,11 +25,26 @@ TEST(Table, OnlyTheseMethodsAreOpenToAnyone) {
             open.emplace_back(row.name);
         else
             EXPECT_THAT(answer, HasSubstr("not_permitted"));
-        EXPECT_EQ(answer_to(name, 0, Mode::private_) == "a worker",
-                  row.access != varlink::Access::change);
+        EXPECT_EQ(answer_to(name, 0, Mode::private_) == "a worker", !is_change(row.access));
     }
-    EXPECT_THAT(open, testing::UnorderedElementsAre("Status", "Wait", "GetFacts", "GetConfig",
-                                                    "GetSm", "CheckMemlock", "Metrics"));
+    EXPECT_THAT(open,
+                testing::UnorderedElementsAre("Status", "Wait", "GetFacts", "GetConfig", "GetSm",
+                                              "ScanFabric", "CheckMemlock", "Metrics"));
+}
+
+TEST(Table, TheUnitsOutwaitTheLongestChange) {
+    const auto seconds = [](const std::string& unit, const std::string& key) {
+        const auto text = Root(SOURCE_DIRECTORY).read("/units/systemd/" + unit).value();
+        return std::chrono::seconds(std::stoi(text.substr(text.find(key) + key.size())));
+    };
+    for (const auto& row : all_methods()) {
+        if (!is_change(row.access)) continue;
+        const auto longest = row.prepare("{}")->limit + varlink::worker_grace;
+        EXPECT_LT(longest, seconds("rdmactld.service", "TimeoutStopSec=")) << row.name;
+        EXPECT_LT(longest, varlink::max_queue_time) << row.name;
+    }
+    EXPECT_LT(varlink::max_queue_time + find_method("Start")->prepare("{}")->limit,
+              seconds("rdmactl.service", "TimeoutSec="));
 }
 
 TEST(Table, AMisspeltParameterIsNeverARealRun) {

@@ -211,10 +211,15 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
     EXPECT_THAT(text, Not(HasSubstr(R"(sm_master_present{device="mlx5_1")")));
 }
 
-TEST(Metrics, PublishingReplacesALinkAndNeverItsTarget) {
-    const TempTree tree{{"/secret", "kept"}};
-    tree.link("/text/rdmactl.prom", "../secret");
+TEST(Metrics, PublishingFollowsNoLinkAndReplacesOnlyOurOwn) {
+    const TempTree tree{{"/secret", "kept"}, {"/text/rdmactl.prom", "rdmactl_old 1\n"}};
+    tree.link("/link.prom", "text/rdmactl.prom");
     tree.link("/text/.rdmactl.prom.rdmactl-new", "../secret");
+    for (const auto* const path : {"/secret", "/link.prom", "/text"}) {
+        EXPECT_FALSE(metrics::publish(tree.root(), path, "new")) << path;
+        metrics::withdraw(tree.root(), path);
+        EXPECT_TRUE(tree.root().exists(path));
+    }
     EXPECT_TRUE(metrics::publish(tree.root(), "/text/rdmactl.prom", "new"));
     EXPECT_EQ(tree.root().read("/secret"), "kept");
     EXPECT_EQ(tree.root().read("/text/rdmactl.prom"), "new");

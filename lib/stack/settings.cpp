@@ -1,0 +1,98 @@
+#include "stack/settings.hpp"
+
+#include "stack/apply.hpp"
+#include "stack/changes.hpp"
+
+namespace rdmactl::stack {
+namespace {
+
+// A key that says "no" must hold at the next boot, even if nothing is started before then.
+StackPlan plan_deny_list(const Root& root, const config::Config& config) {
+    return plan_deny({.refused_list = root.read(host::refused_file).value_or("")}, config);
+}
+
+api::ChangeReply set_enabled(bool enabled, StackPlan plan, bool dry_run, const Call& call) {
+    plan.steps.push_back(
+        {enabled ? api::Action::enable : api::Action::disable, host::stack_unit,
+         host::is_enabled(call.root) == enabled ? api::Outcome::unchanged : api::Outcome::planned});
+    const auto applied = dry_run ? Result<>{} : apply(plan, OnFailure::carry_on, call, nullptr);
+    return {.ok = applied.has_value(),
+            .dry_run = dry_run,
+            .steps = plan.steps,
+            .findings = plan.findings,
+            .error = applied ? std::nullopt : std::optional(applied.error()),
+            .changed = changes_anything(plan.steps)};
+}
+
+Result<config::Key> known_key(const std::string& name) {
+    auto key = config::find_key(name);
+    if (!key) key.error().code = Code::bad_config;
+    return key;
+}
+
+Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits, bool dry_run,
+                                     const Call& call) {
+    const auto config = config::Config::load(call.root, edits);
+    auto plan = plan_deny_list(call.root, config);
+    const bool changed = !edits.empty() || !plan.steps.empty();
+    if (!dry_run) {
+        TRY(config::write_edits(call.root, edits));
+        TRY(apply(plan, OnFailure::carry_on, call, nullptr));
+    }
+    return api::ConfigReply{
+        !has_error(config.findings()), {config.setting(key)}, config.findings(), changed, dry_run};
+}
+
+}  // namespace
+
+Result<api::ChangeReply> enable(const api::ChangeRequest& request, const Call& call) {
+    const auto config = config::Config::load(call.root);
+    auto plan = plan_deny_list(call.root, config);
+    plan.findings = as_warnings(config.findings());
+    // The stack may well be stopped, so only what a start would not mend is worth a word.
+    for (const auto& finding : call.root.is_live() ? remaining_faults(call) : Findings{})
+        if (contains(std::array{Code::module_blocked, Code::module_missing, Code::no_device},
+                     finding.code))
+            plan.findings.push_back(finding);
+    if (!call.root.is_live() && !call.root.exists("/usr/bin/rdmactl"))
+        plan.findings.push_back(warning_finding(Code::not_installed,
+                                                "rdmactl is not installed in the image",
+                                                "Install its package there."));
+    return set_enabled(true, std::move(plan), request.dry_run, call);
+}
+
+Result<api::ChangeReply> disable(const api::ChangeRequest& request, const Call& call) {
+    return set_enabled(false, {}, request.dry_run, call);
+}
+
+Result<api::ConfigReply> get_config(const api::GetConfigRequest& request, const Call& call) {
+    config::Config config;
+    if (const auto& file = call.scope.config_file; file.empty())
+        config = config::Config::load(call.root);
+    else
+        config.add_file(file, Root{}.read(file));
+    if (request.key) {
+        const auto key = TRY(known_key(*request.key));
+        TRY(config.valid({key}));
+        return api::ConfigReply{.settings = {config.setting(key)}};
+    }
+
+    api::ConfigReply reply{.ok = !has_error(config.findings()), .findings = config.findings()};
+    for (const auto& key : config::all_keys())
+        if (!key.obsolete || !config.text(key.key).empty())
+            reply.settings.push_back(config.setting(key.key));
+    return reply;
+}
+
+Result<api::ConfigReply> set_config(const api::SetConfigRequest& request, const Call& call) {
+    const auto key = TRY(known_key(request.key));
+    return edit_config(key, TRY(config::plan_set(call.root, key, request.value)), request.dry_run,
+                       call);
+}
+
+Result<api::ConfigReply> unset_config(const api::UnsetConfigRequest& request, const Call& call) {
+    const auto key = TRY(known_key(request.key));
+    return edit_config(key, TRY(config::plan_unset(call.root, key)), request.dry_run, call);
+}
+
+}  // namespace rdmactl::stack
