@@ -25,7 +25,7 @@ Result<Fd> lock_changes() {
 
 Result<std::string> run_task(const Task& task) try {
     const DebugTimer timer(strf("worker {}", task.name));
-    const auto lock = TRY(task.is_change ? lock_changes() : Fd{});
+    const auto lock = TRY(task.is_change && task.call.root.is_live() ? lock_changes() : Fd{});
     return task.work.run(task.call);
 } catch (const std::exception& exception) {
     return fail(Code::system, strf("{} failed: {}", task.name, exception.what()));

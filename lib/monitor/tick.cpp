@@ -13,6 +13,7 @@
 #include "host/modules.hpp"
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
+#include "varlink/isolate.hpp"
 
 namespace rdmactl::monitor {
 namespace {
@@ -128,7 +129,9 @@ class Turn {
         } else if (std::abs(age_s) >= history_.interval_s - tick_seconds(history_.interval_s) / 2) {
             auto quiet = call_;
             quiet.progress = [](const std::string&) {};
-            auto scan = fabric::scan({.timeout = to_seconds(scanning_time)}, quiet);
+            auto scan = varlink::isolate<api::FabricReply>(
+                "the scan", Deadline(scanning_time + 5s),
+                [&quiet] { return fabric::scan({.timeout = to_seconds(scanning_time)}, quiet); });
             if (scan) return commit(observe_fabric(history_, std::move(*scan)));
             note(scan.error(), "the monitor cannot scan the fabric");
             history_.fabric.reset();

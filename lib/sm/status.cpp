@@ -51,6 +51,7 @@ void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const U
 
 // Side by side, since each port waits seconds for a master that has died.
 std::vector<mad::SubnetView> view_subnets(const std::vector<host::Port>& ports, const Call& call) {
+    if (ports.size() == 1) return {mad::view_subnet(call.root, ports[0], call.deadline)};
     std::vector<varlink::Isolated> queries;
     queries.reserve(ports.size());
     for (const auto& port : ports)

@@ -15,9 +15,12 @@ def our_links(guest: Guest) -> set[frozenset[Socket]]:
 
 
 def stock_links(guest: Guest, host: str = "judge") -> set[frozenset[Socket]]:
-    listing = guest.out(Fabric.on(host, "ibnetdiscover --ports"), timeout=900)
-    rows = re.findall(r"^\w\w +\d+ +(\d+) (0x\w+) .* - \w\w +\d+ +(\d+) (0x\w+)", listing, re.M)
-    return {frozenset({(int(one, 16), int(port)), (int(other, 16), int(far))}) for port, one, far, other in rows}
+    links = set()
+    for record in guest.out(Fabric.on(host, "ibnetdiscover"), timeout=900).split("\n\n"):
+        for own in re.findall(r'^(?:Switch|Ca)\s+\d+ "[SH]-(\w+)"', record, re.M):
+            for port, other, far in re.findall(r'^\[(\d+)\]\S*\s+"[SH]-(\w+)"\[(\d+)\]', record, re.M):
+                links.add(frozenset({(int(own, 16), int(port)), (int(other, 16), int(far))}))
+    return links
 
 
 def stock_hops(guest: Guest, source: int, target: int, host: str = "judge") -> list[tuple[int, int]]:

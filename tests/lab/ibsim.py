@@ -36,7 +36,9 @@ def fat_tree(leaves: int, spines: int, hosts_per_leaf: int, modes: dict[str, str
     def plug(one: str, other: str, label: str) -> None:
         numbers = {node: len(ports[node]) + 1 for node in (one, other)}
         for here, there in ((one, other), (other, one)):
-            ports[here].append(f'[{numbers[here]}] "{there}"[{numbers[there]}] # {(modes or {}).get(label, "4xQDR")}')
+            own_lid = "" if here.startswith(("leaf", "spine")) else "lid 0 lmc 0 "
+            remark = f'{own_lid}"{there}" lid 0 {(modes or {}).get(label, "4xQDR")}'
+            ports[here].append(f'[{numbers[here]}] "{there}"[{numbers[there]}] # {remark}')
 
     for index, host in enumerate(hosts):
         plug(host, f"leaf{index % leaves}", host)

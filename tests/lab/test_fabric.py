@@ -55,7 +55,7 @@ def test_a_healthy_fabric_is_quiet_and_as_the_stock_tools_see_it(node3, fabric):
 
 def test_it_only_reads_and_sends_no_burst(node3, fabric):
     inject(fabric, 'PerformanceSet "leaf1"[5] PortCounters.SymbolErrorCounter=3')
-    trace = "strace -f -e trace=read,write -xx -s 48 -o /run/calls -p $(systemctl show --value -p MainPID rdmactld)"
+    trace = "strace -fz -e trace=read,write -xx -s 48 -o /run/calls -p $(systemctl show --value -p MainPID rdmactld)"
     node3.run("systemctl start rdmactld")
     with node3.spawn(f"exec {trace}"):
         node3.wait_until("grep -q 'TracerPid:.[1-9]' /proc/$(systemctl show --value -p MainPID rdmactld)/status")
@@ -110,8 +110,8 @@ def test_a_replaced_adapter_is_no_fault_and_twins_are(node3, fabric):
     node3.run("rdmactl fabric forget")
     for faults, undo, expected in (
         (f'Baselid "host7"[1] {lids["host8"]}', f'Baselid "host7"[1] {lids["host7"]}', ("duplicate_lid", "host7/1", "host8/1")),
-        ('Error "host8" 100', 'Error "host8" 0', ("node_silent", "leaf2/3")),
-        (f'Guid "host9" {node_guid(10):#x}', "", ("duplicate_guid", "host10/1", "host9/1")),
+        (f'Guid "host9" {node_guid(10):#x}', f'Guid "host9" {node_guid(9):#x}', ("duplicate_guid", "host10/1", "host9/1")),
+        ('Error "host8" 100', "", ("node_silent", "leaf2/3")),
     ):
         inject(fabric, faults)
         assert found(node3) == [expected]

@@ -131,3 +131,12 @@ def test_doctor_and_a_scan_name_the_link_that_loses_packets(node3, node4, rails)
     assert f'"node3 {rails[1].device}" port 1' in cause["message"] and "port_rcv_errors +" in cause["message"]
     (finding,) = node4.rdmactl("fabric scan", code=1)["findings"]
     assert {end["name"] for end in finding["ends"]} == {f"{node} {rails[1].device}" for node in ("node3", "node4")}
+
+
+def test_a_new_m_key_can_be_installed(node3, node4, rails):
+    node3.run(f"rdmactl sm stop --port {ports(node3)[1].guid}")
+    query = f"smpquery -C {rails[0].device} -t 300 -D portinfo 0 -y"
+    for key, command in (("0x1111", "restart"), ("0x2222", "sweep"), ("0x3333", "restart")):
+        node3.write("/etc/opensm/opensm.conf", f"m_key {key}\nm_key_protection_level 2\n")
+        assert node3.rdmactl(f"sm {command}")["ports"][0]["state"] == "master"
+        node4.wait_until(f"{query} {key} && ! {query} 0x9")

@@ -114,15 +114,6 @@ def test_another_sm_key_never_gets_a_second_master(node4, fabric):
     assert fabric.master() == GUID["high"]
 
 
-def test_a_new_m_key_can_be_installed(node4, fabric):
-    node4.write(SITE, "m_key 0x1111\nm_key_protection_level 2\n")
-    node4.run("rdmactl sm start")
-    for key, command in (("0x2222", "sweep"), ("0x3333", "restart")):
-        node4.write(SITE, f"m_key {key}\nm_key_protection_level 2\n")
-        assert node4.rdmactl(f"sm {command}")["ports"][0]["state"] == "master"
-        node4.wait_until(f"grep -q '{OURS} 0x0*{key[2:]}' /var/lib/rdmactl/opensm/{OURS}/guid2mkey")
-
-
 def test_what_runs_is_kept_and_rdma_conf_is_applied(node4, fabric):
     copy = f"/run/rdmactl/opensm/{OURS}/opensm.conf"
     assert node4.rdmactl("sm start --priority 4 --dry-run")["changed"] and fabric.master() is None

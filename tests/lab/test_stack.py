@@ -191,7 +191,7 @@ def test_a_broken_line_is_named_and_never_executed(node):
     for command, code in (("start", 0), ("restart", 0), ("reload --strict", 1), ("config check", 6)):
         said = node.run(f"rdmactl {command}", code=code)
         assert f"{CONF}:2" in said.out + said.err
-node.run("rdmactl status; rdmactl stop; rdmactl config set ipoib_load off; rdmactl config check")
+    node.run("rdmactl status; rdmactl stop; rdmactl config set ipoib_load off; rdmactl config check")
     assert node.read(CONF) == "SOFT_ROCE=fab0\nIPOIB_LOAD=no\n"
     assert not node.ok("test -e /run/executed")
 
