@@ -39,7 +39,7 @@ set(RDMACTL_LAYERS
     host mad api
     health
     probe memlock packages sm stack fabric
-    vma mesh status metrics monitor doctor)
+    vma mesh status metrics monitor doctor snapshot)
 include(cmake/Layers.cmake)
 
 add_subdirectory(cli)

@@ -6,6 +6,7 @@ namespace rdmactl::cli {
 
 // Each is in the file of its name under commands/. Commands of the same name are merged, so several
 // files can add to `check`.
+Commands compare_commands();
 Commands config_commands();
 Commands doctor_commands();
 Commands fabric_commands();
@@ -18,6 +19,7 @@ Commands pingpong_commands();
 Commands probe_commands();
 Commands reference_commands();
 Commands sm_commands();
+Commands snapshot_commands();
 Commands stack_commands();
 Commands status_commands();
 Commands vma_commands();
@@ -29,7 +31,7 @@ Command all_commands() {
     auto& commands = root.subcommands;
     for (const auto file : {status_commands, stack_commands, config_commands, sm_commands,
                             memlock_commands, vma_commands, probe_commands, pingpong_commands,
-                            doctor_commands, healthcheck_commands, packages_commands,
+                            doctor_commands, healthcheck_commands, snapshot_commands, compare_commands, packages_commands,
                             fabric_commands, mesh_commands, metrics_commands, reference_commands}) {
         for (auto& command : file()) {
             const auto same =

@@ -1,6 +1,6 @@
-#include "api/doctor.hpp"
-
 #include "cli/command.hpp"
+#include "snapshot/snapshot.hpp"
+#include "cli/commands/doctor.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -25,6 +25,7 @@ void render_checklist(api::DoctorReply reply, const std::string& peer) {
                        reply.ok ? Tone::good : Tone::bad);
     Table table({"CHECK", "RESULT", "DETAIL"});
     for (const auto& check : reply.checks)
+        if (check.verdict != api::Verdict::skipped || !check.detail.empty())
         table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),
                    check.detail});
     print("\n{}", table.text());
@@ -43,29 +44,32 @@ void render_brief(const api::DoctorReply& reply) {
 struct Options {
     api::DoctorRequest request;
     bool brief = false;
+ std::optional<std::string> from;
 };
 
-Result<Exit> examine(const Session& session, const Options& options) {
+Result<snapshot::Diagnosis> diagnose(const Session& session, const Options& options) {
     // Privately, so that it works when the daemon does not, and sees what the caller sees.
-    const auto reply = TRY(session.call_private(api::doctor, options.request));
-    session.show(reply, [&options](const api::DoctorReply& shown) {
+    if (!options.from)
+        return snapshot::Diagnosis{options.request, TRY(session.call_private(api::doctor, options.request))};
+    if (to_json(options.request) == to_json(api::DoctorRequest{})) return snapshot::doctor_from(*options.from);
+    return fail(Code::usage, "a snapshot holds what was checked when it was taken, so --from takes no other checks",
+                "Give the host, the user or the unit to `rdmactl snapshot`.");
+}
+
+Result<Exit> examine(const Session& session, const Options& options) {
+    const auto diagnosis = TRY(diagnose(session, options));
+    session.show(diagnosis.reply, [&](const api::DoctorReply& shown) {
         options.brief
             ? render_brief(shown)
-            : render_checklist(shown, printable(options.request.host.value_or("the peer")));
+            : render_checklist(shown, printable(diagnosis.checks.host.value_or("the peer")));
     });
-    return reply.ok ? Exit::ok : Exit::failed;
+    return diagnosis.reply.ok ? Exit::ok : Exit::failed;
 }
 
 }  // namespace
 
-Commands doctor_commands() {
-    const auto options = std::make_shared<Options>();
-    auto& request = options->request;
-    return {{
-        .name = "doctor",
-        .summary = "Walk the stack from the bottom, and name the cause of a fault",
-        .example = "rdmactl doctor node2 --unit slurmd",
-        .options = {argument("HOST", request.host,
+std::vector<Option> doctor_options(api::DoctorRequest& request) {
+ return {argument("HOST", request.host,
                              "Also check the path to this host, and the host itself"),
                     option("--user", "USER", request.user, "Check as this user's login would"),
                     option("--unit", "UNIT", request.unit, "Check from inside this service"),
@@ -74,10 +78,20 @@ Commands doctor_commands() {
                     option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
                            "Fail above this median round trip"),
                     option("--timeout", "SECONDS", request.timeout, parse_seconds,
-                           "Give up after this long (25)"),
-                    flag("--brief", options->brief,
-                         "Print only the cause, and nothing when healthy")},
-        .run = [options](const Session& session) { return examine(session, *options); },
+                           "Give up after this long (25)")};
+}
+
+Commands doctor_commands() {
+    const auto given = std::make_shared<Options>();
+    auto options = doctor_options(given->request);
+    append(options, {flag("--brief", given->brief, "Print only the cause, and nothing when healthy"),
+                     option("--from", "FILE", given->from, "Judge a snapshot instead of this host")});
+    return {{
+        .name = "doctor",
+        .summary = "Walk the stack from the bottom, and name the cause of a fault",
+        .example = "rdmactl doctor node2 --unit slurmd",
+        .options = options,
+        .run = with(given, examine),
     }};
 }
 

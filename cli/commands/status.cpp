@@ -6,6 +6,7 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
+#include "snapshot/snapshot.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -67,7 +68,8 @@ void print_ports(const std::vector<host::Device>& devices, bool all) {
     const auto ports = host::ports_of(devices);
     const bool fold = !all && ports.size() > fit_a_screen;
     const auto device_of = [&devices](const host::Port& port) -> const host::Device& {
-        return *std::ranges::find(devices, port.device, &host::Device::name);
+        const auto device = std::ranges::find(devices, port.device, &host::Device::name);
+        return device == devices.end() ? devices[0] : *device;  // a snapshot may be made up
     };
     const auto kind_of = [&](const host::Port& port) {
         return std::tuple(fold ? "" : port.label(), port.transport, port.role, port.state,
@@ -81,6 +83,39 @@ void print_ports(const std::vector<host::Device>& devices, bool all) {
     }
     if (!devices.empty()) print("\n{}", table.text());
     if (fold) print("Ports that are alike share a row; --all shows each.\n");
+}
+
+struct StatusArguments {
+    bool watch = false;
+    bool all = false;
+    bool verbose = false;
+    std::optional<std::string> from;
+};
+
+void print_details(const api::PortDetails& details, const host::Device& device, const host::Port& port) {
+    print("\n{}\n", port.label());
+    if (!device.software) print_field("Firmware", strf("{} on {} ({})", device.firmware, device.board_id, device.driver));
+    print_field("GUID", port.guid);
+    Strings mtus;
+    if (details.mtu) mtus.push_back(strf("{} for RDMA", *details.mtu));
+    if (details.interface_mtu) mtus.push_back(strf("{} on {}", *details.interface_mtu, port.netdev));
+    print_field("MTU", mtus.empty() ? "-" : join(mtus));
+    for (const auto& gid : port.gids) {
+        constexpr const char* types[] = {"", " RoCE v1", " RoCE v2"};
+        print_field(&gid == port.gids.data() ? "GIDs" : "",
+                    strf("{}: {}{}{}{}", gid.index, gid.address, row_of(types, gid.type), gid.netdev.empty() ? "" : " on ", gid.netdev));
+    }
+    Strings pkeys;
+    pkeys.reserve(details.pkeys.size());
+    for (const auto pkey : details.pkeys) pkeys.push_back(strf("{:#06x}", pkey));
+    if (!pkeys.empty()) print_field("P_Keys", join(pkeys));
+    auto pcie = details.pci.value_or("-");
+    if (details.pcie_link) pcie += " at " + details.pcie_link->text();
+    if (details.pcie_max_link) pcie += ", of at most " + details.pcie_max_link->text();
+    print_field("PCIe", pcie);
+    print_field("NUMA", details.numa_node ? strf("node {}, CPUs {}", *details.numa_node, details.local_cpus.value_or("-")) : "-");
+    print_field("IOMMU", details.iommu.value_or("-"));
+    if (port.transport == host::Transport::roce) print_field("QoS", details.qos.value_or("not reported by the driver"));
 }
 
 void render_status(const api::StatusReply& status, bool all) {
@@ -98,21 +133,26 @@ void render_status(const api::StatusReply& status, bool all) {
     print_field("Memlock", memlock_text(status.memlock));
     if (status.monitor) print_field("Monitor", status.monitor->summary());
     print_ports(status.devices, all);
+    for (const auto& details : status.details)
+        for (const auto& device : status.devices)
+            for (const auto& port : device.ports)
+                if (port.device == details.device && port.port == details.port) print_details(details, device, port);
     print_findings(status.findings);
 }
 
-Result<Exit> show_status(const Session& session, bool all) {
-    const auto reply = TRY(session.call(api::status, {}));
-    session.show(reply, [all](const auto& shown) { render_status(shown, all); });
+Result<Exit> show_status(const Session& session, const StatusArguments& given) {
+    const auto reply = TRY(given.from ? snapshot::status_from(*given.from, given.verbose) : session.call(api::status, {given.verbose}));
+    session.show(reply, [&given](const auto& shown) { render_status(shown, given.all); });
     constexpr Exit exits[] = {Exit::stopped, Exit::failed, Exit::ok};
     return row_of(exits, reply.state);
 }
 
 // Prints the status again whenever it changes, until interrupted.
-Result<Exit> watch_status(const Session& session, bool all) {
+Result<Exit> watch_status(const Session& session, const StatusArguments& given) {
+ if (given.from) return fail(Code::usage, "a snapshot does not change, so --from cannot be watched");
     const bool redraw = !session.json() && isatty(STDOUT_FILENO) != 0;
     for (std::string last; std::fflush(stdout) == 0; Deadline(1s).pause(1s)) {
-        const auto reply = session.call(api::status, {});
+        const auto reply = session.call(api::status, {given.verbose});
         auto now = reply ? to_json(*reply) : to_json(reply.error());
         if (now == last) continue;
         if (!session.json()) print("{}", redraw ? "\033[H\033[2J" : (last.empty() ? "" : "\n"));
@@ -121,7 +161,7 @@ Result<Exit> watch_status(const Session& session, bool all) {
         else if (session.json())
             print("{}\n", now);
         else
-            session.show(*reply, [all](const auto& shown) { render_status(shown, all); });
+            session.show(*reply, [&given](const auto& shown) { render_status(shown, given.all); });
         std::fflush(stdout);
         last = std::move(now);
     }
@@ -144,21 +184,22 @@ Result<Exit> wait_for_ports(const Session& session, const api::WaitRequest& requ
 }  // namespace
 
 Commands status_commands() {
-    const auto watch = std::make_shared<bool>();
-    const auto all = std::make_shared<bool>();
+    const auto given = std::make_shared<StatusArguments>();
     const auto request = std::make_shared<api::WaitRequest>();
     return {
         {.name = "status",
          .summary = "Show modules, devices, ports, the subnet manager, memlock and the boot state",
          .example = "rdmactl status --watch",
-         .options = {flag("--watch", *watch,
+         .options = {flag("--watch", given->watch,
                           "Show it again at each change; with --json, one line each"),
-                     flag("--all", *all, "Give every port a row, however many there are")},
+                     flag("--all", given->all, "Give every port a row, however many there are"),
+ flag("-v,--verbose", given->verbose, "Also show each port's MTU, GIDs, PCIe link, NUMA node and QoS"),
+ option("--from", "FILE", given->from, "Show a snapshot instead of this host")},
          .run =
-             [watch, all](const Session& session) {
-                 return *watch ? watch_status(session, *all) : show_status(session, *all);
+             [given](const Session& session) {
+                 return given->watch ? watch_status(session, *given) : show_status(session, *given);
              }},
-        {.name = "wait",
+{.name = "wait",
          .summary = "Wait until the expected ports are active, and status would find no error",
          .example = "rdmactl wait --timeout 30",
          .options = {option("--timeout", "SECONDS", request->timeout, parse_seconds,

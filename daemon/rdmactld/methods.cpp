@@ -13,6 +13,8 @@
 #include "stack/settings.hpp"
 #include "status/status.hpp"
 #include "vma/vma.hpp"
+#include "snapshot/baseline.hpp"
+#include "snapshot/snapshot.hpp"
 
 namespace rdmactl::daemon {
 
@@ -69,6 +71,10 @@ const Methods& all_methods() {
         serve(api::probe, [](auto& request, const Call&) { return probe::launch(request); }),
         serve(api::doctor, doctor::examine),
         serve(api::healthcheck, doctor::healthcheck),
+        serve(api::take_snapshot, snapshot::take_document),
+        serve(api::get_baseline, snapshot::get_baseline),
+        serve(api::save_baseline, snapshot::save_baseline),
+        serve(api::forget_baseline, snapshot::forget_baseline),
         serve(api::metrics, get_metrics),
     };
     return table;

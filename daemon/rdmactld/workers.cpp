@@ -132,7 +132,8 @@ Result<> Workers::start(Worker& worker) {
 
     worker.pid = pid;
     worker.socket = std::move(ends.first);
-    if ((worker.log = std::move(log.first)))
+    worker.log = std::move(log.first);
+    if (worker.log)
         worker.log_readable =
             Source::io(loop_, worker.log.get(), EPOLLIN, [&worker] { relay_log(worker); });
     worker.exited = Source::child(loop_, pid, [this, &worker] { on_exit(worker); });

@@ -5,6 +5,7 @@
 #include "api/monitor.hpp"
 #include "api/sm.hpp"
 #include "host/devices.hpp"
+#include "host/pci.hpp"
 
 namespace rdmactl::api {
 
@@ -14,6 +15,27 @@ struct ModuleStatus {
     std::string name;
     bool loaded = false;
     RDMACTL_FIELDS(ModuleStatus, name, loaded)
+};
+
+struct StatusRequest {
+    bool verbose = false;
+    RDMACTL_FIELDS(StatusRequest, verbose)
+};
+
+struct PortDetails {
+    std::string device;
+    int port = 0;
+    std::optional<int> mtu;  // of RDMA packets
+    std::optional<int> interface_mtu;
+    std::optional<std::string> pci;
+    std::optional<host::PcieLink> pcie_link;
+    std::optional<host::PcieLink> pcie_max_link;
+    std::optional<int> numa_node;
+    std::optional<std::string> local_cpus;
+    std::optional<std::string> iommu;
+    std::optional<std::string> qos;
+    std::vector<uint16_t> pkeys;
+    RDMACTL_FIELDS(PortDetails, device, port, mtu, interface_mtu, pci, pcie_link, pcie_max_link, numa_node, local_cpus, iommu, qos, pkeys)
 };
 
 struct StatusReply {
@@ -28,8 +50,9 @@ struct StatusReply {
     LoginLimit memlock;
     std::optional<Health> monitor;
     Findings findings;
+    std::vector<PortDetails> details;  // with `verbose`
     RDMACTL_FIELDS(StatusReply, state, started, held_down, enabled, responder_port, modules,
-                   devices, sm, memlock, monitor, findings)
+                   devices, sm, memlock, monitor, findings, details)
 };
 
 struct WaitRequest {
@@ -58,7 +81,7 @@ struct FactsReply {
 inline constexpr Method<FactsRequest, FactsReply> get_facts{
     "GetFacts", Access::anyone, 0s,
     "What the verdict on this host rests on. The keys within 'facts' may change with 'format'."};
-inline constexpr Method<Empty, StatusReply> status{
+inline constexpr Method<StatusRequest, StatusReply> status{
     "Status", Access::anyone, 15s,
     "Modules, devices, ports, subnet manager, memlock and boot state."};
 inline constexpr Method<WaitRequest, WaitReply> wait{

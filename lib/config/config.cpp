@@ -94,6 +94,13 @@ Config Config::load(const Root& root, const Edits& edits) {
     return config;
 }
 
+void Config::align_keys() {
+    for (auto& setting : std::exchange(settings_, Config().settings_))
+        if (const auto key = std::ranges::find(settings_, setting.key, &Setting::key);
+            key != settings_.end())
+            *key = std::move(setting);
+}
+
 void Config::reject(Finding finding, const std::vector<Key>& keys) {
     for (const auto& each : all_keys())
         if ((keys.empty() || contains(keys, each.key)) && is_certain(each.key))

@@ -25,6 +25,8 @@ class Config {
     // With `edits`, as it would be after them.
     static Config load(const Root& root, const std::map<std::string, std::string>& edits = {});
     void add_file(const std::string& path, const Result<std::string>& content);
+    // After it has been read from JSON, which a release with other keys may have written.
+    void align_keys();
 
     const Findings& findings() const { return findings_; }
     // Code::bad_config unless all of these keys are certain.
@@ -36,6 +38,7 @@ class Config {
     const Setting& setting(Key key) const { return settings_[static_cast<size_t>(key)]; }
     const std::string& text(Key key) const { return setting(key).value; }
     bool is_yes(Key key) const { return text(key) == "yes"; }
+    bool is_given(Key key) const { return setting(key).source != "default"; }
     bool is_no(Key key) const { return text(key) == "no"; }
     Strings list(Key key) const { return split(text(key)); }
     Strings hosts(Key key) const;  // with nodesets expanded

@@ -74,19 +74,20 @@ Value rate(std::string_view value) {
     return expected("a rate in Gb/s, such as 200, or a name such as HDR", value);
 }
 
-// "400 mlx5_8=200": the rate for every port comes first, if there is one.
-Value rates(std::string_view value) {
+// "400 mlx5_8=200": the value for every port comes first, if there is one.
+template <Value (*item)(std::string_view)>
+Value for_each_port(std::string_view value) {
     Strings items;
     for (const auto& word : split(value, " \t,")) {
         if (!items.empty() && is_gigabits(word)) continue;
         const auto equals = word.find('=');
         if (equals == std::string::npos && !items.empty())
-            return expected("one rate, and then only exceptions such as mlx5_8=200", value);
+            return expected("one value, and then only exceptions such as mlx5_8=VALUE", value);
         const auto ports =
             equals == std::string::npos ? "" : TRY(port_pattern(word.substr(0, equals))) + "=";
-        items.push_back(ports + TRY(rate(word.substr(equals + 1))));
+        items.push_back(ports + TRY(item(word.substr(equals + 1))));
     }
-    return items.empty() ? rate(value) : join(items, " ");
+    return items.empty() ? item(value) : join(items, " ");
 }
 
 Value log_level(std::string_view value) {
@@ -190,7 +191,8 @@ constexpr KeyInfo keys[] = {
     {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
     {Key::expect_ports, "EXPECT_PORTS", ranges_of<port>},
     {Key::ignore_ports, "IGNORE_PORTS", list_of<port_pattern>},
-    {Key::expect_rate, "EXPECT_RATE", rates},
+    {Key::expect_rate, "EXPECT_RATE", for_each_port<rate>},
+    {Key::expect_mtu, "EXPECT_MTU", for_each_port<integer<68, 65535>>},
     {Key::monitor_peers, "MONITOR_PEERS", hosts},
     {Key::monitor_interval, "MONITOR_INTERVAL", interval, "60s"},
     {Key::monitor_fabric, "MONITOR_FABRIC", on_off, "no"},

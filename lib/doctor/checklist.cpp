@@ -95,6 +95,78 @@ std::string responder(const Facts& facts) {
     return port ? strf("on TCP port {}", *port) : "";
 }
 
+template <class Describe>
+std::string distinct_over_adapters(const Facts& facts, Describe describe) {
+    Strings values;
+    for (const auto& [name, adapter] : facts.pci.value_or(host::PciTree{}).adapters)
+        if (const std::string value = describe(adapter); !value.empty() && !contains(values, value))
+            values.push_back(value);
+    return join(values);
+}
+
+std::string pcie(const Facts& facts) {
+    return distinct_over_adapters(facts, [](const host::PciEndpoint& adapter) {
+        return adapter.function().link.is_known() ? adapter.function().link.text() : "";
+    });
+}
+
+std::string acs(const Facts& facts) {
+    return health::could_use_gpudirect(facts) ? "no harmful redirection" : "";
+}
+
+std::string_view why_not_acs(const Facts& facts) {
+    const auto is_hidden = [](const auto& gpu) { return gpu.path.size() > 1 && !gpu.path[0].acs_control; };
+    return health::could_use_gpudirect(facts) && std::ranges::any_of(facts.pci->gpus, is_hidden)
+               ? "only root's own doctor may read it"
+               : "";
+}
+
+std::string iommu(const Facts& facts) {
+    return distinct_over_adapters(facts, [](const auto& adapter) { return adapter.iommu; });
+}
+
+std::string gpudirect(const Facts& facts) {
+    if (!health::could_use_gpudirect(facts)) return "";
+    return facts.pci->has_peer_memory ? "through nvidia_peermem" : facts.pci->has_open_gpu_driver ? "through dma-buf" : "";
+}
+
+std::string firmware(const Facts& facts) {
+    Strings versions;
+    for (const auto& device : facts.hardware.value_or(health::DeviceFacts{}).devices)
+        if (!device.software && !device.firmware.empty() && !contains(versions, device.firmware))
+            versions.push_back(device.firmware);
+    return join(versions);
+}
+
+std::string kernel_log(const Facts& facts) {
+    return facts.adapter_events ? "no adapter has logged a fault" : "";
+}
+
+std::string_view why_not_kernel_log(const Facts& facts) {
+    return facts.adapter_events ? "" : "only root's own doctor may read it";
+}
+
+std::string rails(const Facts& facts) {
+    return facts.rails && !facts.rails->empty() ? "each keeps to its own address" : "";
+}
+
+std::string qos(const Facts& facts) {
+    for (const auto& port : facts.ports())
+        if (auto text = health::describe_qos(facts, port); port.is_active() && !text.empty()) return text;
+    return "";
+}
+
+std::string_view why_not_qos(const Facts& facts) {
+    const auto is_known = [](const auto& port) {
+        return std::ranges::any_of(port.second.netdevs, [](auto& one) { return one.pfc_mask.has_value(); });
+    };
+    return facts.qos.empty() || std::ranges::any_of(facts.qos, is_known) ? "" : "the driver does not report PFC";
+}
+
+std::string baseline(const Facts& facts) {
+    return facts.baseline ? "as saved at " + local_time(facts.baseline->saved_at) : "";
+}
+
 enum class Traffic { needs_it, may_pass };
 
 struct Row {
@@ -103,6 +175,8 @@ struct Row {
     Traffic traffic;
     // What was seen, for a check that has no finding. Empty if it did not apply.
     std::string (*detail)(const Facts&);
+    // Why it applies and yet could not be checked, which is neither a pass nor a fault.
+    std::string_view (*obstacle)(const Facts&) = [](const Facts&) { return std::string_view(); };
 };
 
 constexpr Row rows[] = {
@@ -122,6 +196,15 @@ constexpr Row rows[] = {
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},
     {Check::rdma_cm, "rdma_cm", Traffic::may_pass, rdma_cm},
     {Check::responder, "responder", Traffic::may_pass, responder},
+{Check::pcie, "PCIe", Traffic::may_pass, pcie},
+{Check::acs, "ACS", Traffic::may_pass, acs, why_not_acs},
+{Check::iommu, "IOMMU", Traffic::may_pass, iommu},
+{Check::gpudirect, "GPUDirect", Traffic::may_pass, gpudirect},
+{Check::firmware, "firmware", Traffic::may_pass, firmware},
+{Check::kernel_log, "kernel log", Traffic::may_pass, kernel_log, why_not_kernel_log},
+{Check::rails, "rails", Traffic::may_pass, rails},
+{Check::qos, "QoS", Traffic::may_pass, qos, why_not_qos},
+{Check::baseline, "baseline", Traffic::may_pass, baseline},
 };
 static_assert(is_in_enum_order(rows, &Row::check) && std::size(rows) == enum_size<Check>);
 
@@ -136,6 +219,8 @@ api::DoctorReply checklist(const Facts& facts) {
         if (const auto findings = health::evaluate(facts, row.check); !findings.empty()) {
             result.verdict = has_error(findings) ? api::Verdict::failed : api::Verdict::warning;
             result.detail = name_of(findings[0].code);
+        } else if (const auto obstacle = row.obstacle(facts); !obstacle.empty()) {
+            result.detail = strf("not checked: {}", obstacle);
         } else if (result.detail = row.detail(facts); !result.detail.empty()) {
             result.verdict = api::Verdict::ok;
         }

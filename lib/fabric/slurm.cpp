@@ -55,6 +55,7 @@ Result<SlurmTopology> slurm_topology(const api::Links& links) {
 
     // A host with several rails goes under its fullest leaf, where its neighbours go too.
     std::vector<Leaf> leaves;
+    leaves.reserve(by_guid.size());
     for (auto& [guid, leaf] : by_guid) leaves.push_back(std::move(leaf));
     std::ranges::sort(leaves, natural_less, &Leaf::name);
     std::ranges::stable_sort(leaves, std::greater<>(),

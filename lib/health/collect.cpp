@@ -5,30 +5,16 @@
 #include "base/debug.hpp"
 #include "health/sources.hpp"
 #include "varlink/isolate.hpp"
+#include "health/profile.hpp"
 
 namespace rdmactl::health {
 namespace {
-
-template <class Member>
-void merge_member(Member& known, Member& read) {
-    if constexpr (is_a<Member, std::map>)
-        known.merge(read);
-    else if constexpr (is_a<Member, std::vector>)
-        append(known, std::move(read));
-    else if (read)
-        known = std::move(read);
-}
 
 void merge(Facts& facts, const Source& source, Result<Facts> read) {
     if (!read && source.optional) return;
     if (!read)
         return facts.unread.push_back({source.name, source.check, source.vital, read.error()});
-    std::apply(
-        [&read](auto&... known) {
-            std::apply([&known...](auto&... member) { (merge_member(known, member), ...); },
-                       read->fields());
-        },
-        facts.fields());
+    facts.add(std::move(*read));
 }
 
 }  // namespace
@@ -62,6 +48,7 @@ Facts observe(const Call& call, Sources more) {
     first.deadline = Deadline(call.deadline.left() / 2);
     collect(facts, {modules_source(), hardware_source()}, first);
     append(more, port_sources(facts));
+    if (call.root.exists(baseline_file)) collect_here(facts, {baseline_source(), platform_source()}, call);
     if (is_responder_idle(call.root)) more.push_back(responder_unit_source());
     collect(facts, more, call);
     // Last, because `stop` says that it is stopping before it takes any device away.
@@ -77,7 +64,9 @@ Result<Facts> ask_daemon(Deadline deadline) {
     const auto reply =
         TRY(daemon.call(api::get_facts, {to_seconds(deadline.left() * 7 / 8)}, {}, deadline));
     if (reply.format != facts_format) return fail(Code::protocol, "rdmactld is of another release");
-    return from_json<Facts>(reply.facts.text);
+    auto facts = TRY(from_json<Facts>(reply.facts.text));
+    if (facts.config) facts.config->align_keys();
+    return facts;
 }
 
 Facts ask_daemon_or_observe(const Call& call) {

@@ -3,6 +3,28 @@
 #include <algorithm>
 
 namespace rdmactl::health {
+namespace {
+
+template <class Member>
+void add_member(Member& known, Member& more) {
+    if constexpr (is_a<Member, std::map>)
+        known.merge(more);
+    else if constexpr (is_a<Member, std::vector>)
+        append(known, std::move(more));
+    else if (more)
+        known = std::move(more);
+}
+
+}  // namespace
+
+void Facts::add(Facts more) {
+    std::apply(
+        [&more](auto&... known) {
+            std::apply([&known...](auto&... member) { (add_member(known, member), ...); },
+                       more.fields());
+        },
+        fields());
+}
 
 const host::Device& DeviceFacts::device(std::string_view name) const {
     static const host::Device none;
@@ -33,6 +55,16 @@ std::vector<host::Port> Facts::ports() const {
     auto all = hardware ? host::ports_of(hardware->devices) : std::vector<host::Port>{};
     std::erase_if(all, [](const host::Port& port) { return port.role != host::PortRole::fabric; });
     return all;
+}
+
+Strings Facts::netdevs_of(const host::Port& port) const {
+    Strings netdevs;
+    for (const auto& gid : port.gids)
+        if (!gid.is_link_local() && !gid.netdev.empty() && !contains(netdevs, gid.netdev))
+            netdevs.push_back(gid.netdev);
+    if (hardware) append(netdevs, hardware->interface(port.netdev).vlans);
+    if (netdevs.empty() && !port.netdev.empty()) netdevs.push_back(port.netdev);
+    return netdevs;
 }
 
 bool Facts::leaves_out(std::string_view device) const {

@@ -7,12 +7,18 @@
 #include "host/catalogue.hpp"
 #include "host/systemd.hpp"
 #include "mad/fabric.hpp"
+#include "api/snapshot.hpp"
+#include "host/kernel_log.hpp"
+#include "host/pci.hpp"
+#include "host/platform.hpp"
+#include "host/qos.hpp"
 
 namespace rdmactl::health {
 
 // The rows of `doctor`, from the bottom of the stack up. Each rule and source belongs to one.
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
-             link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder)
+             link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder,
+ pcie, acs, iommu, gpudirect, firmware, kernel_log, rails, qos, baseline)
 
 struct ServiceFacts {
     bool started = false;
@@ -114,6 +120,17 @@ struct CgroupLimit {
     RDMACTL_FIELDS(CgroupLimit, file, device, resource, limit, used)
 };
 
+// How the kernel treats one address of a port, where several ports share its subnet.
+struct RailFacts {
+    std::string netdev;
+    std::string address;
+    std::string subnet;
+    std::string vrf;
+    bool answers_for_others = false;  // to ARP requests for the addresses of other interfaces
+    std::string leaves_by;            // the interface that a packet from this address takes
+    RDMACTL_FIELDS(RailFacts, netdev, address, subnet, vrf, answers_for_others, leaves_by)
+};
+
 // A source that hung, crashed or was denied.
 struct Unread {
     std::string source;
@@ -145,6 +162,16 @@ struct Facts {
     std::optional<bool> port_mapper_runs;
     std::optional<std::string> responder_trouble;
     std::optional<api::LoginLimit> login_limit;
+    std::optional<api::Baseline> baseline;
+    ByPort<uint64_t> drops_in_a_day;  // that the monitor has seen
+    // Whether the host is set up well.
+    std::optional<host::Platform> platform;
+    std::optional<host::PciTree> pci;
+    std::map<std::string, uint64_t> pcie_error_rises;  // by PCI address, within a second
+    std::optional<std::vector<host::AdapterEvent>> adapter_events;
+    std::optional<std::vector<RailFacts>> rails;
+    ByPort<host::PortQos> qos;
+    ByPort<std::vector<uint16_t>> pkeys;
     // These take time or open a device.
     ByPort<host::Counters> counter_rises;   // within a second
     std::map<std::string, Error> refusals;  // why the kernel will not load a module
@@ -156,14 +183,19 @@ struct Facts {
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
                    subnets, opensm_units, partition_errors, port_mapper_runs, responder_trouble,
-                   login_limit, counter_rises, refusals, verbs, cgroup_limits, memlock, loopback,
+                   login_limit, baseline, drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos, pkeys, counter_rises, refusals, verbs, cgroup_limits, memlock, loopback,
                    path, unread)
+
+    // Takes each member that the other has, and appends its unread sources.
+    void add(Facts more);
 
     const config::Config& settings() const;
     // Those of the fabric. No rule looks at the others.
     std::vector<host::Port> ports() const;
     // Whether the device is withheld from the process, or none of its ports is of the fabric.
     bool leaves_out(std::string_view device) const;
+    // The interfaces that hold the port's addresses, or else its own.
+    Strings netdevs_of(const host::Port& port) const;
     bool is_monitored() const { return history && history->started && now; }
 };
 

@@ -18,9 +18,10 @@ Moment Moment::now() {
             static_cast<double>(uptime.tv_sec) + static_cast<double>(uptime.tv_nsec) / 1e9};
 }
 
-void Recent::add(uint64_t amount, Moment now) {
-    std::erase_if(
-        rises, [now](const Rise& rise) { return now.uptime_s - rise.uptime_s > trouble_window_s; });
+void Recent::add(uint64_t amount, Moment now, int64_t window_s) {
+    std::erase_if(rises, [&](const Rise& rise) {
+        return now.uptime_s - rise.uptime_s > static_cast<double>(window_s);
+    });
     if (amount == 0) return;
     if (rises.empty() || now.uptime_s - rises.back().uptime_s >= 60)
         rises.push_back({now.uptime_s});

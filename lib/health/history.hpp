@@ -27,7 +27,7 @@ struct Moment {
     static Moment now();
 };
 
-// Increases within the last trouble_window_s, by the minute so that their number is bounded.
+// Increases within a window of time, by the minute so that their number is bounded.
 struct Recent {
     struct Rise {
         double uptime_s = 0;
@@ -37,7 +37,7 @@ struct Recent {
     std::vector<Rise> rises;
     RDMACTL_FIELDS(Recent, rises)
 
-    void add(uint64_t amount, Moment now);
+    void add(uint64_t amount, Moment now, int64_t window_s = trouble_window_s);
     uint64_t total() const;
 };
 

@@ -52,6 +52,7 @@ constexpr Rule rules[] = {
     {Check::modules, has<&Facts::service>, refused_stop},
     {Check::adapter, has<&Facts::modules, &Facts::hardware>, missing_devices},
     {Check::adapter, has<&Facts::hardware>, missing_ports},
+{Check::adapter, has<&Facts::hardware, &Facts::baseline>, lost_adapters},
     {Check::adapter, has<&Facts::hardware>, only<faulty_ports, Code::rdma_disabled>},
     {Check::device_nodes, has<&Facts::access>, unusable_nodes},
     {Check::provider, has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
@@ -68,6 +69,8 @@ constexpr Rule rules[] = {
     {Check::link_quality, has<&Facts::hardware>, weakened_bonds},
     {Check::link_quality, has<&Facts::hardware>, full_counters},
     {Check::link_quality, has<&Facts::hardware>, rising_errors},
+{Check::link_quality, has<&Facts::hardware>, earlier_flaps},
+{Check::link_quality, has<&Facts::hardware>, wrong_mtus},
     {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
     {Check::memlock, has<&Facts::memlock>, findings_of<&Facts::memlock>},
     {Check::loopback, has<&Facts::loopback>, findings_of<&Facts::loopback>},
@@ -80,6 +83,16 @@ constexpr Rule rules[] = {
     {Check::rdma_conf, has<&Facts::config>, config_problems},
     {Check::rdma_cm, has<&Facts::path>, only<findings_of<&Facts::path>, Code::cm_unreachable>},
     {Check::responder, has<&Facts::service>, silent_responder},
+{Check::pcie, has<&Facts::hardware, &Facts::pci>, slow_pcie_links},
+{Check::pcie, has<&Facts::pci>, pcie_faults},
+{Check::acs, could_use_gpudirect, acs_redirects},
+{Check::iommu, could_use_gpudirect, translating_iommu},
+{Check::gpudirect, could_use_gpudirect, missing_gpudirect},
+{Check::firmware, has<&Facts::hardware, &Facts::pci>, mixed_firmware},
+{Check::kernel_log, has<&Facts::hardware, &Facts::adapter_events>, logged_faults},
+{Check::rails, has<&Facts::rails>, arp_flux},
+{Check::qos, has<&Facts::hardware>, qos_faults},
+{Check::baseline, has<&Facts::hardware, &Facts::baseline>, drift},
 };
 
 bool explains(const Finding& earlier, const Finding& later) {

@@ -35,6 +35,13 @@ Finding why_not_active(const Facts& facts, const host::Port& port);
 // In Gb/s, by EXPECT_RATE.
 std::optional<double> expected_rate(const config::Config& config, const host::Port& port);
 Finding about(const std::string& port, Finding finding);
+// The rate of each port that worked when the baseline was saved, by the name that it has now.
+ByPort<double> baseline_rates(const Facts& facts);
+// Whether ACS makes the bridge send the traffic between two devices up to the processor.
+bool redirects(const host::PciFunction& bridge);
+bool could_use_gpudirect(const Facts& facts);
+// A RoCE port's settings, and where they put the traffic of jobs. Empty if none could be read.
+std::string describe_qos(const Facts& facts, const host::Port& port);
 
 // Each rule has a row in rules.cpp, which names the facts that it may take for granted.
 
@@ -61,10 +68,27 @@ Findings weakened_bonds(const Facts& facts);
 Findings full_counters(const Facts& facts);
 Findings rising_errors(const Facts& facts);
 Findings unsteady_links(const Facts& facts);
+Findings earlier_flaps(const Facts& facts);
+Findings wrong_mtus(const Facts& facts);
 // rules_monitor.cpp
 Findings failing_peers(const Facts& facts);
 Findings isolation(const Facts& facts);
 Findings monitor_trouble(const Facts& facts);
 Findings fabric_faults(const Facts& facts);
+// rules_pci.cpp
+Findings slow_pcie_links(const Facts& facts);
+Findings pcie_faults(const Facts& facts);
+Findings acs_redirects(const Facts& facts);
+Findings translating_iommu(const Facts& facts);
+Findings missing_gpudirect(const Facts& facts);
+// rules_adapters.cpp
+Findings mixed_firmware(const Facts& facts);
+Findings logged_faults(const Facts& facts);
+Findings arp_flux(const Facts& facts);
+// rules_qos.cpp
+Findings qos_faults(const Facts& facts);
+// rules_baseline.cpp
+Findings lost_adapters(const Facts& facts);
+Findings drift(const Facts& facts);
 
 }  // namespace rdmactl::health

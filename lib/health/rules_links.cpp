@@ -1,6 +1,7 @@
 // How well a link that is up does its work.
 
 #include "health/rules.hpp"
+#include "health/drops.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -33,21 +34,52 @@ std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& por
         port.label()};
 }
 
-}  // namespace
-
-std::optional<double> expected_rate(const config::Config& config, const host::Port& port) {
+// For a key that has a value for every port, and then exceptions.
+std::optional<double> expected_value(const config::Config& config, config::Key key, const host::Port& port) {
     const ExpectedPorts expected(config);
-    std::optional<double> gbps;
-    for (const auto& item : config.list(config::Key::expect_rate)) {
+    std::optional<double> value;
+    for (const auto& item : config.list(key)) {
         const auto equals = item.find('=');
         if (equals == std::string::npos ? expected.names.empty() || expected.names_port(port)
                                         : port.matches(item.substr(0, equals)))
-            gbps = parse_decimal(item.substr(equals + 1));
+            value = parse_decimal(item.substr(equals + 1));
     }
-    return gbps;
+    return value;
+}
+
+}  // namespace
+
+std::optional<double> expected_rate(const config::Config& config, const host::Port& port) {
+    return expected_value(config, config::Key::expect_rate, port);
+}
+
+Findings wrong_mtus(const Facts& facts) {
+    Findings findings;
+    for (const auto& port : facts.ports()) {
+        const auto expected = expected_value(facts.settings(), config::Key::expect_mtu, port);
+        if (!expected || port_fault(facts, port)) continue;
+        for (const auto& netdev : facts.netdevs_of(port)) {
+            const int mtu = facts.hardware->interface(netdev).mtu;
+            if (mtu == 0 || mtu == *expected) continue;
+            const auto set_on = [&expected](const std::string& name) {
+                return strf("ip link set {} mtu {}", shell_quote(name), *expected);
+            };
+            // A VLAN can have no more than the interface below it.
+            const bool parent_too = netdev != port.netdev && !port.netdev.empty() &&
+                                    facts.hardware->interface(port.netdev).mtu < *expected;
+            findings.push_back(
+                {Code::mtu_mismatch, Severity::error, Where::local,
+                 strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}", netdev,
+                      port.label(), mtu, *expected),
+                 (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev), port.label(),
+                 std::string(config::info(config::Key::expect_mtu).name)});
+        }
+    }
+    return findings;
 }
 
 Findings slow_links(const Facts& facts) {
+    auto rates_before = baseline_rates(facts);
     Findings findings;
     for (const auto& port : facts.ports()) {
         if (port_fault(facts, port)) continue;
@@ -60,6 +92,10 @@ Findings slow_links(const Facts& facts) {
                           strf("{} runs at {} Gb/s, and EXPECT_RATE is {}", port.label(),
                                port.rate_gbps, *least),
                           "Reseat or replace the cable, and check the speed of the switch port.")));
+        else if (const double before = rates_before[port.label()]; port.rate_gbps < before)
+            findings.push_back(about(port.label(), error_finding(Code::link_degraded,
+                strf("{} runs at {} Gb/s, and the baseline has {}", port.label(), port.rate_gbps, before),
+                "Reseat or replace the cable. If this rate is meant, run `rdmactl baseline save`.")));
         else if (auto slow = below_both_ends(facts, port); slow && !least)
             findings.push_back(std::move(*slow));
     }
@@ -124,6 +160,22 @@ Findings rising_errors(const Facts& facts) {
             findings.push_back(link_finding(
                 Code::link_degraded, severity, port,
                 strf("errors are rising on {}: {} within a second", port, join(risen))));
+    }
+    return findings;
+}
+
+Findings earlier_flaps(const Facts& facts) {
+    Findings findings;
+    for (const auto& port : facts.ports()) {
+        const auto drops = facts.drops_in_a_day.find(port.label());
+        if (drops == facts.drops_in_a_day.end() || drops->second < drops_that_flap) continue;
+        if (facts.is_monitored() && facts.history->ports.contains(port.label()) &&
+            facts.history->ports.at(port.label()).is_flapping())
+            continue;
+        auto& finding = findings.emplace_back(link_finding(
+            Code::link_flapping, Severity::warning, port.label(),
+            strf("{} has lost its link {} times within a day", port.label(), drops->second)));
+        finding.remedy += strf(" Once that is mended, remove {}.", drops_file);
     }
     return findings;
 }

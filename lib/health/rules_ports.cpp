@@ -130,7 +130,8 @@ bool is_in_use(const Facts& facts, const host::Port& port) {
     return !on_purpose && most_of_its_kind_work(facts, port);
 }
 
-// A port matters when EXPECT_PORTS says so or when none works. A spare one is no fault.
+// A port matters when EXPECT_PORTS or the baseline has it, or when none works. A spare one is no
+// fault.
 Findings faulty_ports(const Facts& facts) {
     const ExpectedPorts expected(facts.settings());
     const auto ports = facts.ports();
@@ -138,12 +139,13 @@ Findings faulty_ports(const Facts& facts) {
         ports, [&facts](const auto& port) { return !port_fault(facts, port); });
     const bool too_few = expected.names.empty() && working < expected.count.value_or(1);
 
+    const auto worked_before = baseline_rates(facts);
     Findings findings;
     Findings spare;
     for (const auto& port : ports) {
         auto fault = port_fault(facts, port);
         if (!fault) continue;
-        const bool named = expected.names_port(port);
+        const bool named = expected.names_port(port) || worked_before.contains(port.label());
         if (!named && !too_few) {
             fault->severity = Severity::warning;
             if (port.state == PortState::down && port.physical_state == "Polling")

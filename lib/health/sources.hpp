@@ -23,6 +23,14 @@ AccessFacts look_at_nodes(const Root& root);
 // Why the kernel would refuse the modules that are not loaded. It is slow.
 Source refusals_source();
 
+// sources_readiness.cpp
+Source platform_source();
+Source baseline_source();
+// The platform, PCIe, QoS and P_Keys: what a profile needs beyond observe().
+Sources setup_sources();
+// Those, and the rest of what the readiness rules judge.
+Sources readiness_sources();
+
 // sources_responder.cpp
 bool is_listened_on(int port);
 // It should answer and has no process. That is normal until the first call, or else it has failed.

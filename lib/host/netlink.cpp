@@ -56,13 +56,17 @@ std::span<const uint8_t> Attributes::bytes(int type) const {
     return found != nullptr ? payload_of(found) : std::span<const uint8_t>{};
 }
 
+std::vector<std::span<const uint8_t>> Attributes::all_bytes(int type) const {
+    std::vector<std::span<const uint8_t>> found;
+    for (const nlattr* attribute : all_)
+        if (mnl_attr_get_type(attribute) == type) found.push_back(payload_of(attribute));
+    return found;
+}
+
 std::vector<Attributes> Attributes::nests(int type) const {
     std::vector<Attributes> found;
-    for (const nlattr* attribute : all_) {
-        const auto payload = payload_of(attribute);
-        if (mnl_attr_get_type(attribute) == type)
-            found.push_back({payload.data(), payload.data() + payload.size()});
-    }
+    for (const auto payload : all_bytes(type))
+        found.push_back({payload.data(), payload.data() + payload.size()});
     return found;
 }
 

@@ -20,6 +20,7 @@ class Attributes {
     uint32_t u32(int type) const;
     uint8_t u8(int type) const;
     std::span<const uint8_t> bytes(int type) const;
+    std::vector<std::span<const uint8_t>> all_bytes(int type) const;
     std::vector<Attributes> nests(int type) const;
 
   private:

@@ -14,8 +14,9 @@ struct LocalPort {
     bool has_manager = false;  // some process holds the port's issm device
     int lid = 0;
     int sm_lid = 0;
+    int mtu = 0;  // in bytes, as the subnet manager has set it for the link
 
-    RDMACTL_FIELDS(LocalPort, has_link, active, has_manager, lid, sm_lid)
+    RDMACTL_FIELDS(LocalPort, has_link, active, has_manager, lid, sm_lid, mtu)
 
     bool last_swept_from_here() const { return lid != 0 && sm_lid == lid; }
 };

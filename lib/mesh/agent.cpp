@@ -76,7 +76,10 @@ Strings LineSplitter::feed(std::string_view bytes) {
 }
 
 std::string encode(const Report& report) {
-    const auto json = to_json(report);
+    return in_pieces(to_json(report));
+}
+
+std::string in_pieces(const std::string& json) {
     std::string text;
     for (size_t at = 0; at < json.size(); at += piece_size)
         text += strf("{}{}\n", at + piece_size < json.size() ? piece_prefix : report_prefix,

@@ -65,6 +65,7 @@ class LineSplitter {
 };
 
 std::string encode(const Report& report);
+std::string in_pieces(const std::string& json);
 
 class MeshAgent {
   public:

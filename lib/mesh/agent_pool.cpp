@@ -12,27 +12,13 @@ constexpr size_t complaints_kept = 5;
 constexpr int max_launches = 4;
 constexpr int max_restarts = 32;
 constexpr Duration overdue_check_interval = 500ms;
-constexpr int not_found_status = 127;
-
-Finding unreachable(const std::string& host, std::string_view why) {
-    return {Code::peer_unreachable, Severity::error, Where::peer, strf("is unreachable: {}", why),
-            strf("Check that {} is up, and that this user can log in or run jobs there.", host)};
-}
-
-Finding agent_ended(const std::string& host, int status, const std::string& last_line) {
-    if (status == not_found_status)
-        return error_finding(Code::not_installed, "does not have rdmactl installed",
-                             strf("Install rdmactl on {}.", host));
-    return error_finding(Code::system, strf("ended its part with status {}{}{}", status,
-                                            last_line.empty() ? "" : ": ", last_line));
-}
 
 }  // namespace
 
 AgentPool::AgentPool(const Targets& targets, const MeshOptions& options, Results& results)
-    : targets_(targets), options_(options), results_(results) {
+    : targets_(targets), options_(options), results_(results), sorter_(targets) {
     results.absent = targets.ruled_out;
-    for (HostId host = 0; host < results.size(); ++host) ids_[results.name(host)] = host;
+    
 }
 
 std::string AgentPool::start_progress() const {
@@ -63,7 +49,7 @@ Result<Strings> AgentPool::launch(Duration now) {
     deadline_ = now + options_.host_timeout;
     launched_ = silent_ = hosts.size();
     step_failed_ = false;
-    tasks_.clear();
+    sorter_ = LineSorter(targets_);
     return results_.names(hosts);
 }
 
@@ -132,7 +118,7 @@ Result<> AgentPool::check_start(bool launcher_runs) {
                                                              to_seconds(options_.host_timeout))));
         step_failed_ = targets_.via == Via::srun;
     }
-    const bool all_absent = results_.absent.size() == ids_.size();
+    const bool all_absent = results_.absent.size() == targets_.names.size();
     state_ = step_failed_ || all_absent ? State::must_launch : State::idle;
     return {};
 }
@@ -173,23 +159,14 @@ void AgentPool::drop(HostId host, Finding why) {
 
 // clush labels a line with the host's name, and srun with the task's number.
 void AgentPool::on_line(const std::string& line) {
-    if (const auto lost = parse_lost_host(line); lost && ids_.contains(lost->host)) {
-        const HostId host = ids_[lost->host];
+    if (const auto lost = parse_lost_host(line); lost && sorter_.find(lost->host)) {
+        const HostId host = *sorter_.find(lost->host);
         const auto& said = agents_[host].last_line;
         step_failed_ = targets_.via == Via::srun;
         return drop(host, unreachable(lost->host, said.empty() ? lost->reason : said));
     }
-    const size_t colon = line.find(": ");
-    const std::string label(trim(std::string_view(line).substr(0, colon)));
-    const auto text = colon == std::string::npos ? "" : line.substr(colon + 2);
-    if (targets_.via == Via::srun && text.starts_with(node_prefix))
-        if (const auto node = ids_.find(text.substr(node_prefix.size())); node != ids_.end())
-            tasks_.try_emplace(label, node->second);
-
-    const auto& labels = targets_.via == Via::srun ? tasks_ : ids_;
-    if (const auto host = labels.find(label); host != labels.end())
-        return on_agent_line(host->second, text);
-    if (complaints_.size() == complaints_kept) complaints_.erase(complaints_.begin());
+    if (const auto [host, text] = sorter_.sort(line); host) return on_agent_line(*host, text);
+if (complaints_.size() == complaints_kept) complaints_.erase(complaints_.begin());
     complaints_.push_back(line.substr(0, max_quoted));
 }
 

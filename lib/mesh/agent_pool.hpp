@@ -67,7 +67,7 @@ class AgentPool {
     const Targets& targets_;
     const MeshOptions& options_;
     Results& results_;
-    std::map<std::string, HostId> ids_;
+    LineSorter sorter_;
     State state_ = State::must_launch;
     Duration now_{};
     Duration deadline_{};  // for the next host to start, or for a round's stragglers
@@ -80,8 +80,7 @@ class AgentPool {
     size_t silent_ = 0;
     // srun gives up a whole job step that it cannot start on one host, and must then run again.
     bool step_failed_ = false;
-    std::map<std::string, HostId> tasks_;  // by srun's label
-    std::vector<AgentState> agents_;
+        std::vector<AgentState> agents_;
 
     int order_ = 0;
     Duration round_began_{};

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/nodeset.hpp"
-#include "mesh/agent.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -36,12 +35,11 @@ Result<Strings> expand(Via via, const std::string& nodeset) {
             return fail(Code::usage, strf("'{}' is not a host name", name.substr(0, 60)));
         if (seen.insert(name).second) names.push_back(name);
         if (names.size() > max_hosts)
-            return fail(Code::usage, strf("a mesh takes at most {} hosts", max_hosts));
+            return fail(Code::usage, strf("a nodeset may have at most {} hosts", max_hosts));
     }
     if (names.size() < 2)
         return fail(Code::usage,
-                    strf("a mesh needs two hosts or more, and '{}' has {}", nodeset, names.size()),
-                    "rdmactl mesh 'node[1-16]'");
+                    strf("this needs two hosts or more, and '{}' has {}", nodeset, names.size()));
     return names;
 }
 
@@ -65,9 +63,9 @@ Result<> check_clush(size_t hosts) {
 }
 
 // Whatever the login shell is, this runs in sh.
-std::string agent_script() {
+std::string agent_script(std::string_view command) {
     return strf("exec 2>&1; echo {}$SLURMD_NODENAME; rdmactl {}; echo {}$?", node_prefix,
-                agent_command, exit_prefix);
+                command, exit_prefix);
 }
 
 std::optional<std::string_view> after(std::string_view text, std::string_view marker) {
@@ -81,8 +79,7 @@ std::optional<std::string_view> after(std::string_view text, std::string_view ma
 Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset) {
     const char* const allocated = getenv("SLURM_JOB_NODELIST");
     if (!nodeset && allocated == nullptr)
-        return fail(Code::usage, "outside a Slurm allocation, mesh needs a NODESET",
-                    "rdmactl mesh 'node[1-16]'");
+        return fail(Code::usage, "outside a Slurm allocation, this needs a NODESET such as 'node[1-16]'");
     Targets targets{via.value_or(in_allocation() ? Via::srun : Via::clush),
                     nodeset ? *nodeset : allocated};
     if (targets.nodeset.empty() || targets.nodeset[0] == '-')
@@ -135,7 +132,7 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
     }
 }
 
-Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout) {
+Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout, std::string_view command) {
     const auto count = hosts.size();
     if (targets.via == Via::clush) {
         // All agents must run at once, and their lines must not wait in
@@ -143,7 +140,7 @@ Launch launch_command(const Targets& targets, const Strings& hosts, Duration tim
         return {.argv = {"clush", "-w", targets.nodeset, "--color=never",
                          strf("--fanout={}", count), "--command_timeout=0", "-O",
                          strf("fd_max={}", descriptors_per_host * count + 8192), "-O",
-                         "verbosity=1", "sh -c " + shell_quote(agent_script())},
+                         "verbosity=1", "sh -c " + shell_quote(agent_script(command))},
                 .environment = {"PYTHONUNBUFFERED=1"}};
     }
     Strings argv{"srun", "--job-name=rdmactl-mesh", "--nodelist=" + fold_nodeset(hosts),
@@ -153,7 +150,7 @@ Launch launch_command(const Targets& targets, const Strings& hosts, Duration tim
                  // Losing one host must not end the step.
                  "--no-kill", "--kill-on-bad-exit=0", "--wait=0"};
     if (in_allocation()) argv.emplace_back("--overlap");
-    argv.insert(argv.end(), {"/bin/sh", "-c", agent_script()});
+    argv.insert(argv.end(), {"/bin/sh", "-c", agent_script(command)});
     return {.argv = argv};
 }
 
@@ -166,6 +163,40 @@ std::optional<LostHost> parse_lost_host(std::string_view line) {
     const auto reason = rest ? after(*rest, ": ") : std::nullopt;
     if (!reason) return std::nullopt;
     return LostHost{std::string(rest->substr(0, rest->find(": "))), std::string(*reason)};
+}
+
+LineSorter::LineSorter(const Targets& targets) : via_(targets.via) {
+    for (HostId host = 0; host < std::ssize(targets.names); ++host) hosts_[targets.names[host]] = host;
+}
+
+std::optional<HostId> LineSorter::find(const std::string& name) const {
+    const auto host = hosts_.find(name);
+    return host == hosts_.end() ? std::nullopt : std::optional(host->second);
+}
+
+LineSorter::Line LineSorter::sort(const std::string& line) {
+    const size_t colon = line.find(": ");
+    const std::string label(trim(std::string_view(line).substr(0, colon)));
+    const auto text = colon == std::string::npos ? "" : line.substr(colon + 2);
+    if (via_ == Via::srun && text.starts_with(node_prefix))
+        if (const auto host = find(text.substr(node_prefix.size()))) tasks_.try_emplace(label, *host);
+    const auto& labels = via_ == Via::srun ? tasks_ : hosts_;
+    const auto host = labels.find(label);
+    return host == labels.end() ? Line{std::nullopt, line} : Line{host->second, text};
+}
+
+Finding unreachable(const std::string& host, std::string_view why) {
+    return {Code::peer_unreachable, Severity::error, Where::peer, strf("is unreachable: {}", why),
+            strf("Check that {} is up, and that this user can log in or run jobs there.", host)};
+}
+
+Finding agent_ended(const std::string& host, int status, const std::string& last_line) {
+    constexpr int not_found_status = 127;
+    if (status == not_found_status)
+        return error_finding(Code::not_installed, "does not have rdmactl installed",
+                             strf("Install rdmactl on {}.", host));
+    return error_finding(Code::system, strf("ended its part with status {}{}{}", status,
+                                            last_line.empty() ? "" : ": ", last_line));
 }
 
 }  // namespace rdmactl::mesh

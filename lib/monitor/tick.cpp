@@ -14,6 +14,7 @@
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
+#include "health/drops.hpp"
 
 namespace rdmactl::monitor {
 namespace {
@@ -66,8 +67,11 @@ class Turn {
         if (old_file != history_.metrics_file) metrics::withdraw(call_.root, old_file);
 
         if (history_.started) {
+            const auto drops_before = drop_counts();
             const auto changes = observe_host(history_, facts);
             TRY(commit(changes));
+            if (const auto kept = health::record_drops(call_.root, host::counter_rises(drops_before, drop_counts())); !kept)
+                note(kept.error(), "the monitor cannot keep link drops");
             // A lost link makes the probes time out, and its news should not wait for that.
             if (!changes.empty()) write_metrics();
             TRY(probe_peers());
@@ -89,6 +93,12 @@ class Turn {
         TRY(health::save_history(call_.root, history_));
         for (const auto& change : changes) announce_(change);
         return {};
+    }
+
+    health::DropCounts drop_counts() const {
+        health::DropCounts counts;
+        for (const auto& [label, port] : history_.ports) counts[label] = port.drops;
+        return counts;
     }
 
     Result<> probe_peers() {

@@ -40,7 +40,9 @@ Result<api::SmReply> resume(const std::string& port, const Call& call);
 
 // Our opensm on a port, and the master as its only manager.
 api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
-                          const host::OpensmUnits& units, const Root& root);
+                          const host::OpensmUnits& units);
+// Replaces the error of a unit that has failed with the cause that its opensm left behind.
+void explain_failure(api::SmPort& port, const host::OpensmUnits& units, const Root& root);
 
 // What stopping the stack would do to subnet managers.
 struct StopImpact {

@@ -24,19 +24,16 @@ Result<Fd> take_turn(const Call& call) {
                 "Try again in a moment.");
 }
 
-api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units,
-                      const Root& root) {
-    api::SmPort seen{.guid = guid, .name = name};
+api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units) {
+ api::SmPort seen{.guid = guid, .name = name};
     const auto found = units.find(guid);
     if (found == units.end()) return seen;
     const auto& unit = found->second;
     seen.state = unit.active_state == "failed" ? SmState::failed : SmState::discovering;
     if (seen.state == SmState::failed)
-        seen.error = Instance(root, guid)
-                         .find<Error>()
-                         .value_or(Error{Code::sm_failed, strf("{} has failed", unit.name),
-                                         strf("journalctl -n 20 -u {}", unit.name)});
-    return seen;
+        seen.error = Error{Code::sm_failed, strf("{} has failed", unit.name),
+                                         strf("journalctl -n 20 -u {}", unit.name)};
+return seen;
 }
 
 void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const Units& units) {
@@ -99,7 +96,8 @@ class Observer {
     const Units& units() const { return units_; }
 
     api::SmPort observe(const host::Port& port, const mad::SubnetView& view, Findings& findings) {
-        auto seen = describe_port(port, view, units_, call_.root);
+        auto seen = describe_port(port, view, units_);
+explain_failure(seen, units_, call_.root);
         const auto link = check_link(view.local, port);
         if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
         if (seen.running()) note_partitions(port, seen.state, findings);
@@ -125,6 +123,7 @@ class Observer {
         auto fabric = TRY(mad::Fabric::open(call_.root, port, call_.deadline));
         const auto& map = discover_from(fabric, port);
         std::vector<api::Manager> managers;
+        managers.reserve(map.peers.size());
         for (const auto& peer : map.peers) managers.push_back(peer.manager);
         set_managers(seen, std::move(managers), units_);
         if (map.complete) return {};
@@ -229,13 +228,13 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
 
     for (const auto& [guid, unit] : observer.units())
         if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
-            reply.ports.push_back(from_unit(guid, "a missing port", observer.units(), call.root));
+            explain_failure(reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())), observer.units(), call.root);
     return reply;
 }
 
 api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
-                          const host::OpensmUnits& units, const Root& root) {
-    auto seen = from_unit(port.guid, port.label(), units, root);
+                          const host::OpensmUnits& units) {
+    auto seen = from_unit(port.guid, port.label(), units);
     if (const auto& ours = view.local_manager; seen.running() && ours) {
         seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
     } else if (seen.running() && view.local.has_manager) {
@@ -247,6 +246,11 @@ api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
     if (!seen.error) seen.error = view.error;
     if (view.master) set_managers(seen, {*view.master}, units);
     return seen;
+}
+
+void explain_failure(api::SmPort& port, const host::OpensmUnits& units, const Root& root) {
+    if (!units.contains(port.guid) || units.at(port.guid).active_state != "failed") return;
+    if (auto cause = Instance(root, port.guid).find<Error>()) port.error = std::move(cause);
 }
 
 StopImpact stop_impact(const Call& call) {

@@ -3,6 +3,7 @@
 #include "health/rules.hpp"
 #include "memlock/memlock.hpp"
 #include "sm/sm.hpp"
+#include "health/sources.hpp"
 
 namespace rdmactl::status {
 namespace {
@@ -26,9 +27,41 @@ api::Health describe_monitor(const health::Facts& facts) {
     return monitor;
 }
 
+// The largest of InfiniBand's sizes that fits a frame, with the kernel's allowance for headers.
+int roce_mtu(int interface_mtu) {
+    constexpr int headers = 96;
+    int mtu = 4096;
+    while (mtu > 256 && mtu + headers > interface_mtu) mtu /= 2;
+    return mtu;
+}
+
+api::PortDetails details_of(const health::Facts& facts, const host::Port& port) {
+    api::PortDetails details{port.device, port.port};
+    if (const int mtu = facts.hardware->interface(port.netdev).mtu; mtu > 0) {
+        details.interface_mtu = mtu;
+        if (port.transport == host::Transport::roce) details.mtu = roce_mtu(mtu);
+    }
+    if (const auto view = facts.subnets.find(port.label());
+        view != facts.subnets.end() && view->second.local.active)
+        details.mtu = view->second.local.mtu;
+    if (facts.pci && facts.pci->adapters.contains(port.device)) {
+        const auto& adapter = facts.pci->adapters.at(port.device);
+        const auto& function = adapter.function();
+        details.pci = function.address;
+        if (function.link.is_known()) details.pcie_link = function.link;
+        if (function.max_link.is_known()) details.pcie_max_link = function.max_link;
+        details.numa_node = adapter.numa_node;
+        if (!adapter.local_cpus.empty()) details.local_cpus = adapter.local_cpus;
+        if (!adapter.iommu.empty()) details.iommu = adapter.iommu;
+    }
+    if (auto qos = health::describe_qos(facts, port); !qos.empty()) details.qos = std::move(qos);
+    if (facts.pkeys.contains(port.label())) details.pkeys = facts.pkeys.at(port.label());
+    return details;
+}
+
 }  // namespace
 
-api::StatusReply describe(const health::Facts& facts, const Root& root) {
+api::StatusReply describe(const health::Facts& facts) {
     const auto service = facts.service.value_or(health::ServiceFacts{});
     api::StatusReply reply{.started = service.started,
                            .held_down = service.held_down,
@@ -42,7 +75,7 @@ api::StatusReply describe(const health::Facts& facts, const Root& root) {
     for (const auto& port : facts.ports())
         if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
             reply.sm.push_back(sm::describe_port(
-                port, view->second, facts.opensm_units.value_or(host::OpensmUnits{}), root));
+                port, view->second, facts.opensm_units.value_or(host::OpensmUnits{})));
     if (facts.is_monitored()) reply.monitor = describe_monitor(facts);
     if (reply.started || !reply.devices.empty() || !facts.hardware)
         reply.state =
@@ -50,10 +83,26 @@ api::StatusReply describe(const health::Facts& facts, const Root& root) {
     return reply;
 }
 
-Result<api::StatusReply> status(const Empty& /*request*/, const Call& call) {
-    return describe(health::observe(call, {{"the memlock limit", health::Check::memlock,
-                                            read_login_limit, 4s}}),
-                    call.root);
+std::vector<api::PortDetails> describe_details(const health::Facts& facts) {
+    std::vector<api::PortDetails> details;
+    for (const auto& port : facts.ports()) details.push_back(details_of(facts, port));
+    return details;
+}
+
+health::Source login_limit_source() {
+    return {"the memlock limit", health::Check::memlock, read_login_limit, 4s};
+}
+
+Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call) {
+    auto facts = health::observe(call, {login_limit_source()});
+    auto reply = describe(facts);
+    for (auto& port : reply.sm)
+        sm::explain_failure(port, facts.opensm_units.value_or(host::OpensmUnits{}), call.root);
+    if (request.verbose) {
+        health::collect(facts, health::setup_sources(), call);
+        reply.details = describe_details(facts);
+    }
+    return reply;
 }
 
 Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
@@ -63,7 +112,7 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
         look.deadline = call.deadline.within(api::status.limit);
         const auto facts = health::ask_daemon_or_observe(look);
         TRY(facts.settings().valid(
-            {config::Key::expect_ports, config::Key::ignore_ports, config::Key::expect_rate}));
+            {config::Key::expect_ports, config::Key::ignore_ports, config::Key::expect_rate, config::Key::expect_mtu}));
         api::WaitReply reply{.findings = health::evaluate(facts)};
         for (const auto& port : facts.ports())
             if (port.is_active()) reply.active_ports.push_back(port.label());

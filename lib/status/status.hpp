@@ -6,10 +6,13 @@
 
 namespace rdmactl::status {
 
-api::StatusReply describe(const health::Facts& facts, const Root& root = {});
+api::StatusReply describe(const health::Facts& facts);
+// It needs health::setup_sources() for all but the MTU.
+std::vector<api::PortDetails> describe_details(const health::Facts& facts);
+health::Source login_limit_source();
 
 // The methods of api/status.hpp.
-Result<api::StatusReply> status(const Empty& request, const Call& call);
+Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call);
 Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call);
 Result<api::FactsReply> get_facts(const api::FactsRequest& request, const Call& call);
 

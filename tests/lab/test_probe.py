@@ -169,5 +169,5 @@ def test_soft_iwarp(node1: Guest, node2: Guest) -> None:
     healthy(node1, "node2 -n 10", user="alice")
     healthy(node1, "--loopback -n 10")
     with firewall(node2, "input", "iifname fab0 meta l4proto tcp drop"):
-        cause(node1, "node2-mgmt", "rdma_traffic_blocked", "path")
+        cause(node1, "node2-mgmt", "unknown", "path")  # a silent drop leaves no evidence of a firewall
     assert "iWARP" in node1.run("rdmactl pingpong node2", code=1).err

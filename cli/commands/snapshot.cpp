@@ -1,0 +1,131 @@
+#include "snapshot/snapshot.hpp"
+
+#include "cli/command.hpp"
+#include "cli/commands/doctor.hpp"
+#include "health/profile.hpp"
+
+namespace rdmactl::cli {
+namespace {
+
+struct SnapshotArguments {
+    api::SnapshotRequest request;
+    std::optional<std::string> output;
+    std::string first_file;
+    std::optional<std::string> second_file;
+    bool dry_run = false;
+};
+
+struct WrittenSnapshot {
+    bool ok = true;
+    int format = snapshot::snapshot_format;
+    std::string file;
+    RDMACTL_FIELDS(WrittenSnapshot, ok, format, file)
+};
+
+Result<Exit> write_snapshot(const Session& session, SnapshotArguments given) {
+    const auto path = given.output.value_or("-") == "-" ? "" : TRY(output_path(*given.output));
+    given.request.timeout = given.request.checks.timeout;
+    const auto reply = TRY(session.call_private(api::take_snapshot, given.request));
+    const auto text = to_json(reply.snapshot, 1) + "\n";
+    if (path.empty()) {
+        write_out(text);
+        return Exit::ok;
+    }
+    // Root's may quote files that others cannot read.
+    TRY(Root{}.replace(path, text, given.request.redact ? 0644 : 0600));
+    session.show(WrittenSnapshot{.file = *given.output},
+                 [](const WrittenSnapshot& shown) { print("Wrote {}.\n", shown.file); });
+    return Exit::ok;
+}
+
+void print_differences(const api::Differences& differences, const std::string& from, const std::string& to) {
+    Table table({"FACT", from, to});
+    for (const auto& one : differences) table.add({one.fact, one.from.value_or("absent"), one.to.value_or("absent")});
+    print("{}", table.text());
+}
+
+Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
+    const auto reply = TRY(snapshot::diff(given.first_file, given.second_file));
+    session.show(reply, [](const api::DiffReply& shown) {
+        if (shown.differences.empty())
+            print("Nothing differs.\n");
+        else
+            print_differences(shown.differences, "FROM", "TO");
+        print_findings(shown.findings);
+    });
+    return reply.ok ? Exit::ok : Exit::failed;
+}
+
+Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& given) {
+    session.show(TRY(session.call(api::save_baseline, {given.dry_run})), [](const api::BaselineReply& shown) {
+        const auto adapters = count_of(shown.baseline->profile.adapters.size(), "adapter");
+        if (shown.changed)
+            print("{} the baseline of this host and its {}.\n", shown.dry_run ? "Would save" : "Saved", adapters);
+        else
+            print("The baseline already describes this host.\n");
+        if (!shown.differences.empty()) print_differences(shown.differences, "BEFORE", "NOW");
+        print_findings(shown.findings);
+    });
+    return Exit::ok;
+}
+
+Result<Exit> show_baseline(const Session& session, const SnapshotArguments& /*given*/) {
+    session.show(TRY(session.call(api::get_baseline, {})), [](const api::BaselineReply& shown) {
+        const bool same = shown.differences.empty();
+        print_headline("Baseline of " + local_time(shown.baseline->saved_at),
+                       same ? "this host matches it" : count_of(shown.differences.size(), "difference"),
+                       same ? Tone::good : Tone::warning);
+        Table table({"FACT", "VALUE"});
+        for (const auto& [fact, value] : health::list_traits(shown.baseline->profile)) table.add({fact, value});
+        print("\n{}{}", table.text(), same ? "" : "\n");
+        if (!same) print_differences(shown.differences, "BASELINE", "NOW");
+    });
+    return Exit::ok;
+}
+
+Result<Exit> drop_baseline(const Session& session, const SnapshotArguments& given) {
+    session.show(TRY(session.call(api::forget_baseline, {given.dry_run})), [](const api::BaselineReply& shown) {
+        print("{}\n", !shown.changed ? "No baseline is saved." : shown.dry_run ? "Would forget the baseline." : "Forgot the baseline.");
+    });
+    return Exit::ok;
+}
+
+}  // namespace
+
+Commands snapshot_commands() {
+    const auto given = std::make_shared<SnapshotArguments>();
+    auto options = doctor_options(given->request.checks);
+    append(options, {option("-o,--output", "FILE", given->output, "Write it here, not to standard output"),
+                     flag("--redact", given->request.redact, "Replace host names, users, addresses and GUIDs")});
+    return {
+        {.name = "snapshot",
+         .summary = "Write this host's facts as one document, for a bug report or for later",
+         .example = "rdmactl snapshot --redact -o host.json",
+         .options = options,
+         .run = with(given, write_snapshot)},
+        {.name = "diff",
+         .summary = "Show what differs between two snapshots, or between one and this host",
+         .example = "rdmactl diff last-week.json",
+         .options = {argument("FILE", given->first_file, "A snapshot").required(),
+                     argument("OTHER", given->second_file, "Another; by default this host")},
+         .run = with(given, show_diff)},
+        {.name = "baseline",
+         .summary = "Keep this host's facts as the expected ones",
+         .subcommands = {{.name = "save",
+                          .summary = "Expect the adapters, rates and settings that this host has now",
+                          .example = "rdmactl baseline save",
+                          .options = {dry_run_option(given->dry_run)},
+                          .run = with(given, keep_baseline)},
+                         {.name = "show",
+                          .summary = "Show the baseline, and how this host differs from it",
+                          .example = "rdmactl baseline show",
+                          .run = with(given, show_baseline)},
+                         {.name = "forget",
+                          .summary = "Expect nothing in particular",
+                          .example = "rdmactl baseline forget",
+                          .options = {dry_run_option(given->dry_run)},
+                          .run = with(given, drop_baseline)}}},
+    };
+}
+
+}  // namespace rdmactl::cli

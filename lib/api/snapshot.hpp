@@ -1,0 +1,123 @@
+// Snapshots, baselines, and what differs between hosts.
+#pragma once
+
+#include "api/doctor.hpp"
+#include "api/stack.hpp"
+
+namespace rdmactl::api {
+
+// Values by name, such as "firmware". One that could not be read is left out.
+using Traits = std::map<std::string, std::string>;
+
+struct PortProfile {
+    int port = 0;
+    std::string guid;
+    std::string netdev;
+    bool works = false;
+    double rate_gbps = 0;
+    Traits traits;
+    Traits identity;  // what no two hosts have in common
+    RDMACTL_FIELDS(PortProfile, port, guid, netdev, works, rate_gbps, traits, identity)
+};
+
+struct AdapterProfile {
+    std::string name;
+    std::string slot;  // the PCI address, or a software device's driver and interface
+    std::string guid;
+    std::string model;
+    Traits traits;
+    std::vector<PortProfile> ports;
+    RDMACTL_FIELDS(AdapterProfile, name, slot, guid, model, traits, ports)
+};
+
+// Those facts of a host that traffic, a restart and a reboot leave as they are.
+struct Profile {
+    std::string machine;  // its model and its GPUs
+    bool virtualized = false;
+    Traits traits;
+    Traits identity;
+    std::vector<AdapterProfile> adapters;
+    RDMACTL_FIELDS(Profile, machine, virtualized, traits, identity, adapters)
+};
+
+struct Difference {
+    std::string fact;
+    std::optional<std::string> from;  // absent for an adapter or a port that is not there
+    std::optional<std::string> to;
+    RDMACTL_FIELDS(Difference, fact, from, to)
+};
+using Differences = std::vector<Difference>;
+
+struct DiffReply {
+    bool ok = true;
+    Differences differences;
+    Findings findings;  // what could not be compared
+    RDMACTL_FIELDS(DiffReply, ok, differences, findings)
+};
+
+struct Baseline {
+    int format = 0;
+    int64_t saved_at = 0;
+    Profile profile;
+    RDMACTL_FIELDS(Baseline, format, saved_at, profile)
+};
+
+struct BaselineReply {
+    bool ok = true;
+    bool changed = false;
+    bool dry_run = false;
+    std::optional<Baseline> baseline;
+    Differences differences;  // from the baseline that there was, to this host
+    Findings findings;
+    RDMACTL_FIELDS(BaselineReply, ok, changed, dry_run, baseline, differences, findings)
+};
+
+struct SnapshotRequest {
+    DoctorRequest checks;
+    bool redact = false;
+    double timeout = 25;
+    RDMACTL_FIELDS(SnapshotRequest, checks, redact, timeout)
+};
+
+struct SnapshotReply {
+    RawJson snapshot;
+    RDMACTL_FIELDS(SnapshotReply, snapshot)
+};
+
+struct Outlier {
+    std::string nodeset;
+    std::string fact;
+    std::optional<std::string> value;
+    std::optional<std::string> usual;
+    uint64_t hosts = 0;
+    uint64_t usual_hosts = 0;
+    RDMACTL_FIELDS(Outlier, nodeset, fact, value, usual, hosts, usual_hosts)
+};
+
+struct HardwareGroup {
+    std::string nodeset;
+    uint64_t hosts = 0;
+    std::string hardware;
+    RDMACTL_FIELDS(HardwareGroup, nodeset, hosts, hardware)
+};
+
+struct CompareReply {
+    bool ok = true;
+    uint64_t hosts = 0;
+    std::vector<HardwareGroup> groups;  // the largest first
+    std::vector<Outlier> outliers;
+    std::string silent_nodeset;  // the hosts that gave no facts; the findings say why
+    Findings findings;
+    RDMACTL_FIELDS(CompareReply, ok, hosts, groups, outliers, silent_nodeset, findings)
+};
+
+inline constexpr Method<SnapshotRequest, SnapshotReply> take_snapshot{
+    "TakeSnapshot", Access::root, 5s, "All that Status and Doctor would judge, as one document."};
+inline constexpr Method<Empty, BaselineReply> get_baseline{
+    "GetBaseline", Access::anyone, 20s, "The baseline, and how this host differs from it."};
+inline constexpr Method<ChangeRequest, BaselineReply> save_baseline{
+    "SaveBaseline", Access::change, 30s, "Keeps this host's facts as the expected ones."};
+inline constexpr Method<ChangeRequest, BaselineReply> forget_baseline{
+    "ForgetBaseline", Access::change, 20s, "Removes what SaveBaseline kept."};
+
+}  // namespace rdmactl::api

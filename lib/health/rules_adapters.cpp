@@ -1,0 +1,134 @@
+// Warnings of the adapters' firmware, of what their drivers have logged, and of rails that share a
+// subnet.
+
+#include "base/nodeset.hpp"
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+using host::AdapterTrouble;
+
+std::string age_text(double seconds) {
+    if (seconds < 120) return strf("{:.0f} s", seconds);
+    return seconds < 7200 ? strf("{:.0f} minutes", seconds / 60) : strf("{:.0f} hours", seconds / 3600);
+}
+
+// Empty unless RDMA uses the function, or would if its driver had made a device of it.
+std::string adapter_at(const Facts& facts, const std::string& address) {
+    for (const auto& device : facts.hardware->devices)
+        if (device.pci == address || (facts.pci && facts.pci->adapters.contains(device.name) &&
+                                      facts.pci->adapters.at(device.name).function().address == address))
+            return facts.leaves_out(device.name) ? "" : device.name;
+    const bool is_wanted =
+        facts.modules && std::ranges::count(*facts.modules, address, &ModuleFacts::adapter) > 0;
+    return is_wanted ? "the adapter " + address : "";
+}
+
+// A table for each address, so that its packets leave by its own interface.
+std::string rail_commands(const std::vector<RailFacts>& rails, size_t first_table) {
+    Strings commands;
+    for (const auto& rail : rails) {
+        const auto setting = [&rail](std::string_view text) {
+            return shell_quote(strf("net/ipv4/conf/{}/{}", rail.netdev, text));
+        };
+        const auto table = first_table++;
+        if (rail.answers_for_others)
+            commands.push_back(strf("sysctl -w {} {}", setting("arp_ignore=1"), setting("arp_announce=2")));
+        if (rail.leaves_by != rail.netdev)
+            commands.push_back(strf("ip route add {} dev {} table {} && ip rule add from {} table {}",
+                                    shell_quote(rail.subnet), shell_quote(rail.netdev), table,
+                                    shell_quote(rail.address), table));
+    }
+    return join(commands, " && ");
+}
+
+}  // namespace
+
+// Other boards rightly have other firmware.
+Findings mixed_firmware(const Facts& facts) {
+    auto devices = facts.hardware->devices;
+    std::erase_if(devices, [&facts](const host::Device& device) {
+        return device.board_id.empty() || device.firmware.empty() || device.virtual_function ||
+               facts.leaves_out(device.name);
+    });
+    Findings findings;
+    for (const auto& boards : grouped(devices, [](auto& device) { return device.board_id; })) {
+        Strings versions;
+        for (const auto& alike : grouped(boards, [](auto& device) { return device.firmware; })) {
+            Strings names;
+            names.reserve(alike.size());
+            for (const auto& device : alike) names.push_back(device.name);
+            versions.push_back(strf("{} on {}", alike[0].firmware, fold_nodeset(names)));
+        }
+        if (versions.size() > 1)
+            findings.push_back(warning_finding(
+                Code::firmware_mixed,
+                strf("adapters of the model {} run different firmware: {}", boards[0].board_id,
+                     join(versions, "; ")),
+                "Give them the same firmware, and reset them or reboot."));
+    }
+    return findings;
+}
+
+Findings logged_faults(const Facts& facts) {
+    struct Meaning {
+        const char* what;
+        const char* remedy;
+        bool passes;  // it is forgotten after a day
+    };
+    constexpr Meaning meanings[] = {
+        {"had a firmware fault", "Reboot. If it comes again, update the firmware or replace the card.", false},
+        {"recovered from a firmware fault", "If it comes again, update the firmware or replace the card.", true},
+        {"lacked power", "Use a slot that gives more power, or connect the card's power cable.", false},
+        {"was too hot", "Check the fans and the airflow.", true},
+        {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true}};
+    Findings findings;
+    const auto& events = *facts.adapter_events;
+    for (auto event = events.begin(); event != events.end(); ++event) {
+        const auto& meaning = row_of(meanings, event->kind);
+        const auto adapter = adapter_at(facts, event->pci);
+        const bool is_over =
+            event->kind == AdapterTrouble::firmware &&
+            std::any_of(event, events.end(), [&event](const host::AdapterEvent& later) {
+                return later.pci == event->pci && later.kind == AdapterTrouble::recovered;
+            });
+        if (adapter.empty() || is_over || (meaning.passes && event->age_s > 86400)) continue;
+        findings.push_back(warning_finding(
+            Code::adapter_fault,
+            strf("{} {} {} ago: {}", adapter, meaning.what, age_text(event->age_s), event->line),
+            meaning.remedy));
+    }
+    return findings;
+}
+
+Findings arp_flux(const Facts& facts) {
+    Findings findings;
+    size_t table = 47910;  // after RoCE's UDP port, and unlikely to be taken
+    for (auto rails : grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
+        Strings netdevs;
+        Strings answering;
+        Strings faults;
+        for (auto& rail : rails) {
+            // The routes of a VRF are its own, and a subnet may hold no other address to ask about.
+            if (!rail.vrf.empty() || rail.leaves_by.empty() || rail.leaves_by == "lo")
+                rail.leaves_by = rail.netdev;
+            if (!contains(netdevs, rail.netdev)) netdevs.push_back(rail.netdev);
+            if (rail.answers_for_others) answering.push_back(rail.netdev);
+            if (rail.leaves_by != rail.netdev)
+                faults.push_back(strf("packets from {} on {} leave by {}", rail.address, rail.netdev, rail.leaves_by));
+        }
+        if (!answering.empty())
+            faults.insert(faults.begin(), strf("{} can answer ARP for another rail's address", fold_nodeset(answering)));
+        if (!faults.empty())
+            findings.push_back(warning_finding(
+                Code::arp_flux,
+                strf("{} share the subnet {}, so traffic may take the wrong adapter: {}",
+                     fold_nodeset(netdevs), rails[0].subnet, join(faults, "; ")),
+                rail_commands(rails, table)));
+        table += rails.size();
+    }
+    return findings;
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,98 @@
+// How the host differs from its baseline.
+
+#include "health/profile.hpp"
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+constexpr const char* accept_remedy = "If this is meant, run `rdmactl baseline save`.";
+
+bool is_ignored(const Facts& facts, const std::string& device, const api::PortProfile& was) {
+    const host::Port port{.device = device, .port = was.port, .guid = was.guid, .netdev = was.netdev};
+    return std::ranges::any_of(facts.settings().list(config::Key::ignore_ports),
+                               [&port](const std::string& pattern) { return port.matches(pattern); });
+}
+
+// The baseline without the ports that IGNORE_PORTS has named since. `now` gives their names.
+api::Profile expected_profile(const Facts& facts, const api::Profile& now) {
+    auto expected = facts.baseline->profile;
+    const auto matches = match_adapters(expected, now);
+    for (size_t i = 0; i < matches.size(); ++i) {
+        const auto name = matches[i] != nullptr ? matches[i]->name : expected.adapters[i].name;
+        std::erase_if(expected.adapters[i].ports,
+                      [&](const auto& port) { return is_ignored(facts, name, port); });
+    }
+    std::erase_if(expected.adapters, [](const auto& adapter) { return adapter.ports.empty(); });
+    return expected;
+}
+
+}  // namespace
+
+ByPort<double> baseline_rates(const Facts& facts) {
+    ByPort<double> rates;
+    if (!facts.baseline) return rates;
+    const auto now = profile_of(facts);
+    const auto matches = match_adapters(facts.baseline->profile, now);
+    for (size_t i = 0; i < matches.size(); ++i)
+        for (const auto& port : facts.baseline->profile.adapters[i].ports)
+            if (matches[i] != nullptr && port.works)
+                rates[strf("{}/{}", matches[i]->name, port.port)] = port.rate_gbps;
+    return rates;
+}
+
+Findings lost_adapters(const Facts& facts) {
+    if (facts.hardware->devices.empty()) return {};  // missing_devices() says why
+    const auto now = profile_of(facts);
+    const auto expected = expected_profile(facts, now);
+    const auto matches = match_adapters(expected, now);
+    Findings findings;
+    for (size_t i = 0; i < matches.size(); ++i) {
+        const auto& was = expected.adapters[i];
+        for (const auto& port : was.ports) {
+            if (matches[i] != nullptr &&
+                std::ranges::count(matches[i]->ports, port.port, &api::PortProfile::port) > 0)
+                continue;
+            // Jobs do not miss a port that did not work.
+            findings.push_back(
+                {Code::no_device, port.works ? Severity::error : Severity::warning, Where::local,
+                 strf("the baseline has {} ({}), which is gone", port_name(was, port.port), was.slot),
+                 strf("Look for the reason in `journalctl -k`. {}", accept_remedy)});
+        }
+    }
+    return findings;
+}
+
+Findings drift(const Facts& facts) {
+    constexpr size_t most_shown = 20;
+    if (facts.hardware->devices.empty()) return {};
+    const auto now = profile_of(facts);
+    auto expected = expected_profile(facts, now);
+    // What has been lost, has stopped working or has slowed down is an error of its own.
+    const auto matches = match_adapters(expected, now);
+    for (size_t i = 0; i < matches.size(); ++i)
+        for (auto& was : expected.adapters[i].ports)
+            for (const auto& port : matches[i] != nullptr ? matches[i]->ports : std::vector<api::PortProfile>{}) {
+                if (port.port != was.port) continue;
+                if (was.works) was.traits.erase("state");
+                if (port.rate_gbps < was.rate_gbps) was.traits.erase("rate");
+            }
+    auto found = differences(expected, now);
+    std::erase_if(found, [](const api::Difference& one) { return !one.to; });
+
+    Findings findings;
+    for (const auto& [fact, from, to] : found)
+        if (findings.size() < most_shown)
+            findings.push_back(warning_finding(
+                Code::drift,
+                from ? strf("{} is {}, and the baseline has {}", fact, *to, *from)
+                     : strf("{} is not in the baseline", fact),
+                accept_remedy));
+    if (found.size() > most_shown)
+        findings.push_back(warning_finding(
+            Code::drift, strf("{} more facts differ from the baseline", found.size() - most_shown),
+            "rdmactl baseline show"));
+    return findings;
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,1 @@
+rdmactl_library(baseline.cpp compare.cpp gather.cpp redact.cpp snapshot.cpp)

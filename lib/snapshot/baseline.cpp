@@ -1,0 +1,65 @@
+#include "snapshot/baseline.hpp"
+
+#include "health/profile.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
+#include "status/status.hpp"
+
+namespace rdmactl::snapshot {
+
+health::Facts observe_with_login(const Call& call) {
+    auto facts = health::ask_daemon_or_observe(call);
+    health::collect(facts, {status::login_limit_source()}, call);
+    return facts;
+}
+
+health::Facts observe_setup(const Call& call) {
+    auto first = call;
+    first.deadline = Deadline(call.deadline.left() * 2 / 3);
+    auto facts = observe_with_login(first);
+    health::collect(facts, health::setup_sources(), call);
+    return facts;
+}
+
+Result<> require_devices(const health::Facts& facts) {
+    for (const auto& unread : facts.unread)
+        if (!facts.hardware && unread.check == health::Check::adapter)
+            return fail(unread.error.code, "the devices could not be read: " + unread.error.message,
+                        unread.error.remedy);
+    return {};
+}
+
+Result<api::BaselineReply> get_baseline(const Empty& /*request*/, const Call& call) {
+    const auto baseline = TRY(health::load_baseline(call.root));
+    const auto facts = observe_setup(call);
+    TRY(require_devices(facts));
+    return api::BaselineReply{.baseline = baseline,
+                              .differences = health::differences(baseline.profile, health::profile_of(facts))};
+}
+
+Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, const Call& call) {
+    auto facts = observe_setup(call);
+    TRY(require_devices(facts));
+    api::BaselineReply reply{.dry_run = request.dry_run,
+                             .baseline = std::exchange(facts.baseline, std::nullopt)};
+    const auto profile = health::profile_of(facts);
+    if (profile.adapters.empty())
+        return fail(Code::no_device, "nothing was saved, because this host has no RDMA port", "rdmactl status");
+    // Whoever saves a fault should know that it becomes the expected state.
+    std::erase_if(facts.unread, [](const auto& unread) { return unread.check == health::Check::baseline; });
+    reply.findings = as_warnings(health::evaluate(facts));
+    if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
+    reply.changed = !reply.baseline || !reply.differences.empty();
+    if (!reply.changed) return reply;
+    reply.baseline = {health::baseline_format, time(nullptr), profile};
+    if (!request.dry_run) TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n"));
+    return reply;
+}
+
+Result<api::BaselineReply> forget_baseline(const api::ChangeRequest& request, const Call& call) {
+    const bool changed = call.root.exists(health::baseline_file);
+    if (!request.dry_run) TRY(call.root.remove(health::baseline_file));
+    return api::BaselineReply{.changed = changed, .dry_run = request.dry_run};
+}
+
+}  // namespace rdmactl::snapshot
