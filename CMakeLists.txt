@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(rdmactl VERSION 0.1.0 LANGUAGES CXX
+project(rdmactl VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Start, check and prove the RDMA stack of a Linux host")
 
 option(RDMACTL_TESTS "Build the tests" ON)
@@ -17,8 +17,10 @@ include(cmake/Toolchain.cmake)
 find_package(PkgConfig REQUIRED)
 # Each program names the system libraries that it may use, so that it cannot gain one unnoticed.
 add_library(system-libraries INTERFACE)
-foreach(name systemd kmod mnl ibverbs rdmacm ibumad ibmad)
-  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET GLOBAL lib${name})
+# The versions are those of systemd 239, kmod 25 and rdma-core 32.
+foreach(library systemd>=239 kmod>=25 mnl>=1.0.4 ibverbs>=1.11 rdmacm>=1.3 ibumad>=3.1 ibmad>=5.3)
+  string(REGEX MATCH "^[a-z]+" name ${library})
+  pkg_check_modules(${name} REQUIRED IMPORTED_TARGET GLOBAL lib${library})
   include_directories(SYSTEM ${${name}_INCLUDE_DIRS})
   target_link_libraries(system-libraries INTERFACE PkgConfig::${name})
 endforeach()
@@ -28,6 +30,10 @@ endif()
 find_package(nlohmann_json 3.9 REQUIRED)
 find_package(tl-expected REQUIRED)
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+file(STRINGS ${FMT_INCLUDE_DIR}/fmt/core.h old_fmt REGEX "^#define FMT_VERSION [1-7]....$")
+if(old_fmt)
+  message(FATAL_ERROR "rdmactl needs fmt 8 or later, and ${FMT_INCLUDE_DIR} has an older one.")
+endif()
 
 set(RDMACTL_LIBEXECDIR ${CMAKE_INSTALL_FULL_LIBEXECDIR}/rdmactl)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
@@ -38,8 +44,8 @@ set(RDMACTL_LAYERS
     finding varlink config
     host mad api
     health
-    probe memlock packages sm stack fabric
-    vma mesh status metrics monitor doctor snapshot)
+    probe memlock packages sm stack fabric usage
+    vma mesh status metrics monitor doctor snapshot jobenv)
 include(cmake/Layers.cmake)
 
 add_subdirectory(cli)

@@ -1,10 +1,11 @@
-add_library(cli STATIC commands.cpp help.cpp image.cpp options.cpp parse.cpp render.cpp session.cpp
-  commands/compare.cpp commands/config.cpp commands/doctor.cpp commands/fabric.cpp commands/healthcheck.cpp
-  commands/memlock.cpp commands/mesh.cpp commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp
-  commands/probe.cpp commands/reference.cpp commands/sm.cpp commands/snapshot.cpp commands/stack.cpp
-  commands/status.cpp commands/vma.cpp)
+add_library(cli STATIC commands.cpp help.cpp image.cpp options.cpp parse.cpp render.cpp screen.cpp
+  session.cpp commands/compare.cpp commands/config.cpp commands/doctor.cpp commands/env.cpp
+  commands/fabric.cpp commands/healthcheck.cpp commands/memlock.cpp commands/mesh.cpp
+  commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp commands/probe.cpp
+  commands/reference.cpp commands/sm.cpp commands/snapshot.cpp commands/stack.cpp
+  commands/status.cpp commands/top.cpp commands/vma.cpp)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(cli PUBLIC all-layers)
+target_link_libraries(cli PUBLIC all-layers PkgConfig::mnl)
 
 add_executable(rdmactl main.cpp)
 target_link_libraries(rdmactl PRIVATE cli)

@@ -9,11 +9,6 @@
 namespace rdmactl::cli {
 namespace {
 
-bool is_terminal(int fd) {
-    const char* const term = getenv("TERM");
-    return isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
-}
-
 // In characters, not counting colour sequences.
 size_t width_of(std::string_view text) {
     size_t width = 0;
@@ -40,6 +35,24 @@ void write_out(std::string_view text) {
 void write_error(std::string_view text) {
     std::fflush(stdout);
     std::fwrite(text.data(), 1, text.size(), stderr);
+}
+
+bool is_terminal(int fd) {
+    const char* const term = getenv("TERM");
+    return isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+std::string cut_to_width(std::string_view line, size_t width) {
+    std::string kept;
+    size_t seen = 0;
+    bool in_sequence = false;
+    for (const char c : line) {
+        const bool is_colour = c == '\033' || in_sequence;
+        in_sequence = is_colour && c != 'm';
+        if (!is_colour && (c & 0xc0) != 0x80) ++seen;
+        if (is_colour || seen <= width) kept += c;
+    }
+    return kept;
 }
 
 bool use_colour() {
@@ -79,7 +92,7 @@ void print_field(std::string_view key, std::string_view value) {
     print("{:>11}{} {}\n", key, key.empty() ? ' ' : ':', value);
 }
 
-void print_findings(const Findings& findings) {
+std::string findings_text(const Findings& findings) {
     constexpr const char* places[] = {"", ", at the peer", ", on the path", ""};
     const auto without_port = [](const Finding& one) {
         auto message = one.message;
@@ -87,21 +100,26 @@ void print_findings(const Findings& findings) {
         if (at != std::string::npos) message.erase(at, one.port->size());
         return std::tuple(one.code, one.severity, one.where, message, one.remedy);
     };
-    if (!findings.empty()) print("\n");
+    std::string text;
     auto sorted = findings;
     put_errors_first(sorted);
     // A fault that all rails share is told once.
     for (const auto& alike : grouped(sorted, without_port)) {
         const auto& first = alike[0];
-        print("{} ({}{}): {}\n",
-              paint(name_of(first.severity), first.is_error() ? Tone::bad : Tone::warning),
-              name_of(first.code), row_of(places, first.where), first.message);
+        text += strf("{} ({}{}): {}\n",
+                     paint(name_of(first.severity), first.is_error() ? Tone::bad : Tone::warning),
+                     name_of(first.code), row_of(places, first.where), first.message);
         Strings others;
         for (const auto& other : alike)
             if (other.port && other.port != first.port) others.push_back(*other.port);
-        if (!others.empty()) print("  The same holds for {}.\n", join(others));
-        print("{}", remedy_line(first.remedy));
+        if (!others.empty()) text += strf("  The same holds for {}.\n", join(others));
+        text += remedy_line(first.remedy);
     }
+    return text;
+}
+
+void print_findings(const Findings& findings) {
+    if (!findings.empty()) print("\n{}", findings_text(findings));
 }
 
 void print_failure(const Error& error) {

@@ -26,6 +26,11 @@ bool use_colour();
 // For state words only.
 std::string paint(std::string_view word, Tone tone);
 
+// Whether it is a terminal that can do more than print lines.
+bool is_terminal(int fd);
+// The first `width` characters of a line, with all of its colour sequences.
+std::string cut_to_width(std::string_view line, size_t width);
+
 // Aligned columns. An empty cell shows as "-".
 class Table {
   public:
@@ -43,7 +48,9 @@ class Table {
 void print_headline(std::string_view title, std::string_view state, Tone tone);
 // A right-aligned "Key: value" line below a headline.
 void print_field(std::string_view key, std::string_view value);
-// Each with its remedy, errors before warnings, after an empty line.
+// Each with its remedy, errors before warnings.
+std::string findings_text(const Findings& findings);
+// The same, after an empty line.
 void print_findings(const Findings& findings);
 // To standard error.
 void print_failure(const Error& error);

@@ -1,5 +1,9 @@
 # Language level, warnings, hardening and sanitizers for every target.
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 11)
+  message(FATAL_ERROR "rdmactl needs gcc 11 or later. For an older system, make a package on "
+                      "Debian with: ./run package portable")
+endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)

@@ -15,13 +15,16 @@ void render_comparison(const api::CompareReply& reply) {
     const auto state = !reply.outliers.empty() ? count_of(reply.outliers.size(), "difference")
                        : reply.ok              ? "alike"
                                                : "some gave no answer";
-    print_headline(strf("Comparison of {} hosts", reply.hosts), state, reply.ok ? Tone::good : Tone::bad);
+    print_headline(strf("Comparison of {} hosts", reply.hosts), state,
+                   reply.ok ? Tone::good : Tone::bad);
     for (const auto& group : reply.groups)
-        print_field(&group == reply.groups.data() ? "Hardware" : "", strf("{}: {}", group.nodeset, group.hardware));
+        print_field(&group == reply.groups.data() ? "Hardware" : "",
+                    strf("{}: {}", group.nodeset, group.hardware));
     Table table({"HOSTS", "FACT", "VALUE", "USUAL"});
     for (const auto& one : reply.outliers)
-        table.add({one.nodeset, one.fact, one.value.value_or("absent"),
-                   strf("{} ({})", one.usual.value_or("absent"), count_of(one.usual_hosts, "host"))});
+        table.add(
+            {one.nodeset, one.fact, one.value.value_or("absent"),
+             strf("{} ({})", one.usual.value_or("absent"), count_of(one.usual_hosts, "host"))});
     if (!reply.outliers.empty()) print("\n{}", table.text());
     print_findings(reply.findings);
 }
@@ -30,15 +33,16 @@ Result<Exit> compare_nodeset(const Session& session, const CompareArguments& giv
     if (!(given.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
     const auto targets = TRY(mesh::find_targets(given.via, given.nodeset));
     ProgressLine line;
-    const auto reply = TRY(snapshot::compare_hosts(targets, from_seconds(given.timeout),
-                                                   [&line](const std::string& text) { line.show(text); }));
+    const auto reply =
+        TRY(snapshot::compare_hosts(targets, from_seconds(given.timeout),
+                                    [&line](const std::string& text) { line.show(text); }));
     line.clear();
     session.show(reply, render_comparison);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
-Result<Exit> print_profile(const Session& /*session*/) {
-    write_out(TRY(snapshot::encode_own_profile()));
+Result<Exit> print_profile(const Session& session) {
+    write_out(snapshot::encode_profile(TRY(session.call_private(api::get_profile, {})).profile));
     return Exit::ok;
 }
 
@@ -49,8 +53,10 @@ Commands compare_commands() {
     return {{.name = "compare",
              .summary = "Find the hosts whose hardware or settings differ from most",
              .example = "rdmactl compare 'gpu[001-128]'",
-             .options = {argument("NODESET", given->nodeset, "The hosts; inside a Slurm allocation, its nodes"),
-                         option("--via", "clush|srun", given->via, "The launcher; srun inside an allocation, else clush"),
+             .options = {argument("NODESET", given->nodeset,
+                                  "The hosts; inside a Slurm allocation, its nodes"),
+                         option("--via", "clush|srun", given->via,
+                                "The launcher; srun inside an allocation, else clush"),
                          option("--timeout", "SECONDS", given->timeout, parse_seconds,
                                 "Give up on hosts that stay silent for this long (30)")},
              .run = with(given, compare_nodeset)},

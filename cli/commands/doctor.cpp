@@ -1,6 +1,7 @@
+#include "cli/commands/doctor.hpp"
+
 #include "cli/command.hpp"
 #include "snapshot/snapshot.hpp"
-#include "cli/commands/doctor.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -26,8 +27,8 @@ void render_checklist(api::DoctorReply reply, const std::string& peer) {
     Table table({"CHECK", "RESULT", "DETAIL"});
     for (const auto& check : reply.checks)
         if (check.verdict != api::Verdict::skipped || !check.detail.empty())
-        table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),
-                   check.detail});
+            table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),
+                       check.detail});
     print("\n{}", table.text());
     if (!reply.ok) {
         print_cause(reply.findings.at(0), peer);
@@ -44,16 +45,20 @@ void render_brief(const api::DoctorReply& reply) {
 struct Options {
     api::DoctorRequest request;
     bool brief = false;
- std::optional<std::string> from;
+    std::optional<std::string> from;
 };
 
 Result<snapshot::Diagnosis> diagnose(const Session& session, const Options& options) {
     // Privately, so that it works when the daemon does not, and sees what the caller sees.
     if (!options.from)
-        return snapshot::Diagnosis{options.request, TRY(session.call_private(api::doctor, options.request))};
-    if (to_json(options.request) == to_json(api::DoctorRequest{})) return snapshot::doctor_from(*options.from);
-    return fail(Code::usage, "a snapshot holds what was checked when it was taken, so --from takes no other checks",
-                "Give the host, the user or the unit to `rdmactl snapshot`.");
+        return snapshot::Diagnosis{options.request,
+                                   TRY(session.call_private(api::doctor, options.request))};
+    if (to_json(options.request) == to_json(api::DoctorRequest{}))
+        return snapshot::doctor_from(*options.from);
+    return fail(
+        Code::usage,
+        "a snapshot holds what was checked when it was taken, so --from takes no other checks",
+        "Give the host, the user or the unit to `rdmactl snapshot`.");
 }
 
 Result<Exit> examine(const Session& session, const Options& options) {
@@ -69,23 +74,23 @@ Result<Exit> examine(const Session& session, const Options& options) {
 }  // namespace
 
 std::vector<Option> doctor_options(api::DoctorRequest& request) {
- return {argument("HOST", request.host,
-                             "Also check the path to this host, and the host itself"),
-                    option("--user", "USER", request.user, "Check as this user's login would"),
-                    option("--unit", "UNIT", request.unit, "Check from inside this service"),
-                    option("--need", "SIZE", request.need_bytes, parse_size,
-                           "The memlock limit that jobs need"),
-                    option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
-                           "Fail above this median round trip"),
-                    option("--timeout", "SECONDS", request.timeout, parse_seconds,
-                           "Give up after this long (25)")};
+    return {argument("HOST", request.host, "Also check the path to this host, and the host itself"),
+            option("--user", "USER", request.user, "Check as this user's login would"),
+            option("--unit", "UNIT", request.unit, "Check from inside this service"),
+            option("--need", "SIZE", request.need_bytes, parse_size,
+                   "The memlock limit that jobs need"),
+            option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
+                   "Fail above this median round trip"),
+            option("--timeout", "SECONDS", request.timeout, parse_seconds,
+                   "Give up after this long (25)")};
 }
 
 Commands doctor_commands() {
     const auto given = std::make_shared<Options>();
     auto options = doctor_options(given->request);
-    append(options, {flag("--brief", given->brief, "Print only the cause, and nothing when healthy"),
-                     option("--from", "FILE", given->from, "Judge a snapshot instead of this host")});
+    append(options,
+           {flag("--brief", given->brief, "Print only the cause, and nothing when healthy"),
+            option("--from", "FILE", given->from, "Judge a snapshot instead of this host")});
     return {{
         .name = "doctor",
         .summary = "Walk the stack from the bottom, and name the cause of a fault",

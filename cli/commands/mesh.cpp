@@ -6,6 +6,7 @@
 #include "cli/command.hpp"
 #include "mesh/agent.hpp"
 #include "mesh/blame.hpp"
+#include "mesh/blame_rails.hpp"
 #include "mesh/launcher.hpp"
 #include "mesh/picture.hpp"
 
@@ -20,6 +21,7 @@ struct MeshArguments {
     std::optional<mesh::Via> via;
     std::optional<std::string> html;
     mesh::MeshOptions options;
+    api::Thresholds thresholds;
 };
 
 Result<double> parse_wait(const std::string& text) {
@@ -40,6 +42,40 @@ Result<double> parse_factor(const std::string& text) {
 Result<int> parse_sample(const std::string& text) {
     if (const auto count = parse_int<int>(text); count && *count > 0) return *count;
     return fail(Code::usage, strf("'{}' is not a whole number above 0", text));
+}
+
+Result<Duration> parse_duration(const std::string& text) {
+    const double seconds = TRY(parse_seconds(text));
+    if (seconds >= 1 && seconds <= 30 * 86400) return from_seconds(seconds);
+    return fail(Code::usage, strf("'{}' is not between a second and 30 days", text));
+}
+
+Result<api::Thresholds> parse_floor(const std::string& text) {
+    const auto lower = to_lower(trim(text));
+    const auto digits = std::min(lower.find_first_not_of("0123456789."), lower.size());
+    const auto value = parse_decimal(lower.substr(0, digits));
+    const auto unit = trim(std::string_view(lower).substr(digits));
+    if (value > 0 && value <= 100 && unit == "%")
+        return api::Thresholds{.min_bandwidth_percent = value};
+    // GB/s is eight times as much.
+    if (value > 0 && contains(Strings{"", "g", "gbps", "gb/s", "gbit/s"}, unit) &&
+        !mentions(text, "GB"))
+        return api::Thresholds{.min_bandwidth_gbps = value};
+    return fail(
+        Code::usage,
+        strf("'{}' is neither Gb/s, such as 180, nor a share of the line rate, such as 90%", text));
+}
+
+// Absent for a plain mesh test.
+std::optional<mesh::RailLog> prepare_burn_in(MeshArguments& arguments) {
+    auto& options = arguments.options;
+    if (options.duration == 0ms && !arguments.thresholds.has_bandwidth()) return std::nullopt;
+    options.probe.bandwidth = true;
+    options.probe.load = options.duration > 0ms;
+    // The log judges each rail, where the probe would only fail.
+    arguments.thresholds.max_rtt_us = std::exchange(options.probe.max_rtt_us, std::nullopt);
+    if (arguments.thresholds.has_bandwidth()) options.rounds.least_share = 0;
+    return mesh::RailLog(arguments.thresholds);
 }
 
 // As one document in memory, the pairs of 4,096 hosts would take gigabytes.
@@ -88,8 +124,11 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     arguments.options.probe.check_host = false;
     const auto page = arguments.html ? TRY(output_path(*arguments.html)) : "";
     const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
+    auto log = prepare_burn_in(arguments);
+    const auto started_at = time(nullptr);
+    const auto start = std::chrono::steady_clock::now();
     ProgressLine line;
-    const auto results = TRY(mesh::run_mesh(targets, arguments.options,
+    const auto results = TRY(mesh::run_mesh(targets, arguments.options, log ? &*log : nullptr,
                                             [&line](const std::string& text) { line.show(text); }));
     line.clear();
 
@@ -100,6 +139,15 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
             : api::FabricRoutesReply{};
     auto reply = mesh::blame(
         results, from_json<fabric::Routes>(routes.routes.text).value_or(fabric::Routes{}));
+    if (log) {
+        mesh::blame_rails(reply, results, std::move(*log), arguments.options.rounds);
+        auto& record = *reply.acceptance;
+        record.started_at = started_at;
+        record.ended_at = time(nullptr);
+        record.duration_s = to_seconds(arguments.options.duration);
+        record.elapsed_s =
+            std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    }
     if (!page.empty()) {
         // The results took minutes, and are shown whatever becomes of the page.
         const auto written = Root{}.replace(page, mesh::html_page(results, reply, local_time()));
@@ -136,6 +184,10 @@ Commands mesh_commands() {
               option("--sample", "K", rounds.sample, parse_sample,
                      "Give each host K peers, not all"),
               flag("--bandwidth", probe.bandwidth, "Measure the bandwidth too"),
+              option("--duration", "TIME", given->options.duration, parse_duration,
+                     "Burn in: repeat the rounds under load for this long, such as 8h"),
+              option("--min-bandwidth", "GBPS", given->thresholds, parse_floor,
+                     "Every rail must reach this, or a share of its line rate such as 90%"),
               option("--html", "FILE", given->html, "Also write the results as one web page"),
               option("--slow-factor", "X", rounds.slow_factor, parse_factor,
                      "A pair is slow at X times the usual round trip (4)"),

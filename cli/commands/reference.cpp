@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "api/jobenv.hpp"
 #include "base/build.hpp"
 #include "cli/command.hpp"
 #include "config/keys.hpp"
@@ -14,6 +15,7 @@ Strings values_for(const std::string& name) {
     const Root root;
     Strings values;
     if (name == "NETDEV") return root.list("/sys/class/net");
+    if (name == "LIBRARY") return split(enum_names(api::JobLibrary{}), ", ");
     if (name == "DEVICE") return root.list("/sys/class/infiniband");
     if (name == "KEY")
         for (const auto& key : config::all_keys())

@@ -38,14 +38,19 @@ Result<Exit> write_snapshot(const Session& session, SnapshotArguments given) {
     return Exit::ok;
 }
 
-void print_differences(const api::Differences& differences, const std::string& from, const std::string& to) {
+void print_differences(const api::Differences& differences, const std::string& from,
+                       const std::string& to) {
     Table table({"FACT", from, to});
-    for (const auto& one : differences) table.add({one.fact, one.from.value_or("absent"), one.to.value_or("absent")});
+    for (const auto& one : differences)
+        table.add({one.fact, one.from.value_or("absent"), one.to.value_or("absent")});
     print("{}", table.text());
 }
 
 Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
-    const auto reply = TRY(snapshot::diff(given.first_file, given.second_file));
+    const auto from = TRY(snapshot::profile_from(given.first_file));
+    const auto reply =
+        snapshot::diff(from, TRY(given.second_file ? snapshot::profile_from(*given.second_file)
+                                                   : session.call_private(api::get_profile, {})));
     session.show(reply, [](const api::DiffReply& shown) {
         if (shown.differences.empty())
             print("Nothing differs.\n");
@@ -57,26 +62,32 @@ Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
 }
 
 Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& given) {
-    session.show(TRY(session.call(api::save_baseline, {given.dry_run})), [](const api::BaselineReply& shown) {
-        const auto adapters = count_of(shown.baseline->profile.adapters.size(), "adapter");
-        if (shown.changed)
-            print("{} the baseline of this host and its {}.\n", shown.dry_run ? "Would save" : "Saved", adapters);
-        else
-            print("The baseline already describes this host.\n");
-        if (!shown.differences.empty()) print_differences(shown.differences, "BEFORE", "NOW");
-        print_findings(shown.findings);
-    });
+    session.show(TRY(session.call(api::save_baseline, {given.dry_run})),
+                 [](const api::BaselineReply& shown) {
+                     const auto adapters =
+                         count_of(shown.baseline->profile.adapters.size(), "adapter");
+                     if (shown.changed)
+                         print("{} the baseline of this host and its {}.\n",
+                               shown.dry_run ? "Would save" : "Saved", adapters);
+                     else
+                         print("The baseline already describes this host.\n");
+                     if (!shown.differences.empty())
+                         print_differences(shown.differences, "BEFORE", "NOW");
+                     print_findings(shown.findings);
+                 });
     return Exit::ok;
 }
 
 Result<Exit> show_baseline(const Session& session, const SnapshotArguments& /*given*/) {
     session.show(TRY(session.call(api::get_baseline, {})), [](const api::BaselineReply& shown) {
         const bool same = shown.differences.empty();
-        print_headline("Baseline of " + local_time(shown.baseline->saved_at),
-                       same ? "this host matches it" : count_of(shown.differences.size(), "difference"),
-                       same ? Tone::good : Tone::warning);
+        print_headline(
+            "Baseline of " + local_time(shown.baseline->saved_at),
+            same ? "this host matches it" : count_of(shown.differences.size(), "difference"),
+            same ? Tone::good : Tone::warning);
         Table table({"FACT", "VALUE"});
-        for (const auto& [fact, value] : health::list_traits(shown.baseline->profile)) table.add({fact, value});
+        for (const auto& [fact, value] : health::list_traits(shown.baseline->profile))
+            table.add({fact, value});
         print("\n{}{}", table.text(), same ? "" : "\n");
         if (!same) print_differences(shown.differences, "BASELINE", "NOW");
     });
@@ -84,9 +95,12 @@ Result<Exit> show_baseline(const Session& session, const SnapshotArguments& /*gi
 }
 
 Result<Exit> drop_baseline(const Session& session, const SnapshotArguments& given) {
-    session.show(TRY(session.call(api::forget_baseline, {given.dry_run})), [](const api::BaselineReply& shown) {
-        print("{}\n", !shown.changed ? "No baseline is saved." : shown.dry_run ? "Would forget the baseline." : "Forgot the baseline.");
-    });
+    session.show(TRY(session.call(api::forget_baseline, {given.dry_run})),
+                 [](const api::BaselineReply& shown) {
+                     print("{}\n", !shown.changed  ? "No baseline is saved."
+                                   : shown.dry_run ? "Would forget the baseline."
+                                                   : "Forgot the baseline.");
+                 });
     return Exit::ok;
 }
 
@@ -95,8 +109,10 @@ Result<Exit> drop_baseline(const Session& session, const SnapshotArguments& give
 Commands snapshot_commands() {
     const auto given = std::make_shared<SnapshotArguments>();
     auto options = doctor_options(given->request.checks);
-    append(options, {option("-o,--output", "FILE", given->output, "Write it here, not to standard output"),
-                     flag("--redact", given->request.redact, "Replace host names, users, addresses and GUIDs")});
+    append(options,
+           {option("-o,--output", "FILE", given->output, "Write it here, not to standard output"),
+            flag("--redact", given->request.redact,
+                 "Replace host names, users, addresses and GUIDs")});
     return {
         {.name = "snapshot",
          .summary = "Write this host's facts as one document, for a bug report or for later",
@@ -112,7 +128,8 @@ Commands snapshot_commands() {
         {.name = "baseline",
          .summary = "Keep this host's facts as the expected ones",
          .subcommands = {{.name = "save",
-                          .summary = "Expect the adapters, rates and settings that this host has now",
+                          .summary =
+                              "Expect the adapters, rates and settings that this host has now",
                           .example = "rdmactl baseline save",
                           .options = {dry_run_option(given->dry_run)},
                           .run = with(given, keep_baseline)},

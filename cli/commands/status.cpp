@@ -92,18 +92,23 @@ struct StatusArguments {
     std::optional<std::string> from;
 };
 
-void print_details(const api::PortDetails& details, const host::Device& device, const host::Port& port) {
+void print_details(const api::PortDetails& details, const host::Device& device,
+                   const host::Port& port) {
     print("\n{}\n", port.label());
-    if (!device.software) print_field("Firmware", strf("{} on {} ({})", device.firmware, device.board_id, device.driver));
+    if (!device.software)
+        print_field("Firmware",
+                    strf("{} on {} ({})", device.firmware, device.board_id, device.driver));
     print_field("GUID", port.guid);
     Strings mtus;
     if (details.mtu) mtus.push_back(strf("{} for RDMA", *details.mtu));
-    if (details.interface_mtu) mtus.push_back(strf("{} on {}", *details.interface_mtu, port.netdev));
+    if (details.interface_mtu)
+        mtus.push_back(strf("{} on {}", *details.interface_mtu, port.netdev));
     print_field("MTU", mtus.empty() ? "-" : join(mtus));
     for (const auto& gid : port.gids) {
         constexpr const char* types[] = {"", " RoCE v1", " RoCE v2"};
         print_field(&gid == port.gids.data() ? "GIDs" : "",
-                    strf("{}: {}{}{}{}", gid.index, gid.address, row_of(types, gid.type), gid.netdev.empty() ? "" : " on ", gid.netdev));
+                    strf("{}: {}{}{}{}", gid.index, gid.address, row_of(types, gid.type),
+                         gid.netdev.empty() ? "" : " on ", gid.netdev));
     }
     Strings pkeys;
     pkeys.reserve(details.pkeys.size());
@@ -113,9 +118,12 @@ void print_details(const api::PortDetails& details, const host::Device& device, 
     if (details.pcie_link) pcie += " at " + details.pcie_link->text();
     if (details.pcie_max_link) pcie += ", of at most " + details.pcie_max_link->text();
     print_field("PCIe", pcie);
-    print_field("NUMA", details.numa_node ? strf("node {}, CPUs {}", *details.numa_node, details.local_cpus.value_or("-")) : "-");
+    print_field("NUMA", details.numa_node ? strf("node {}, CPUs {}", *details.numa_node,
+                                                 details.local_cpus.value_or("-"))
+                                          : "-");
     print_field("IOMMU", details.iommu.value_or("-"));
-    if (port.transport == host::Transport::roce) print_field("QoS", details.qos.value_or("not reported by the driver"));
+    if (port.transport == host::Transport::roce)
+        print_field("QoS", details.qos.value_or("not reported by the driver"));
 }
 
 void render_status(const api::StatusReply& status, bool all) {
@@ -136,12 +144,14 @@ void render_status(const api::StatusReply& status, bool all) {
     for (const auto& details : status.details)
         for (const auto& device : status.devices)
             for (const auto& port : device.ports)
-                if (port.device == details.device && port.port == details.port) print_details(details, device, port);
+                if (port.device == details.device && port.port == details.port)
+                    print_details(details, device, port);
     print_findings(status.findings);
 }
 
 Result<Exit> show_status(const Session& session, const StatusArguments& given) {
-    const auto reply = TRY(given.from ? snapshot::status_from(*given.from, given.verbose) : session.call(api::status, {given.verbose}));
+    const auto reply = TRY(given.from ? snapshot::status_from(*given.from, given.verbose)
+                                      : session.call(api::status, {given.verbose}));
     session.show(reply, [&given](const auto& shown) { render_status(shown, given.all); });
     constexpr Exit exits[] = {Exit::stopped, Exit::failed, Exit::ok};
     return row_of(exits, reply.state);
@@ -149,7 +159,8 @@ Result<Exit> show_status(const Session& session, const StatusArguments& given) {
 
 // Prints the status again whenever it changes, until interrupted.
 Result<Exit> watch_status(const Session& session, const StatusArguments& given) {
- if (given.from) return fail(Code::usage, "a snapshot does not change, so --from cannot be watched");
+    if (given.from)
+        return fail(Code::usage, "a snapshot does not change, so --from cannot be watched");
     const bool redraw = !session.json() && isatty(STDOUT_FILENO) != 0;
     for (std::string last; std::fflush(stdout) == 0; Deadline(1s).pause(1s)) {
         const auto reply = session.call(api::status, {given.verbose});
@@ -193,13 +204,14 @@ Commands status_commands() {
          .options = {flag("--watch", given->watch,
                           "Show it again at each change; with --json, one line each"),
                      flag("--all", given->all, "Give every port a row, however many there are"),
- flag("-v,--verbose", given->verbose, "Also show each port's MTU, GIDs, PCIe link, NUMA node and QoS"),
- option("--from", "FILE", given->from, "Show a snapshot instead of this host")},
+                     flag("-v,--verbose", given->verbose,
+                          "Also show each port's MTU, GIDs, PCIe link, NUMA node and QoS"),
+                     option("--from", "FILE", given->from, "Show a snapshot instead of this host")},
          .run =
              [given](const Session& session) {
                  return given->watch ? watch_status(session, *given) : show_status(session, *given);
              }},
-{.name = "wait",
+        {.name = "wait",
          .summary = "Wait until the expected ports are active, and status would find no error",
          .example = "rdmactl wait --timeout 30",
          .options = {option("--timeout", "SECONDS", request->timeout, parse_seconds,

@@ -1,5 +1,10 @@
 #include "daemon/rdmactld/hotplug.hpp"
 
+#include <linux/netlink.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+
 #include "daemon/rdmactld/journal.hpp"
 
 namespace rdmactl::daemon {
@@ -21,28 +26,36 @@ void journal_outcome(const Result<api::ChangeReply>& reply) {
 
 }  // namespace
 
-Hotplug::Hotplug(sd_event* loop, Workers& workers) : loop_(loop), workers_(workers) {
-    int result = sd_device_monitor_new(Out(monitor_));
-    for (const auto* subsystem : {"net", "pci", "infiniband"})
-        if (result >= 0)
-            result = sd_device_monitor_filter_add_match_subsystem_devtype(monitor_.get(), subsystem,
-                                                                          nullptr);
-    if (result >= 0) result = sd_device_monitor_attach_event(monitor_.get(), loop);
-    if (result >= 0) result = sd_device_monitor_start(monitor_.get(), on_event, this);
-    if (result < 0) journal(LOG_WARNING, "cannot watch for new devices: " + errno_text(-result));
+// It reads udev's socket itself, because systemd 239 has no sd-device. Only root can send there.
+Hotplug::Hotplug(sd_event* loop, Workers& workers)
+    : loop_(loop),
+      workers_(workers),
+      socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT)) {
+    constexpr uint32_t after_udev_rules = 2;
+    const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = after_udev_rules};
+    if (socket_ &&
+        bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
+        events_ = Source::io(loop, socket_.get(), EPOLLIN, [this] { on_event(); });
+    else
+        journal(LOG_WARNING, "cannot watch for new devices: " + errno_text(errno));
 }
 
-int Hotplug::on_event(sd_device_monitor* /*monitor*/, sd_device* device, void* self) noexcept {
-    const char* action = "";
-    sd_device_get_property_value(device, "ACTION", &action);
-    if (!contains(Strings{"add", "move", "bind"}, action)) return 0;
-    const char* subsystem = "";
-    sd_device_get_subsystem(device, &subsystem);
-    auto& hotplug = *static_cast<Hotplug*>(self);
-    (std::string_view(subsystem) == "infiniband" ? hotplug.pending_.rdma_device
-                                                 : hotplug.pending_.hardware) = true;
-    hotplug.schedule();
-    return 0;
+// An event is a binary header, and then NAME=value with a NUL after each.
+void Hotplug::on_event() {
+    std::string event(16384, '\0');
+    const auto size = recv(socket_.get(), event.data(), event.size(), 0);
+    if (size < 0 && errno == ENOBUFS) pending_ = {true, true};  // some were lost
+    event.resize(std::max<ssize_t>(size, 0));
+    const auto has = [&event](std::string_view name, const Strings& values) {
+        return std::ranges::any_of(values, [&](const std::string& value) {
+            return mentions(event, strf("{}={}", name, value) + '\0');
+        });
+    };
+    if (has("ACTION", {"add", "move", "bind"})) {
+        pending_.hardware = pending_.hardware || has("SUBSYSTEM", {"net", "pci"});
+        pending_.rdma_device = pending_.rdma_device || has("SUBSYSTEM", {"infiniband"});
+    }
+    schedule();
 }
 
 void Hotplug::schedule() {

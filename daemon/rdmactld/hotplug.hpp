@@ -1,8 +1,6 @@
 // Reconciles the started stack when udev announces a network interface or an adapter.
 #pragma once
 
-#include <systemd/sd-device.h>
-
 #include "daemon/rdmactld/workers.hpp"
 #include "stack/changes.hpp"
 
@@ -15,13 +13,14 @@ class Hotplug {
     Hotplug& operator=(const Hotplug&) = delete;
 
   private:
-    static int on_event(sd_device_monitor* monitor, sd_device* device, void* self) noexcept;
+    void on_event();
     void schedule();
     void reconcile();
 
     sd_event* loop_;
     Workers& workers_;
-    Owned<sd_device_monitor, sd_device_monitor_unref> monitor_;
+    Fd socket_;
+    Source events_;
     Source timer_;
     bool running_ = false;
     stack::Arrivals pending_;

@@ -10,6 +10,11 @@
 
 namespace rdmactl::daemon {
 
+inline void disable_and_unref(sd_event_source* source) {
+    sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    sd_event_source_unref(source);
+}
+
 // The callback runs until its Source is destroyed. Running out of memory for one throws.
 class Source {
   public:
@@ -29,7 +34,7 @@ class Source {
         : callback_(std::make_unique<Callback>(std::move(callback))) {}
 
     std::unique_ptr<Callback> callback_;
-    Owned<sd_event_source, sd_event_source_disable_unref> source_;
+    Owned<sd_event_source, disable_and_unref> source_;
 };
 
 }  // namespace rdmactl::daemon

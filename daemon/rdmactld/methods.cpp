@@ -5,16 +5,17 @@
 #include "doctor/healthcheck.hpp"
 #include "fabric/scan.hpp"
 #include "host/systemd.hpp"
+#include "jobenv/jobenv.hpp"
 #include "memlock/memlock.hpp"
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "sm/sm.hpp"
+#include "snapshot/baseline.hpp"
+#include "snapshot/snapshot.hpp"
 #include "stack/changes.hpp"
 #include "stack/settings.hpp"
 #include "status/status.hpp"
 #include "vma/vma.hpp"
-#include "snapshot/baseline.hpp"
-#include "snapshot/snapshot.hpp"
 
 namespace rdmactl::daemon {
 
@@ -72,9 +73,11 @@ const Methods& all_methods() {
         serve(api::doctor, doctor::examine),
         serve(api::healthcheck, doctor::healthcheck),
         serve(api::take_snapshot, snapshot::take_document),
+        serve(api::get_profile, snapshot::get_profile),
         serve(api::get_baseline, snapshot::get_baseline),
         serve(api::save_baseline, snapshot::save_baseline),
         serve(api::forget_baseline, snapshot::forget_baseline),
+        serve(api::get_job_environment, jobenv::get_environment),
         serve(api::metrics, get_metrics),
     };
     return table;

@@ -49,6 +49,56 @@ struct PairCounts {
     RDMACTL_FIELDS(PairCounts, passed, slow, failed, untested, recovered)
 };
 
+// One port of one host, over a whole burn-in.
+struct RailRecord {
+    std::string port;  // DEVICE/N
+    bool ok = true;
+    std::string guid;
+    std::string model;
+    std::string firmware;
+    double line_gbps = 0;
+    uint64_t probes = 0;
+    std::optional<double> worst_rtt_us;  // of the probes' medians
+    std::optional<double> worst_bandwidth_gbps;
+    std::optional<double> mean_bandwidth_gbps;
+    uint64_t link_drops = 0;
+    std::map<std::string, uint64_t> counters;  // how far they rose
+    RDMACTL_FIELDS(RailRecord, port, ok, guid, model, firmware, line_gbps, probes, worst_rtt_us,
+                   worst_bandwidth_gbps, mean_bandwidth_gbps, link_drops, counters)
+};
+
+struct HostRecord {
+    std::string host;
+    std::string rdmactl;
+    std::string kernel;
+    std::string distribution;
+    std::vector<RailRecord> rails;
+    RDMACTL_FIELDS(HostRecord, host, rdmactl, kernel, distribution, rails)
+};
+
+struct Thresholds {
+    std::optional<double> min_bandwidth_gbps;
+    std::optional<double> min_bandwidth_percent;  // of the line rate
+    std::optional<double> max_rtt_us;
+    RDMACTL_FIELDS(Thresholds, min_bandwidth_gbps, min_bandwidth_percent, max_rtt_us)
+
+    bool has_bandwidth() const { return min_bandwidth_gbps || min_bandwidth_percent; }
+};
+
+// What a burn-in tested, and against what.
+struct Acceptance {
+    int format = 1;
+    bool interrupted = false;
+    int64_t started_at = 0;
+    int64_t ended_at = 0;
+    double duration_s = 0;  // as asked for
+    double elapsed_s = 0;
+    Thresholds thresholds;
+    std::vector<HostRecord> hosts;
+    RDMACTL_FIELDS(Acceptance, format, interrupted, started_at, ended_at, duration_s, elapsed_s,
+                   thresholds, hosts)
+};
+
 // `mesh --json` adds "pairs", one MeshPair at a time: there can be millions.
 struct MeshReply {
     bool ok = false;
@@ -63,8 +113,9 @@ struct MeshReply {
     std::string suspect_nodeset;  // the hosts of the host and port suspects
     std::vector<Group> groups;    // empty unless the fabric is split; the largest first
     Findings findings;
+    std::optional<Acceptance> acceptance;
     RDMACTL_FIELDS(MeshReply, ok, nodeset, hosts, rounds, retest_rounds, counts, typical_rtt_us,
-                   typical_bandwidth_gbps, suspects, suspect_nodeset, groups, findings)
+                   typical_bandwidth_gbps, suspects, suspect_nodeset, groups, findings, acceptance)
 };
 
 }  // namespace rdmactl::api

@@ -48,8 +48,9 @@ struct ProbeRequest {
     bool fallback = true;    // to a stock ibv_rc_pingpong server, when the responder's port refuses
     bool check_host = true;  // also fail for this host's own errors, as `status` gives them
     bool rdma_cm = false;    // also connect through the RDMA connection manager
+    bool load = false;       // with `bandwidth`: in both directions at once, with verified payloads
     RDMACTL_FIELDS(ProbeRequest, hosts, loopback, port, tuning, timeout, max_rtt_us, pkey, tclass,
-                   all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm)
+                   all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm, load)
 };
 
 struct PathEnd {

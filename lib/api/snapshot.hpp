@@ -55,6 +55,12 @@ struct DiffReply {
     RDMACTL_FIELDS(DiffReply, ok, differences, findings)
 };
 
+struct ProfileReply {
+    Profile profile;
+    Findings findings;  // what could not be read
+    RDMACTL_FIELDS(ProfileReply, profile, findings)
+};
+
 struct Baseline {
     int format = 0;
     int64_t saved_at = 0;
@@ -113,6 +119,8 @@ struct CompareReply {
 
 inline constexpr Method<SnapshotRequest, SnapshotReply> take_snapshot{
     "TakeSnapshot", Access::root, 5s, "All that Status and Doctor would judge, as one document."};
+inline constexpr Method<Empty, ProfileReply> get_profile{
+    "GetProfile", Access::anyone, 20s, "The facts that traffic and a reboot leave as they are."};
 inline constexpr Method<Empty, BaselineReply> get_baseline{
     "GetBaseline", Access::anyone, 20s, "The baseline, and how this host differs from it."};
 inline constexpr Method<ChangeRequest, BaselineReply> save_baseline{

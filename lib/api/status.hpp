@@ -35,7 +35,8 @@ struct PortDetails {
     std::optional<std::string> iommu;
     std::optional<std::string> qos;
     std::vector<uint16_t> pkeys;
-    RDMACTL_FIELDS(PortDetails, device, port, mtu, interface_mtu, pci, pcie_link, pcie_max_link, numa_node, local_cpus, iommu, qos, pkeys)
+    RDMACTL_FIELDS(PortDetails, device, port, mtu, interface_mtu, pci, pcie_link, pcie_max_link,
+                   numa_node, local_cpus, iommu, qos, pkeys)
 };
 
 struct StatusReply {

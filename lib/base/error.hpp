@@ -24,7 +24,7 @@ RDMACTL_ENUM(Code,
     library_shadowed, nofile_low, partition_config, link_missing, link_moved, duplicate_guid,
     duplicate_lid, node_silent, route_broken, congestion, drift, pcie_degraded, pcie_errors,
     acs_enabled, iommu_translating, gpudirect_missing, firmware_mixed, adapter_fault, qos_mismatch,
-    arp_flux,
+    arp_flux, job_setting,
     // Why a command could not run.
     usage, not_permitted, not_installed, bad_config, not_found, unsupported, refused, busy,
     timeout, too_large, protocol, system, daemon_unavailable, change_stuck, stack_stopped,

@@ -163,8 +163,8 @@ std::string format_size(int64_t bytes) {
 
 Result<double> parse_seconds(std::string_view text) {
     constexpr std::pair<std::string_view, double> units[] = {
-        {"", 1},      {"s", 1},     {"sec", 1}, {"ns", 1e-9}, {"us", 1e-6},
-        {"µs", 1e-6}, {"ms", 1e-3}, {"m", 60},  {"min", 60},  {"h", 3600}};
+        {"", 1},      {"s", 1},  {"sec", 1},  {"ns", 1e-9}, {"us", 1e-6}, {"µs", 1e-6},
+        {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600},  {"d", 86400}};
     const auto [number, unit] = split_quantity(text);
     for (const auto& [name, seconds] : units)
         if (number && unit == name) return *number * seconds;

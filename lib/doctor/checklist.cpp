@@ -115,7 +115,9 @@ std::string acs(const Facts& facts) {
 }
 
 std::string_view why_not_acs(const Facts& facts) {
-    const auto is_hidden = [](const auto& gpu) { return gpu.path.size() > 1 && !gpu.path[0].acs_control; };
+    const auto is_hidden = [](const auto& gpu) {
+        return gpu.path.size() > 1 && !gpu.path[0].acs_control;
+    };
     return health::could_use_gpudirect(facts) && std::ranges::any_of(facts.pci->gpus, is_hidden)
                ? "only root's own doctor may read it"
                : "";
@@ -127,7 +129,9 @@ std::string iommu(const Facts& facts) {
 
 std::string gpudirect(const Facts& facts) {
     if (!health::could_use_gpudirect(facts)) return "";
-    return facts.pci->has_peer_memory ? "through nvidia_peermem" : facts.pci->has_open_gpu_driver ? "through dma-buf" : "";
+    return facts.pci->has_peer_memory       ? "through nvidia_peermem"
+           : facts.pci->has_open_gpu_driver ? "through dma-buf"
+                                            : "";
 }
 
 std::string firmware(const Facts& facts) {
@@ -152,19 +156,27 @@ std::string rails(const Facts& facts) {
 
 std::string qos(const Facts& facts) {
     for (const auto& port : facts.ports())
-        if (auto text = health::describe_qos(facts, port); port.is_active() && !text.empty()) return text;
+        if (auto text = health::describe_qos(facts, port); port.is_active() && !text.empty())
+            return text;
     return "";
 }
 
 std::string_view why_not_qos(const Facts& facts) {
     const auto is_known = [](const auto& port) {
-        return std::ranges::any_of(port.second.netdevs, [](auto& one) { return one.pfc_mask.has_value(); });
+        return std::ranges::any_of(port.second.netdevs,
+                                   [](auto& one) { return one.pfc_mask.has_value(); });
     };
-    return facts.qos.empty() || std::ranges::any_of(facts.qos, is_known) ? "" : "the driver does not report PFC";
+    return facts.qos.empty() || std::ranges::any_of(facts.qos, is_known)
+               ? ""
+               : "the driver does not report PFC";
 }
 
 std::string baseline(const Facts& facts) {
     return facts.baseline ? "as saved at " + local_time(facts.baseline->saved_at) : "";
+}
+
+std::string job_settings(const Facts& facts) {
+    return facts.job_variables.empty() ? "" : "they name ports and GIDs that work";
 }
 
 enum class Traffic { needs_it, may_pass };
@@ -196,15 +208,16 @@ constexpr Row rows[] = {
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},
     {Check::rdma_cm, "rdma_cm", Traffic::may_pass, rdma_cm},
     {Check::responder, "responder", Traffic::may_pass, responder},
-{Check::pcie, "PCIe", Traffic::may_pass, pcie},
-{Check::acs, "ACS", Traffic::may_pass, acs, why_not_acs},
-{Check::iommu, "IOMMU", Traffic::may_pass, iommu},
-{Check::gpudirect, "GPUDirect", Traffic::may_pass, gpudirect},
-{Check::firmware, "firmware", Traffic::may_pass, firmware},
-{Check::kernel_log, "kernel log", Traffic::may_pass, kernel_log, why_not_kernel_log},
-{Check::rails, "rails", Traffic::may_pass, rails},
-{Check::qos, "QoS", Traffic::may_pass, qos, why_not_qos},
-{Check::baseline, "baseline", Traffic::may_pass, baseline},
+    {Check::pcie, "PCIe", Traffic::may_pass, pcie},
+    {Check::acs, "ACS", Traffic::may_pass, acs, why_not_acs},
+    {Check::iommu, "IOMMU", Traffic::may_pass, iommu},
+    {Check::gpudirect, "GPUDirect", Traffic::may_pass, gpudirect},
+    {Check::firmware, "firmware", Traffic::may_pass, firmware},
+    {Check::kernel_log, "kernel log", Traffic::may_pass, kernel_log, why_not_kernel_log},
+    {Check::rails, "rails", Traffic::may_pass, rails},
+    {Check::qos, "QoS", Traffic::may_pass, qos, why_not_qos},
+    {Check::baseline, "baseline", Traffic::may_pass, baseline},
+    {Check::job_settings, "job settings", Traffic::may_pass, job_settings},
 };
 static_assert(is_in_enum_order(rows, &Row::check) && std::size(rows) == enum_size<Check>);
 

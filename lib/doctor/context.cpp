@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/stat.h>
 
+#include "health/rules.hpp"
 #include "host/processes.hpp"
 #include "host/systemd.hpp"
 #include "host/verbs.hpp"
@@ -11,6 +12,16 @@
 
 namespace rdmactl::doctor {
 namespace {
+
+std::map<std::string, std::string> variables_of(const Root& root, pid_t pid,
+                                                bool (*is_wanted)(std::string_view)) {
+    std::map<std::string, std::string> variables;
+    for (const auto& entry :
+         split(root.read(strf("/proc/{}/environ", pid)).value_or(""), {"\0", 1}))
+        if (const auto name = entry.substr(0, entry.find('=')); is_wanted(name))
+            variables[name] = entry.substr(entry.find('=') + 1);
+    return variables;
+}
 
 Result<> follow_unit(ProcessContext& context, const std::string& name, const Call& call) {
     auto systemd = TRY(host::Systemd::connect(call.deadline.within(3s)));
@@ -39,11 +50,11 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
     // A service that runs as root starts its jobs as ordinary users.
     if (const auto uids = ids("Uid:"); !uids.empty() && uids[0] != 0)
         context.account = {user_name(uids[0]), uids[0], ids("Gid:").at(0), ids("Groups:")};
-    for (const auto& entry :
-         split(call.root.read(strf("/proc/{}/environ", pid)).value_or(""), {"\0", 1}))
-        if (const auto variable = entry.substr(0, entry.find('='));
-            contains(host::loader_variables, variable))
-            context.environment[variable] = entry.substr(entry.find('=') + 1);
+    context.environment = variables_of(call.root, pid, [](std::string_view variable) {
+        return contains(host::loader_variables, variable);
+    });
+    context.job_variables = variables_of(call.root, pid, health::is_job_variable);
+
     if (rlimit limit{}; !memlock::sets_limits_by_pam(call.root, name) &&
                         prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0)
         context.memlock = {static_cast<int64_t>(limit.rlim_cur),
@@ -55,15 +66,17 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
 
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call) {
     const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
+    const auto own_variables = variables_of(call.root, getpid(), health::is_job_variable);
     if (!is_host_root()) {
         if (request.unit || (user && user->uid != geteuid()))
             return fail(Code::not_permitted, "only root may check as another user or as a service",
                         "Run the command again with sudo.");
-        return ProcessContext{};
+        return ProcessContext{.job_variables = own_variables};
     }
 
     // Root passes every check of permissions and limits, so root's own view proves nothing.
     ProcessContext context{.memlock = {unlimited, unlimited}};
+    if (!request.unit) context.job_variables = own_variables;
 
     if (user && user->uid != 0)
         if (const auto login = memlock::login_limit(call.root, user->uid))

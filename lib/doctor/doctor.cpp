@@ -118,7 +118,8 @@ Result<> first_usage_error(const Facts& facts) {
 
 }  // namespace
 
-Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call& call, std::optional<Facts> observed) {
+Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call& call,
+                     std::optional<Facts> observed) {
     if (!(request.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
     // Each of the first steps leaves time for the later ones, however long it hangs.
     const auto half_the_time = [&call](const std::string& step) {
@@ -132,7 +133,8 @@ Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call&
         "the search for the user and the service", Deadline(call.deadline.left() / 4),
         [&] { return find_context(request, call); });
     if (!context && context.error().code != Code::timeout) return Failure(context.error());
-    auto facts = observed ? std::move(*observed) : health::ask_daemon_or_observe(half_the_time("the stack"));
+    auto facts =
+        observed ? std::move(*observed) : health::ask_daemon_or_observe(half_the_time("the stack"));
 
     health::Sources sources{health::counter_rises_source(), health::refusals_source()};
     if (depth == Depth::everything || request.unit)
@@ -141,6 +143,7 @@ Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call&
         append(sources, {{"the running services", Check::memlock, ask_systemd, 4s},
                          health::responder_call_source()});
         append(sources, health::readiness_sources());
+        if (context) facts.job_variables = context->job_variables;
     }
     if (!context)
         facts.unread.push_back({"access to the devices", Check::device_nodes,

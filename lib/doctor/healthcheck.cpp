@@ -43,7 +43,8 @@ bool is_fault(const Facts& facts, const Finding& finding) {
     if (const auto port = port_of(facts, finding);
         finding.code == Code::no_subnet_manager && port && port->is_active())
         return false;
-    return contains(faults_of_a_host, finding.code) || is_isolation(finding) || finding.key == config::info(config::Key::expect_mtu).name;
+    return contains(faults_of_a_host, finding.code) || is_isolation(finding) ||
+           finding.key == config::info(config::Key::expect_mtu).name;
 }
 
 bool has_just_booted(const Facts& facts) {

@@ -287,14 +287,17 @@ Result<api::FabricPathReply> examine_path(const std::string& port, int lid,
     send_traffic();
     read_counters(subnet, {nodes.begin(), nodes.end()}, history);
     if (call.deadline.passed()) return fail(Code::timeout, "there was no time left for it");
-    auto along = findings_along(topology, cables,
-            evaluate(topology, load_saved(call.root).value_or(SavedFabric{}).links_for(topology)));
+    auto along = findings_along(
+        topology, cables,
+        evaluate(topology, load_saved(call.root).value_or(SavedFabric{}).links_for(topology)));
     // A few errors may be chance in an hour, but not within the second of a troubled probe.
     for (auto& one : along)
         for (const auto cable : cables)
             for (const auto id : {cable.first, cable.second})
-                if (one.code == Code::link_degraded && host::total_of(topology.port(id).rises, host::CounterKind::link_error) > 0 &&
-                    std::ranges::any_of(one.ends, [&](const auto& end) { return end.is_at(end_of(topology, id)); }))
+                if (one.code == Code::link_degraded &&
+                    host::total_of(topology.port(id).rises, host::CounterKind::link_error) > 0 &&
+                    std::ranges::any_of(
+                        one.ends, [&](const auto& end) { return end.is_at(end_of(topology, id)); }))
                     one.severity = Severity::error;
     append(findings, std::move(along));
     return api::FabricPathReply{.ok = findings.empty(), .findings = findings};

@@ -3,9 +3,9 @@
 #include "api/client.hpp"
 #include "api/status.hpp"
 #include "base/debug.hpp"
+#include "health/profile.hpp"
 #include "health/sources.hpp"
 #include "varlink/isolate.hpp"
-#include "health/profile.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -48,7 +48,8 @@ Facts observe(const Call& call, Sources more) {
     first.deadline = Deadline(call.deadline.left() / 2);
     collect(facts, {modules_source(), hardware_source()}, first);
     append(more, port_sources(facts));
-    if (call.root.exists(baseline_file)) collect_here(facts, {baseline_source(), platform_source()}, call);
+    if (call.root.exists(baseline_file))
+        collect_here(facts, {baseline_source(), platform_source()}, call);
     if (is_responder_idle(call.root)) more.push_back(responder_unit_source());
     collect(facts, more, call);
     // Last, because `stop` says that it is stopping before it takes any device away.

@@ -3,22 +3,22 @@
 
 #include "api/memlock.hpp"
 #include "api/probe.hpp"
+#include "api/snapshot.hpp"
 #include "health/history.hpp"
 #include "host/catalogue.hpp"
-#include "host/systemd.hpp"
-#include "mad/fabric.hpp"
-#include "api/snapshot.hpp"
 #include "host/kernel_log.hpp"
 #include "host/pci.hpp"
 #include "host/platform.hpp"
 #include "host/qos.hpp"
+#include "host/systemd.hpp"
+#include "mad/fabric.hpp"
 
 namespace rdmactl::health {
 
 // The rows of `doctor`, from the bottom of the stack up. Each rule and source belongs to one.
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
              link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder,
- pcie, acs, iommu, gpudirect, firmware, kernel_log, rails, qos, baseline)
+             pcie, acs, iommu, gpudirect, firmware, kernel_log, rails, qos, baseline, job_settings)
 
 struct ServiceFacts {
     bool started = false;
@@ -172,6 +172,7 @@ struct Facts {
     std::optional<std::vector<RailFacts>> rails;
     ByPort<host::PortQos> qos;
     ByPort<std::vector<uint16_t>> pkeys;
+    std::map<std::string, std::string> job_variables;  // those that name a device or a GID
     // These take time or open a device.
     ByPort<host::Counters> counter_rises;   // within a second
     std::map<std::string, Error> refusals;  // why the kernel will not load a module
@@ -183,8 +184,9 @@ struct Facts {
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
                    subnets, opensm_units, partition_errors, port_mapper_runs, responder_trouble,
-                   login_limit, baseline, drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos, pkeys, counter_rises, refusals, verbs, cgroup_limits, memlock, loopback,
-                   path, unread)
+                   login_limit, baseline, drops_in_a_day, platform, pci, pcie_error_rises,
+                   adapter_events, rails, qos, pkeys, job_variables, counter_rises, refusals, verbs,
+                   cgroup_limits, memlock, loopback, path, unread)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

@@ -63,7 +63,8 @@ api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
         if (interface.mtu > 0) mtus.insert(std::to_string(interface.mtu));
         // IPv6 makes addresses of its own, and changes them.
         for (const auto& text : interface.addresses)
-            if (const auto subnet = host::Subnet::parse(text); subnet && !subnet->address.is_link_local())
+            if (const auto subnet = host::Subnet::parse(text);
+                subnet && !subnet->address.is_link_local())
                 addresses.insert(subnet->address.is_ipv4() ? text : subnet->text());
     }
     traits["MTU"] = or_none(join({mtus.begin(), mtus.end()}));
@@ -108,8 +109,8 @@ AdapterProfile adapter_profile(const Facts& facts, const host::Device& device) {
 void add_settings(api::Profile& profile, const config::Config& config) {
     using config::Key;
     // These give single hosts a duty, so hosts rightly differ in them.
-    constexpr Key duties[] = {Key::sm_start,  Key::sm_ports,         Key::sm_priority,
-                              Key::sm_config, Key::sm_fast_takeover, Key::monitor_peers,
+    constexpr Key duties[] = {Key::sm_start,      Key::sm_ports,         Key::sm_priority,
+                              Key::sm_config,     Key::sm_fast_takeover, Key::monitor_peers,
                               Key::monitor_fabric};
     for (const auto& key : config::all_keys())
         if (!key.obsolete && config.is_certain(key.key))
@@ -124,7 +125,8 @@ void add_differences(api::Differences& found, const std::string& part, const Tra
             found.push_back({part.empty() ? name : part + " " + name, value, other->second});
 }
 
-void add_differences(api::Differences& found, const AdapterProfile& from, const AdapterProfile& to) {
+void add_differences(api::Differences& found, const AdapterProfile& from,
+                     const AdapterProfile& to) {
     add_differences(found, to.name, {{"slot", from.slot}, {"GUID", from.guid}},
                     {{"slot", to.slot}, {"GUID", to.guid}});
     add_differences(found, to.name, from.traits, to.traits);
@@ -198,7 +200,8 @@ api::Differences differences(const api::Profile& from, const api::Profile& to) {
         else
             add_differences(found, was, *matches[i]);
     for (const auto& now : to.adapters)
-        if (!contains(matches, &now)) found.push_back({"adapter " + now.name, std::nullopt, now.slot});
+        if (!contains(matches, &now))
+            found.push_back({"adapter " + now.name, std::nullopt, now.slot});
     add_differences(found, "", from.identity, to.identity);
     add_differences(found, "", from.traits, to.traits);
     return found;
@@ -223,8 +226,9 @@ std::vector<std::pair<std::string, std::string>> list_traits(const api::Profile&
 }
 
 Result<api::Baseline> load_baseline(const Root& root) {
-    auto baseline = root.read(baseline_file).and_then(
-        [](const std::string& text) { return from_json<api::Baseline>(text); });
+    auto baseline = root.read(baseline_file).and_then([](const std::string& text) {
+        return from_json<api::Baseline>(text);
+    });
     if (baseline && baseline->format == baseline_format) return baseline;
     if (!baseline && baseline.error().code == Code::not_found)
         return fail(Code::not_found, "no baseline is saved", "rdmactl baseline save");

@@ -90,5 +90,8 @@ Findings qos_faults(const Facts& facts);
 // rules_baseline.cpp
 Findings lost_adapters(const Facts& facts);
 Findings drift(const Facts& facts);
+// rules_jobs.cpp
+bool is_job_variable(std::string_view name);
+Findings bad_job_settings(const Facts& facts);
 
 }  // namespace rdmactl::health

@@ -11,14 +11,16 @@ using host::AdapterTrouble;
 
 std::string age_text(double seconds) {
     if (seconds < 120) return strf("{:.0f} s", seconds);
-    return seconds < 7200 ? strf("{:.0f} minutes", seconds / 60) : strf("{:.0f} hours", seconds / 3600);
+    return seconds < 7200 ? strf("{:.0f} minutes", seconds / 60)
+                          : strf("{:.0f} hours", seconds / 3600);
 }
 
 // Empty unless RDMA uses the function, or would if its driver had made a device of it.
 std::string adapter_at(const Facts& facts, const std::string& address) {
     for (const auto& device : facts.hardware->devices)
-        if (device.pci == address || (facts.pci && facts.pci->adapters.contains(device.name) &&
-                                      facts.pci->adapters.at(device.name).function().address == address))
+        if (device.pci == address ||
+            (facts.pci && facts.pci->adapters.contains(device.name) &&
+             facts.pci->adapters.at(device.name).function().address == address))
             return facts.leaves_out(device.name) ? "" : device.name;
     const bool is_wanted =
         facts.modules && std::ranges::count(*facts.modules, address, &ModuleFacts::adapter) > 0;
@@ -34,11 +36,13 @@ std::string rail_commands(const std::vector<RailFacts>& rails, size_t first_tabl
         };
         const auto table = first_table++;
         if (rail.answers_for_others)
-            commands.push_back(strf("sysctl -w {} {}", setting("arp_ignore=1"), setting("arp_announce=2")));
+            commands.push_back(
+                strf("sysctl -w {} {}", setting("arp_ignore=1"), setting("arp_announce=2")));
         if (rail.leaves_by != rail.netdev)
-            commands.push_back(strf("ip route add {} dev {} table {} && ip rule add from {} table {}",
-                                    shell_quote(rail.subnet), shell_quote(rail.netdev), table,
-                                    shell_quote(rail.address), table));
+            commands.push_back(
+                strf("ip route add {} dev {} table {} && ip rule add from {} table {}",
+                     shell_quote(rail.subnet), shell_quote(rail.netdev), table,
+                     shell_quote(rail.address), table));
     }
     return join(commands, " && ");
 }
@@ -62,11 +66,11 @@ Findings mixed_firmware(const Facts& facts) {
             versions.push_back(strf("{} on {}", alike[0].firmware, fold_nodeset(names)));
         }
         if (versions.size() > 1)
-            findings.push_back(warning_finding(
-                Code::firmware_mixed,
-                strf("adapters of the model {} run different firmware: {}", boards[0].board_id,
-                     join(versions, "; ")),
-                "Give them the same firmware, and reset them or reboot."));
+            findings.push_back(
+                warning_finding(Code::firmware_mixed,
+                                strf("adapters of the model {} run different firmware: {}",
+                                     boards[0].board_id, join(versions, "; ")),
+                                "Give them the same firmware, and reset them or reboot."));
     }
     return findings;
 }
@@ -78,9 +82,12 @@ Findings logged_faults(const Facts& facts) {
         bool passes;  // it is forgotten after a day
     };
     constexpr Meaning meanings[] = {
-        {"had a firmware fault", "Reboot. If it comes again, update the firmware or replace the card.", false},
-        {"recovered from a firmware fault", "If it comes again, update the firmware or replace the card.", true},
-        {"lacked power", "Use a slot that gives more power, or connect the card's power cable.", false},
+        {"had a firmware fault",
+         "Reboot. If it comes again, update the firmware or replace the card.", false},
+        {"recovered from a firmware fault",
+         "If it comes again, update the firmware or replace the card.", true},
+        {"lacked power", "Use a slot that gives more power, or connect the card's power cable.",
+         false},
         {"was too hot", "Check the fans and the airflow.", true},
         {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true}};
     Findings findings;
@@ -105,7 +112,8 @@ Findings logged_faults(const Facts& facts) {
 Findings arp_flux(const Facts& facts) {
     Findings findings;
     size_t table = 47910;  // after RoCE's UDP port, and unlikely to be taken
-    for (auto rails : grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
+    for (auto rails :
+         grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
         Strings netdevs;
         Strings answering;
         Strings faults;
@@ -116,10 +124,12 @@ Findings arp_flux(const Facts& facts) {
             if (!contains(netdevs, rail.netdev)) netdevs.push_back(rail.netdev);
             if (rail.answers_for_others) answering.push_back(rail.netdev);
             if (rail.leaves_by != rail.netdev)
-                faults.push_back(strf("packets from {} on {} leave by {}", rail.address, rail.netdev, rail.leaves_by));
+                faults.push_back(strf("packets from {} on {} leave by {}", rail.address,
+                                      rail.netdev, rail.leaves_by));
         }
         if (!answering.empty())
-            faults.insert(faults.begin(), strf("{} can answer ARP for another rail's address", fold_nodeset(answering)));
+            faults.insert(faults.begin(), strf("{} can answer ARP for another rail's address",
+                                               fold_nodeset(answering)));
         if (!faults.empty())
             findings.push_back(warning_finding(
                 Code::arp_flux,

@@ -9,9 +9,11 @@ namespace {
 constexpr const char* accept_remedy = "If this is meant, run `rdmactl baseline save`.";
 
 bool is_ignored(const Facts& facts, const std::string& device, const api::PortProfile& was) {
-    const host::Port port{.device = device, .port = was.port, .guid = was.guid, .netdev = was.netdev};
-    return std::ranges::any_of(facts.settings().list(config::Key::ignore_ports),
-                               [&port](const std::string& pattern) { return port.matches(pattern); });
+    const host::Port port{
+        .device = device, .port = was.port, .guid = was.guid, .netdev = was.netdev};
+    return std::ranges::any_of(
+        facts.settings().list(config::Key::ignore_ports),
+        [&port](const std::string& pattern) { return port.matches(pattern); });
 }
 
 // The baseline without the ports that IGNORE_PORTS has named since. `now` gives their names.
@@ -54,10 +56,11 @@ Findings lost_adapters(const Facts& facts) {
                 std::ranges::count(matches[i]->ports, port.port, &api::PortProfile::port) > 0)
                 continue;
             // Jobs do not miss a port that did not work.
-            findings.push_back(
-                {Code::no_device, port.works ? Severity::error : Severity::warning, Where::local,
-                 strf("the baseline has {} ({}), which is gone", port_name(was, port.port), was.slot),
-                 strf("Look for the reason in `journalctl -k`. {}", accept_remedy)});
+            findings.push_back({Code::no_device, port.works ? Severity::error : Severity::warning,
+                                Where::local,
+                                strf("the baseline has {} ({}), which is gone",
+                                     port_name(was, port.port), was.slot),
+                                strf("Look for the reason in `journalctl -k`. {}", accept_remedy)});
         }
     }
     return findings;
@@ -72,7 +75,8 @@ Findings drift(const Facts& facts) {
     const auto matches = match_adapters(expected, now);
     for (size_t i = 0; i < matches.size(); ++i)
         for (auto& was : expected.adapters[i].ports)
-            for (const auto& port : matches[i] != nullptr ? matches[i]->ports : std::vector<api::PortProfile>{}) {
+            for (const auto& port :
+                 matches[i] != nullptr ? matches[i]->ports : std::vector<api::PortProfile>{}) {
                 if (port.port != was.port) continue;
                 if (was.works) was.traits.erase("state");
                 if (port.rate_gbps < was.rate_gbps) was.traits.erase("rate");
@@ -83,11 +87,11 @@ Findings drift(const Facts& facts) {
     Findings findings;
     for (const auto& [fact, from, to] : found)
         if (findings.size() < most_shown)
-            findings.push_back(warning_finding(
-                Code::drift,
-                from ? strf("{} is {}, and the baseline has {}", fact, *to, *from)
-                     : strf("{} is not in the baseline", fact),
-                accept_remedy));
+            findings.push_back(
+                warning_finding(Code::drift,
+                                from ? strf("{} is {}, and the baseline has {}", fact, *to, *from)
+                                     : strf("{} is not in the baseline", fact),
+                                accept_remedy));
     if (found.size() > most_shown)
         findings.push_back(warning_finding(
             Code::drift, strf("{} more facts differ from the baseline", found.size() - most_shown),

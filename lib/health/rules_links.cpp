@@ -1,7 +1,7 @@
 // How well a link that is up does its work.
 
-#include "health/rules.hpp"
 #include "health/drops.hpp"
+#include "health/rules.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -35,7 +35,8 @@ std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& por
 }
 
 // For a key that has a value for every port, and then exceptions.
-std::optional<double> expected_value(const config::Config& config, config::Key key, const host::Port& port) {
+std::optional<double> expected_value(const config::Config& config, config::Key key,
+                                     const host::Port& port) {
     const ExpectedPorts expected(config);
     std::optional<double> value;
     for (const auto& item : config.list(key)) {
@@ -67,12 +68,12 @@ Findings wrong_mtus(const Facts& facts) {
             // A VLAN can have no more than the interface below it.
             const bool parent_too = netdev != port.netdev && !port.netdev.empty() &&
                                     facts.hardware->interface(port.netdev).mtu < *expected;
-            findings.push_back(
-                {Code::mtu_mismatch, Severity::error, Where::local,
-                 strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}", netdev,
-                      port.label(), mtu, *expected),
-                 (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev), port.label(),
-                 std::string(config::info(config::Key::expect_mtu).name)});
+            findings.push_back({Code::mtu_mismatch, Severity::error, Where::local,
+                                strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}",
+                                     netdev, port.label(), mtu, *expected),
+                                (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev),
+                                port.label(),
+                                std::string(config::info(config::Key::expect_mtu).name)});
         }
     }
     return findings;
@@ -93,9 +94,12 @@ Findings slow_links(const Facts& facts) {
                                port.rate_gbps, *least),
                           "Reseat or replace the cable, and check the speed of the switch port.")));
         else if (const double before = rates_before[port.label()]; port.rate_gbps < before)
-            findings.push_back(about(port.label(), error_finding(Code::link_degraded,
-                strf("{} runs at {} Gb/s, and the baseline has {}", port.label(), port.rate_gbps, before),
-                "Reseat or replace the cable. If this rate is meant, run `rdmactl baseline save`.")));
+            findings.push_back(about(
+                port.label(), error_finding(Code::link_degraded,
+                                            strf("{} runs at {} Gb/s, and the baseline has {}",
+                                                 port.label(), port.rate_gbps, before),
+                                            "Reseat or replace the cable. If this rate is meant, "
+                                            "run `rdmactl baseline save`.")));
         else if (auto slow = below_both_ends(facts, port); slow && !least)
             findings.push_back(std::move(*slow));
     }

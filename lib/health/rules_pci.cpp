@@ -3,8 +3,8 @@
 
 #include <linux/pci_regs.h>
 
-#include <set>
 #include <array>
+#include <set>
 #include <span>
 
 #include "base/nodeset.hpp"
@@ -46,9 +46,11 @@ std::vector<Hop> hops_of(const PciEndpoint& endpoint) {
 std::optional<Finding> degraded_hop(const std::string& name, const PciEndpoint& endpoint,
                                     bool only_width) {
     for (const auto [above, below] : hops_of(endpoint)) {
-        if (above == nullptr || !above->max_link.is_known() || !below->max_link.is_known()) continue;
-        const host::PcieLink possible{std::min(above->max_link.speed_gts, below->max_link.speed_gts),
-                                      std::min(above->max_link.width, below->max_link.width)};
+        if (above == nullptr || !above->max_link.is_known() || !below->max_link.is_known())
+            continue;
+        const host::PcieLink possible{
+            std::min(above->max_link.speed_gts, below->max_link.speed_gts),
+            std::min(above->max_link.width, below->max_link.width)};
         if (below->link.width < possible.width ||
             (!only_width && below->link.speed_gts < possible.speed_gts))
             return warning_finding(
@@ -135,7 +137,8 @@ Findings slow_pcie_links(const Facts& facts) {
     }
     if (could_use_gpudirect(facts))
         for (const auto& gpu : facts.pci->gpus)
-            if (auto finding = degraded_hop("a GPU", gpu, true)) findings.push_back(std::move(*finding));
+            if (auto finding = degraded_hop("a GPU", gpu, true))
+                findings.push_back(std::move(*finding));
     return findings;
 }
 
@@ -145,19 +148,23 @@ Findings pcie_faults(const Facts& facts) {
     std::set<std::string> seen;
     for (const auto& [name, adapter] : facts.pci->adapters)
         for (const auto& function : adapter.path) {
-const auto& address = function.address;
-const auto& errors = function.errors;
+            const auto& address = function.address;
+            const auto& errors = function.errors;
             Strings counts;
             if (errors.fatal > 0) counts.push_back(count_of(errors.fatal, "fatal error"));
-            if (errors.nonfatal > 0) counts.push_back(count_of(errors.nonfatal, "uncorrected error"));
+            if (errors.nonfatal > 0)
+                counts.push_back(count_of(errors.nonfatal, "uncorrected error"));
             if (!counts.empty()) counts.back() += " since the boot";
-            if (const auto rise = facts.pcie_error_rises.find(address); rise != facts.pcie_error_rises.end())
+            if (const auto rise = facts.pcie_error_rises.find(address);
+                rise != facts.pcie_error_rises.end())
                 counts.push_back(count_of(rise->second, "corrected error") + " within a second");
             if (!counts.empty() && seen.insert(address).second)
                 findings.push_back(warning_finding(
                     Code::pcie_errors,
-                    strf("{}, on the PCIe path of {}, has had {}", address, name, join(counts, " and ")),
-                    strf("Reseat the card and its riser. `journalctl -k -g {}` has the errors.", address)));
+                    strf("{}, on the PCIe path of {}, has had {}", address, name,
+                         join(counts, " and ")),
+                    strf("Reseat the card and its riser. `journalctl -k -g {}` has the errors.",
+                         address)));
         }
     return findings;
 }
@@ -171,11 +178,12 @@ Findings acs_redirects(const Facts& facts) {
         const auto& adapter = facts.pci->adapters.at(name);
         if (std::pair(adapter.function().vendor, adapter.function().device) == connectx8) continue;
         for (const auto& gpu : facts.pci->gpus) {
-            const auto fork = std::ranges::mismatch(adapter.path, gpu.path, {}, &PciFunction::address,
-                                                    &PciFunction::address);
+            const auto fork = std::ranges::mismatch(adapter.path, gpu.path, {},
+                                                    &PciFunction::address, &PciFunction::address);
             // Without a switch in common, their traffic passes the processor in any case.
             if (fork.in1 == adapter.path.begin()) continue;
-            for (const auto below : {std::span(fork.in1, adapter.path.end()), std::span(fork.in2, gpu.path.end())})
+            for (const auto below :
+                 {std::span(fork.in1, adapter.path.end()), std::span(fork.in2, gpu.path.end())})
                 for (const auto& bridge : below) {
                     if (!redirects(bridge)) continue;
                     bridges.insert(bridge.address);
@@ -216,7 +224,8 @@ Findings missing_gpudirect(const Facts& facts) {
         return {};
     return {warning_finding(
         Code::gpudirect_missing,
-        strf("the adapters cannot reach GPU memory: nvidia_peermem is not loaded, and dma-buf needs {}",
+        strf("the adapters cannot reach GPU memory: nvidia_peermem is not loaded, and dma-buf "
+             "needs {}",
              old_kernel ? "Linux 5.12" : "NVIDIA's open driver"),
         "Use the open GPU driver on Linux 5.12 or later, or add nvidia_peermem to EXTRA_MODULES.")};
 }

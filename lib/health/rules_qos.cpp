@@ -44,12 +44,15 @@ std::string chain_text(int traffic_class, int priority) {
                 dscp_of(traffic_class), priority);
 }
 
-std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> traffic_class, bool tagged) {
+std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> traffic_class,
+                                    bool tagged) {
     const auto netdev = shell_quote(qos.netdev);
     const auto broken = [&qos](const std::string& why, std::string remedy) {
         if (qos.negotiated)
-            remedy = "The firmware takes these settings from the switch by DCBX, so mend them there.";
-        return warning_finding(Code::qos_mismatch, strf("on {}, {}", qos.netdev, why), std::move(remedy));
+            remedy =
+                "The firmware takes these settings from the switch by DCBX, so mend them there.";
+        return warning_finding(Code::qos_mismatch, strf("on {}, {}", qos.netdev, why),
+                               std::move(remedy));
     };
     if (!qos.pfc_mask) return std::nullopt;
     const bool has_pfc = qos.pfc_mask != 0;
@@ -67,36 +70,43 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
     const auto priority = traffic_class ? priority_of(qos, *traffic_class, tagged) : std::nullopt;
     if (!priority || has_priority(qos.pfc_mask, *priority)) return std::nullopt;
     if (has_pfc)
-        return broken(strf("{}, but PFC is on only for {}", chain_text(*traffic_class, *priority), qos.pfc_text()),
+        return broken(strf("{}, but PFC is on only for {}", chain_text(*traffic_class, *priority),
+                           qos.pfc_text()),
                       strf("If the switch expects that priority, run `dcb pfc set dev {} prio-pfc "
                            "{}:on`. Otherwise correct ROCE_TCLASS and the jobs.",
                            netdev, *priority));
     // RoCE without PFC is a valid design, as long as ECN slows the senders.
     if (qos.ecn_mask && !has_priority(qos.ecn_mask, *priority) && qos.global_pause != true)
-        return broken(strf("{}, and that has neither PFC nor ECN", chain_text(*traffic_class, *priority)),
-                      "Switch on PFC or ECN for that priority, as the switches expect.");
+        return broken(
+            strf("{}, and that has neither PFC nor ECN", chain_text(*traffic_class, *priority)),
+            "Switch on PFC or ECN for that priority, as the switches expect.");
     return std::nullopt;
 }
 
 // NFS, NVMe and libfabric connect through rdma_cm, and have no setting of their own.
-std::optional<Finding> stray_cm_class(const Facts& facts, const host::Port& port, const host::PortQos& qos) {
+std::optional<Finding> stray_cm_class(const Facts& facts, const host::Port& port,
+                                      const host::PortQos& qos) {
     const auto wanted = class_of_jobs(facts, qos);
     // Any other class was chosen on purpose, perhaps for storage.
-    if (qos.forced_class || qos.cm_class != 0 || dscp_of(wanted.value_or(0)) == 0) return std::nullopt;
-    return warning_finding(
-        Code::qos_mismatch,
-        strf("programs that connect through rdma_cm use traffic class 0 on {}, and ROCE_TCLASS is {}",
-             port.label(), *wanted),
-        strf("echo {} >{}", *wanted,
-             shell_quote(strf("{}/{}/ports/{}/default_roce_tos", host::cm_configfs, port.device, port.port))));
+    if (qos.forced_class || qos.cm_class != 0 || dscp_of(wanted.value_or(0)) == 0)
+        return std::nullopt;
+    return warning_finding(Code::qos_mismatch,
+                           strf("programs that connect through rdma_cm use traffic class 0 on {}, "
+                                "and ROCE_TCLASS is {}",
+                                port.label(), *wanted),
+                           strf("echo {} >{}", *wanted,
+                                shell_quote(strf("{}/{}/ports/{}/default_roce_tos",
+                                                 host::cm_configfs, port.device, port.port))));
 }
 
 std::string settings_text(const NetdevQos& qos) {
     Strings parts;
     if (qos.pfc_mask) parts.push_back(qos.pfc_mask == 0 ? "PFC off" : "PFC on " + qos.pfc_text());
-    if (qos.trust) parts.push_back(qos.trust == Trust::dscp ? "trusts DSCP" : "trusts the VLAN tag");
+    if (qos.trust)
+        parts.push_back(qos.trust == Trust::dscp ? "trusts DSCP" : "trusts the VLAN tag");
     if (qos.map_text() != "default") parts.push_back("DSCP priorities " + qos.map_text());
-    if (qos.global_pause) parts.emplace_back(*qos.global_pause ? "global pause on" : "global pause off");
+    if (qos.global_pause)
+        parts.emplace_back(*qos.global_pause ? "global pause on" : "global pause off");
     return join(parts);
 }
 
@@ -107,17 +117,21 @@ Findings unlike_ports(const Facts& facts) {
         if (!facts.qos.contains(port.label()) || port_fault(facts, port)) continue;
         for (const auto& qos : facts.qos.at(port.label()).netdevs)
             if (qos.pfc_mask)
-                models[strf("{} {} {}", device.driver, device.board_id, port.rate_gbps)][settings_text(qos)]
-                    .push_back(qos.netdev);
+                models[strf("{} {} {}", device.driver, device.board_id, port.rate_gbps)]
+                      [settings_text(qos)]
+                          .push_back(qos.netdev);
     }
     Findings findings;
     for (const auto& [model, settings] : models) {
         Strings parts;
-        for (const auto& [text, netdevs] : settings) parts.push_back(strf("{}: {}", fold_nodeset(netdevs), text));
+        for (const auto& [text, netdevs] : settings)
+            parts.push_back(strf("{}: {}", fold_nodeset(netdevs), text));
         if (parts.size() > 1)
-            findings.push_back(warning_finding(
-                Code::qos_mismatch, "ports that are alike differ in their QoS. " + join(parts, "; "),
-                "Give them the same settings with `dcb`, or name one that jobs do not use in IGNORE_PORTS."));
+            findings.push_back(
+                warning_finding(Code::qos_mismatch,
+                                "ports that are alike differ in their QoS. " + join(parts, "; "),
+                                "Give them the same settings with `dcb`, or name one that jobs do "
+                                "not use in IGNORE_PORTS."));
     }
     return findings;
 }
@@ -142,7 +156,8 @@ Findings qos_faults(const Facts& facts) {
         const auto qos = facts.qos.find(port.label());
         if (qos == facts.qos.end() || port_fault(facts, port)) continue;
         for (const auto& netdev : qos->second.netdevs)
-            if (auto broken = broken_chain(netdev, class_of_jobs(facts, qos->second), is_tagged(facts, port)))
+            if (auto broken =
+                    broken_chain(netdev, class_of_jobs(facts, qos->second), is_tagged(facts, port)))
                 findings.push_back(about(port.label(), std::move(*broken)));
         if (auto stray = stray_cm_class(facts, port, qos->second))
             findings.push_back(about(port.label(), std::move(*stray)));

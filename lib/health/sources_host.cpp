@@ -5,12 +5,12 @@
 #include <algorithm>
 
 #include "config/partitions.hpp"
+#include "health/drops.hpp"
 #include "health/sources.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "host/network.hpp"
 #include "host/refusals.hpp"
-#include "health/drops.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -25,7 +25,10 @@ Facts read_service(const Facts& /*known*/, const Call& call) {
     if (const int port = host::responder_port(root); is_listened_on(port))
         service.responder_port = port;
     service.responder_suspended = is_responder_suspended(root);
-    return {.now = Moment::now(), .service = service, .history = load_history(root), .drops_in_a_day = drops_in_a_day(root)};
+    return {.now = Moment::now(),
+            .service = service,
+            .history = load_history(root),
+            .drops_in_a_day = drops_in_a_day(root)};
 }
 
 Facts read_modules(const Facts& known, const Call& call) {

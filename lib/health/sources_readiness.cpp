@@ -12,7 +12,8 @@ namespace {
 Facts read_host_platform(const Facts& known, const Call& call) {
     Strings drivers;
     for (const auto& port : known.ports())
-        if (const auto& driver = known.hardware->device(port.device).driver; !contains(drivers, driver))
+        if (const auto& driver = known.hardware->device(port.device).driver;
+            !contains(drivers, driver))
             drivers.push_back(driver);
     return {.platform = host::read_platform(call.root, drivers)};
 }
@@ -60,7 +61,8 @@ Facts read_port_settings(const Facts& known, const Call& call) {
 void ask_about_rail(RailFacts& rail, const Root& root) {
     const auto is_set = [&](std::string_view name) {
         return std::ranges::any_of(Strings{"all", rail.netdev}, [&](const std::string& scope) {
-            return parse_int<int>(root.attribute(strf("/proc/sys/net/ipv4/conf/{}/{}", scope, name))) > 0;
+            return parse_int<int>(
+                       root.attribute(strf("/proc/sys/net/ipv4/conf/{}/{}", scope, name))) > 0;
         });
     };
     // With a route for each address, arp_filter does what arp_ignore does.
@@ -81,8 +83,10 @@ Facts read_rails(const Facts& known, const Call& call) {
         for (const auto& netdev : known.netdevs_of(port)) {
             const auto& interface = known.hardware->interface(netdev);
             for (const auto& text : interface.addresses)
-                if (const auto subnet = host::Subnet::parse(text); subnet && subnet->address.is_ipv4())
-                    all.push_back({netdev, subnet->address.text(), subnet->text(), interface.master});
+                if (const auto subnet = host::Subnet::parse(text);
+                    subnet && subnet->address.is_ipv4())
+                    all.push_back(
+                        {netdev, subnet->address.text(), subnet->text(), interface.master});
         }
     }
     std::vector<RailFacts> shared;
@@ -123,7 +127,10 @@ Sources readiness_sources() {
             {"QoS and P_Keys", Check::qos, read_port_settings},
             {"the routes of the rails", Check::rails, read_rails},
             // Only root may read it, and that is no fault.
-            {.name = "the kernel log", .check = Check::kernel_log, .read = read_kernel_log, .optional = true}};
+            {.name = "the kernel log",
+             .check = Check::kernel_log,
+             .read = read_kernel_log,
+             .optional = true}};
 }
 
 }  // namespace rdmactl::health

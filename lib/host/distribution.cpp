@@ -11,7 +11,7 @@ Distribution read_distribution(const Root& root) {
     for (const auto& line : config::parse_assignments(text.value_or(""))) {
         if (line.key == "ID") distribution.ids.insert(distribution.ids.begin(), line.value);
         if (line.key == "PRETTY_NAME") distribution.name = line.value;
-if (line.key == "ID_LIKE") append(distribution.ids, split(line.value));
+        if (line.key == "ID_LIKE") append(distribution.ids, split(line.value));
         if (line.key == "VERSION_ID")
             distribution.major =
                 parse_int<int>(line.value.substr(0, line.value.find('.'))).value_or(0);

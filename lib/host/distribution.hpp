@@ -6,8 +6,8 @@
 namespace rdmactl::host {
 
 struct Distribution {
-    Strings ids;    // ID of os-release, then those of ID_LIKE
-    int major = 0;  // 0 for a rolling release
+    Strings ids;       // ID of os-release, then those of ID_LIKE
+    int major = 0;     // 0 for a rolling release
     std::string name;  // PRETTY_NAME
 };
 

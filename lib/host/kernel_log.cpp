@@ -45,7 +45,8 @@ std::optional<AdapterEvent> parse_adapter_event(std::string_view record, double 
         const auto header = split(record.substr(0, semicolon), ",");
         const auto words = split(line);
         if (header.size() < 3 || words.size() < 2 || !is_pci_address(trim(words[1], ":"))) break;
-        return AdapterEvent{std::string(trim(words[1], ":")), kind, std::string(line.substr(0, 300)),
+        return AdapterEvent{std::string(trim(words[1], ":")), kind,
+                            std::string(line.substr(0, 300)),
                             std::max(0.0, now_s - parse_decimal(header[2]).value_or(0) / 1e6)};
     }
     return std::nullopt;

@@ -46,6 +46,11 @@ uint32_t Attributes::u32(int type) const {
     return found != nullptr ? mnl_attr_get_u32(found) : 0;
 }
 
+uint64_t Attributes::u64(int type) const {
+    const nlattr* const found = find(type, MNL_TYPE_U64);
+    return found != nullptr ? mnl_attr_get_u64(found) : 0;
+}
+
 uint8_t Attributes::u8(int type) const {
     const nlattr* const found = find(type, MNL_TYPE_U8);
     return found != nullptr ? mnl_attr_get_u8(found) : 0;

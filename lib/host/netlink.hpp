@@ -18,6 +18,7 @@ class Attributes {
 
     std::string text(int type) const;
     uint32_t u32(int type) const;
+    uint64_t u64(int type) const;
     uint8_t u8(int type) const;
     std::span<const uint8_t> bytes(int type) const;
     std::vector<std::span<const uint8_t>> all_bytes(int type) const;

@@ -9,6 +9,11 @@
 namespace rdmactl::host {
 namespace {
 
+// Headers before Linux 5.13 lack these.
+constexpr int dump_contexts = RDMA_NLDEV_CMD_STAT_DEL + 4;
+constexpr int context_table = RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE + 3;
+constexpr int context_entry = context_table + 1;
+
 // With `visit` the request is a dump; without, it is acknowledged.
 Result<> request(int command, const std::function<void(nlmsghdr*)>& fill,
                  const std::function<void(const Attributes&)>& visit = {}) {
@@ -74,6 +79,59 @@ Result<std::vector<KernelEndpoint>> read_kernel_endpoints() {
                     }));
     }
     return endpoints;
+}
+
+void add_holdings(Holdings& holdings, const Attributes& message) {
+    constexpr uint8_t last_management_qp = 1;  // IB_QPT_SMI and IB_QPT_GSI, which every port has
+    const auto owner_of = [&holdings](const Attributes& entry) -> Holding& {
+        const auto pid = static_cast<pid_t>(entry.u32(RDMA_NLDEV_ATTR_RES_PID));
+        const auto module = entry.text(RDMA_NLDEV_ATTR_RES_KERN_NAME);
+        return holdings.try_emplace({pid, module}, Holding{"", pid, module}).first->second;
+    };
+    for (const auto& table : message.nests(RDMA_NLDEV_ATTR_RES_QP))
+        for (const auto& qp : table.nests(RDMA_NLDEV_ATTR_RES_QP_ENTRY))
+            if (qp.u8(RDMA_NLDEV_ATTR_RES_TYPE) > last_management_qp) ++owner_of(qp).qps;
+    for (const auto& table : message.nests(RDMA_NLDEV_ATTR_RES_MR))
+        for (const auto& region : table.nests(RDMA_NLDEV_ATTR_RES_MR_ENTRY))
+            // A region that covers the whole address space, on demand, pins nothing.
+            if (const auto size = region.u64(RDMA_NLDEV_ATTR_RES_MRLEN);
+                size > 0 && size < INT64_MAX)
+                owner_of(region).registered_bytes += size;
+    // The kernel does not list the QPs that a program makes through mlx5's DEVX, as UCX does.
+    for (const auto& table : message.nests(context_table))
+        for (const auto& context : table.nests(context_entry)) owner_of(context);
+}
+
+Result<std::vector<Holding>> read_holdings() {
+    const std::map<std::string, int> dumps{{"qp", RDMA_NLDEV_CMD_RES_QP_GET},
+                                           {"mr", RDMA_NLDEV_CMD_RES_MR_GET},
+                                           {"ctx", dump_contexts}};
+    std::map<std::pair<std::string, uint32_t>, std::vector<int>> wanted;
+    TRY(request(
+        RDMA_NLDEV_CMD_RES_GET, [](nlmsghdr*) {},
+        [&](const Attributes& device) {
+            for (const auto& summary : device.nests(RDMA_NLDEV_ATTR_RES_SUMMARY))
+                for (const auto& entry : summary.nests(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY))
+                    if (const auto dump =
+                            dumps.find(entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME));
+                        dump != dumps.end() &&
+                        entry.u64(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR) > 0)
+                        wanted[{device.text(RDMA_NLDEV_ATTR_DEV_NAME),
+                                device.u32(RDMA_NLDEV_ATTR_DEV_INDEX)}]
+                            .push_back(dump->second);
+        }));
+    std::vector<Holding> all;
+    for (const auto& [device, commands] : wanted) {
+        Holdings holdings;
+        // It is refused for a device that has just left, and for contexts before Linux 5.13.
+        for (const int command : commands)
+            std::ignore = request(
+                command, with_index(device.second),
+                [&holdings](const Attributes& message) { add_holdings(holdings, message); });
+        for (auto& [owner, holding] : holdings)
+            all.emplace_back(std::move(holding)).device = device.first;
+    }
+    return all;
 }
 
 }  // namespace rdmactl::host

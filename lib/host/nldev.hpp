@@ -1,7 +1,13 @@
-// RDMA netlink. Opening its socket loads ib_core, so only changes use it.
+// RDMA netlink. Opening its socket loads ib_core, so only a change uses it while there is no
+// device.
 #pragma once
 
+#include <sys/types.h>
+
+#include <map>
+
 #include "base/text.hpp"
+#include "host/netlink.hpp"
 
 namespace rdmactl::host {
 
@@ -18,5 +24,19 @@ struct KernelEndpoint {
 };
 
 Result<std::vector<KernelEndpoint>> read_kernel_endpoints();
+
+// What one task or kernel module holds on one device. With neither a pid nor a module, the owner
+// has ended or is in another PID namespace.
+struct Holding {
+    std::string device;
+    pid_t pid = 0;  // may be a thread's
+    std::string module;
+    uint64_t qps = 0;
+    uint64_t registered_bytes = 0;
+};
+using Holdings = std::map<std::pair<pid_t, std::string>, Holding>;
+// Takes one message of a dump of QPs, memory regions or contexts.
+void add_holdings(Holdings& holdings, const Attributes& message);
+Result<std::vector<Holding>> read_holdings();
 
 }  // namespace rdmactl::host

@@ -113,7 +113,8 @@ bool is_pci_address(std::string_view text) {
 PcieErrors read_pcie_errors(const Root& root, const std::string& address) {
     // The total is the last word of each file.
     const auto total = [&](std::string_view kind) {
-        const auto words = split(root.attribute(strf("{}/aer_dev_{}", directory_of(address), kind)));
+        const auto words =
+            split(root.attribute(strf("{}/aer_dev_{}", directory_of(address), kind)));
         return words.empty() ? 0 : parse_int<uint64_t>(words.back()).value_or(0);
     };
     return {total("correctable"), total("nonfatal"), total("fatal")};

@@ -4,8 +4,8 @@
 #include <linux/ethtool.h>
 #include <linux/rtnetlink.h>
 
-#include <cstring>
 #include <algorithm>
+#include <cstring>
 
 #include "host/cm_defaults.hpp"
 #include "host/ethtool.hpp"
@@ -120,10 +120,11 @@ PortQos read_qos(const Root& root, const Device& device, const Port& port) {
     for (const auto& netdev : netdevs)
         qos.netdevs.push_back(read_netdev_qos(root, netdev, device.driver));
     // It reads "Global tclass=106", and may go on with classes for single addresses.
-    const auto forced = split(
-        root.attribute(strf("/sys/class/infiniband/{}/tc/{}/traffic_class", port.device, port.port)),
-        " =\n");
-    if (forced.size() >= 3 && forced[0] == "Global") qos.forced_class = parse_int<uint8_t>(forced[2]);
+    const auto forced = split(root.attribute(strf("/sys/class/infiniband/{}/tc/{}/traffic_class",
+                                                  port.device, port.port)),
+                              " =\n");
+    if (forced.size() >= 3 && forced[0] == "Global")
+        qos.forced_class = parse_int<uint8_t>(forced[2]);
     qos.cm_class = parse_int<uint8_t>(root.attribute(
         strf("{}/{}/ports/{}/default_roce_tos", cm_configfs, port.device, port.port)));
     return qos;

@@ -70,7 +70,8 @@ Result<std::string> unit_name(std::string_view name) {
 }
 
 void Systemd::close_bus(sd_bus* bus) {
-    sd_bus_close_unref(bus);
+    sd_bus_close(bus);
+    sd_bus_unref(bus);
 }
 
 void Systemd::unref(sd_bus_message* message) {

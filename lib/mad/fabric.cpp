@@ -45,7 +45,7 @@ Result<LocalPort> Fabric::local_port() {
                      .has_manager = has_manager(*info),
                      .lid = static_cast<int>(field(*info, IB_PORT_LID_F)),
                      .sm_lid = static_cast<int>(field(*info, IB_PORT_SMLID_F)),
- .mtu = 128 << field(*info, IB_PORT_NEIGHBOR_MTU_F)};
+                     .mtu = 128 << field(*info, IB_PORT_NEIGHBOR_MTU_F)};
 }
 
 std::optional<Manager> Fabric::manager_at(const Route& route, int lid) {
@@ -89,9 +89,9 @@ Result<SubnetView> Fabric::view() {
     SubnetView view{TRY(local_port())};
     // opensm ignores SMInfo for a moment after it has claimed the port.
     for (int tries = 0; tries < 2 && view.local.has_manager && !view.local_manager; ++tries) {
- view.local_manager = local_manager();
- if (!view.local_manager) view.local = TRY(local_port());
- }
+        view.local_manager = local_manager();
+        if (!view.local_manager) view.local = TRY(local_port());
+    }
     ask_neighbour_about(view);
     if (view.awaited && view.awaited->state == SmState::master)
         view.master = view.awaited;

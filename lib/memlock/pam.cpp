@@ -129,7 +129,7 @@ std::optional<bool> find_use_pam(const Root& root, const std::string& file, int&
 }  // namespace
 
 Dialect detect_dialect(const Root& root) {
-    const auto [ids, major] = host::read_distribution(root);
+    const auto [ids, major, name] = host::read_distribution(root);
     Dialect dialect{version_by_release(ids, major),
                     contains(ids, "debian") || root.exists("/etc/debian_version")};
     for (const auto& directory : host::library_directories(root)) {

@@ -1,5 +1,5 @@
-rdmactl_library(agent.cpp agent_pool.cpp blame.cpp blame_fabric.cpp launcher.cpp launcher_process.cpp
-  picture.cpp results.cpp rounds.cpp targets.cpp)
+rdmactl_library(agent.cpp agent_pool.cpp blame.cpp blame_fabric.cpp blame_rails.cpp launcher.cpp
+  launcher_process.cpp picture.cpp rail_log.cpp results.cpp rounds.cpp targets.cpp)
 
 # The page is compiled in as a string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page.html)

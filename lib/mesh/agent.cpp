@@ -7,7 +7,9 @@
 #include <random>
 
 #include "base/json.hpp"
+#include "mesh/rail_log.hpp"
 #include "probe/launch/launch.hpp"
+#include "varlink/isolate.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -27,6 +29,7 @@ Result<bool> MeshAgent::on_line(const std::string& line) {
     if (!position_) return set_up(TRY(from_json<Setup>(line)));
     const auto order = TRY(from_json<Order>(line));
     gone_.insert(order.leaving.begin(), order.leaving.end());
+    if (order.inspect) backlog_.push_back({order.id, self()});
     if (const auto peer = peer_in(order))
         backlog_.push_back({order.id, *peer, order.round.has_value()});
     return true;
@@ -35,6 +38,12 @@ Result<bool> MeshAgent::on_line(const std::string& line) {
 Report MeshAgent::probe_next(const RunProbe& probe) {
     const auto [order, peer, scheduled] = backlog_.front();
     backlog_.pop_front();
+    if (peer == self()) {
+        const auto seen = varlink::isolate<api::HostRecord>(
+            "the read of the counters", Deadline(from_seconds(request_.timeout)),
+            [] { return inspect_host({}); });
+        return {.order = order, .inspection = seen ? std::optional(*seen) : std::nullopt};
+    }
     if (!addresses_.contains(peer) || (scheduled && is_called_off(peer))) return {.order = order};
     request_.hosts = {addresses_[peer]};
     return {.order = order, .outcome = summarise(probe(request_))};

@@ -41,7 +41,8 @@ struct Order {
     std::optional<int> round;     // of the schedule; otherwise `pairs`
     std::vector<HostId> leaving;  // their scheduled probes are off, even those of earlier orders
     HostPairs pairs;
-    RDMACTL_FIELDS(Order, id, round, leaving, pairs)
+    bool inspect = false;  // every host describes itself, and probes nobody
+    RDMACTL_FIELDS(Order, id, round, leaving, pairs, inspect)
 };
 
 // The first one has the protocol and the token, and each later one answers an order.
@@ -49,8 +50,10 @@ struct Report {
     int protocol = 0;
     uint64_t token = 0;
     int order = 0;
-    std::optional<ProbeSummary> outcome;  // absent for a probe that was called off
-    RDMACTL_FIELDS(Report, protocol, token, order, outcome)
+    std::optional<ProbeSummary> outcome;        // absent for a probe that was called off
+    bool can_inspect = false;                   // in the first one
+    std::optional<api::HostRecord> inspection;  // with the counters as they stand
+    RDMACTL_FIELDS(Report, protocol, token, order, outcome, can_inspect, inspection)
 };
 
 // Cuts a stream into lines, and drops those that are too long.
@@ -73,7 +76,9 @@ class MeshAgent {
 
     explicit MeshAgent(uint64_t token) : token_(token) {}
 
-    Report greeting() const { return {.protocol = agent_protocol, .token = token_}; }
+    Report greeting() const {
+        return {.protocol = agent_protocol, .token = token_, .can_inspect = true};
+    }
     // False if this host has no part to play.
     Result<bool> on_line(const std::string& line);
     bool has_work() const { return !backlog_.empty(); }

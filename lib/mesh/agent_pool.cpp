@@ -15,10 +15,10 @@ constexpr Duration overdue_check_interval = 500ms;
 
 }  // namespace
 
-AgentPool::AgentPool(const Targets& targets, const MeshOptions& options, Results& results)
-    : targets_(targets), options_(options), results_(results), sorter_(targets) {
+AgentPool::AgentPool(const Targets& targets, const MeshOptions& options, Results& results,
+                     RailLog* log)
+    : targets_(targets), options_(options), results_(results), log_(log), sorter_(targets) {
     results.absent = targets.ruled_out;
-    
 }
 
 std::string AgentPool::start_progress() const {
@@ -66,7 +66,11 @@ void AgentPool::begin(const Round& round, Duration now) {
     deadline_ = Duration::max();
     stragglers_ = round.may_overlap ? round.pairs.size() / 10 : 0;
     announce_leavers();
-    const Order order{++order_, round.scheduled, {}, round.scheduled ? HostPairs{} : round.pairs};
+    const Order order{++order_,
+                      round.scheduled,
+                      {},
+                      round.scheduled || round.inspect ? HostPairs{} : round.pairs,
+                      round.inspect};
     orders_ += to_json(order) + '\n';
     for (const auto [from, to] : round.pairs)
         pending_.try_emplace(from, PendingProbes{report_due()}).first->second.peers[order_] = to;
@@ -79,6 +83,7 @@ Round AgentPool::unfinished_round() {
     for (const auto& [from, probes] : std::exchange(pending_, {}))
         if (const HostId to = probes.peers.rbegin()->second; !results_.absent.contains(to))
             round.pairs.push_back({from, to});
+    round.inspect = !round.pairs.empty() && round.pairs[0].from == round.pairs[0].to;
     return round;
 }
 
@@ -166,7 +171,7 @@ void AgentPool::on_line(const std::string& line) {
         return drop(host, unreachable(lost->host, said.empty() ? lost->reason : said));
     }
     if (const auto [host, text] = sorter_.sort(line); host) return on_agent_line(*host, text);
-if (complaints_.size() == complaints_kept) complaints_.erase(complaints_.begin());
+    if (complaints_.size() == complaints_kept) complaints_.erase(complaints_.begin());
     complaints_.push_back(line.substr(0, max_quoted));
 }
 
@@ -188,7 +193,8 @@ void AgentPool::on_agent_line(HostId host, std::string_view text) {
 
 void AgentPool::on_report(HostId host, const Result<Report>& report) {
     auto& agent = agents_[host];
-    if (!report || (!agent.token && report->protocol != agent_protocol)) {
+    if (!report || (!agent.token && (report->protocol != agent_protocol ||
+                                     (log_ != nullptr && !report->can_inspect)))) {
         drop(host, error_finding(Code::protocol, "has an rdmactl that this one cannot talk to",
                                  "Install the same version on all hosts."));
     } else if (!agent.token) {
@@ -196,7 +202,13 @@ void AgentPool::on_report(HostId host, const Result<Report>& report) {
     } else if (const auto probes = pending_.find(host); probes != pending_.end()) {
         const auto peer = probes->second.peers.extract(report->order);
         if (!peer) return;
-        if (report->outcome) results_.record({host, peer.mapped()}, *report->outcome);
+        const HostPair pair{host, peer.mapped()};
+        if (pair.to == host) {
+            log_->add_inspection(host, report->inspection);
+        } else if (report->outcome) {
+            results_.record(pair, *report->outcome);
+            if (log_ != nullptr) log_->add_probe(pair, *report->outcome);
+        }
         probes->second.due = report_due();
         if (probes->second.peers.empty()) pending_.erase(probes);
     }

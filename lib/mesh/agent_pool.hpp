@@ -3,6 +3,7 @@
 #pragma once
 
 #include "mesh/agent.hpp"
+#include "mesh/rail_log.hpp"
 #include "mesh/rounds.hpp"
 #include "mesh/targets.hpp"
 
@@ -13,14 +14,16 @@ struct MeshOptions {
     api::ProbeRequest probe;
     // How long to wait for the next host to start, and for a report beyond the probe's timeout.
     Duration host_timeout = 30s;
+    Duration duration{};  // of a burn-in
 };
 
 class AgentPool {
   public:
     enum class State { must_launch, starting, idle, probing };
 
-    // Reports and lost hosts go to `results`.
-    AgentPool(const Targets& targets, const MeshOptions& options, Results& results);
+    // Reports and lost hosts go to `results`, and in a burn-in the reports go to `log` too.
+    AgentPool(const Targets& targets, const MeshOptions& options, Results& results,
+              RailLog* log = nullptr);
 
     State state() const { return state_; }
     std::string start_progress() const;
@@ -67,6 +70,7 @@ class AgentPool {
     const Targets& targets_;
     const MeshOptions& options_;
     Results& results_;
+    RailLog* log_;
     LineSorter sorter_;
     State state_ = State::must_launch;
     Duration now_{};
@@ -80,7 +84,7 @@ class AgentPool {
     size_t silent_ = 0;
     // srun gives up a whole job step that it cannot start on one host, and must then run again.
     bool step_failed_ = false;
-        std::vector<AgentState> agents_;
+    std::vector<AgentState> agents_;
 
     int order_ = 0;
     Duration round_began_{};

@@ -309,7 +309,7 @@ class SuspectFinder {
                      found.to, found.finding.message);
             reply_.suspects.push_back(std::move(found));
         }
-        if (unconfirmed.empty()) return;
+        if (unconfirmed.empty() || results_.interrupted) return;
         const auto worst = std::ranges::max(
             unconfirmed, {}, [this](HostPair pair) { return results_.cell(pair).state; });
         report(worst,

@@ -1,5 +1,6 @@
 #include "mesh/launcher.hpp"
 
+#include <cmath>
 #include <random>
 
 #include "base/debug.hpp"
@@ -7,8 +8,6 @@
 
 namespace rdmactl::mesh {
 namespace {
-
-
 
 Duration now() {
     return std::chrono::ceil<Duration>(std::chrono::steady_clock::now().time_since_epoch());
@@ -22,10 +21,10 @@ Result<> relay(LauncherProcess& launcher, AgentPool& pool) {
 
 }  // namespace
 
-Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
+Result<Results> run_mesh(const Targets& targets, const MeshOptions& options, RailLog* log,
                          const std::function<void(const std::string&)>& progress) {
     Results results(targets.names);
-    AgentPool pool(targets, options, results);
+    AgentPool pool(targets, options, results, log);
     std::unique_ptr<LauncherProcess> launcher;
     const auto launch = [&]() -> Result<> {
         while (pool.state() == AgentPool::State::must_launch) {
@@ -33,7 +32,8 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
             const auto hosts = TRY(pool.launch(now()));
             const DebugTimer timer(strf("launch on {}", count_of(hosts.size(), "host")));
             launcher = std::make_unique<LauncherProcess>();
-            TRY(launcher->start(launch_command(targets, hosts, options.host_timeout, agent_command)));
+            TRY(launcher->start(
+                launch_command(targets, hosts, options.host_timeout, agent_command)));
             while (pool.state() == AgentPool::State::starting) {
                 progress(pool.start_progress());
                 TRY(relay(*launcher, pool));
@@ -45,7 +45,7 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
     // A new order each time, so that repeated samples cover different pairs.
     const auto schedule = shuffled_schedule(results, std::random_device()());
     pool.set_up(schedule);
-    TRY(run_rounds(results, schedule, options.rounds, [&](const Round& round) -> Result<> {
+    const auto run = [&](const Round& round) -> Result<> {
         const DebugTimer timer(
             strf("{}; {}", round.progress, count_of(round.pairs.size(), "pair")));
         progress(round.progress);
@@ -58,7 +58,19 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
             pool.begin(pool.unfinished_round(), now());
         }
         return {};
-    }));
+    };
+    const auto ran = log == nullptr
+                         ? run_rounds(results, schedule, options.rounds, run)
+                         : run_burn_in(results, schedule, options.rounds, options.duration, run);
+    if (ran) return results;
+    if (log == nullptr) return Failure(ran.error());
+    // Hours of results are not lost for a launcher that fails, either.
+    results.interrupted = true;
+    if (!launcher || !launcher->take_interrupt())
+        log->failure = ran.error();
+    else if (!run(inspection_round(results)) && launcher)
+        launcher->take_interrupt();
+    results.find_outliers(INFINITY, 0);  // without retests, no pair counts as slow
     return results;
 }
 

@@ -7,7 +7,8 @@ namespace rdmactl::mesh {
 
 // Hosts that do not start or that fall silent are among the results. It is an error when the
 // launcher itself fails, when no host starts, or when a signal asks us to end.
-Result<Results> run_mesh(const Targets& targets, const MeshOptions& options,
+// With a log it is a burn-in, which a signal only cuts short.
+Result<Results> run_mesh(const Targets& targets, const MeshOptions& options, RailLog* log,
                          const std::function<void(const std::string&)>& progress);
 
 }  // namespace rdmactl::mesh

@@ -111,6 +111,77 @@ std::string suspects_html(const api::MeshReply& reply) {
     return html + "</table></div>\n";
 }
 
+std::string rails_html(const api::Acceptance& acceptance) {
+    const auto number = [](std::optional<double> value) {
+        return value ? strf("{:.4g}", *value) : "-";
+    };
+    const auto text = [](const std::string& value) {
+        return value.empty() ? "-" : html_text(value);
+    };
+    std::string hosts = table_row({"Hosts", "rdmactl", "Kernel", "Distribution"}, "th");
+    for (const auto& alike : grouped(acceptance.hosts, [](auto& host) {
+             return std::tuple(host.rdmactl, host.kernel, host.distribution);
+         })) {
+        Strings names;
+        names.reserve(alike.size());
+        for (const auto& host : alike) names.push_back(host.host);
+        hosts += table_row({text(fold_nodeset(names)), text(alike[0].rdmactl),
+                            text(alike[0].kernel), text(alike[0].distribution)});
+    }
+    std::string rails =
+        table_row({"Host", "Port", "Result", "Model and firmware", "Line Gb/s", "Probes",
+                   "Worst Gb/s", "Mean Gb/s", "Worst µs", "Drops", "Counters that rose"},
+                  "th");
+    for (const bool ok : {false, true})
+        for (const auto& host : acceptance.hosts)
+            for (const auto& rail : host.rails) {
+                if (rail.ok != ok) continue;
+                Strings rises;
+                for (const auto& [name, rise] : rail.counters)
+                    rises.push_back(strf("{} +{}", name, rise));
+                rails +=
+                    table_row({text(host.host),
+                               strf("{}<br><small>{}</small>", text(rail.port), text(rail.guid)),
+                               !ok               ? "<b>failed</b>"
+                               : rail.probes > 0 ? "passed"
+                                                 : "untested",
+                               text(rail.model + " " + rail.firmware), number(rail.line_gbps),
+                               std::to_string(rail.probes), number(rail.worst_bandwidth_gbps),
+                               number(rail.mean_bandwidth_gbps), number(rail.worst_rtt_us),
+                               std::to_string(rail.link_drops), text(join(rises))});
+            }
+    return strf(
+        "<h2>Software</h2>\n<div class=scroll tabindex=0><table>\n{}</table></div>\n"
+        "<h2>Rails</h2>\n<div class=scroll tabindex=0><table>\n{}</table></div>\n",
+        hosts, rails);
+}
+
+void add_acceptance_facts(std::vector<std::pair<std::string, std::string>>& facts,
+                          const api::Acceptance& acceptance) {
+    const auto& [gbps, percent, rtt_us] = acceptance.thresholds;
+    Strings floors;
+    if (gbps) floors.push_back(strf("at least {:g} Gb/s", *gbps));
+    if (percent) floors.push_back(strf("at least {:g}% of the line rate", *percent));
+    if (rtt_us) floors.push_back(strf("at most {:g} µs a round trip", *rtt_us));
+    facts.emplace_back("Thresholds", floors.empty() ? "none given" : join(floors));
+    std::optional<double> least_gbps;
+    std::optional<double> most_us;
+    for (const auto& host : acceptance.hosts)
+        for (const auto& rail : host.rails) {
+            if (!rail.worst_bandwidth_gbps) continue;
+            least_gbps = std::min(least_gbps.value_or(INFINITY), *rail.worst_bandwidth_gbps);
+            most_us = std::max(most_us, rail.worst_rtt_us);
+        }
+    if (least_gbps)
+        facts.emplace_back(
+            "Worst", strf("{:.1f} µs a round trip, {:.3g} Gb/s", most_us.value_or(0), *least_gbps));
+    facts.emplace_back("Started", local_time(acceptance.started_at));
+    facts.emplace_back("Lasted", acceptance.interrupted
+                                     ? strf("{:.0f} s of {:g} s, until it was interrupted",
+                                            acceptance.elapsed_s, acceptance.duration_s)
+                                     : strf("{:.0f} s", acceptance.elapsed_s));
+}
+
 std::string summary_html(const api::MeshReply& reply, std::string_view when) {
     std::string html = strf("<h1>{} Mesh of {} hosts: {}</h1>\n<dl>\n", reply.ok ? "✓" : "✗",
                             reply.hosts, mesh_state(reply));
@@ -129,7 +200,7 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
             html += table_row({std::to_string(group.hosts.size()), html_text(group.nodeset)});
         html += "</table></div>\n";
     }
-    return html + suspects_html(reply);
+    return html + suspects_html(reply) + (reply.acceptance ? rails_html(*reply.acceptance) : "");
 }
 
 // Each figure is two characters of 64 values each: the state in two bits, then ten bits that
@@ -235,6 +306,9 @@ std::string html_page(const Results& results, const api::MeshReply& reply, std::
 }
 
 std::string_view mesh_state(const api::MeshReply& reply) {
+    if (reply.acceptance && reply.acceptance->interrupted && reply.suspects.empty() &&
+        !has_error(reply.findings))
+        return "interrupted";
     return reply.ok ? "healthy" : reply.groups.empty() ? "unhealthy" : "split";
 }
 
@@ -257,6 +331,7 @@ std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply
     if (reply.typical_bandwidth_gbps)
         usual.push_back(strf("{:.3g} Gb/s", *reply.typical_bandwidth_gbps));
     if (!usual.empty()) facts.emplace_back("Usual", join(usual));
+    if (reply.acceptance) add_acceptance_facts(facts, *reply.acceptance);
     return facts;
 }
 

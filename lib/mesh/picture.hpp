@@ -17,7 +17,7 @@ std::string heat_map(const Results& results, const api::MeshReply& reply, const 
 // One page that needs no other file and no network.
 std::string html_page(const Results& results, const api::MeshReply& reply, std::string_view when);
 
-// "healthy", "split" or "unhealthy".
+// "healthy", "split", "unhealthy" or "interrupted".
 std::string_view mesh_state(const api::MeshReply& reply);
 // Lines for the top of a report: "Pairs" and "5 passed, 1 failed".
 std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply& reply);

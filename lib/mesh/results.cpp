@@ -58,6 +58,10 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
 
     const auto& paths = reply->paths;
     if (paths.empty()) return outcome;
+    for (const auto& path : paths)
+        if (path.ok && path.bandwidth_gbps)
+            outcome.rails.push_back({ports_of(path), path.rtt_us.p50, *path.bandwidth_gbps});
+
     const auto rtt = [](const api::Path& path) { return path.rtt_us.p50; };
     const auto gbps = [](const api::Path& path) { return path.bandwidth_gbps.value_or(0); };
     const auto [quickest, latest] = std::ranges::minmax_element(paths, {}, rtt);
@@ -119,7 +123,7 @@ void Results::classify(Cell& cell) const {
     if (cell.state == PairState::passed &&
         (baseline_.has_high_latency(cell) || baseline_.has_low_bandwidth(cell)))
         cell.state = PairState::slow;
-    cell.bad_in_a_row = cell.is_bad() ? cell.bad_in_a_row + 1 : 0;
+    cell.bad_in_a_row = cell.is_bad() ? std::min(cell.bad_in_a_row + 1, int{UINT8_MAX}) : 0;
 }
 
 // By role, because a host whose responder is down still passes as a caller.
@@ -130,6 +134,11 @@ void Results::count_streaks(HostPair pair, bool failed) {
     };
     count(pair.from, failures_as_caller_[pair.from]);
     count(pair.to, failures_as_responder_[pair.to]);
+}
+
+void Results::forget_streaks() {
+    std::ranges::fill(failures_as_caller_, 0);
+    std::ranges::fill(failures_as_responder_, 0);
 }
 
 const PortPair* Results::guids(HostPair pair) const {
@@ -143,7 +152,7 @@ void Results::record(HostPair pair, const ProbeSummary& outcome) {
     cell.gbps = static_cast<float>(outcome.gbps);
     cell.state = outcome.ok ? PairState::passed : PairState::failed;
     cell.reversed = pair.from > pair.to;
-    ++cell.probes;
+    if (cell.probes < UINT8_MAX) ++cell.probes;
     // Retests, which follow find_outliers(), would make streaks of any host's few bad pairs.
     if (baseline_.slow_factor == 0) count_streaks(pair, !outcome.ok);
     classify(cell);
@@ -165,7 +174,7 @@ void Results::record(HostPair pair, const ProbeSummary& outcome) {
     }
 }
 
-void Results::find_outliers(double slow_factor) {
+void Results::find_outliers(double slow_factor, double least_share) {
     const auto measured = [this](float Cell::* member) {
         std::vector<float> values;
         for (const auto& cell : cells_)
@@ -175,6 +184,7 @@ void Results::find_outliers(double slow_factor) {
     baseline_.rtt_us = usual(measured(&Cell::rtt_us), std::less<>());
     baseline_.gbps = usual(measured(&Cell::gbps), std::greater<>());
     baseline_.slow_factor = slow_factor;
+    baseline_.least_share = least_share;
     for (auto& cell : cells_)
         if (cell.state == PairState::passed) classify(cell);
 }

@@ -16,11 +16,21 @@ inline constexpr int probes_to_confirm = 3;
 // A failing probe may last until its timeout, so a host that fails this often in a row leaves the
 // schedule. Otherwise one blocked host would cost n - 1 timeouts.
 inline constexpr int failures_to_set_aside = 8;
+// Of the usual bandwidth. A link at half its width or rate must fall below it.
+inline constexpr double least_bandwidth_share = 0.6;
 
 struct PortPair {
     std::string from;  // DEVICE/N
     std::string to;
     RDMACTL_FIELDS(PortPair, from, to)
+};
+
+// A path that passed.
+struct RailResult {
+    PortPair ports;
+    double rtt_us = 0;
+    double gbps = 0;
+    RDMACTL_FIELDS(RailResult, ports, rtt_us, gbps)
 };
 
 // One probe of one host, reduced to what a mesh needs. The figures are of its worst path.
@@ -32,7 +42,8 @@ struct ProbeSummary {
     std::vector<PortPair> weak;
     std::optional<Finding> finding;  // the first error, or else the first warning
     std::optional<PortPair> guids;   // of the worst path's ports, on InfiniBand
-    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids)
+    std::vector<RailResult> rails;   // when the bandwidth was measured
+    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids, rails)
 };
 
 ProbeSummary summarise(const Result<api::ProbeReply>& reply);
@@ -63,13 +74,13 @@ struct Baseline {
     double rtt_us = 0;
     double gbps = 0;
     double slow_factor = 0;
+    double least_share = least_bandwidth_share;
 
     bool has_high_latency(const Cell& cell) const {
         return rtt_us > 0 && cell.rtt_us > slow_factor * rtt_us;
     }
-    // A link at half its width or rate must fall below this.
     bool has_low_bandwidth(const Cell& cell) const {
-        return cell.gbps > 0 && cell.gbps < 0.6 * gbps;
+        return cell.gbps > 0 && cell.gbps < least_share * gbps;
     }
 };
 
@@ -92,7 +103,9 @@ class Results {
 
     void record(HostPair pair, const ProbeSummary& outcome);
     // Takes the baseline from what has been recorded. From now on a pair can count as slow.
-    void find_outliers(double slow_factor);
+    void find_outliers(double slow_factor, double least_share = least_bandwidth_share);
+    // Before the schedule runs again: failing twice with one peer is no streak.
+    void forget_streaks();
     const Baseline& baseline() const { return baseline_; }
 
     const Cell& cell(HostPair pair) const { return cells_[index(pair)]; }
@@ -124,6 +137,7 @@ class Results {
     std::vector<bool> set_aside;
     int rounds = 0;
     int retest_rounds = 0;
+    bool interrupted = false;  // so there were no retests
 
   private:
     size_t index(HostPair pair) const;

@@ -44,20 +44,27 @@ class RoundRunner {
           retests_(results.size()),
           allowed_(results.size(), retests_for_a_bad_host) {}
 
-    Result<> run_schedule(int rounds) {
-        for (int number = 0; number < rounds; ++number) {
-            Round round{
-                schedule_.pairs(number), number, number + 1 < rounds,
-                strf("Round {} of {}: {} failed", number + 1, rounds, results_.failed_pairs())};
-            std::erase_if(round.pairs, [this](HostPair pair) {
-                return results_.has_left(pair.from) || results_.has_left(pair.to);
-            });
-            TRY(run_(round));
-            ++results_.rounds;
-        }
+    Result<> run_scheduled(int number, bool may_overlap, const std::string& progress) {
+        Round round{schedule_.pairs(number), number, may_overlap,
+                    strf("{}: {} failed", progress, results_.failed_pairs())};
+        std::erase_if(round.pairs, [this](HostPair pair) {
+            return results_.has_left(pair.from) || results_.has_left(pair.to);
+        });
+        TRY(run_(round));
+        ++results_.rounds;
         return {};
     }
 
+    Result<> follow_up(const RoundOptions& options) {
+        results_.find_outliers(options.slow_factor, options.least_share);
+        TRY(retest());
+        TRY(join_groups());
+        TRY(retest());
+        TRY(cross_check());
+        return retest();
+    }
+
+  private:
     // Repeats each bad pair until it passes or is confirmed.
     Result<> retest() {
         HostPairs doubtful;
@@ -172,7 +179,6 @@ class RoundRunner {
         return {};
     }
 
-  private:
     // `turn` spreads the tries over the members.
     std::optional<HostPair> untested_pair(const std::vector<HostId>& these,
                                           const std::vector<HostId>& those, size_t turn) const {
@@ -208,13 +214,48 @@ Schedule shuffled_schedule(const Results& results, uint64_t seed) {
 Result<> run_rounds(Results& results, const Schedule& schedule, const RoundOptions& options,
                     const RunRound& run) {
     RoundRunner runner(results, schedule, run);
-    TRY(runner.run_schedule(schedule.rounds(options.sample)));
-    results.find_outliers(options.slow_factor);
-    TRY(runner.retest());
-    TRY(runner.join_groups());
-    TRY(runner.retest());
-    TRY(runner.cross_check());
-    return runner.retest();
+    const int rounds = schedule.rounds(options.sample);
+    for (int number = 0; number < rounds; ++number)
+        TRY(runner.run_scheduled(number, number + 1 < rounds,
+                                 strf("Round {} of {}", number + 1, rounds)));
+    return runner.follow_up(options);
+}
+
+Round inspection_round(const Results& results) {
+    Round round{.progress = "Reading the counters", .inspect = true};
+    for (HostId host = 0; host < results.size(); ++host)
+        if (!results.absent.contains(host)) round.pairs.push_back({host, host});
+    return round;
+}
+
+Result<> run_burn_in(Results& results, const Schedule& schedule, const RoundOptions& options,
+                     Duration duration, const RunRound& run) {
+    // Often enough that a host which is lost later has left its counts.
+    constexpr Duration inspection_interval = 60s;
+    const auto has_pairs = [&] {
+        return std::ranges::count_if(schedule.hosts(),
+                                     [&](HostId host) { return !results.has_left(host); }) > 1;
+    };
+    RoundRunner runner(results, schedule, run);
+    TRY(run(inspection_round(results)));
+    const int rounds = schedule.rounds(options.sample);
+    // Two rounds give every host a part.
+    const int least = duration == 0ms ? rounds : std::min(rounds, 2);
+    const Deadline end(duration);
+    for (Deadline inspection(inspection_interval);
+         has_pairs() && (results.rounds < least || !end.passed());) {
+        if (results.rounds % rounds == 0) results.forget_streaks();
+        // No round overlaps the next: a slow host's backlog would grow for as long as the run
+        // lasts.
+        TRY(runner.run_scheduled(
+            results.rounds % rounds, false,
+            strf("Round {}, with {:.0f} s left", results.rounds + 1, to_seconds(end.left()))));
+        if (!inspection.passed()) continue;
+        TRY(run(inspection_round(results)));
+        inspection = Deadline(inspection_interval);
+    }
+    TRY(runner.follow_up(options));
+    return run(inspection_round(results));
 }
 
 }  // namespace rdmactl::mesh

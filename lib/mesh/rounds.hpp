@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "base/deadline.hpp"
 #include "mesh/results.hpp"
 
 namespace rdmactl::mesh {
@@ -10,6 +11,7 @@ namespace rdmactl::mesh {
 struct RoundOptions {
     std::optional<int> sample;
     double slow_factor = 4;
+    double least_share = least_bandwidth_share;
 };
 
 // Disjoint pairs, which are probed at the same time.
@@ -20,6 +22,7 @@ struct Round {
     // The next round may begin while the slowest few probes of this one still run.
     bool may_overlap = false;
     std::string progress;
+    bool inspect = false;  // each host is its own pair
 };
 
 // Runs a round and records the result of each probe, or else its caller as absent.
@@ -30,5 +33,12 @@ Schedule shuffled_schedule(const Results& results, uint64_t seed);
 
 Result<> run_rounds(Results& results, const Schedule& schedule, const RoundOptions& options,
                     const RunRound& run);
+
+// The same, but the scheduled rounds repeat for the duration, and the hosts are inspected before,
+// meanwhile and afterwards. With no duration they run once.
+Result<> run_burn_in(Results& results, const Schedule& schedule, const RoundOptions& options,
+                     Duration duration, const RunRound& run);
+
+Round inspection_round(const Results& results);
 
 }  // namespace rdmactl::mesh

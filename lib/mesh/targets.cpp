@@ -64,8 +64,8 @@ Result<> check_clush(size_t hosts) {
 
 // Whatever the login shell is, this runs in sh.
 std::string agent_script(std::string_view command) {
-    return strf("exec 2>&1; echo {}$SLURMD_NODENAME; rdmactl {}; echo {}$?", node_prefix,
-                command, exit_prefix);
+    return strf("exec 2>&1; echo {}$SLURMD_NODENAME; rdmactl {}; echo {}$?", node_prefix, command,
+                exit_prefix);
 }
 
 std::optional<std::string_view> after(std::string_view text, std::string_view marker) {
@@ -79,7 +79,8 @@ std::optional<std::string_view> after(std::string_view text, std::string_view ma
 Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset) {
     const char* const allocated = getenv("SLURM_JOB_NODELIST");
     if (!nodeset && allocated == nullptr)
-        return fail(Code::usage, "outside a Slurm allocation, this needs a NODESET such as 'node[1-16]'");
+        return fail(Code::usage,
+                    "outside a Slurm allocation, this needs a NODESET such as 'node[1-16]'");
     Targets targets{via.value_or(in_allocation() ? Via::srun : Via::clush),
                     nodeset ? *nodeset : allocated};
     if (targets.nodeset.empty() || targets.nodeset[0] == '-')
@@ -132,7 +133,8 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
     }
 }
 
-Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout, std::string_view command) {
+Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout,
+                      std::string_view command) {
     const auto count = hosts.size();
     if (targets.via == Via::clush) {
         // All agents must run at once, and their lines must not wait in
@@ -166,7 +168,8 @@ std::optional<LostHost> parse_lost_host(std::string_view line) {
 }
 
 LineSorter::LineSorter(const Targets& targets) : via_(targets.via) {
-    for (HostId host = 0; host < std::ssize(targets.names); ++host) hosts_[targets.names[host]] = host;
+    for (HostId host = 0; host < std::ssize(targets.names); ++host)
+        hosts_[targets.names[host]] = host;
 }
 
 std::optional<HostId> LineSorter::find(const std::string& name) const {
@@ -179,7 +182,8 @@ LineSorter::Line LineSorter::sort(const std::string& line) {
     const std::string label(trim(std::string_view(line).substr(0, colon)));
     const auto text = colon == std::string::npos ? "" : line.substr(colon + 2);
     if (via_ == Via::srun && text.starts_with(node_prefix))
-        if (const auto host = find(text.substr(node_prefix.size()))) tasks_.try_emplace(label, *host);
+        if (const auto host = find(text.substr(node_prefix.size())))
+            tasks_.try_emplace(label, *host);
     const auto& labels = via_ == Via::srun ? tasks_ : hosts_;
     const auto host = labels.find(label);
     return host == labels.end() ? Line{std::nullopt, line} : Line{host->second, text};

@@ -28,7 +28,8 @@ Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::st
 void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocation);
 
 // Runs `rdmactl COMMAND` on each of the hosts.
-Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout, std::string_view command);
+Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout,
+                      std::string_view command);
 
 // A line in which the launcher itself says that it has given up on a host.
 struct LostHost {

@@ -9,12 +9,12 @@
 #include "config/config.hpp"
 #include "fabric/scan.hpp"
 #include "health/collect.hpp"
+#include "health/drops.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
-#include "health/drops.hpp"
 
 namespace rdmactl::monitor {
 namespace {
@@ -70,7 +70,9 @@ class Turn {
             const auto drops_before = drop_counts();
             const auto changes = observe_host(history_, facts);
             TRY(commit(changes));
-            if (const auto kept = health::record_drops(call_.root, host::counter_rises(drops_before, drop_counts())); !kept)
+            if (const auto kept = health::record_drops(
+                    call_.root, host::counter_rises(drops_before, drop_counts()));
+                !kept)
                 note(kept.error(), "the monitor cannot keep link drops");
             // A lost link makes the probes time out, and its news should not wait for that.
             if (!changes.empty()) write_metrics();

@@ -73,6 +73,11 @@ Result<Strings> names_to_install(const Request& request, api::PackagePlan& plan)
     return wanted;
 }
 
+// Red Hat does not package the library apart from the tools.
+bool has_libibmad_in_diags(api::PackageManager manager) {
+    return manager != api::PackageManager::apt && manager != api::PackageManager::zypper;
+}
+
 Result<Strings> names_to_remove(const Request& request, api::PackagePlan& plan) {
     if (request.words.empty()) return fail(Code::usage, "name a group or a package to remove");
     const auto choices = TRY(choose(request.words, request.manager));
@@ -83,6 +88,8 @@ Result<Strings> names_to_remove(const Request& request, api::PackagePlan& plan) 
         if (!stock.installed.contains(name)) continue;
         if (choice.entry->shared && !choice.by_name)
             plan.notes.push_back(name + " has uses besides RDMA, so it stays unless you name it.");
+        else if (name == "infiniband-diags" && has_libibmad_in_diags(request.manager))
+            plan.notes.push_back(name + " stays, because it holds libibmad, which rdmactl needs.");
         else
             unwanted.push_back(name);
     }

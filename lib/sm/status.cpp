@@ -25,15 +25,15 @@ Result<Fd> take_turn(const Call& call) {
 }
 
 api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units) {
- api::SmPort seen{.guid = guid, .name = name};
+    api::SmPort seen{.guid = guid, .name = name};
     const auto found = units.find(guid);
     if (found == units.end()) return seen;
     const auto& unit = found->second;
     seen.state = unit.active_state == "failed" ? SmState::failed : SmState::discovering;
     if (seen.state == SmState::failed)
         seen.error = Error{Code::sm_failed, strf("{} has failed", unit.name),
-                                         strf("journalctl -n 20 -u {}", unit.name)};
-return seen;
+                           strf("journalctl -n 20 -u {}", unit.name)};
+    return seen;
 }
 
 void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const Units& units) {
@@ -97,7 +97,7 @@ class Observer {
 
     api::SmPort observe(const host::Port& port, const mad::SubnetView& view, Findings& findings) {
         auto seen = describe_port(port, view, units_);
-explain_failure(seen, units_, call_.root);
+        explain_failure(seen, units_, call_.root);
         const auto link = check_link(view.local, port);
         if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
         if (seen.running()) note_partitions(port, seen.state, findings);
@@ -228,7 +228,9 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
 
     for (const auto& [guid, unit] : observer.units())
         if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
-            explain_failure(reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())), observer.units(), call.root);
+            explain_failure(
+                reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())),
+                observer.units(), call.root);
     return reply;
 }
 

@@ -6,12 +6,7 @@
 #include "status/status.hpp"
 
 namespace rdmactl::snapshot {
-
-health::Facts observe_with_login(const Call& call) {
-    auto facts = health::ask_daemon_or_observe(call);
-    health::collect(facts, {status::login_limit_source()}, call);
-    return facts;
-}
+namespace {
 
 health::Facts observe_setup(const Call& call) {
     auto first = call;
@@ -21,6 +16,7 @@ health::Facts observe_setup(const Call& call) {
     return facts;
 }
 
+// Without them, every adapter would look lost.
 Result<> require_devices(const health::Facts& facts) {
     for (const auto& unread : facts.unread)
         if (!facts.hardware && unread.check == health::Check::adapter)
@@ -29,12 +25,34 @@ Result<> require_devices(const health::Facts& facts) {
     return {};
 }
 
+}  // namespace
+
+health::Facts observe_with_login(const Call& call) {
+    auto facts = health::ask_daemon_or_observe(call);
+    health::collect(facts, {status::login_limit_source()}, call);
+    return facts;
+}
+
+Result<api::ProfileReply> describe_profile(const health::Facts& facts) {
+    TRY(require_devices(facts));
+    api::ProfileReply reply{health::profile_of(facts)};
+    for (const auto& unread : facts.unread)
+        reply.findings.push_back(warning_finding(
+            Code::unknown, strf("could not read {}: {}", unread.source, unread.error.message)));
+    return reply;
+}
+
+Result<api::ProfileReply> get_profile(const Empty& /*request*/, const Call& call) {
+    return describe_profile(observe_setup(call));
+}
+
 Result<api::BaselineReply> get_baseline(const Empty& /*request*/, const Call& call) {
     const auto baseline = TRY(health::load_baseline(call.root));
     const auto facts = observe_setup(call);
     TRY(require_devices(facts));
-    return api::BaselineReply{.baseline = baseline,
-                              .differences = health::differences(baseline.profile, health::profile_of(facts))};
+    return api::BaselineReply{
+        .baseline = baseline,
+        .differences = health::differences(baseline.profile, health::profile_of(facts))};
 }
 
 Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, const Call& call) {
@@ -44,15 +62,18 @@ Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, cons
                              .baseline = std::exchange(facts.baseline, std::nullopt)};
     const auto profile = health::profile_of(facts);
     if (profile.adapters.empty())
-        return fail(Code::no_device, "nothing was saved, because this host has no RDMA port", "rdmactl status");
+        return fail(Code::no_device, "nothing was saved, because this host has no RDMA port",
+                    "rdmactl status");
     // Whoever saves a fault should know that it becomes the expected state.
-    std::erase_if(facts.unread, [](const auto& unread) { return unread.check == health::Check::baseline; });
+    std::erase_if(facts.unread,
+                  [](const auto& unread) { return unread.check == health::Check::baseline; });
     reply.findings = as_warnings(health::evaluate(facts));
     if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
     reply.changed = !reply.baseline || !reply.differences.empty();
     if (!reply.changed) return reply;
     reply.baseline = {health::baseline_format, time(nullptr), profile};
-    if (!request.dry_run) TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n"));
+    if (!request.dry_run)
+        TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n"));
     return reply;
 }
 

@@ -38,7 +38,8 @@ std::vector<Hosts> group_by_hardware(const Hosts& hosts) {
     std::ranges::stable_sort(kinds, std::greater{}, &Hosts::size);
     std::vector<Hosts> groups;
     for (auto& kind : kinds) {
-        const auto group = std::ranges::find_if(groups, [&kind](const Hosts& many) { return is_variant(kind, many); });
+        const auto group = std::ranges::find_if(
+            groups, [&kind](const Hosts& many) { return is_variant(kind, many); });
         if (group == groups.end())
             groups.push_back(std::move(kind));
         else
@@ -57,7 +58,8 @@ std::string nodeset_of(const Hosts& hosts) {
 std::string hardware_text(const api::Profile& profile) {
     Strings parts;
     if (!profile.machine.empty()) parts.push_back(profile.machine);
-    for (const auto& [model, count] : models_of(profile)) parts.push_back(strf("{} × {}", count, model));
+    for (const auto& [model, count] : models_of(profile))
+        parts.push_back(strf("{} × {}", count, model));
     if (profile.adapters.empty()) parts.emplace_back("no adapter");
     return join(parts);
 }
@@ -81,15 +83,19 @@ class Census {
         std::vector<Row> rows;
         for (const auto& [key, part] : parts_)
             for (const auto& [trait, values] : part.traits) {
-                const auto usual = std::ranges::max_element(values, {}, [](auto& value) { return value.second.size(); });
+                const auto usual = std::ranges::max_element(
+                    values, {}, [](auto& value) { return value.second.size(); });
                 for (const auto& [value, hosts] : values)
                     if (value != usual->first)
-                        rows.push_back({{nodeset_of(hosts), trait, value, usual->first, hosts.size(), usual->second.size()}, part.name});
+                        rows.push_back({{nodeset_of(hosts), trait, value, usual->first,
+                                         hosts.size(), usual->second.size()},
+                                        part.name});
             }
         // Firmware that is old on all eight adapters is one difference.
         std::vector<api::Outlier> found;
         for (const auto& alike : grouped(rows, [](const Row& row) {
-                 return std::tuple(row.outlier.nodeset, row.outlier.fact, row.outlier.value, row.outlier.usual);
+                 return std::tuple(row.outlier.nodeset, row.outlier.fact, row.outlier.value,
+                                   row.outlier.usual);
              })) {
             Strings parts;
             for (const auto& row : alike)
@@ -106,7 +112,8 @@ class Census {
         std::map<std::string, std::map<std::optional<std::string>, Hosts>> traits;
     };
 
-    void count(const NamedProfile& host, const std::string& key, const std::string& name, const api::Traits& traits) {
+    void count(const NamedProfile& host, const std::string& key, const std::string& name,
+               const api::Traits& traits) {
         auto& part = parts_.try_emplace(key, Part{name}).first->second;
         for (const auto& [trait, value] : traits) part.traits[trait][value].push_back(host);
     }
@@ -114,11 +121,14 @@ class Census {
     // Names follow the order of discovery, and shift when an adapter is missing. But a guest's PCI
     // addresses may be made up anew for each.
     void count_adapter(const NamedProfile& host, const api::AdapterProfile& adapter) {
-        const auto key = host.profile->virtualized && host::is_pci_address(adapter.slot) ? adapter.name : adapter.slot;
+        const auto key = host.profile->virtualized && host::is_pci_address(adapter.slot)
+                             ? adapter.name
+                             : adapter.slot;
         count(host, key, adapter.name, adapter.traits);
         count(host, key, adapter.name, {{"adapter", key}});
         for (const auto& port : adapter.ports)
-            count(host, strf("{}/{}", key, port.port), health::port_name(adapter, port.port), port.traits);
+            count(host, strf("{}/{}", key, port.port), health::port_name(adapter, port.port),
+                  port.traits);
     }
 
     void note_absences() {

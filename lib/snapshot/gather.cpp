@@ -5,7 +5,6 @@
 #include "base/nodeset.hpp"
 #include "health/profile.hpp"
 #include "mesh/launcher_process.hpp"
-#include "snapshot/baseline.hpp"
 #include "snapshot/compare.hpp"
 
 namespace rdmactl::snapshot {
@@ -20,10 +19,8 @@ Finding cannot_compare() {
 
 }  // namespace
 
-Result<std::string> encode_own_profile() {
-    const auto facts = observe_setup({.uid = getuid(), .deadline = Deadline(15s)});
-    TRY(require_devices(facts));
-    return mesh::in_pieces(to_json(api::Baseline{health::baseline_format, 0, health::profile_of(facts)}));
+std::string encode_profile(const api::Profile& profile) {
+    return mesh::in_pieces(to_json(api::Baseline{health::baseline_format, 0, profile}));
 }
 
 Roster::Roster(const mesh::Targets& targets)
@@ -52,30 +49,37 @@ void Roster::settle(Host& host, std::optional<Finding> failure) {
 
 void Roster::take(const std::string& line) {
     const auto lost = mesh::parse_lost_host(line);
-    const auto [id, text] = lost ? mesh::LineSorter::Line{sorter_.find(lost->host)} : sorter_.sort(line);
+    const auto [id, text] =
+        lost ? mesh::LineSorter::Line{sorter_.find(lost->host)} : sorter_.sort(line);
     if (!id) complaint_ = line.substr(0, max_quoted);
     if (!id || hosts_[*id].profile || hosts_[*id].failure) return;
     auto& host = hosts_[*id];
     if (lost) {
         has_lost_a_host_ = true;
-        settle(host, mesh::unreachable("it", host.last_line.empty() ? lost->reason : host.last_line));
+        settle(host,
+               mesh::unreachable("it", host.last_line.empty() ? lost->reason : host.last_line));
     } else if (text.starts_with(mesh::piece_prefix)) {
-        if (host.pieces.size() < mesh::max_report_size) host.pieces += text.substr(mesh::piece_prefix.size());
+        if (host.pieces.size() < mesh::max_report_size)
+            host.pieces += text.substr(mesh::piece_prefix.size());
     } else if (text.starts_with(mesh::report_prefix)) {
-        auto answer = from_json<api::Baseline>(host.pieces + text.substr(mesh::report_prefix.size()));
-        if (answer && answer->format == health::baseline_format) host.profile = std::move(answer->profile);
+        auto answer =
+            from_json<api::Baseline>(host.pieces + text.substr(mesh::report_prefix.size()));
+        if (answer && answer->format == health::baseline_format)
+            host.profile = std::move(answer->profile);
         settle(host, host.profile ? std::nullopt : std::optional(cannot_compare()));
     } else if (text.starts_with(mesh::exit_prefix)) {
         const int status = parse_int<int>(text.substr(mesh::exit_prefix.size())).value_or(-1);
-        settle(host, status == static_cast<int>(Exit::usage) ? cannot_compare()
-                                                             : mesh::agent_ended("it", status, host.last_line));
+        settle(host, status == static_cast<int>(Exit::usage)
+                         ? cannot_compare()
+                         : mesh::agent_ended("it", status, host.last_line));
     } else if (!trim(text).empty() && !text.starts_with(trim(mesh::node_prefix))) {
         host.last_line = trim(text).substr(0, max_quoted);
     }
 }
 
 void Roster::give_up(std::string_view why) {
-    const auto failure = mesh::unreachable("it", strf("{}{}{}", why, complaint_.empty() ? "" : "; ", complaint_));
+    const auto failure =
+        mesh::unreachable("it", strf("{}{}{}", why, complaint_.empty() ? "" : "; ", complaint_));
     for (auto& host : hosts_)
         if (!host.profile && !host.failure) settle(host, failure);
 }
@@ -92,7 +96,8 @@ api::CompareReply Roster::compare() const {
     find_outliers(answered, reply);
 
     Strings all_silent;
-    for (const auto& alike : grouped(silent, [this](size_t i) { return hosts_[i].failure->message; })) {
+    for (const auto& alike :
+         grouped(silent, [this](size_t i) { return hosts_[i].failure->message; })) {
         Strings names;
         names.reserve(alike.size());
         for (const size_t i : alike) names.push_back(targets_.names[i]);
@@ -113,15 +118,18 @@ Result<api::CompareReply> compare_hosts(const mesh::Targets& targets, Duration t
     for (int launches = 1; roster.awaited_count() > 0; ++launches) {
         mesh::LauncherProcess launcher;
         roster.begin_launch();
-        TRY(launcher.start(mesh::launch_command(targets, roster.awaited(), timeout, compare_agent_command)));
+        TRY(launcher.start(
+            mesh::launch_command(targets, roster.awaited(), timeout, compare_agent_command)));
         Deadline deadline(timeout);
         while (roster.awaited_count() > 0 && launcher.runs() && !deadline.passed()) {
             const auto awaited = roster.awaited_count();
-            progress(strf("{} of {} hosts have answered", targets.names.size() - awaited, targets.names.size()));
+            progress(strf("{} of {} hosts have answered", targets.names.size() - awaited,
+                          targets.names.size()));
             for (const auto& line : TRY(launcher.exchange("", deadline))) roster.take(line);
             if (roster.awaited_count() < awaited) deadline = Deadline(timeout);
         }
-        if (targets.via == mesh::Via::srun && roster.has_lost_a_host() && launches < max_launches) continue;
+        if (targets.via == mesh::Via::srun && roster.has_lost_a_host() && launches < max_launches)
+            continue;
         roster.give_up(launcher.runs() ? strf("it gave no answer within {} s", to_seconds(timeout))
                                        : strf("{} ended without its answer", name_of(targets.via)));
     }

@@ -4,9 +4,9 @@
 #include <random>
 #include <set>
 
-#include "host/network.hpp"
 #include "base/account.hpp"
 #include "base/nodeset.hpp"
+#include "host/network.hpp"
 
 namespace rdmactl::snapshot {
 namespace {
@@ -19,7 +19,8 @@ void for_each_string(T& value, std::string_view field, const Visitor& visit) {
     if constexpr (std::is_same_v<T, std::string>) {
         visit(field, value);
     } else if constexpr (Record<T>) {
-        for_each_field(value, [&visit](auto name, auto& member) { for_each_string(member, name, visit); });
+        for_each_field(value,
+                       [&visit](auto name, auto& member) { for_each_string(member, name, visit); });
     } else if constexpr (is_a<T, std::optional>) {
         if (value) for_each_string(*value, field, visit);
     } else if constexpr (is_a<T, std::vector>) {
@@ -28,7 +29,8 @@ void for_each_string(T& value, std::string_view field, const Visitor& visit) {
         for (auto& [key, element] : std::exchange(value, {})) {
             auto new_key = key;
             visit("key", new_key);
-            for_each_string(element, field == "driver_versions" ? "firmware" : std::string_view(key), visit);
+            for_each_string(element,
+                            field == "driver_versions" ? "firmware" : std::string_view(key), visit);
             value.emplace(std::move(new_key), std::move(element));
         }
     }
@@ -97,8 +99,8 @@ class Redactor {
         if (value == 0) return 0;  // "none" in every kind of address
         auto result = value;
         for (int bit = bits - kept_bits - 1; bit >= 0; --bit) {
-            const auto flips = flips_.try_emplace({bits, bit, value >> bit >> 1},
-                                                  bit == bits - kept_bits - 1 || random_() % 2 == 0);
+            const auto flips = flips_.try_emplace(
+                {bits, bit, value >> bit >> 1}, bit == bits - kept_bits - 1 || random_() % 2 == 0);
             result ^= uint64_t{flips.first->second} << bit;
         }
         return result;
@@ -108,7 +110,9 @@ class Redactor {
     std::string scramble_hex(std::string text) {
         const auto digits = join(split(text, ":"), "");
         const auto bits = static_cast<int>(digits.size() * 4);
-        const auto scrambled = strf("{:0{}x}", scramble(parse_int<uint64_t>(digits, 16).value_or(0), bits, 0), digits.size());
+        const auto scrambled =
+            strf("{:0{}x}", scramble(parse_int<uint64_t>(digits, 16).value_or(0), bits, 0),
+                 digits.size());
         auto next = scrambled.begin();
         for (char& letter : text)
             if (letter != ':') letter = *next++;
@@ -147,11 +151,13 @@ class Redactor {
             const std::string word(candidate);
             if (!text.starts_with(word) || word.size() < 3) continue;
             if (const auto ip = host::Ip::parse(word))
-                return Match{word.size(), word.size() == gid_size ? scramble_ip(*ip).gid_text() : scramble_ip(*ip).text()};
+                return Match{word.size(), word.size() == gid_size ? scramble_ip(*ip).gid_text()
+                                                                  : scramble_ip(*ip).text()};
             const auto groups = std::ranges::count(word, ':') + 1;
             const bool is_guid = groups == 4 && word.size() == 19;
             const bool is_mac = groups == 6 && word.size() == 17;
-            if ((is_guid || is_mac) && !mentions(word, ".")) return Match{word.size(), scramble_hex(word)};
+            if ((is_guid || is_mac) && !mentions(word, "."))
+                return Match{word.size(), scramble_hex(word)};
         }
         return std::nullopt;
     }
@@ -208,7 +214,8 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
     for (const auto& name : more_users) redactor.add_user(name);
 
     // A version can look like an address.
-    constexpr std::string_view versions[] = {"firmware", "driver version", "kernel", "distribution"};
+    constexpr std::string_view versions[] = {"firmware", "driver version", "kernel",
+                                             "distribution"};
     for_each_string(snapshot, "", [&](std::string_view field, std::string& text) {
         if (!contains(versions, field)) text = redactor.rewrite(text);
     });

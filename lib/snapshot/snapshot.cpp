@@ -1,10 +1,10 @@
 #include "snapshot/snapshot.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <poll.h>
 
 #include "doctor/checklist.hpp"
 #include "doctor/doctor.hpp"
@@ -21,6 +21,11 @@ using health::Facts;
 
 constexpr Duration reading_time = 60s;  // a pipe may come from `ssh HOST rdmactl snapshot`
 constexpr Duration judging_time = 30s;
+
+struct Header {
+    int format = 0;
+    RDMACTL_FIELDS(Header, format)
+};
 
 template <class Member>
 void drop_if_known(Member& now, const Member& known) {
@@ -43,7 +48,8 @@ Facts beyond(Facts all, const Facts& known) {
 
 // Unlike Root::read(), this takes a pipe.
 Result<std::string> read_document(const std::string& file) {
-    const Fd fd(file == "-" ? dup(STDIN_FILENO) : open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    const Fd fd(file == "-" ? dup(STDIN_FILENO)
+                            : open(file.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     if (!fd) return fail(errno == ENOENT ? Code::not_found : Code::system, errno_text(errno));
     const Deadline deadline(reading_time);
     for (std::string text; text.size() <= max_snapshot_size;) {
@@ -57,10 +63,11 @@ Result<Snapshot> load(const std::string& file) {
     auto snapshot = read_document(file).and_then(parse);
     if (snapshot) return snapshot;
     // Exit status 1 would read as a verdict on the host.
-    return fail(Code::usage,
-                strf("cannot use {} as a snapshot: {}", file == "-" ? "standard input" : file,
-                     snapshot.error().message),
-                snapshot.error().remedy.empty() ? "rdmactl snapshot -o FILE" : snapshot.error().remedy);
+    return fail(
+        Code::usage,
+        strf("cannot use {} as a snapshot: {}", file == "-" ? "standard input" : file,
+             snapshot.error().message),
+        snapshot.error().remedy.empty() ? "rdmactl snapshot -o FILE" : snapshot.error().remedy);
 }
 
 template <class Reply>
@@ -81,7 +88,8 @@ Result<Snapshot> take(const api::DoctorRequest& checks, const Call& call) {
     first.deadline = Deadline(call.deadline.left() / 3);
     Snapshot snapshot{snapshot_format, false, checks, observe_with_login(first)};
     snapshot.examination =
-        beyond(TRY(doctor::gather(checks, doctor::Depth::everything, call, snapshot.facts)), snapshot.facts);
+        beyond(TRY(doctor::gather(checks, doctor::Depth::everything, call, snapshot.facts)),
+               snapshot.facts);
     return snapshot;
 }
 
@@ -94,10 +102,6 @@ Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, co
 }
 
 Result<Snapshot> parse(std::string_view text) {
-    struct Header {
-        int format = 0;
-        RDMACTL_FIELDS(Header, format)
-    };
     // Two bytes of text can stand for a record of hundreds.
     constexpr ptrdiff_t max_records = 200'000;
     if (text.size() > max_snapshot_size || std::ranges::count(text, '{') > max_records)
@@ -126,23 +130,23 @@ Result<api::StatusReply> status_from(const std::string& file, bool verbose) {
 
 Result<Diagnosis> doctor_from(const std::string& file) {
     const auto snapshot = TRY(load(file));
-    return judge<Diagnosis>([&] { return Diagnosis{snapshot.checks, doctor::checklist(snapshot.all_facts())}; });
+    return judge<Diagnosis>(
+        [&] { return Diagnosis{snapshot.checks, doctor::checklist(snapshot.all_facts())}; });
 }
 
-Result<api::DiffReply> diff(const std::string& file, const std::optional<std::string>& other) {
-    const auto from = TRY(load(file)).all_facts();
-    const auto to = other ? TRY(load(*other)).all_facts()
-                          : observe_setup({.uid = getuid(), .deadline = Deadline(20s)});
-    for (const auto* facts : {&from, &to}) TRY(require_devices(*facts));
-    return judge<api::DiffReply>([&] {
-        api::DiffReply reply{.differences = health::differences(health::profile_of(from), health::profile_of(to))};
-        reply.ok = reply.differences.empty();
-        for (const auto* facts : {&from, &to})
-            for (const auto& unread : facts->unread)
-                reply.findings.push_back(warning_finding(
-                    Code::unknown, strf("could not compare {}: {}", unread.source, unread.error.message)));
-        return reply;
-    });
+Result<api::ProfileReply> profile_from(const std::string& file) {
+    const auto snapshot = TRY(load(file));
+    return varlink::isolate<api::ProfileReply>(
+        "the profile of the snapshot", Deadline(judging_time),
+        [&] { return describe_profile(snapshot.all_facts()); });
+}
+
+api::DiffReply diff(const api::ProfileReply& from, const api::ProfileReply& to) {
+    api::DiffReply reply{.differences = health::differences(from.profile, to.profile),
+                         .findings = from.findings};
+    append(reply.findings, to.findings);
+    reply.ok = reply.differences.empty();
+    return reply;
 }
 
 }  // namespace rdmactl::snapshot

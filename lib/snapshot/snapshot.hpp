@@ -27,8 +27,8 @@ Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, co
 // The text is untrusted.
 Result<Snapshot> parse(std::string_view text);
 
-// These take a path, or "-" for standard input. They work in a child with a deadline, since a made-up
-// snapshot can be slow to judge.
+// These take a path, or "-" for standard input. They work in a child with a deadline, since a
+// made-up snapshot can be slow to judge.
 Result<api::StatusReply> status_from(const std::string& file, bool verbose);
 struct Diagnosis {
     api::DoctorRequest checks;
@@ -36,7 +36,8 @@ struct Diagnosis {
     RDMACTL_FIELDS(Diagnosis, checks, reply)
 };
 Result<Diagnosis> doctor_from(const std::string& file);
-// Without a second file, against this host.
-Result<api::DiffReply> diff(const std::string& file, const std::optional<std::string>& other);
+Result<api::ProfileReply> profile_from(const std::string& file);
+
+api::DiffReply diff(const api::ProfileReply& from, const api::ProfileReply& to);
 
 }  // namespace rdmactl::snapshot

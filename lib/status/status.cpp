@@ -1,9 +1,9 @@
 #include "status/status.hpp"
 
 #include "health/rules.hpp"
+#include "health/sources.hpp"
 #include "memlock/memlock.hpp"
 #include "sm/sm.hpp"
-#include "health/sources.hpp"
 
 namespace rdmactl::status {
 namespace {
@@ -74,8 +74,8 @@ api::StatusReply describe(const health::Facts& facts) {
     if (facts.hardware) reply.devices = facts.hardware->devices;
     for (const auto& port : facts.ports())
         if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
-            reply.sm.push_back(sm::describe_port(
-                port, view->second, facts.opensm_units.value_or(host::OpensmUnits{})));
+            reply.sm.push_back(sm::describe_port(port, view->second,
+                                                 facts.opensm_units.value_or(host::OpensmUnits{})));
     if (facts.is_monitored()) reply.monitor = describe_monitor(facts);
     if (reply.started || !reply.devices.empty() || !facts.hardware)
         reply.state =
@@ -111,8 +111,8 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
         auto look = call;
         look.deadline = call.deadline.within(api::status.limit);
         const auto facts = health::ask_daemon_or_observe(look);
-        TRY(facts.settings().valid(
-            {config::Key::expect_ports, config::Key::ignore_ports, config::Key::expect_rate, config::Key::expect_mtu}));
+        TRY(facts.settings().valid({config::Key::expect_ports, config::Key::ignore_ports,
+                                    config::Key::expect_rate, config::Key::expect_mtu}));
         api::WaitReply reply{.findings = health::evaluate(facts)};
         for (const auto& port : facts.ports())
             if (port.is_active()) reply.active_ports.push_back(port.label());

@@ -71,7 +71,7 @@ def test_varlinkctl_calls_it_and_replies_keep_to_the_definition(node3):
 
 
 def test_every_method_but_the_readers_refuses_an_ordinary_user(node3):
-    readers = "Status Wait GetFacts GetConfig GetSm GetBaseline CheckMemlock Metrics ScanFabric"
+    readers = "Status Wait GetFacts GetConfig GetSm GetBaseline GetProfile CheckMemlock Metrics ScanFabric"
     methods = set(definition(node3)[1]) - set(readers.split())
     assert {"Start", "Stop", "SetConfig", "StartSm", "SetMemlock"} <= methods
     codes = raw(node3, f"[call(method)['parameters']['code'] for method in {sorted(methods)}]")

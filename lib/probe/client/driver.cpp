@@ -114,7 +114,8 @@ class TrialDriver {
         if (request_.bandwidth) {
             spec.relaxed_ordering = true;
             spec.send_depth = 8 * max_sink_batch;
-            spec.receive_depth = std::max(spec.receive_depth, 8);
+            spec.receive_depth =
+                std::max(spec.receive_depth, request_.load ? default_receive_depth : 8);
         }
         link_ = TRY(Link::open(spec));
         link_->watch(control_.socket.get());
@@ -209,8 +210,10 @@ class TrialDriver {
 
     Result<> stream() {
         const auto before = link_->sent();
+        const auto stop = stop_.within(stream_time);
         path_.bandwidth_gbps =
-            TRY(traffic_->stream(work_.stream_size, work_.stream_batch, stop_.within(stream_time)));
+            TRY(request_.load ? traffic_->load(work_.stream_size, stop)
+                              : traffic_->stream(work_.stream_size, work_.stream_batch, stop));
         result_.packets += (link_->sent() - before) * (work_.stream_size / path_.mtu + 1);
         return {};
     }

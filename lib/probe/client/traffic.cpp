@@ -156,4 +156,34 @@ Result<double> Traffic::stream(uint32_t size, uint32_t batch, Deadline stop) {
     return 8.0 * size * static_cast<double>(sent) / elapsed.count();
 }
 
+// Both ends have one buffer, so the messages that are in flight together are alike. Comparing each
+// echo would be slower than the link; the last is compared.
+Result<uint64_t> Traffic::burst(uint32_t size, Deadline stop) {
+    constexpr uint64_t window = 16;
+    fill_randomly(outgoing().first(size));
+    TRY(prepare(size));
+    last_size_ = size * window;  // what one echo may have to wait behind
+    uint64_t sent = 0;
+    for (uint64_t echoed = 0; echoed == 0 || echoed < sent; ++echoed) {
+        for (; sent < window || (sent - echoed < window && !stop.passed()); ++sent) {
+            TRY(await(&Link::make_room));
+            TRY(link_.send(size));
+        }
+        TRY(await(&Link::receive));
+    }
+    TRY(check_echo(size));
+    return sent;
+}
+
+Result<double> Traffic::load(uint32_t size, Deadline stop) {
+    constexpr Duration burst_time = 10ms;
+    const auto start = Clock::now();
+    uint64_t echoed = 0;
+    do {
+        echoed += TRY(burst(size, stop.within(burst_time)));
+    } while (!stop.passed());
+    const std::chrono::duration<double, std::nano> elapsed = Clock::now() - start;
+    return 8.0 * size * static_cast<double>(echoed) / elapsed.count();
+}
+
 }  // namespace rdmactl::probe

@@ -30,6 +30,8 @@ class Traffic {
     Result<> time(uint64_t count, bool vary, Deadline stop, bool histogram, api::Path& path);
     // Gb/s. The peer replies once for each batch, which keeps it from running out of receives.
     Result<double> stream(uint32_t size, uint32_t batch, Deadline stop);
+    // Gb/s in each direction, while the peer echoes a window of messages.
+    Result<double> load(uint32_t size, Deadline stop);
 
     uint32_t last_size() const { return last_size_; }
     uint32_t largest_passed() const { return largest_passed_; }
@@ -41,6 +43,7 @@ class Traffic {
     Result<> await(Wait wait);
     Result<> prepare(uint32_t size);
     Result<> check_echo(uint32_t size);
+    Result<uint64_t> burst(uint32_t size, Deadline stop);
     Result<> timed_loop(uint32_t size, uint64_t count, bool vary, Deadline stop, Histogram& times);
 
     Link& link_;

@@ -87,6 +87,7 @@ bool Trial::skips(Stage stage) const {
     const bool asks_to_poll = stage == Stage::poll_for_timing || stage == Stage::poll_for_stream;
     const bool streams = stage >= Stage::sink && stage <= Stage::stream;
     return stage > last_ || (asks_to_poll && !polls) || (streams && !request_.bandwidth) ||
+           (stage == Stage::sink && request_.load) ||
            (stage == Stage::listen && !can_use_rdma_cm()) ||
            (stage == Stage::rdma_cm && (!can_use_rdma_cm() || opened.cm_port == 0));
 }

@@ -1,0 +1,1 @@
+rdmactl_library(jobenv.cpp libraries.cpp)

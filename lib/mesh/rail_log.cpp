@@ -1,0 +1,134 @@
+#include "mesh/rail_log.hpp"
+
+#include <algorithm>
+
+#include "health/rules.hpp"
+
+namespace rdmactl::mesh {
+namespace {
+
+constexpr size_t breaches_kept = 8;
+
+void add_measurement(RailHistory& rail, const Measurement& measured) {
+    auto& record = rail.record;
+    ++record.probes;
+    record.worst_rtt_us = std::max(record.worst_rtt_us.value_or(0), measured.rtt_us);
+    record.worst_bandwidth_gbps =
+        std::min(record.worst_bandwidth_gbps.value_or(measured.gbps), measured.gbps);
+    rail.sum_rtt_us += measured.rtt_us;
+    rail.sum_gbps += measured.gbps;
+    record.mean_bandwidth_gbps = rail.sum_gbps / static_cast<double>(record.probes);
+
+    if (rail.recent.size() == probes_to_confirm) rail.recent.pop_front();
+    rail.recent.push_back(measured);
+    if (rail.recent.size() < probes_to_confirm) return;
+    if (rail.slowest.empty() || best_rtt_us(rail.recent) > best_rtt_us(rail.slowest))
+        rail.slowest = rail.recent;
+    if (rail.narrowest.empty() || best_gbps(rail.recent) < best_gbps(rail.narrowest))
+        rail.narrowest = rail.recent;
+}
+
+}  // namespace
+
+double best_rtt_us(const std::deque<Measurement>& run) {
+    return std::ranges::min_element(run, {}, &Measurement::rtt_us)->rtt_us;
+}
+
+double best_gbps(const std::deque<Measurement>& run) {
+    return std::ranges::max_element(run, {}, &Measurement::gbps)->gbps;
+}
+
+api::HostRecord inspect_host(const Root& root) {
+    const auto platform = host::read_platform(root, {});
+    const auto config = config::Config::load(root);
+    api::HostRecord record{"", platform.rdmactl, platform.kernel, platform.distribution};
+    for (const auto& device : host::read_devices(root, config.list(config::Key::ignore_ports)))
+        for (const auto& port : device.ports)
+            if (port.role == host::PortRole::fabric)
+                record.rails.push_back(
+                    {.port = port.label(),
+                     .ok = port.is_active(),
+                     .guid = port.guid,
+                     .model = device.board_id.empty() ? device.driver : device.board_id,
+                     .firmware = device.firmware,
+                     .line_gbps = health::expected_rate(config, port).value_or(port.rate_gbps),
+                     .counters = host::read_health_counters(root, port)});
+    return record;
+}
+
+void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& inspection) {
+    if (!inspection) return void(uninspected.insert(host));
+    uninspected.erase(host);
+    hosts.try_emplace(host, *inspection).first->second.rails.clear();
+    for (auto known = rails.lower_bound({host}); known != rails.end() && known->first.host == host;
+         ++known)
+        if (known->second.counters &&
+            std::ranges::count(inspection->rails, known->first.port, &api::RailRecord::port) == 0)
+            known->second.has_left = true;
+    for (const auto& seen : inspection->rails) {
+        // A port that is down from the start has no cable, or else its probes fail.
+        if (!seen.ok && !rails.contains({host, seen.port})) continue;
+        auto& rail = rails[{host, seen.port}];
+        auto& record = rail.record;
+        if (!rail.counters) {
+            std::tie(record.guid, record.model, record.firmware, record.line_gbps) =
+                std::tie(seen.guid, seen.model, seen.firmware, seen.line_gbps);
+            auto& highest = line_rates_[{seen.port, seen.model}];
+            highest = std::max(highest, seen.line_gbps);
+        }
+        for (const auto& [name, rise] :
+             host::counter_rises(rail.counters.value_or(seen.counters), seen.counters)) {
+            record.counters[name] += rise;
+            // The device and its interface may each count the same drop.
+            if (const auto* const counter = host::find_counter(name);
+                counter != nullptr && (counter->kind == host::CounterKind::link_drop ||
+                                       counter->kind == host::CounterKind::member_drop))
+                record.link_drops = std::max(record.link_drops, record.counters[name]);
+        }
+        rail.counters = seen.counters;
+    }
+}
+
+double RailLog::line_rate(const RailEnd& end) {
+    return line_rates_[{end.port, rails[end].record.model}];
+}
+
+std::optional<Finding> RailLog::missed_floor(const Measurement& measured) {
+    const auto line = std::min(line_rate(measured.from), line_rate(measured.to));
+    const auto floor = thresholds.min_bandwidth_gbps.value_or(
+        thresholds.min_bandwidth_percent.value_or(0) / 100 * line);
+    if (measured.gbps < floor)
+        return Finding{Code::link_degraded, Severity::error, Where::path,
+                       strf("the bandwidth was {:.3g} Gb/s, and the floor is {:.3g} Gb/s",
+                            measured.gbps, floor)};
+    if (thresholds.max_rtt_us && measured.rtt_us > *thresholds.max_rtt_us)
+        return Finding{Code::high_latency, Severity::error, Where::path,
+                       strf("a round trip took {:.1f} µs, and the limit is {:g} µs",
+                            measured.rtt_us, *thresholds.max_rtt_us)};
+    return std::nullopt;
+}
+
+void RailLog::add_breach(const Breach& breach) {
+    for (const auto& [end, other] :
+         {std::tie(breach.from, breach.to), std::tie(breach.to, breach.from)})
+        if (auto& kept = rails[end].breaches; kept.size() < breaches_kept)
+            kept.emplace(other, breach);
+}
+
+void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {
+    for (const auto& [ports, rtt_us, gbps] : outcome.rails) {
+        const Measurement measured{{pair.from, ports.from}, {pair.to, ports.to}, rtt_us, gbps};
+        const auto missed = missed_floor(measured);
+        if (missed) add_breach({measured.from, measured.to, *missed});
+        for (const auto* end : {&measured.from, &measured.to}) {
+            add_measurement(rails[*end], measured);
+            rails[*end].below_floor += missed ? 1 : 0;
+        }
+    }
+    // A responder that serves somebody else's probes has no fault.
+    if (outcome.ok || !outcome.finding || outcome.finding->code == Code::responder_busy) return;
+    for (const auto& ports : outcome.weak.empty() ? std::vector<PortPair>(1) : outcome.weak)
+        add_breach({{pair.from, ports.from}, {pair.to, ports.to}, *outcome.finding, true});
+}
+
+}  // namespace rdmactl::mesh

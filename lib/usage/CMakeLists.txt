@@ -1,0 +1,1 @@
+rdmactl_library(meter.cpp rates.cpp users.cpp)
