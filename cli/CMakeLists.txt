@@ -1,11 +1,18 @@
 add_library(cli STATIC commands.cpp help.cpp image.cpp options.cpp parse.cpp render.cpp screen.cpp
   session.cpp commands/compare.cpp commands/config.cpp commands/doctor.cpp commands/env.cpp
-  commands/fabric.cpp commands/healthcheck.cpp commands/memlock.cpp commands/mesh.cpp
-  commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp commands/probe.cpp
-  commands/reference.cpp commands/sm.cpp commands/snapshot.cpp commands/stack.cpp
-  commands/status.cpp commands/top.cpp commands/vma.cpp)
+  commands/explain.cpp commands/fabric.cpp commands/healthcheck.cpp commands/memlock.cpp
+  commands/mesh.cpp commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp
+  commands/probe.cpp commands/reference.cpp commands/sm.cpp commands/snapshot.cpp
+  commands/stack.cpp commands/status.cpp commands/top.cpp commands/vma.cpp)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cli PUBLIC all-layers PkgConfig::mnl)
+
+# `explain` has the manual's page compiled in, because many hosts install no documentation.
+set(findings ${PROJECT_SOURCE_DIR}/docs/findings.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${findings})
+file(READ ${findings} page)
+file(CONFIGURE OUTPUT findings.md.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+target_include_directories(cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 add_executable(rdmactl main.cpp)
 target_link_libraries(rdmactl PRIVATE cli)

@@ -10,6 +10,7 @@ Commands compare_commands();
 Commands config_commands();
 Commands doctor_commands();
 Commands env_commands();
+Commands explain_commands();
 Commands fabric_commands();
 Commands healthcheck_commands();
 Commands memlock_commands();
@@ -31,11 +32,12 @@ Command all_commands() {
                  .summary = "Start, check and prove the RDMA stack of this host",
                  .example = "rdmactl start && rdmactl probe node2"};
     auto& commands = root.subcommands;
-    for (const auto file : {status_commands, top_commands, stack_commands, config_commands,
-                            sm_commands, memlock_commands, vma_commands, probe_commands,
-                            pingpong_commands, doctor_commands, healthcheck_commands,
-                            snapshot_commands, compare_commands, env_commands, packages_commands,
-                            fabric_commands, mesh_commands, metrics_commands, reference_commands}) {
+    for (const auto file :
+         {status_commands,   top_commands,     stack_commands,   config_commands,
+          sm_commands,       memlock_commands, vma_commands,     probe_commands,
+          pingpong_commands, doctor_commands,  explain_commands, healthcheck_commands,
+          snapshot_commands, compare_commands, env_commands,     packages_commands,
+          fabric_commands,   mesh_commands,    metrics_commands, reference_commands}) {
         for (auto& command : file()) {
             const auto same =
                 std::find_if(commands.begin(), commands.end(),

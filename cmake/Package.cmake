@@ -11,8 +11,14 @@ set(CPACK_STRIP_FILES ON)
 
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
-set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd, ibverbs-providers")
+if(RDMACTL_TOOLCHAIN) # tools/check-symbols holds the programs to these
+  string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
+         ", libc6 (>= 2.28), libsystemd0 (>= 239), libkmod2, libmnl0, libibverbs1 (>= 32), "
+         "librdmacm1, libibumad3, libibmad5")
+else()
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+endif()
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "rdma-core, dbus")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "opensm, clustershell")
 file(GLOB CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA CONFIGURE_DEPENDS units/packaging/deb/*)

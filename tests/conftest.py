@@ -107,7 +107,7 @@ def guest_fixture(name: str) -> Any:
     return fixture
 
 
-node1, node2, node3, node4 = map(guest_fixture, SUITES)
+node1, node2, node3, node4, node5 = map(guest_fixture, SUITES)
 
 
 @pytest.fixture(scope="module", params=["node1", "node3"])

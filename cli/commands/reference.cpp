@@ -15,6 +15,7 @@ Strings values_for(const std::string& name) {
     const Root root;
     Strings values;
     if (name == "NETDEV") return root.list("/sys/class/net");
+    if (name == "CODE") return split(enum_names(Code{}), ", ");
     if (name == "LIBRARY") return split(enum_names(api::JobLibrary{}), ", ");
     if (name == "DEVICE") return root.list("/sys/class/infiniband");
     if (name == "KEY")

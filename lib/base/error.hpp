@@ -13,7 +13,7 @@ namespace rdmactl {
 
 // clang-format off
 RDMACTL_ENUM(Code,
-    // Causes that probe and doctor name; docs/troubleshooting.md explains each.
+    // Causes that probe and doctor name; docs/findings.md explains every code.
     unknown, module_not_loaded, module_blocked, module_missing, no_device, provider_missing,
     device_node_missing, device_node_denied, device_hidden, memlock_low, memlock_line_misread,
     pam_limits_missing, cgroup_limit, port_down, no_address, link_degraded, link_flapping,

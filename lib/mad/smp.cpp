@@ -28,6 +28,7 @@ struct Pending {
     size_t index = 0;
     Deadline expiry{timeout};
     size_t attempts = 0;
+    uint64_t m_key = 0;
 };
 
 bool send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload payload) {
@@ -79,6 +80,7 @@ Agent::Agent(Agent&& other) noexcept
       for_counters_(other.for_counters_),
       where_(std::move(other.where_)),
       m_keys_(std::move(other.m_keys_)),
+      working_key_(other.working_key_),
       deadline_(other.deadline_),
       packets_sent_(other.packets_sent_),
       last_transaction_(other.last_transaction_) {}
@@ -136,9 +138,13 @@ Answers Agent::exchange(int port, size_t count, size_t window, const Send& send)
     Answers answers(count);
     std::map<uint32_t, Pending> in_flight;
     const auto attempt = [&](Pending pending) {
-        const auto m_key = m_keys_[pending.attempts % m_keys_.size()];
+        // The key that last worked, or after a silence the next.
+        const size_t last =
+            std::ranges::find(m_keys_, pending.attempts == 0 ? working_key_ : pending.m_key) -
+            m_keys_.begin();
+        pending.m_key = m_keys_[(last + (pending.attempts == 0 ? 0 : 1)) % m_keys_.size()];
         if (pending.attempts++ >= m_keys_.size() + retries ||
-            !send(pending.index, ++last_transaction_, m_key))
+            !send(pending.index, ++last_transaction_, pending.m_key))
             return;
         pending.expiry = Deadline(timeout);
         in_flight.emplace(last_transaction_, pending);
@@ -161,6 +167,7 @@ Answers Agent::exchange(int port, size_t count, size_t window, const Send& send)
         const auto answered = in_flight.extract(
             static_cast<uint32_t>(mad_get_field64(packet.mad(), 0, IB_MAD_TRID_F)));
         if (!answered) continue;
+        if (umad_status(packet.umad()) == 0) working_key_ = answered.mapped().m_key;
         if (umad_status(packet.umad()) != 0)
             attempt(answered.mapped());
         else if (mad_get_field(packet.mad(), 0, IB_DRSMP_STATUS_F) == 0)

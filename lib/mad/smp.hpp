@@ -65,6 +65,7 @@ class Agent {
     int for_counters_ = -1;
     host::Port where_;
     std::vector<uint64_t> m_keys_;
+    uint64_t working_key_ = m_keys_.at(0);
     Deadline deadline_;
     uint64_t packets_sent_ = 0;
     // From the clock, so that an answer meant for an earlier agent matches nothing of ours.

@@ -1,4 +1,4 @@
-"""Each fault is injected, named first, mended by its own remedy, and gone."""
+"""Each fault is injected, named first, replayed on another host, mended by its own remedy, and gone."""
 
 import pytest
 from stack_support import codes, modules, snapshot, start_stacks
@@ -146,13 +146,15 @@ def test_harmless_oddities_are_no_findings(node1):
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_fault(node1, name):
+def test_fault(node1, node2, name):
     injection, command, code, cure = FAULTS[name]
     node1.run(injection)
     reply = diagnose(node1, command, 1)
     cause = reply["findings"][0]
     assert (cause["code"], cause["where"], cause["severity"]) == (code, "local", "error"), reply
     assert [f for f in reply["findings"][1:] if f["severity"] == "error"] == []
+    snapshot_text = node1.out("ulimit -l unlimited\n" + command.replace("rdmactl doctor", "rdmactl snapshot"))
+    assert node2.rdmactl("doctor --from -", stdin=snapshot_text, user="alice", code=1)["findings"] == reply["findings"]
     node1.run(cure or cause["remedy"])
     node1.run("rdmactl wait")
     assert diagnose(node1, command, 0)["findings"] == []

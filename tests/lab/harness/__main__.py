@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from harness import lab
-from harness.machine import SUITES, LabError, image
+from harness.machine import OLDEST, SUITES, LabError, image
 
 
 def guest_name(text: str) -> str:
@@ -20,7 +20,7 @@ def guest_name(text: str) -> str:
 
 
 def images(_: argparse.Namespace) -> int:
-    lab.in_parallel(image, set(SUITES.values()))
+    lab.in_parallel(image, set(SUITES.values()) - {OLDEST})
     return 0
 
 

@@ -7,7 +7,8 @@ import os
 import shlex
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -48,7 +49,7 @@ class Result:
 
 
 class Guest:
-    """A root shell on one guest. Get one from the fixtures node1 to node4, or from hold()."""
+    """A root shell on one guest. Get one from the fixtures node1 to node5, or from hold()."""
 
     def __init__(self, name: str, package: Path | None) -> None:
         self.name = name
@@ -163,15 +164,28 @@ class Guest:
 
     def reboot(self) -> None:
         """Shuts down cleanly, and returns when the next boot has finished. Reboot no other way."""
-        self.run("systemctl --no-block reboot", code=None)
-        self.disconnect()
-        wait_for(lambda: not self.machine.pid(), f"{self} to shut down", BOOT_TIMEOUT)
+        self._shut_down()
         self._boot()
+
+    @contextmanager
+    def booted_with(self, kernel_options: str, hardware: Sequence[str]) -> Iterator[None]:
+        """Reboots into another machine. No snapshot fits that, so QEMU is ended afterwards."""
+        self._shut_down()
+        try:
+            self._boot(kernel_options, hardware)
+            yield
+        finally:
+            self.disconnect()
+            self.machine.kill()
 
     def restore(self) -> None:
         """Returns to the first state: booted, rdmactl installed, nothing started or loaded."""
         disk = image(self.suite)
-        if not (self.machine.pid() and self.machine.recall("image") == str(disk) and self.machine.snapshots()):
+        is_known = self.machine.recall("image") == str(disk) and self.machine.snapshots()
+        if is_known and not self.machine.pid():
+            self.machine.start()
+            self.pause()
+        if not is_known:
             self.machine.create(disk)
             self.machine.note("temporary", os.environ.get("RDMACTL_LAB_TEMPORARY", ""))
             self._boot()
@@ -247,8 +261,13 @@ class Guest:
         assert self._master.stdout
         return self._master.stdout.readline() != b""
 
-    def _boot(self) -> None:
-        self.machine.start()
+    def _shut_down(self) -> None:
+        self.run("systemctl --no-block reboot", code=None)
+        self.disconnect()
+        wait_for(lambda: not self.machine.pid(), f"{self} to shut down", BOOT_TIMEOUT)
+
+    def _boot(self, kernel_options: str = "", hardware: Sequence[str] = ()) -> None:
+        self.machine.start(kernel_options, hardware)
         try:
             wait_for(self._connect, "ssh", BOOT_TIMEOUT)
         except AssertionError:

@@ -11,12 +11,14 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CACHE = Path(os.environ.get("RDMACTL_LAB_CACHE", "/var/cache/rdmactl-lab"))
-SUITES = {"node1": "bookworm", "node2": "bookworm", "node3": "trixie", "node4": "trixie"}
+SUITES = {"node1": "bookworm", "node2": "bookworm", "node3": "trixie", "node4": "trixie", "node5": "bullseye"}
+# Debian 11 stands in for RHEL 8, and takes only the portable package.
+OLDEST = "bullseye"
 NAMESPACE = "rdmactl-lab"
 IN_NAMESPACE = ["ip", "netns", "exec", NAMESPACE]
 LINKS = ("mgmt0", "fab0", "fab1")
@@ -131,7 +133,7 @@ class Machine:
         call("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk / "disk.raw", self.overlay)
         self.note("image", str(disk))
 
-    def start(self) -> None:
+    def start(self, more_kernel_options: str = "", hardware: Sequence[str] = ()) -> None:
         """QEMU exits when the guest reboots: an emulator that is reset takes minutes to load a
         kernel over the code that it has already translated."""
         disk = self.recall("image")
@@ -143,6 +145,8 @@ class Machine:
             "modprobe.blacklist=lpc_ich systemd.ssh_auto=no "
             f"systemd.hostname={self.name} systemd.machine_id={self.number:032x}"
         )
+        if SUITES[self.name] == OLDEST:
+            kernel_options += " systemd.unified_cgroup_hierarchy=0"
         options = {
             "-name": f"{self.name},debug-threads=on",
             "-machine": "q35,sata=off,smbus=off,i8042=off",
@@ -151,14 +155,14 @@ class Machine:
             "-display": "none",
             "-kernel": f"{disk}/vmlinuz",
             "-initrd": f"{disk}/initrd",
-            "-append": kernel_options,
+            "-append": f"{kernel_options} {more_kernel_options}",
             "-drive": f"file={self.overlay},if=virtio,cache=unsafe",
             "-device": "virtio-rng-pci",
             "-serial": f"file:{self.console}",
             "-qmp": f"unix:{self.directory}/monitor,server=on,wait=off",
             "-pidfile": f"{self.directory}/pid",
         }
-        command = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-daemonize", *processor()]
+        command = ["qemu-system-x86_64", "-nodefaults", "-no-reboot", "-daemonize", *processor(), *hardware]
         for option in options.items():
             command += option
         for index, link in enumerate(LINKS):
@@ -171,12 +175,16 @@ class Machine:
             call(*IN_NAMESPACE, *command)
 
     def stop(self) -> None:
+        self.kill()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def kill(self) -> None:
+        """Its disk and its snapshots stay."""
         if pid := self.pid():
             process = os.pidfd_open(pid)
             signal.pidfd_send_signal(process, signal.SIGKILL)
             select.select([process], [], [], MONITOR_TIMEOUT)
             os.close(process)
-        shutil.rmtree(self.directory, ignore_errors=True)
 
     @contextmanager
     def pinned(self, core: int) -> Iterator[None]:
@@ -196,8 +204,8 @@ class Machine:
         finally:
             arrange(os.sched_getaffinity(0), os.SCHED_OTHER)
 
-    def monitor(self, line: str) -> None:
-        """Runs a command of QEMU's monitor. Those that we use print nothing unless they fail."""
+    def monitor(self, line: str, success: str = "") -> None:
+        """Runs a command of QEMU's monitor. Most print nothing unless they fail."""
         requests = (
             {"execute": "qmp_capabilities"},
             {"execute": "human-monitor-command", "arguments": {"command-line": line}},
@@ -210,7 +218,8 @@ class Machine:
                 for request in requests:
                     print(json.dumps(request), file=stream, flush=True)
                     reply = next(replies, {"error": "QEMU has gone"})
-                    if problem := reply.get("error") or reply["return"]:
+                    problem = reply.get("error") or reply["return"]
+                    if problem and not (success and str(problem).startswith(success)):
                         raise LabError(f"{self.name}: {line}: {problem}")
 
     def discard_frames(self) -> None:

@@ -125,12 +125,23 @@ TEST(Manual, ItsCommandsParse) {
     EXPECT_GT(checked, 50U);
 }
 
-TEST(Manual, ItHasEveryKeyAndEveryCause) {
+TEST(Manual, ItExplainsEveryCode) {
+    for (const auto& name : split(enum_names(Code{}), ", ")) {
+        testing::internal::CaptureStdout();
+        EXPECT_EQ(run(all_commands(), {"explain", name, "--json"}), Exit::ok);
+        const auto parts =
+            from_json<std::map<std::string, std::string>>(testing::internal::GetCapturedStdout())
+                .value();
+        EXPECT_EQ(parts.at("code"), name);
+        for (const auto* part : {"meaning", "evidence", "remedy"})
+            EXPECT_GT(parts.at(part).size(), 10U)
+                << "docs/findings.md lacks the " << part << " of " << name;
+    }
+}
+
+TEST(Manual, ItHasEveryKey) {
     const auto keys = source_tree().read("/docs/man/rdma.conf.5").value();
     for (const auto& key : config::all_keys()) EXPECT_TRUE(mentions(keys, key.name)) << key.name;
-    const auto causes = source_tree().read("/docs/troubleshooting.md").value();
-    for (int code = 0; code < static_cast<int>(Code::usage); ++code)
-        EXPECT_TRUE(mentions(causes, strf("\n| `{}` |", name_of(static_cast<Code>(code))))) << code;
 
     config::Config shipped;
     shipped.add_file("rdma.conf", source_tree().read("/etc/rdma.conf"));
