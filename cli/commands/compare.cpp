@@ -14,7 +14,7 @@ struct CompareArguments {
 void render_comparison(const api::CompareReply& reply) {
     const auto state = !reply.outliers.empty() ? count_of(reply.outliers.size(), "difference")
                        : reply.ok              ? "alike"
-                                               : "some gave no answer";
+                                               : "some could not be compared";
     print_headline(strf("Comparison of {} hosts", reply.hosts), state,
                    reply.ok ? Tone::good : Tone::bad);
     for (const auto& group : reply.groups)
@@ -42,7 +42,7 @@ Result<Exit> compare_nodeset(const Session& session, const CompareArguments& giv
 }
 
 Result<Exit> print_profile(const Session& session) {
-    write_out(snapshot::encode_profile(TRY(session.call_private(api::get_profile, {})).profile));
+    write_out(snapshot::encode_profile(TRY(session.call_private(api::get_profile, {}))));
     return Exit::ok;
 }
 

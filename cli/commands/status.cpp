@@ -136,8 +136,11 @@ void render_status(const api::StatusReply& status, bool all) {
                                                    : "not listening");
     const auto subnets = api::summaries(status.sm);
     for (const auto& line : subnets) print_field(&line == subnets.data() ? "SM" : "", line);
+    const bool has_infiniband = std::ranges::any_of(host::ports_of(status.devices), [](auto& port) {
+        return port.transport == host::Transport::infiniband && port.role == host::PortRole::fabric;
+    });
     if (status.sm.empty() && !status.devices.empty())
-        print_field("SM", "none needed without InfiniBand");
+        print_field("SM", has_infiniband ? "unknown" : "none needed without InfiniBand");
     print_field("Memlock", memlock_text(status.memlock));
     if (status.monitor) print_field("Monitor", status.monitor->summary());
     print_ports(status.devices, all);

@@ -44,8 +44,9 @@ void run_worker(Task& task, int socket) {
         (void)write_all(socket, message, Deadline(10s));
     };
     task.call.deadline = Deadline(task.work.limit);
-    task.call.progress = [send](const std::string& text) {
-        send(varlink::progress_message({text}));
+    // In a child of this worker, the same descriptor carries that child's result.
+    task.call.progress = [send, worker = getpid()](const std::string& text) {
+        if (getpid() == worker) send(varlink::progress_message({text}));
     };
     send(varlink::reply_message(run_task(task)));
 }

@@ -112,7 +112,7 @@ struct CompareReply {
     uint64_t hosts = 0;
     std::vector<HardwareGroup> groups;  // the largest first
     std::vector<Outlier> outliers;
-    std::string silent_nodeset;  // the hosts that gave no facts; the findings say why
+    std::string silent_nodeset;  // the hosts that did not give all facts; the findings say why
     Findings findings;
     RDMACTL_FIELDS(CompareReply, ok, hosts, groups, outliers, silent_nodeset, findings)
 };

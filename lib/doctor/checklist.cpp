@@ -1,5 +1,6 @@
 #include "doctor/checklist.hpp"
 
+#include "base/nodeset.hpp"
 #include "health/rules.hpp"
 #include "memlock/memlock.hpp"
 #include "status/status.hpp"
@@ -17,10 +18,14 @@ std::string modules(const Facts& facts) {
 }
 
 std::string adapter(const Facts& facts) {
-    Strings names;
+    std::map<std::string, Strings> by_driver;
     for (const auto& device : facts.hardware.value_or(health::DeviceFacts{}).devices)
-        names.push_back(strf("{} ({})", device.name, device.driver));
-    return join(names);
+        by_driver[device.driver].push_back(device.name);
+    Strings parts;
+    parts.reserve(by_driver.size());
+    for (const auto& [driver, names] : by_driver)
+        parts.push_back(strf("{} ({})", fold_nodeset(names), driver));
+    return join(parts);
 }
 
 std::string device_nodes(const Facts& facts) {

@@ -17,7 +17,8 @@ constexpr KnownCounter known_counters[] = {
     {"port_rcv_errors", CounterKind::link_error, 10, 65535},
     {"link_error_recovery", CounterKind::link_error, 2, 255},
     {"local_link_integrity_errors", CounterKind::link_error, 1, 15},
-    {"excessive_buffer_overrun_errors", CounterKind::link_error, 1, 15},
+    // Healthy ConnectX-7 hosts have this at its maximum of 15 on every port, so only a rise counts.
+    {"excessive_buffer_overrun_errors", CounterKind::link_error, 1},
     {"link_downed", CounterKind::link_drop, 0, 255},
     {lost_carriers, CounterKind::link_drop},
     {lost_members, CounterKind::member_drop, 3},

@@ -123,11 +123,13 @@ Result<std::vector<Holding>> read_holdings() {
     std::vector<Holding> all;
     for (const auto& [device, commands] : wanted) {
         Holdings holdings;
-        // It is refused for a device that has just left, and for contexts before Linux 5.13.
-        for (const int command : commands)
-            std::ignore = request(
+        for (const int command : commands) {
+            const auto dumped = request(
                 command, with_index(device.second),
                 [&holdings](const Attributes& message) { add_holdings(holdings, message); });
+            // EINVAL is for a device that has just left, and for contexts before Linux 5.13.
+            if (!dumped && dumped.error().number != EINVAL) return Failure(dumped.error());
+        }
         for (auto& [owner, holding] : holdings)
             all.emplace_back(std::move(holding)).device = device.first;
     }

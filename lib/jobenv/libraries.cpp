@@ -50,6 +50,9 @@ class SettingsWriter {
         if (are_rails_apart())
             add("UCX_IB_ROCE_LOCAL_SUBNET", "y",
                 "Each rail is a subnet of its own, so connect only within one.");
+        if (facts_.hardware->device(ports_[0].device).driver == "rdma_rxe")
+            add("UCX_UD_VERBS_ETH_DGID_CHECK", "n",
+                "On Soft-RoCE this check drops the datagrams with which UCX connects.");
         add_qos("UCX_IB_TRAFFIC_CLASS", "UCX_IB_SL");
     }
 

@@ -160,7 +160,11 @@ Answers Agent::exchange(int port, size_t count, size_t window, const Send& send)
         const int received = umad_recv(port, packet.umad(), &size, 100);
         if (received < 0) {
             if (received != -ETIMEDOUT) deadline_.pause(1ms);  // an adapter that has gone
-            std::erase_if(in_flight, [](const auto& each) { return each.second.expiry.passed(); });
+            // The local port drops a packet with the wrong key, and the kernel reports nothing.
+            for (const auto& [transaction, pending] : std::map(in_flight))
+                if (pending.expiry.passed() && in_flight.erase(transaction) > 0 &&
+                    pending.attempts < m_keys_.size())
+                    attempt(pending);
             continue;
         }
         // The upper half of the transaction ID belongs to the kernel.

@@ -11,7 +11,20 @@ namespace {
 
 constexpr const char* cable_remedy = "Reseat or replace its cable, and check the switch port.";
 
-// A port's own counters need no other witness.
+// Any damage on the link counts, but a few errors of the transport are normal.
+std::optional<Finding> counted_errors(const RailHistory& rail, host::CounterKind kind) {
+    Strings rises;
+    for (const auto& [name, rise] : rail.record.counters)
+        if (const auto* const known = host::find_counter(name);
+            known != nullptr && known->kind == kind &&
+            (kind == host::CounterKind::link_error || rise >= known->too_many))
+            rises.push_back(strf("{} +{}", name, rise));
+    if (rises.empty()) return std::nullopt;
+    return error_finding(Code::link_degraded, "counted errors during the run: " + join(rises),
+                         cable_remedy);
+}
+
+// These need no other witness.
 std::optional<Finding> own_fault(const RailHistory& rail) {
     if (rail.has_left)
         return error_finding(Code::no_device, "vanished during the run", "journalctl -k");
@@ -20,15 +33,15 @@ std::optional<Finding> own_fault(const RailHistory& rail) {
             Code::link_flapping,
             strf("lost its link {} during the run", count_of(rail.record.link_drops, "time")),
             cable_remedy);
-    Strings rises;
-    for (const auto& [name, rise] : rail.record.counters)
-        if (const auto* const known = host::find_counter(name);
-            known != nullptr && known->kind == host::CounterKind::link_error)
-            rises.push_back(strf("{} +{}", name, rise));
-    if (rises.empty()) return std::nullopt;
-    return error_finding(Code::link_degraded, "counted errors during the run: " + join(rises),
-                         cable_remedy);
+    return counted_errors(rail, host::CounterKind::link_error);
 }
+
+std::optional<Finding> transport_errors(const RailHistory& rail) {
+    return counted_errors(rail, host::CounterKind::transport_error);
+}
+
+// Ports of one model may have different speeds, but those of one name should not.
+using PortKind = std::pair<std::string, std::string>;
 
 class RailJudge {
   public:
@@ -47,12 +60,15 @@ class RailJudge {
             has_error(reply_.findings) || std::ranges::any_of(reply_.suspects, [](auto& suspect) {
                 return !suspect.ends.empty();
             });
-        blame_counters();
+        blame_counters(own_fault);
         if (!blame_all_for_floor() && !is_in_fabric) {
             add_slow_runs(options);
-            blame_by_peers();
-            blame_the_rest();
+            if (blame_by_peers()) blame_the_rest();
         }
+        // Any other fault would have caused these at its peers.
+        if (reply_.suspects.empty() && !has_error(reply_.findings))
+            blame_counters(transport_errors);
+        report_gaps();
         finish();
     }
 
@@ -114,9 +130,9 @@ class RailJudge {
         suspect.to = results_.name(example.to.host);
     }
 
-    void blame_counters() {
+    void blame_counters(std::optional<Finding> (*fault_of)(const RailHistory&)) {
         for (const auto& [end, rail] : log_.rails)
-            if (auto fault = own_fault(rail)) {
+            if (auto fault = fault_of(rail)) {
                 fault->port = end.port;
                 blame(end, *fault, fault->message);
             }
@@ -134,29 +150,22 @@ class RailJudge {
         const auto& breaches = never[0]->breaches;
         const auto slow =
             std::ranges::find_if(breaches, [](const auto& entry) { return !entry.second.failed; });
-        auto finding = (slow == breaches.end() ? breaches.begin() : slow)->second.finding;
-        finding.where = Where::fabric;
-        finding.message = strf(
-            "{} of {} rails never met the thresholds, so the cause is common to the hosts or in "
-            "the fabric; for example, {}",
-            never.size(), measured, finding.message);
-        finding.remedy =
-            "Look for what they share: `rdmactl doctor` on one host, and `rdmactl fabric scan`.";
-        reply_.findings.push_back(std::move(finding));
+        report_common((slow == breaches.end() ? breaches.begin() : slow)->second.finding,
+                      strf("{} of {} rails never met the thresholds", never.size(), measured));
         return true;
     }
 
-    // The median of the means of the ports of one model.
-    std::map<std::string, double> usual(double RailHistory::* sum) const {
-        std::map<std::string, std::vector<double>> means;
+    // The median of the means of the ports of one kind.
+    std::map<PortKind, double> usual(double RailHistory::* sum) const {
+        std::map<PortKind, std::vector<double>> means;
         for (const auto& [end, rail] : log_.rails)
             if (rail.record.probes > 0)
-                means[rail.record.model].push_back(rail.*sum /
-                                                   static_cast<double>(rail.record.probes));
-        std::map<std::string, double> medians;
-        for (auto& [model, values] : means) {
+                means[{end.port, rail.record.model}].push_back(
+                    rail.*sum / static_cast<double>(rail.record.probes));
+        std::map<PortKind, double> medians;
+        for (auto& [kind, values] : means) {
             std::ranges::sort(values);
-            medians[model] = values[values.size() / 2];
+            medians[kind] = values[values.size() / 2];
         }
         return medians;
     }
@@ -166,23 +175,23 @@ class RailJudge {
         auto gbps = usual(&RailHistory::sum_gbps);
         for (const auto& [end, rail] : log_.rails) {
             if (rail.slowest.empty()) continue;
-            const auto& model = rail.record.model;
-            if (best_gbps(rail.narrowest) < options.least_share * gbps[model])
+            const PortKind kind{end.port, rail.record.model};
+            if (best_gbps(rail.narrowest) < options.least_share * gbps[kind])
                 for (const auto& one : rail.narrowest)
                     log_.add_breach(
                         {one.from,
                          one.to,
                          {Code::link_degraded, Severity::error, Where::path,
                           strf("the bandwidth was {:.3g} Gb/s, and the usual is {:.3g} Gb/s",
-                               one.gbps, gbps[model])}});
-            if (best_rtt_us(rail.slowest) > options.slow_factor * rtt_us[model])
+                               one.gbps, gbps[kind])}});
+            if (best_rtt_us(rail.slowest) > options.slow_factor * rtt_us[kind])
                 for (const auto& one : rail.slowest)
                     log_.add_breach(
                         {one.from,
                          one.to,
                          {Code::high_latency, Severity::error, Where::path,
                           strf("a round trip took {:.1f} µs, and the usual is {:.1f} µs",
-                               one.rtt_us, rtt_us[model])}});
+                               one.rtt_us, rtt_us[kind])}});
         }
     }
 
@@ -194,13 +203,35 @@ class RailJudge {
     }
 
     // A rail that went wrong with several peers is the cause, and they are not. The worst go first.
-    void blame_by_peers() {
-        size_t most = 0;
-        for (const auto& [end, rail] : log_.rails) most = std::max(most, rail.breaches.size());
-        for (size_t least = most; least > 1; --least)
-            for (const auto& [end, rail] : log_.rails)
-                if (const auto breaches = unexplained(rail); breaches.size() >= least)
-                    blame_for(end, *breaches[0], breaches.size());
+    // False if it takes too many to explain the run, as after a fault of a spine.
+    bool blame_by_peers() {
+        std::vector<std::pair<RailEnd, uint64_t>> order;
+        order.reserve(log_.rails.size());
+        for (const auto& [end, rail] : log_.rails) order.emplace_back(end, rail.breach_count);
+        std::ranges::stable_sort(order, std::greater{}, &decltype(order)::value_type::second);
+        const auto before = std::pair(blamed_, reply_.suspects);
+        std::set<HostId> hosts;
+        const Breach* example = nullptr;
+        for (const auto& [end, count] : order)
+            if (const auto breaches = unexplained(log_.rails[end]); breaches.size() > 1) {
+                example = breaches[0];
+                blame_for(end, *example, breaches.size());
+                hosts.insert(end.host);
+            }
+        if (std::ssize(hosts) <= std::max(2, results_.size() / 4)) return true;
+        std::tie(blamed_, reply_.suspects) = before;
+        report_common(example->finding, "too many rails went wrong during the run to blame them");
+        return false;
+    }
+
+    void report_common(Finding finding, std::string_view what) {
+        finding.where = Where::fabric;
+        finding.message =
+            strf("{}, so the cause is common to the hosts or in the fabric; for example, {}", what,
+                 finding.message);
+        finding.remedy =
+            "Look for what they share: `rdmactl doctor` on one host, and `rdmactl fabric scan`.";
+        reply_.findings.push_back(std::move(finding));
     }
 
     void blame_the_rest() {
@@ -211,9 +242,8 @@ class RailJudge {
         std::set<std::pair<std::string, std::string>> listed;
         for (const auto& suspect : reply_.suspects)
             if (suspect.peer) listed.insert(std::minmax(suspect.host, *suspect.peer));
-        for (auto& [end, rail] : log_.rails)
+        for (const auto& [end, rail] : log_.rails)
             for (const auto* breach : unexplained(rail)) {
-                rail.record.ok = false;
                 const auto& from = results_.name(breach->from.host);
                 const auto& to = results_.name(breach->to.host);
                 if (listed.insert(std::minmax(from, to)).second)
@@ -231,28 +261,48 @@ class RailJudge {
             }
     }
 
+    // What the run cannot vouch for.
+    void report_gaps() {
+        if (!log_.uninspected.empty())
+            reply_.findings.push_back(error_finding(
+                Code::unknown,
+                strf("the counters of {} could not be read",
+                     fold_nodeset(
+                         results_.names({log_.uninspected.begin(), log_.uninspected.end()}))),
+                "Run `rdmactl doctor` there."));
+        if (const auto& full = log_.full_counters; !full.empty())
+            reply_.findings.push_back(error_finding(
+                Code::link_degraded,
+                strf("{}, such as {}, had a full error counter, which can show no more errors",
+                     count_of(full.size(), "port"), title(*full.begin())),
+                "Clear the counters with `perfquery -R`, and run the burn-in again."));
+        Strings untested;
+        for (const auto& [end, rail] : log_.rails)
+            if (rail.counters && rail.record.probes == 0 && rail.breach_count == 0 &&
+                !has_suspect(end.host))
+                untested.push_back(title(end));
+        if (!untested.empty())
+            reply_.findings.push_back(
+                warning_finding(Code::unknown,
+                                strf("{}, such as {}, had a link but carried no probe",
+                                     count_of(untested.size(), "port"), untested[0]),
+                                "Give each an address on the fabric, or name it in IGNORE_PORTS."));
+        if (log_.failure) reply_.findings.push_back(to_finding(*log_.failure));
+    }
+
     void finish() {
         Strings names;
         for (const auto& end : blamed_) names.push_back(results_.name(end.host));
         names.erase(std::unique(names.begin(), names.end()), names.end());
         reply_.suspect_nodeset = fold_nodeset(names);
-        if (!log_.uninspected.empty())
-            reply_.findings.push_back(error_finding(
-                Code::unknown,
-                strf("the counters of {} could not be read at the end",
-                     fold_nodeset(
-                         results_.names({log_.uninspected.begin(), log_.uninspected.end()}))),
-                "Run `rdmactl doctor` there."));
-        if (log_.failure) reply_.findings.push_back(to_finding(*log_.failure));
         reply_.ok = reply_.suspects.empty() && !has_error(reply_.findings) && !results_.interrupted;
 
         for (auto& [end, rail] : log_.rails) {
             if (end.port.empty()) continue;
             auto& record = log_.hosts[end.host].rails.emplace_back(std::move(rail.record));
             record.port = end.port;
-            if (blamed_.contains(end) || blamed_.contains({end.host}) ||
-                (rail.below_floor > 0 && rail.below_floor == record.probes))
-                record.ok = false;
+            record.ok = !blamed_.contains(end) && !blamed_.contains({end.host}) &&
+                        unexplained(rail).empty();
         }
         reply_.acceptance = {.interrupted = results_.interrupted, .thresholds = log_.thresholds};
         for (auto& [host, record] : log_.hosts)

@@ -175,6 +175,8 @@ void add_acceptance_facts(std::vector<std::pair<std::string, std::string>>& fact
     if (least_gbps)
         facts.emplace_back(
             "Worst", strf("{:.1f} µs a round trip, {:.3g} Gb/s", most_us.value_or(0), *least_gbps));
+    if (acceptance.duration_s > 0)
+        facts.emplace_back("Load", "each rail in turn, in both directions, over one connection");
     facts.emplace_back("Started", local_time(acceptance.started_at));
     facts.emplace_back("Lasted", acceptance.interrupted
                                      ? strf("{:.0f} s of {:g} s, until it was interrupted",

@@ -57,8 +57,9 @@ api::HostRecord inspect_host(const Root& root) {
 }
 
 void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& inspection) {
+    if (!inspection && !hosts.contains(host)) missed_at_first_.insert(host);
     if (!inspection) return void(uninspected.insert(host));
-    uninspected.erase(host);
+    if (!missed_at_first_.contains(host)) uninspected.erase(host);
     hosts.try_emplace(host, *inspection).first->second.rails.clear();
     for (auto known = rails.lower_bound({host}); known != rails.end() && known->first.host == host;
          ++known)
@@ -75,6 +76,11 @@ void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& 
                 std::tie(seen.guid, seen.model, seen.firmware, seen.line_gbps);
             auto& highest = line_rates_[{seen.port, seen.model}];
             highest = std::max(highest, seen.line_gbps);
+            for (const auto& [name, value] : seen.counters)
+                if (const auto* const counter = host::find_counter(name);
+                    counter != nullptr && counter->kind != host::CounterKind::discard &&
+                    value > 0 && value == counter->maximum)
+                    full_counters.insert({host, seen.port});
         }
         for (const auto& [name, rise] :
              host::counter_rises(rail.counters.value_or(seen.counters), seen.counters)) {
@@ -110,9 +116,11 @@ std::optional<Finding> RailLog::missed_floor(const Measurement& measured) {
 
 void RailLog::add_breach(const Breach& breach) {
     for (const auto& [end, other] :
-         {std::tie(breach.from, breach.to), std::tie(breach.to, breach.from)})
-        if (auto& kept = rails[end].breaches; kept.size() < breaches_kept)
-            kept.emplace(other, breach);
+         {std::tie(breach.from, breach.to), std::tie(breach.to, breach.from)}) {
+        auto& rail = rails[end];
+        ++rail.breach_count;
+        if (rail.breaches.size() < breaches_kept) rail.breaches.emplace(other, breach);
+    }
 }
 
 void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {

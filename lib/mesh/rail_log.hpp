@@ -41,6 +41,7 @@ struct RailHistory {
     double sum_rtt_us = 0;
     double sum_gbps = 0;
     uint64_t below_floor = 0;
+    uint64_t breach_count = 0;
     std::map<RailEnd, Breach> breaches;  // by the other end, for the first few
     // One slow probe is chance. These are runs of probes_to_confirm in a row: the last, and those
     // whose best figure was the worst.
@@ -61,12 +62,15 @@ class RailLog {
     api::Thresholds thresholds;
     std::map<HostId, api::HostRecord> hosts;  // without their rails
     std::map<RailEnd, RailHistory> rails;
-    std::set<HostId> uninspected;  // at the last try
-    std::optional<Error> failure;  // of the launcher, which ended the run
+    std::set<HostId> uninspected;     // at the first try or the last
+    std::set<RailEnd> full_counters;  // they could not rise
+    std::optional<Error> failure;     // of the launcher, which ended the run
 
   private:
     double line_rate(const RailEnd& end);
     std::optional<Finding> missed_floor(const Measurement& measured);
+
+    std::set<HostId> missed_at_first_;
 
     // The highest of the ports of one name and model: a link that has trained slow must not lower
     // its own floor.

@@ -139,11 +139,9 @@ class Turn {
         if (!config_.is_yes(Key::monitor_fabric)) {
             history_.fabric.reset();
         } else if (std::abs(age_s) >= history_.interval_s - tick_seconds(history_.interval_s) / 2) {
-            auto quiet = call_;
-            quiet.progress = [](const std::string&) {};
             auto scan = varlink::isolate<api::FabricReply>(
                 "the scan", Deadline(scanning_time + 5s),
-                [&quiet] { return fabric::scan({.timeout = to_seconds(scanning_time)}, quiet); });
+                [this] { return fabric::scan({.timeout = to_seconds(scanning_time)}, call_); });
             if (scan) return commit(observe_fabric(history_, std::move(*scan)));
             note(scan.error(), "the monitor cannot scan the fabric");
             history_.fabric.reset();

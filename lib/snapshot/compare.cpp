@@ -23,12 +23,17 @@ ModelCounts models_of(const api::Profile& profile) {
 bool is_variant(const Hosts& few, const Hosts& many) {
     const auto& odd = *few[0].profile;
     const auto& usual = *many[0].profile;
-    if (odd.machine != usual.machine || few.size() * 2 > many.size()) return false;
+    // The name of the machine ends with its GPUs, which can be lost too.
+    if (!usual.machine.starts_with(odd.machine) || few.size() * 2 > many.size()) return false;
     auto balance = models_of(usual);
     for (const auto& adapter : odd.adapters) --balance[adapter.model];
     size_t unlike = 0;
     for (const auto& [model, count] : balance) unlike += std::abs(count);
-    return odd.adapters.empty() || unlike <= std::max<size_t>(1, usual.adapters.size() / 4);
+    const bool only_lacks =
+        std::ranges::all_of(balance, [](auto& model) { return model.second >= 0; });
+    if (only_lacks && few.size() <= std::max<size_t>(1, many.size() / 16)) return true;
+    return odd.machine == usual.machine &&
+           (odd.adapters.empty() || unlike <= std::max<size_t>(1, usual.adapters.size() / 4));
 }
 
 std::vector<Hosts> group_by_hardware(const Hosts& hosts) {

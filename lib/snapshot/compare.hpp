@@ -8,7 +8,7 @@ namespace rdmactl::snapshot {
 
 // What each host runs, to print its profile in pieces that a launcher relays whole.
 inline constexpr const char* compare_agent_command = "compare-agent";
-std::string encode_profile(const api::Profile& profile);
+std::string encode_profile(const api::ProfileReply& reply);
 
 // The profiles of many hosts, from the lines of a launcher.
 class Roster {

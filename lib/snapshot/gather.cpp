@@ -12,6 +12,13 @@ namespace {
 
 constexpr size_t max_quoted = 300;
 
+struct ProfileAnswer {
+    int format = 0;
+    api::Profile profile;
+    Findings unread;
+    RDMACTL_FIELDS(ProfileAnswer, format, profile, unread)
+};
+
 Finding cannot_compare() {
     return error_finding(Code::protocol, "has an rdmactl that cannot be compared with this one",
                          "Install the same version on all hosts.");
@@ -19,8 +26,9 @@ Finding cannot_compare() {
 
 }  // namespace
 
-std::string encode_profile(const api::Profile& profile) {
-    return mesh::in_pieces(to_json(api::Baseline{health::baseline_format, 0, profile}));
+std::string encode_profile(const api::ProfileReply& reply) {
+    return mesh::in_pieces(
+        to_json(ProfileAnswer{health::baseline_format, reply.profile, reply.findings}));
 }
 
 Roster::Roster(const mesh::Targets& targets)
@@ -63,10 +71,13 @@ void Roster::take(const std::string& line) {
             host.pieces += text.substr(mesh::piece_prefix.size());
     } else if (text.starts_with(mesh::report_prefix)) {
         auto answer =
-            from_json<api::Baseline>(host.pieces + text.substr(mesh::report_prefix.size()));
+            from_json<ProfileAnswer>(host.pieces + text.substr(mesh::report_prefix.size()));
         if (answer && answer->format == health::baseline_format)
             host.profile = std::move(answer->profile);
-        settle(host, host.profile ? std::nullopt : std::optional(cannot_compare()));
+        // A trait that is unknown differs from nobody's, which must not pass for being alike.
+        settle(host, !host.profile            ? cannot_compare()
+                     : answer->unread.empty() ? std::optional<Finding>()
+                                              : answer->unread[0]);
     } else if (text.starts_with(mesh::exit_prefix)) {
         const int status = parse_int<int>(text.substr(mesh::exit_prefix.size())).value_or(-1);
         settle(host, status == static_cast<int>(Exit::usage)
@@ -88,11 +99,10 @@ api::CompareReply Roster::compare() const {
     api::CompareReply reply{.hosts = hosts_.size()};
     std::vector<NamedProfile> answered;
     std::vector<size_t> silent;
-    for (size_t i = 0; i < hosts_.size(); ++i)
-        if (hosts_[i].profile)
-            answered.push_back({&targets_.names[i], &*hosts_[i].profile});
-        else
-            silent.push_back(i);
+    for (size_t i = 0; i < hosts_.size(); ++i) {
+        if (hosts_[i].profile) answered.push_back({&targets_.names[i], &*hosts_[i].profile});
+        if (hosts_[i].failure) silent.push_back(i);
+    }
     find_outliers(answered, reply);
 
     Strings all_silent;

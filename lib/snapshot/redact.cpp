@@ -66,7 +66,8 @@ class Redactor {
             auto found = starts_word ? name_at(text.substr(at)) : std::nullopt;
             if (!found && starts_word) found = address_at(text.substr(at));
             // As in 0x0002c90300001234, and in names that udev makes of a GUID or a MAC address.
-            if (!found && at > 0 && text[at - 1] == 'x') found = hex_at(text.substr(at));
+            if (!found && (starts_word || text[at - 1] == 'x' || text[at - 1] == 'X'))
+                found = hex_at(text.substr(at));
             result += found ? found->stand_in : std::string(1, text[at]);
             at += found ? found->size : 1;
         }
@@ -137,8 +138,10 @@ class Redactor {
 
     std::optional<Match> hex_at(std::string_view text) {
         const auto size = span_of(text, hex_digits);
-        if (size != 12 && size != 16) return std::nullopt;
-        return Match{size, scramble_hex(std::string(text.substr(0, size)))};
+        if (size < 12 || size > 16) return std::nullopt;
+        // Twelve digits are a MAC address, and more are a GUID that may lack its leading zeros.
+        return Match{size,
+                     scramble_hex(strf("{:0>{}}", text.substr(0, size), size == 12 ? 12 : 16))};
     }
 
     std::optional<Match> address_at(std::string_view text) {
@@ -202,6 +205,8 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
     Redactor redactor;
     if (const auto platform = snapshot.all_facts().platform) redactor.add_host(platform->host);
     spell_out_peers(snapshot, redactor);
+    // No rule reads these, and they name hosts in folded sets.
+    if (snapshot.facts.history) snapshot.facts.history->announced.clear();
     for_each_string(snapshot, "", [&redactor](std::string_view field, const std::string& text) {
         if (field == "host" || field == "host name" || field == "node") redactor.add_host(text);
         if (field == "user") redactor.add_user(text);

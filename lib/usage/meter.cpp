@@ -92,11 +92,11 @@ host::Counters Meter::read_counters(WatchedPort& port) {
     host::Counters counters;
     std::erase_if(port.counter_files, [&](const auto& entry) {
         const auto value = parse_int<uint64_t>(read_again(entry.second));
-        if (value)
-            counters[entry.first] = *value;
-        else
-            refused_.emplace(port.rates.device, port.rates.port, entry.first);
-        return !value;
+        if (value) counters[*port.readable.insert(entry.first).first] = *value;
+        // One that has worked may be failing only for the length of a reset.
+        if (value || port.readable.contains(entry.first)) return false;
+        refused_.emplace(port.rates.device, port.rates.port, entry.first);
+        return true;
     });
     if (port.statistic_indexes.empty()) return counters;
     if (const auto values = host::read_statistics(port.netdev); values.size() == port.statistics)

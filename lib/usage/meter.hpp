@@ -32,6 +32,7 @@ class Meter {
     struct WatchedPort {
         std::vector<std::pair<Fd, std::string>> link_files;  // with what each said at the scan
         std::map<std::string, Fd> counter_files;
+        std::set<std::string> readable;
         std::string netdev;
         size_t statistics = 0;  // how many the interface's driver had at the scan
         std::map<std::string, size_t> statistic_indexes;

@@ -1,3 +1,5 @@
-add_executable(simulate-mesh simulate_mesh.cpp)
-target_include_directories(simulate-mesh PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(simulate-mesh PRIVATE mesh)
+foreach(name mesh compare)
+  add_executable(simulate-${name} simulate_${name}.cpp)
+  target_include_directories(simulate-${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(simulate-${name} PRIVATE all-layers)
+endforeach()

@@ -15,9 +15,9 @@ CLUSTERS = [(64, 0, 100), (512, 0, 40), (4096, 0, 3), (4096, 8, 20)]
 TURNS = 15
 
 
-def simulate(*arguments):
+def simulate(*arguments, program="simulate-mesh"):
     """The score of one run, its CPU seconds, and its peak memory in MiB, which is at least ours."""
-    command = [BUILD / "bin/simulate-mesh", *map(str, arguments)]
+    command = [BUILD / "bin" / program, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         score = json.load(process.stdout)
         _, status, usage = os.wait4(process.pid, 0)
@@ -44,6 +44,13 @@ def bench_blame_on_simulated_results():
     header = ["Simulated hosts", "Peers", "Runs", "Bad ones found", "Healthy ones blamed"]
     table([*header, "Most rounds", "Most CPU", "Most memory"], rows)
     assert not mistakes
+
+
+def bench_compare_on_simulated_hosts():
+    subprocess.run(["cmake", "--build", BUILD, "--target", "simulate-compare"], check=True, stdout=subprocess.DEVNULL)
+    reply, seconds, mib = simulate(program="simulate-compare")
+    assert [(one["nodeset"], one["fact"]) for one in reply["outliers"]] == [("gpu[7,1507,3007]", "mlx5_3 firmware")]
+    table(["Simulated hosts", "CPU", "Memory"], [[reply["hosts"], f"{seconds:.1f} s", f"{mib:.0f} MiB"]])
 
 
 def bench_monitor(node1, node2):

@@ -28,13 +28,13 @@ def packets_sent_by(node1, node2, library, server, client, port):
 
 
 def test_ucx_runs_over_rdma(node1, node2):
-    client = "ucx_perftest node2-mgmt -t tag_lat -n 200 -w 10 -E sleep"
+    client = "ucx_perftest node2-mgmt -t tag_lat -n 200 -w 10"
     assert packets_sent_by(node1, node2, "ucx", "ucx_perftest", client, 13337) >= 200
 
 
 def test_open_mpi_runs_over_rdma(node1, node2):
     job = (
-        "mpirun --allow-run-as-root --host node1,node2 -x UCX_NET_DEVICES -x UCX_IB_GID_INDEX "
+        "mpirun --allow-run-as-root --host node1,node2 -x UCX_NET_DEVICES -x UCX_UD_VERBS_ETH_DGID_CHECK "
         "NPopenmpi -n 50 -l 64 -u 64 -p 0 -o /tmp/np.out"
     )
     assert packets_sent_by(node1, node2, "openmpi", None, job, None) >= 100

@@ -94,8 +94,7 @@ def test_each_fault_of_the_cabling_is_named_alone(node3, fabric):
         (['Unlink "host8"', 'Link "leaf0"[7] "host8"[1]'], [], ("link_moved", "host8/1", "leaf0/7", "leaf2/3")),
     ):
         inject(fabric, *faults)
-        (finding,) = found(node3)
-        assert (finding[0], set(finding[1:])) == (expected[0], set(expected[1:]))
+        assert [(code, set(ends)) for code, *ends in found(node3)] == [(expected[0], set(expected[1:]))]
         inject(fabric, *undo)
     (broken,) = node3.rdmactl("fabric path ours host8", code=1)["findings"]
     assert (broken["code"], broken["ends"][0]["name"], broken["ends"][0]["port"]) == ("route_broken", "leaf2", 3)

@@ -161,3 +161,13 @@ def test_unsetting_the_keys_leaves_nothing_stale(node1, monitoring):
     node1.run("rm /etc/rdma/rdma.conf.d/monitor.conf")
     node1.wait_until(f"! test -e {TEXTFILE} && ! test -e /run/rdmactl/monitor/health.json")
     assert monitor(node1) is None
+
+
+def test_a_jump_of_the_clock_changes_no_verdict(node1, monitoring):
+    wait_for_peer(node1, True)
+    before = entries(node1, "RDMACTL_PEER=node2")
+    for jump in ("+1 year", "-2 years"):
+        node1.run(f"date --set '{jump}'")
+        wait_for_probes(node1, 2)
+        assert node1.rdmactl("status")["findings"] == []
+    assert entries(node1, "RDMACTL_PEER=node2") == before

@@ -8,6 +8,8 @@ RPMS = {
     "opensm": "Requires: opensm-libs",
     "perftest": "",
     "openmpi": "Requires: perftest",
+    "infiniband-diags": "Provides: libibmad",
+    "rdmactl": "Requires: libibmad",
 }
 
 
@@ -82,3 +84,11 @@ def test_rpm_managers(rpm_host, manager, release):
     rpm_host.run("rdmactl packages remove opensm --yes")
     left = rpm_host.out("rpm -qa --qf '%{NAME} '; rpm -e perftest openmpi opensm-libs")
     assert sorted(left.split()) == ["openmpi", "opensm-libs", "perftest"]
+
+
+def test_red_hats_tools_can_be_removed_although_one_holds_our_library(rpm_host):
+    rpm_host.run("rm /etc/os-release; cat >/etc/os-release", stdin="ID=rhel\nVERSION_ID=9\n")
+    rpm_host.run("rpm -i /srv/rpm/noarch/{perftest,infiniband-diags,rdmactl}-1*")
+    plan = rpm_host.rdmactl("packages remove tools --yes")
+    assert steps(plan) == {"perftest": ("remove", True)} and "libibmad" in plan["notes"][0]
+    assert sorted(rpm_host.out("rpm -qa --qf '%{NAME} '").split()) == ["infiniband-diags", "rdmactl"]

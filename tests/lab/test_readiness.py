@@ -8,8 +8,8 @@ from stack_support import codes
 # An emulated card has one lane of 2.5 GT/s, and its port claims far more.
 BEHIND_A_PORT = (
     "-device", "intel-iommu",
-    "-device", "pcie-root-port,id=port,chassis=1,addr=0x10",
-    "-device", "virtio-net-pci,id=card,bus=port,aer=on,speed=100000,duplex=full,mac=52:54:00:00:09:09,romfile=",
+    "-device", "pcie-root-port,id=slot1,chassis=1,addr=0x10",
+    "-device", "virtio-net-pci,id=card,bus=slot1,aer=on,speed=100000,duplex=full,mac=52:54:00:00:09:09,romfile=",
 )  # fmt: skip
 CARD = "0000:01:00.0"
 

@@ -163,6 +163,14 @@ TEST(HardwareIwarp, NeedsThePortMapper) {
     EXPECT_THAT(verdict(facts), ElementsAre("port_mapper_absent?"));
 }
 
+TEST(FullCounters, BufferOverrunsAreFullOnHealthyHosts) {
+    const TempTree tree;
+    const FakeAdapter adapter{"mlx5_0"};
+    adapter.add(tree);
+    tree.write(adapter.port() + "/counters/excessive_buffer_overrun_errors", "15\n");
+    EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
+}
+
 TEST(FullCounters, AreAWarningUnlessTheyCountCongestion) {
     const TempTree tree;
     const FakeAdapter adapter{"mlx5_0", 1};

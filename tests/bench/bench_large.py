@@ -1,0 +1,103 @@
+"""Hosts with many devices, QPs, processes, mounts and peers."""
+
+import json
+import re
+from functools import partial
+from statistics import median
+
+from measure import FIGURES, alternate, compared, table, wall_time
+from probing import start_soft_roce
+
+COMMANDS = ("status", "doctor --timeout 600", "top --once --interval 0.05", "stop --dry-run")
+# Far quicker to emulate than a run of mount(8) for each.
+MOUNTS = """
+import ctypes, os
+for number in range({first}, {count}):
+    os.makedirs(f"/mnt/{{number}}")
+    assert ctypes.CDLL(None).mount(b"none", f"/mnt/{{number}}".encode(), b"tmpfs", 0, None) == 0
+"""
+
+
+def add_devices(guest, count):
+    guest.run(
+        f"""for i in $(seq $(ls /sys/class/infiniband | wc -l) {count - 1}); do
+              ip link add d$i up type dummy; ip address add 10.1.$i.1/24 dev d$i; rdma link add r$i type rxe netdev d$i
+            done; udevadm settle""",
+        timeout=1200,
+    )
+
+
+def refresh_ms(guest):
+    """The time of one reading, as --debug gives it."""
+    log = guest.run("rdmactl top --debug --interval 0.05 2>&1 >/dev/null | grep -m 6 'a refresh'", code=None).out
+    return median(map(float, re.findall(r"([\d.]+) ms", log)[1:]))
+
+
+def bench_top(node3, node4):
+    def row(name):
+        stock = partial(wall_time, node3, "rdma statistic; rdma resource show qp")
+        return name, *compared(alternate(partial(refresh_ms, node3), stock, 9))
+
+    start_soft_roce(node3, node4)
+    rows = [row("1 device")]
+    with node3.spawn("for port in 1 2 3 4; do ibv_srq_pingpong -g 1 -q 250 -p $port & done; wait"):
+        node3.wait_until("rdma resource show | grep -q 'qp 1001'")
+        rows.append(row("1,000 QPs"))
+    add_devices(node3, 32)
+    table(("`top`, ms a refresh; `rdma statistic; rdma resource show qp`", *FIGURES), [*rows, row("32 devices")])
+
+
+def costs(guest):
+    """The time of each command, and the most memory that one of its processes, or the daemon, took."""
+    for command in COMMANDS:
+        guest.run("systemctl restart rdmactld")
+        runs = [guest.run(f"/usr/bin/time -f '%e %M' rdmactl {command} >/dev/null", code=None, timeout=900) for _ in range(3)]
+        assert all(run.code == 0 for run in runs), runs
+        seconds, kib = zip(*(map(float, run.err.split()[-2:]) for run in runs))
+        daemon = int(guest.out("systemctl show --value --property MemoryPeak rdmactld"))
+        yield f"{median(seconds):.2f} s, {max(*kib, daemon / 1024) / 1024:.0f} MiB"
+
+
+def prepare(guest):
+    start_soft_roce(guest)
+    guest.run("rdmactl memlock set unlimited")
+
+
+def bench_many_devices(node3):
+    prepare(node3)
+    rows = []
+    for count in (8, 80):
+        add_devices(node3, count)
+        rows.append([f"{count} devices", *costs(node3)])
+    table(("Host", *COMMANDS), rows)
+
+
+def bench_many_processes_and_mounts(node3):
+    prepare(node3)
+    rows = []
+    for first, count in ((0, 500), (500, 5000)):
+        node3.run("python3", stdin=MOUNTS.format(first=first, count=count), timeout=1200)
+        # A copy of the smallest shell, since 5,000 of anything larger would not fit.
+        crowd = f"mkfifo /run/{count}; for i in $(seq {count - first}); do read x </run/{count} & done; touch /run/{count}.up; wait"
+        node3.spawn(f"exec dash -c '{crowd}'", properties=("TasksMax=infinity",))
+        node3.wait_until(f"test -e /run/{count}.up", timeout=1200)
+        rows.append([f"{count} processes and mounts", *costs(node3)])
+    table(("Host", *COMMANDS), rows)
+
+
+def bench_monitor_with_500_peers(node3, node4):
+    """They are all addresses of one responder."""
+    start_soft_roce(node3, node4)
+    node4.run("ip route add local 10.5.0.0/16 dev lo")
+    node3.run(f"ip route add 10.5.0.0/16 via {node4.mgmt0}")
+    node3.run("rdmactl config set MONITOR_INTERVAL 1s; rdmactl config set MONITOR_PEERS '10.5.[1-2].[1-250]'")
+    rows = []
+    for turns in (1, 2):
+        done = f"[.peers[] | select(.latest.checked_at > 0 and .probes >= {turns})] | length == 500"
+        node3.wait_until(f"sleep 5; jq -e '{done}' /run/rdmactl/monitor/health.json", timeout=3000)
+        history = node3.read("/run/rdmactl/monitor/health.json")
+        peak = int(node3.out("systemctl show --value --property MemoryPeak rdmactld")) >> 20
+        rss = node3.out("awk '/^VmRSS/ { print $2 }' /proc/$(systemctl show --value -p MainPID rdmactld)/status")
+        failures = sum(peer["failures"] for peer in json.loads(history)["peers"].values())
+        rows.append([turns, f"{len(history) >> 10} KiB", f"{int(rss) / 1024:.1f} MiB", f"{peak} MiB", failures])
+    table(("Probes of each peer", "History", "Daemon's RSS", "Unit's peak", "Failures"), rows)

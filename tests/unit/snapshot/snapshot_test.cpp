@@ -1,0 +1,78 @@
+#include "snapshot/snapshot.hpp"
+
+#include <gmock/gmock.h>
+
+#include "fake_facts.hpp"
+#include "snapshot/redact.hpp"
+#include "tests/bench/simulated_profiles.hpp"
+
+namespace rdmactl::snapshot {
+namespace {
+
+Strings outliers_of(const api::CompareReply& reply) {
+    Strings rows;
+    rows.reserve(reply.outliers.size());
+    for (const auto& one : reply.outliers)
+        rows.push_back(strf("{}|{}|{}|{}", one.nodeset, one.fact, one.value.value_or("-"),
+                            one.usual.value_or("-")));
+    return rows;
+}
+
+TEST(Compare, IdentityAndOtherHardwareAreNoDifference) {
+    const auto reply = compare_simulated(10, [](int host) {
+        auto profile = host < 8 ? simulated_profile(host) : simulated_profile(host, 2, "storage");
+        if (host >= 8) profile.traits["SOME_SETTING_1"] = "yes";
+        return profile;
+    });
+    EXPECT_TRUE(reply.ok);
+    EXPECT_EQ(reply.groups.at(1).nodeset, "gpu[8-9]");
+}
+
+TEST(Compare, EachDifferenceIsOneRow) {
+    const auto reply = compare_simulated(10, [](int host) {
+        auto profile = simulated_profile(host);
+        for (auto& adapter : profile.adapters)
+            if (host == 1 || host == 2) adapter.traits["firmware"] = "old";
+        if (host == 4) profile.adapters[5].ports[0].traits["PFC"] = "off";
+        if (host == 6) profile.adapters.erase(profile.adapters.begin() + 2);
+        return profile;
+    });
+    EXPECT_THAT(outliers_of(reply),
+                testing::UnorderedElementsAre("gpu[1-2]|mlx5_[0-7] firmware|old|28.39.1002",
+                                              "gpu4|mlx5_5 PFC|off|priority 3",
+                                              "gpu6|mlx5_2 adapter|-|0000:02:00.0"));
+}
+
+TEST(Compare, AHostThatHasLostHalfItsAdaptersIsNoNewKind) {
+    const auto reply =
+        compare_simulated(10, [](int host) { return simulated_profile(host, host == 3 ? 4 : 8); });
+    EXPECT_EQ(reply.groups.size(), 1U);
+    EXPECT_EQ(reply.outliers.size(), 4U);
+}
+
+TEST(Snapshot, RedactionKeepsSubnetsAndTheVerdict) {
+    const TempTree tree;
+    FakeAdapter{.name = "mlx5_0", .slot = 1, .link_layer = "Ethernet"}.add(tree);
+    Snapshot taken{.format = snapshot_format,
+                   .facts = facts_of(tree, "EXPECT_PORTS=0x2c90300000001\nEXPECT_RATE=400\n")};
+    taken.examination.rails = {
+        {{"eth1", "10.0.1.1", "10.0.1.0/24", "", true}, {"eth2", "10.0.1.2", "10.0.1.0/24"}}};
+    const auto before = verdict(taken.all_facts());
+    redact(taken, {});
+    const auto text = to_json(taken);
+    for (const auto* secret : {"10.0.1.1", "0a00:0101", "c903"})
+        EXPECT_FALSE(mentions(text, secret)) << secret;
+    EXPECT_EQ(before, (Strings{"link_degraded", "arp_flux?"}));
+    EXPECT_EQ(verdict(parse(text).value().all_facts()), before);
+}
+
+TEST(Snapshot, ItsSizeDepthAndFormatAreBounded) {
+    EXPECT_EQ(parse(std::string(max_snapshot_size + 1, ' ')).error().code, Code::too_large);
+    EXPECT_EQ(parse(R"({"format":2})").error().code, Code::unsupported);
+    EXPECT_FALSE(
+        parse(R"({"format":1,"x":)" + std::string(100, '[') + std::string(100, ']') + "}"));
+    EXPECT_FALSE(parse(R"({"format":1})"));
+}
+
+}  // namespace
+}  // namespace rdmactl::snapshot
