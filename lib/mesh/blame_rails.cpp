@@ -43,9 +43,9 @@ std::optional<Finding> transport_errors(const RailHistory& rail) {
 // Ports of one model may have different speeds, but those of one name should not.
 using PortKind = std::pair<std::string, std::string>;
 
-class RailJudge {
+class RailSuspectFinder {
   public:
-    RailJudge(api::MeshReply& reply, const Results& results, RailLog log)
+    RailSuspectFinder(api::MeshReply& reply, const Results& results, RailLog log)
         : reply_(reply), results_(results), log_(std::move(log)) {
         std::map<std::string, HostId> ids;
         for (HostId host = 0; host < results.size(); ++host) ids[results.name(host)] = host;
@@ -319,7 +319,7 @@ class RailJudge {
 
 void blame_rails(api::MeshReply& reply, const Results& results, RailLog log,
                  const RoundOptions& options) {
-    RailJudge(reply, results, std::move(log)).run(options);
+    RailSuspectFinder(reply, results, std::move(log)).run(options);
 }
 
 }  // namespace rdmactl::mesh

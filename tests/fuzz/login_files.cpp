@@ -17,7 +17,7 @@ struct FuzzedTree {
         if (mkdtemp(directory.data()) == nullptr) std::abort();
         for (const auto* path : {"/etc/pam.d/sshd", "/etc/ssh/sshd_config",
                                  "/etc/systemd/system.conf", "/etc/systemd/system/a.service"})
-            Root(directory).make_link(path, "/input").value();
+            if (!Root(directory).make_link(path, "/input")) std::abort();
     }
     FuzzedTree(const FuzzedTree&) = delete;
     FuzzedTree& operator=(const FuzzedTree&) = delete;
@@ -35,7 +35,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view text(reinterpret_cast<const char*>(data), size);
     static const FuzzedTree files;
     const Tree tree{Root(files.directory)};
-    tree.root.replace("/input", text).value();
+    if (!tree.root.replace("/input", text)) std::abort();
 
     if (!read_stack(tree.root, "sshd").calls.empty() && !mentions(text, "pam_limits")) std::abort();
     sshd_uses_pam(tree.root);

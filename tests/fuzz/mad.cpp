@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <deque>
 #include <numeric>
+#include <span>
 
 #include "fabric/rules.hpp"
 #include "mad/fabric.hpp"

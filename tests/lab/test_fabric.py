@@ -94,7 +94,10 @@ def test_each_fault_of_the_cabling_is_named_alone(node3, fabric):
         (['Unlink "host8"', 'Link "leaf0"[7] "host8"[1]'], [], ("link_moved", "host8/1", "leaf0/7", "leaf2/3")),
     ):
         inject(fabric, *faults)
-        assert [(code, set(ends)) for code, *ends in found(node3)] == [(expected[0], set(expected[1:]))]
+        findings = found(node3)
+        if expected[0] == "link_moved":  # ibsim's spare port is only SDR
+            findings.remove(("link_degraded", "leaf0/7", "host8/1"))
+        assert [(code, set(ends)) for code, *ends in findings] == [(expected[0], set(expected[1:]))]
         inject(fabric, *undo)
     (broken,) = node3.rdmactl("fabric path ours host8", code=1)["findings"]
     assert (broken["code"], broken["ends"][0]["name"], broken["ends"][0]["port"]) == ("route_broken", "leaf2", 3)

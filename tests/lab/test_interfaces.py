@@ -25,7 +25,7 @@ def test_a_bond_that_has_lost_a_member(node1):
     assert 'counter="link_failure_count"} 1' in node1.out("rdmactl metrics")
 
 
-def test_iwarp_on_a_vlan(node3, node4):
+def test_iwarp_on_a_vlan(node1, node2):
     def set_up(guest):
         guest.run(f"""
             {UNMANAGED}
@@ -34,7 +34,7 @@ def test_iwarp_on_a_vlan(node3, node4):
             ip address add 10.7.0.{guest.name[-1]}/24 dev storage; ip link set storage up
             rdmactl soft add fab0 --iwarp; rdmactl start""")
 
-    in_parallel(set_up, (node3, node4))
-    assert codes(node3.rdmactl("status")) == []
-    (path,) = healthy(node3, "--events --iters 10 10.7.0.4")["paths"]
+    in_parallel(set_up, (node1, node2))
+    assert codes(node1.rdmactl("status")) == []
+    (path,) = healthy(node1, "--events --iters 10 10.7.0.2")["paths"]
     assert path["transport"] == "iwarp"

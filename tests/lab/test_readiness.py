@@ -7,8 +7,9 @@ from stack_support import codes
 
 # An emulated card has one lane of 2.5 GT/s, and its port claims far more.
 BEHIND_A_PORT = (
+    "-global", "ICH9-LPC.acpi-pci-hotplug-with-bridge-support=off",
     "-device", "intel-iommu",
-    "-device", "pcie-root-port,id=slot1,chassis=1,addr=0x10",
+    "-device", "pcie-root-port,id=slot1,chassis=1,addr=0x10,hotplug=off",
     "-device", "virtio-net-pci,id=card,bus=slot1,aer=on,speed=100000,duplex=full,mac=52:54:00:00:09:09,romfile=",
 )  # fmt: skip
 CARD = "0000:01:00.0"

@@ -273,7 +273,7 @@ class Guest:
         except AssertionError:
             raise LabError(f"{self} did not boot:\n{self.machine.recall('console')[-4000:]}") from None
         self.run("systemctl is-system-running --wait", code=None, timeout=BOOT_TIMEOUT)
-        self.wait_until(f"[[ $(ip -brief address) == *{self.fab0}/* && -z $(ip address show tentative) ]]")
+        self.wait_until(f"[[ $(ip -brief address) == *{self.fab0}/* && -z $(ip -oneline address show tentative) ]]")
 
     def _keep(self, snapshot: str) -> None:
         self.pause_for_snapshot()
