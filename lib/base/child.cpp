@@ -18,6 +18,9 @@ namespace rdmactl {
 namespace {
 
 constexpr int report_fd = 4;
+// The headers of RHEL 8 lack these system calls. Their numbers are the same on every processor.
+constexpr long pidfd_open_call = 434;
+constexpr long close_range_call = 436;
 
 Result<std::pair<Fd, Fd>> make_pipe() {
     std::array<int, 2> ends{};
@@ -26,7 +29,7 @@ Result<std::pair<Fd, Fd>> make_pipe() {
 }
 
 void close_descriptors_from(int first) {
-    if (syscall(SYS_close_range, first, ~0U, 0) == 0) return;
+    if (syscall(close_range_call, first, ~0U, 0) == 0) return;
     for (const auto& name : Root{}.list("/proc/self/fd"))
         if (const auto fd = parse_int<int>(name); fd && *fd >= first) close(*fd);
 }
@@ -120,7 +123,7 @@ Child::~Child() {
 
 Result<int> Child::wait(Deadline deadline) {
     // Kernels before 5.3 have no pidfd, and are polled instead.
-    const Fd exited(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+    const Fd exited(static_cast<int>(syscall(pidfd_open_call, pid_, 0)));
     if (exited) (void)wait_for_fd(exited.get(), POLLIN, deadline);
     int status = 0;
     pid_t reaped = 0;

@@ -99,11 +99,11 @@ def test_pcie_and_the_iommu(node4, options, mode):
         assert details["iommu"].startswith(mode)
         assert "100 Gb/s" in only_warning(node4, "pcie_degraded")["message"]
 
-        # The port's higher maximum is no fault, and neither is an error that does not come again.
+        # The port's higher maximum is no fault.
         node4.run(f"ethtool -s {netdev} speed 1000 duplex full autoneg off")
-        node4.machine.monitor("pcie_aer_inject_error card BAD_TLP", success="OK")
-        node4.wait_until(f"grep -q 'TOTAL_ERR_COR 1' /sys/bus/pci/devices/{CARD}/aer_dev_correctable")
         assert node4.rdmactl("doctor --timeout 60")["findings"] == []
+        # QEMU 7.2 passes on only uncorrected errors, and only as system errors.
+        node4.run(f"setpci -s {CARD} COMMAND=100:100; setpci -s 00:10.0 COMMAND=100:100 BRIDGE_CONTROL=2:2")
         node4.machine.monitor("pcie_aer_inject_error card POISON_TLP", success="OK")
-        node4.wait_until(f"grep -q 'TOTAL_ERR_NONFATAL 1' /sys/bus/pci/devices/{CARD}/aer_dev_nonfatal")
+        node4.wait_until(f"grep -q 'TOTAL_ERR_NONFATAL 1' /sys/bus/pci/devices/{CARD}/aer_dev_nonfatal", timeout=30)
         assert CARD in only_warning(node4, "pcie_errors")["message"]
