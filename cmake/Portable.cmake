@@ -10,4 +10,4 @@ set(ENV{PKG_CONFIG_SYSROOT_DIR} ${libraries})
 
 # Debian 11's libsystemd itself needs a newer glibc. Only its names go into our programs.
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-static-libstdc++ -static-libgcc -Wl,--allow-shlib-undefined")
-set(CMAKE_SKIP_RPATH ON)
+set(CMAKE_SKIP_RPATH ON CACHE BOOL "The libraries here are only to link against" FORCE)

@@ -4,6 +4,8 @@ rdmactl_library(client/client.cpp client/diagnosis.cpp client/driver.cpp client/
   protocol/wire.cpp responder/admission.cpp responder/serve.cpp responder/session.cpp
   stock/stock.cpp verbs/endpoint.cpp verbs/cm.cpp verbs/link.cpp verbs/scheduling.cpp
   verbs/ticker.cpp)
+# Before glibc 2.34, the timers are there.
+target_link_libraries(probe PRIVATE rt)
 
 # The timed loops.
 set_source_files_properties(verbs/link.cpp client/histogram.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -26,7 +26,7 @@ Ticker::Ticker(int socket) : socket_(socket) {
     sigset_t ours;
     sigemptyset(&ours);
     sigaddset(&ours, SIGIO);
-    pthread_sigmask(SIG_UNBLOCK, &ours, &old_mask_);
+    sigprocmask(SIG_UNBLOCK, &ours, &old_mask_);
 
     // RLIMIT_SIGPENDING may forbid the timer. The other calls cannot fail with valid arguments.
     sigevent tick{.sigev_signo = SIGIO, .sigev_notify = SIGEV_SIGNAL};
@@ -43,7 +43,7 @@ Ticker::~Ticker() {
         signal_arrivals(socket_, false);
         timer_delete(timer_);
     }
-    pthread_sigmask(SIG_SETMASK, &old_mask_, nullptr);
+    sigprocmask(SIG_SETMASK, &old_mask_, nullptr);
     sigaction(SIGIO, &old_action_, nullptr);
 }
 
