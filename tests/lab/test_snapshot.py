@@ -25,6 +25,7 @@ def test_redaction_hides_the_host_and_keeps_the_verdict(node1, node2, started):
     node1.write("/etc/security/limits.d/a.conf", "alice - memlock 8192\n")
     node1.write("/etc/opensm/opensm.conf", "m_key 0x5ec2e75ec2e7\nsm_key 0x5ec2e75ec2e7\n")
     node1.run("rdmactl config set MONITOR_PEERS 'node[1-2]'; rdmactl baseline save")
+    node1.wait_until("""rdmactl metrics | grep -qF 'probe_success{peer="node2"} 1'""")
     plain, redacted = (node1.out(f"rdmactl snapshot node2 --user alice {option}") for option in ("", "--redact"))
     guid = node1.rdmactl("status")["devices"][0]["node_guid"][2:]
     for secret in ("node1", "node2", "alice", node1.fab0, node2.fab0, guid, "c000:0201"):

@@ -62,7 +62,10 @@ class TrialDriver {
 
     TrialResult run() {
         const CounterWatch counters(local_.port);
+        // The kernel's own packets for rdma_cm are no evidence about the probe's.
+        std::optional<host::Counters> rises_before_cm;
         while (trial_.is_running()) {
+            if (result_.stage == Stage::rdma_cm) rises_before_cm = counters.changes();
             DebugTimer timer(
                 strf("{} to {}: {}", local_.title(), peer_.title(), name_of(result_.stage)));
             const auto request = trial_.request();
@@ -72,7 +75,7 @@ class TrialDriver {
             trial_.on_stage_end(reply, deadline_.passed());
         }
         close();
-        result_.local.counters = counters.changes();
+        result_.local.counters = rises_before_cm ? *rises_before_cm : counters.changes();
         if (result_.stage != Stage::finished)
             investigate(local_.port, local_.address, peer_.address.ip(), result_.local);
         if (result_.stage <= Stage::greet && result_.silent) try_tcp();

@@ -61,6 +61,8 @@ class EchoServer {
     ControlReply listen() {
         const auto address = side_.rdma_cm_address();
         if (!link_ || cm_ || !address) return {};
+        // The kernel's own packets for rdma_cm are no evidence about the probe's.
+        rises_before_cm_ = counters_.changes();
         const auto port = listen_at(*address);
         if (!port) return {.findings = explain(port.error(), side_.port.device)};
         return {.opened = {{.mtu = link_->endpoint().active_mtu(), .cm_port = *port}}};
@@ -70,7 +72,7 @@ class EchoServer {
 
     Evidence finish(bool failed) {
         stop(evidence_.failure);
-        evidence_.counters = counters_.changes();
+        evidence_.counters = rises_before_cm_ ? *rises_before_cm_ : counters_.changes();
         if (!failed) return evidence_;
         const auto caller = open_.caller.ip();
         investigate(side_.port, side_.address, caller, evidence_);
@@ -144,6 +146,7 @@ class EchoServer {
     OpenRequest open_;
     const int control_;
     const CounterWatch counters_{side_.port};
+    std::optional<host::Counters> rises_before_cm_;
     Evidence evidence_;
     std::optional<NumaBinding> binding_;
     std::unique_ptr<Link> link_;
