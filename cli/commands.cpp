@@ -32,6 +32,7 @@ Command all_commands() {
                  .summary = "Start, check and prove the RDMA stack of this host",
                  .example = "rdmactl start && rdmactl probe node2"};
     auto& commands = root.subcommands;
+    // In the order of --help.
     for (const auto file :
          {status_commands,   top_commands,     stack_commands,   config_commands,
           sm_commands,       memlock_commands, vma_commands,     probe_commands,

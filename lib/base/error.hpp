@@ -13,7 +13,7 @@ namespace rdmactl {
 
 // clang-format off
 RDMACTL_ENUM(Code,
-    // Causes that probe and doctor name; docs/findings.md explains every code.
+    // What probes and rules find, of either severity. docs/findings.md explains every code.
     unknown, module_not_loaded, module_blocked, module_missing, no_device, provider_missing,
     device_node_missing, device_node_denied, device_hidden, memlock_low, memlock_line_misread,
     pam_limits_missing, cgroup_limit, port_down, no_address, link_degraded, link_flapping,
@@ -30,7 +30,7 @@ RDMACTL_ENUM(Code,
     timeout, too_large, protocol, system, daemon_unavailable, change_stuck, stack_stopped,
     module_in_use, module_failed, unit_failed, not_infiniband, sm_conflict, sm_failed,
     package_failed,
-    // Remarks.
+    // Remarks beside a command's own result.
     unknown_key, obsolete_key, restart_needed, no_standby, fallback, memlock_overridden,
     capability_missing, huge_pages_missing, not_restored, subnet_prefix)
 // clang-format on

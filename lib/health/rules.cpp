@@ -42,8 +42,8 @@ Findings config_problems(const Facts& facts) {
 }
 
 struct Rule {
-    Check check;
-    bool (*applies)(const Facts&);
+    Check check;                    // the row of `doctor` that shows its findings
+    bool (*applies)(const Facts&);  // false when a fact that it reads was not collected
     Findings (*find)(const Facts&);
 };
 
