@@ -8,9 +8,11 @@ def test_the_main_job(node5, node3):
     assert node5.out("stat -fc %T /sys/fs/cgroup/rdma") == "cgroupfs"
     assert node5.rdmactl("status", code=3)["state"] == "stopped"
     start_soft_roce(node5, node3)
+    # Services of this age get 64 KiB.
+    assert codes(node5.rdmactl("probe node3", user="alice", code=1)) == ["memlock_low"]
     for guest, peer in ((node5, "node3"), (node3, "node5")):
         guest.run("rdmactl memlock set unlimited")
-        assert guest.rdmactl(f"probe {peer} -e --timeout 60", user="alice")["ok"]
+        assert guest.login("alice", f"rdmactl probe {peer} -e --timeout 60 --json").json["ok"]
         assert guest.rdmactl(f"doctor {peer} --timeout 60")["findings"] == []
     assert node5.login("alice", "ulimit -l").out == "unlimited\n"
     assert node5.rdmactl("env ucx")["variables"]["UCX_NET_DEVICES"] == "rxe_fab0:1"
