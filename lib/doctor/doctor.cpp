@@ -91,7 +91,10 @@ void send_traffic(Facts& facts, const api::DoctorRequest& request, const Process
             {within(context, probe_source(std::move(name), check, std::move(probe_request)))},
             call);
     };
-    probe("the loopback", Check::loopback, {.loopback = true, .timeout = 5});
+    constexpr double ports_a_second = 8;
+    const auto ports = static_cast<double>(facts.ports().size());
+    probe("the loopback", Check::loopback,
+          {.loopback = true, .timeout = std::max(5.0, ports / ports_a_second)});
     if (!request.host) return;
     // A firewall that stops the loopback stops the path too, and the peer can say more about it.
     const auto is_vague = [](const Finding& one) {

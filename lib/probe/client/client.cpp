@@ -76,7 +76,15 @@ Result<HostResult> probe_loopback(const Caller& caller, const api::ProbeRequest&
     ends.second.reset();
     auto result = run_session(std::move(ends.first), caller, request, deadline);
     const auto make_local = [](Findings& findings) {
-        for (auto& finding : findings) finding.where = Where::local;
+        for (auto& finding : findings) {
+            // Both ends are ours, and no network lies between them.
+            if (finding.code == Code::peer_unreachable)
+                finding =
+                    error_finding(Code::unknown,
+                                  "the loopback ran out of time, for a device or this host is slow",
+                                  "Probe with a longer --timeout, and read `journalctl -k -n 50`.");
+            finding.where = Where::local;
+        }
     };
     make_local(result.findings);
     for (auto& path : result.paths) make_local(path.findings);

@@ -5,7 +5,11 @@
 namespace rdmactl::probe {
 namespace {
 
+// However many rails share the time, a shorter silence may be only the scheduler's.
+constexpr Duration shortest_silence = 150ms;
 constexpr Duration longest_silence = 2s;
+// A rail that has less than this, and runs out of time, has shown nothing about the fabric.
+constexpr Duration fair_turn = 1s;
 // When a trial fails with one of these before any message passes, another pairing may work.
 constexpr Code faults_of_a_pairing[] = {
     Code::rdma_traffic_blocked, Code::route_mismatch,  Code::no_address, Code::pkey_mismatch,
@@ -59,6 +63,7 @@ void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
 
 void ClientSession::on_result(TrialResult trial, Duration left) {
     const auto rest = left - end_at_;
+    if (started_late_ && rest <= 0ms && trial.stage != Stage::finished) return finish();
     const bool lost = trial.responder_lost;
     if (stalled_) {
         trial = with_recheck(*std::exchange(stalled_, {}), trial);
@@ -86,14 +91,16 @@ void ClientSession::start_next(Duration left) {
     current_ = std::move(queue_.front());
     queue_.pop_front();
     reconnected_ = false;
+    started_late_ = !paths_.empty() && left < fair_turn;
 
     const size_t to_come = current_.index == 0
                                ? rails_.size() - current_.rail
                                : rails_[current_.rail].candidates.size() - current_.index;
     const Duration share = left / to_come;
     // A stall takes two silences to see, and two more to tell what kind it is.
-    silence_ = std::min(share / 6, longest_silence);
-    stop_at_ = left - (share - 2 * silence_);
+    const auto sixth = std::min(share / 6, longest_silence);
+    silence_ = std::max(sixth, std::min(shortest_silence, from_seconds(request_.timeout) / 12));
+    stop_at_ = left - (share - 2 * sixth);
     end_at_ = left / 10;
     schedule(Stage::rdma_cm, silence_, left);
 }
@@ -137,11 +144,16 @@ void ClientSession::queue_other_candidate(Candidate failed) {
 
 void ClientSession::finish() {
     next_.reset();
+    const size_t tried = paths_.size();
     for (auto& path : paths_) {
         append(result_.findings, Findings(path.findings));
         // Not ok with warnings alone: the port could not be tried, through no fault.
         if (path.ok || has_error(path.findings)) result_.paths.push_back(std::move(path));
     }
+    if (tried < rails_.size() && !has_error(result_.findings))
+        result_.findings.push_back(warning_finding(
+            Code::timeout, strf("there was time for only {} of {} rails", tried, rails_.size()),
+            "Probe with a longer --timeout, or with -d for one device."));
     if (result_.paths.empty())
         for (auto& finding : result_.findings) finding.severity = Severity::error;
 }

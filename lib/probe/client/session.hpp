@@ -49,6 +49,7 @@ class ClientSession {
     Duration stop_at_{};
     Duration end_at_{};
     bool reconnected_ = false;
+    bool started_late_ = false;
     std::optional<TrialResult> stalled_;  // while a second trial shows whether small messages pass
 };
 

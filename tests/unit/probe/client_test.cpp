@@ -170,6 +170,13 @@ class Client : public testing::Test {
         return {roce(0, {strf("10.0.0.{}", host)}), roce(1, {strf("10.0.0.{}1", host)})};
     }
 
+    static Ports many_rails(int host) {
+        Ports ports;
+        for (int rail = 0; rail < 80; ++rail)
+            ports.push_back(roce(rail, {strf("10.0.{}.{}", rail, host)}));
+        return ports;
+    }
+
     api::ProbeRequest request{.timeout = 12};
     ClientSession session{request};
     Duration left = 12s;
@@ -186,6 +193,24 @@ TEST_F(Client, TriesEachRailOnceAndSharesOutTheTime) {
     EXPECT_EQ(run(), "1>1");
     EXPECT_THAT(verdict(), IsEmpty());
     EXPECT_EQ(std::ranges::count(session.result().paths, true, &api::Path::ok), 2);
+}
+
+TEST_F(Client, ManyRailsDoNotShortenTheSilenceThatCountsAsAFault) {
+    hello(many_rails(1), PortList{many_rails(2)});
+    EXPECT_EQ(session.next_trial()->silence, 150ms);
+    EXPECT_EQ(session.next_trial()->stop, 100ms);
+}
+
+TEST_F(Client, RailsThatHadNoTimeAreCountedAndBlameNobody) {
+    left = 2500ms;
+    hello(many_rails(1), PortList{many_rails(2)});
+    run();
+    run();
+    run(Stage::open, [](Trial& trial) {
+        trial.on_responder_lost(responder_failure(fail_errno("", ETIMEDOUT).value(), false), true);
+    });
+    EXPECT_THAT(verdict(), ElementsAre("timeout@local?"));
+    EXPECT_EQ(session.result().findings[0].message, "there was time for only 2 of 80 rails");
 }
 
 TEST_F(Client, APeerWithoutPortsMustSayWhy) {
