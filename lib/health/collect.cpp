@@ -17,6 +17,19 @@ void merge(Facts& facts, const Source& source, Result<Facts> read) {
     facts.add(std::move(*read));
 }
 
+// On a well host these answer at once, and a child for each would take longer than the reading.
+Result<Facts> read_in_one_child(const Facts& known, const Sources& more, const Call& call) {
+    const auto deadline = Deadline(call.deadline.left() / 8).within(1s);
+    return varlink::isolate<Facts>("the quick reads", deadline, [&]() -> Result<Facts> {
+        Facts facts{.config = known.config};
+        collect_here(facts, {modules_source(), hardware_source(), counters_source()}, call);
+        for (const auto& source : more)
+            if (source.quick) collect_here(facts, {source}, call);
+        facts.config.reset();
+        return facts;
+    });
+}
+
 }  // namespace
 
 void collect(Facts& facts, const Sources& sources, const Call& call) {
@@ -44,9 +57,15 @@ void collect_here(Facts& facts, const Sources& sources, const Call& call) {
 Facts observe(const Call& call, Sources more) {
     Facts facts;
     collect_here(facts, {config_source()}, call);
-    auto first = call;
-    first.deadline = Deadline(call.deadline.left() / 2);
-    collect(facts, {modules_source(), hardware_source()}, first);
+    if (auto read = read_in_one_child(facts, more, call)) {
+        facts.add(std::move(*read));
+        std::erase_if(more, std::mem_fn(&Source::quick));
+    } else {
+        // One of them hangs or crashes, and must not take the others with it.
+        auto first = call;
+        first.deadline = Deadline(call.deadline.left() / 2);
+        collect(facts, {modules_source(), hardware_source()}, first);
+    }
     append(more, port_sources(facts));
     if (call.root.exists(baseline_file))
         collect_here(facts, {baseline_source(), platform_source()}, call);

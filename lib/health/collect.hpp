@@ -14,6 +14,7 @@ struct Source {
     Duration limit = 8s;
     bool vital = false;
     bool optional = false;  // it only sharpens what others say, so its failure is no finding
+    bool quick = false;     // it only reads files, so observe() lets it share a child
 };
 using Sources = std::vector<Source>;
 

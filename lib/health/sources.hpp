@@ -9,7 +9,7 @@ Source config_source();
 Source service_source();  // with the monitor's history and the time
 Source modules_source();
 Source hardware_source();  // with a look at the device nodes
-// Counters and subnets, for the ports that are known by now.
+// For the ports that are known by now: their subnets, and their counters if those are not.
 Sources port_sources(const Facts& known);
 Source subnet_source(const host::Port& port);
 Source counters_source();

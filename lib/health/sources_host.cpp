@@ -201,7 +201,7 @@ Sources port_sources(const Facts& known) {
                    !known.hardware->device(port.device).software;
         }))
         sources.push_back({"iwpmd", Check::addresses, read_port_mapper, 4s});
-    if (!ports.empty()) sources.push_back(counters_source());
+    if (!ports.empty() && known.counters.empty()) sources.push_back(counters_source());
     return sources;
 }
 

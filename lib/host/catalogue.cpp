@@ -79,9 +79,9 @@ void want_for_adapter(std::vector<WantedModule>& wanted, std::string_view name,
 bool lacks_driver(const Root& root, const std::string& function) {
     if (root.link(function + "/driver")) return false;
     const auto type = root.attribute(function + "/class");
+    if (!type.starts_with("0x02") && !type.starts_with("0x0c06")) return false;
     const auto chosen = root.attribute(function + "/driver_override");
-    return (type.starts_with("0x02") || type.starts_with("0x0c06")) &&
-           (chosen.empty() || chosen == "(null)") && !root.link(function + "/physfn");
+    return (chosen.empty() || chosen == "(null)") && !root.link(function + "/physfn");
 }
 
 // A kernel that lacks a module also lacks its aliases, so the commonest adapters go by their IDs.

@@ -90,7 +90,11 @@ std::vector<api::PortDetails> describe_details(const health::Facts& facts) {
 }
 
 health::Source login_limit_source() {
-    return {"the memlock limit", health::Check::memlock, read_login_limit, 4s};
+    return {.name = "the memlock limit",
+            .check = health::Check::memlock,
+            .read = read_login_limit,
+            .limit = 4s,
+            .quick = true};
 }
 
 Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call) {

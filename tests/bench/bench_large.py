@@ -9,12 +9,20 @@ from measure import FIGURES, alternate, compared, table, wall_time
 from probing import start_soft_roce
 
 COMMANDS = ("status", "doctor --timeout 600", "top --once --interval 0.05", "stop --dry-run")
-# Far quicker to emulate than a run of mount(8) for each.
-MOUNTS = """
-import ctypes, os
-for number in range({first}, {count}):
-    os.makedirs(f"/mnt/{{number}}")
-    assert ctypes.CDLL(None).mount(b"none", f"/mnt/{{number}}".encode(), b"tmpfs", 0, None) == 0
+# Bind mounts, and processes that share their memory, since 5,000 of anything larger would not fit.
+CROWD = """
+import ctypes, mmap, os, signal, sys
+MS_BIND, CLONE_VM, STACK = 0x1000, 0x100, 8192
+libc, count = ctypes.CDLL(None), int(sys.argv[1])
+stacks = mmap.mmap(-1, count * STACK)
+base = ctypes.addressof(ctypes.c_char.from_buffer(stacks))
+for number in range(1, count + 1):
+    point = f"/mnt/{count}/{number}".encode()
+    os.makedirs(point)
+    assert libc.mount(point, point, None, MS_BIND, None) == 0
+    assert libc.clone(libc.pause, ctypes.c_void_p(base + number * STACK), CLONE_VM | signal.SIGCHLD, None) > 0
+os.mknod(f"/run/{count}.up")
+signal.pause()
 """
 
 
@@ -75,12 +83,10 @@ def bench_many_devices(node3):
 def bench_many_processes_and_mounts(node3):
     prepare(node3)
     rows = []
-    for first, count in ((0, 500), (500, 5000)):
-        node3.run("python3", stdin=MOUNTS.format(first=first, count=count), timeout=1200)
-        # A copy of the smallest shell, since 5,000 of anything larger would not fit.
-        crowd = f"mkfifo /run/{count}; for i in $(seq {count - first}); do read x </run/{count} & done; touch /run/{count}.up; wait"
-        node3.spawn(f"exec dash -c '{crowd}'", properties=("TasksMax=infinity",))
-        node3.wait_until(f"test -e /run/{count}.up", timeout=1200)
+    node3.write("/run/crowd.py", CROWD)
+    for count, more in ((500, 500), (5000, 4500)):
+        node3.spawn(f"exec python3 /run/crowd.py {more}", properties=("TasksMax=infinity",))
+        node3.wait_until(f"sleep 2; test -e /run/{more}.up && systemctl show --property Version", timeout=900)
         rows.append([f"{count} processes and mounts", *costs(node3)])
     table(("Host", *COMMANDS), rows)
 

@@ -35,6 +35,19 @@ TEST(Collect, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
     EXPECT_EQ(findings.at(3).message, "could not check a secret: open: Permission denied");
 }
 
+TEST(Collect, SoDoesOneThatSharesAChild) {
+    const TempTree tree;
+    FakeAdapter{.name = "mlx5_0", .slot = 1, .state = "1: DOWN"}.add(tree);
+    for (auto source : {raising(SIGSTOP, 100ms), raising(SIGKILL, 60s)}) {
+        source.quick = true;
+        const auto facts = observe({.root = tree.root(), .deadline = Deadline(60s)}, {source});
+        EXPECT_EQ(facts.ports().size(), 1U);
+        EXPECT_TRUE(facts.modules);
+        ASSERT_EQ(facts.unread.size(), 1U);
+        EXPECT_THAT(facts.unread[0].error.message, HasSubstr("a sick source"));
+    }
+}
+
 TEST(Collect, AHostWhoseDevicesCannotBeReadIsNotHealthy) {
     auto devices = hardware_source();
     devices.read = raising(SIGKILL, 60s).read;

@@ -110,7 +110,7 @@ TEST(Efa, NeedsNeitherAddressNorSubnetManager) {
     const auto facts = facts_of(tree);
     EXPECT_FALSE(facts.ports().at(0).has_rc());
     EXPECT_THAT(verdict(facts), IsEmpty());
-    EXPECT_EQ(port_sources(facts).size(), 1U);
+    EXPECT_THAT(port_sources(facts), IsEmpty());
 }
 
 TEST(MultiPlaneAdapter, IsOnePortThatIsManagedThroughItsSmiDevice) {
