@@ -56,9 +56,8 @@ def bench_top(node3, node4):
 
 
 def costs(guest):
-    """The time of each command, and the most memory that one of its processes, or the daemon, took."""
+    """The time of each command, and the most memory that it, or the daemon's unit so far, took."""
     for command in COMMANDS:
-        guest.run("systemctl restart rdmactld")
         runs = [guest.run(f"/usr/bin/time -f '%e %M' rdmactl {command} >/dev/null", code=None, timeout=900) for _ in range(3)]
         assert all(run.code == 0 for run in runs), runs
         seconds, kib = zip(*(map(float, run.err.split()[-2:]) for run in runs))
@@ -68,7 +67,8 @@ def costs(guest):
 
 def prepare(guest):
     start_soft_roce(guest)
-    guest.run("rdmactl memlock set unlimited")
+    # With thousands of mounts, an emulated systemd takes minutes to set up a unit's sandbox.
+    guest.run("rdmactl memlock set unlimited; systemctl restart rdmactld")
 
 
 def bench_many_devices(node3):
