@@ -19,7 +19,7 @@ base = ctypes.addressof(ctypes.c_char.from_buffer(stacks))
 for number in range(1, count + 1):
     point = f"/mnt/{count}/{number}".encode()
     os.makedirs(point)
-    assert libc.mount(point, point, None, MS_BIND, None) == 0
+    assert libc.mount(b"/srv", point, None, MS_BIND, None) == 0
     assert libc.clone(libc.pause, ctypes.c_void_p(base + number * STACK), CLONE_VM | signal.SIGCHLD, None) > 0
 os.mknod(f"/run/{count}.up")
 signal.pause()
@@ -83,6 +83,8 @@ def bench_many_devices(node3):
 def bench_many_processes_and_mounts(node3):
     prepare(node3)
     rows = []
+    # Mounts of a shared source would be peers, and the kernel lists those in quadratic time.
+    node3.run("mount --make-private -t tmpfs none /srv")
     node3.write("/run/crowd.py", CROWD)
     for count, more in ((500, 500), (5000, 4500)):
         node3.spawn(f"exec python3 /run/crowd.py {more}", properties=("TasksMax=infinity",))
