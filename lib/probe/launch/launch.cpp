@@ -33,8 +33,10 @@ Result<api::ProbeReply> launch(api::ProbeRequest request, Identity identity) {
     const Deadline deadline(from_seconds(request.timeout) + exit_grace);
     auto reply = varlink::run_helper<api::ProbeReply>(child, deadline, to_json(request));
     if (reply || reply.error().code != Code::timeout) return reply;
-    return fail(Code::timeout, "the probe is stuck in the kernel or in a device's firmware",
-                "journalctl -k -n 50");
+    return fail(
+        Code::timeout,
+        "the probe is stuck in the kernel or in a device's firmware, or this host is overloaded",
+        "journalctl -k -n 50");
 }
 
 }  // namespace rdmactl::probe
