@@ -10,6 +10,41 @@ from typing import Any
 from harness import Guest, in_parallel
 
 RESPONDER = "rdmactl-responder.service"
+# Runs in the guest, and speaks the protocol as docs/probing.md describes it.
+CALLER = """
+import json, socket, struct, time
+
+def dial(source):
+    return socket.create_connection(("127.0.0.1", 18514), 100, (f"10.99.0.{source}", 0))
+
+def hear(link):
+    header = link.recv(12, socket.MSG_WAITALL)
+    body = b""
+    while len(body) < struct.unpack(">I", header[8:])[0]:
+        body += link.recv(4096)
+    return json.loads(body)
+
+def ask(link, **message):
+    body = json.dumps(message).encode()
+    link.sendall(b"RDMACTL\\1" + struct.pack(">I", len(body)) + body)
+    return hear(link)
+
+held = []
+
+def hello(source):
+    held.append(dial(source))
+    return ask(held[-1], verb="hello", timeout=1000)
+
+def pin(source, size):
+    addresses = hello(source)["survey"]["ports"][0]["addresses"]
+    index = [address["text"] for address in addresses].index("192.0.2.2")
+    caller = {"qpn": 99, "psn": 1, "gid": "192.0.2.2"}
+    return ask(held[-1], verb="open", open={"address": index, "caller": caller, "mtu": 1024, "size": size})
+
+def show(answer):
+    error = answer.get("error")
+    print(f"{error['code']}: {error['message']}" if error else "ok", flush=True)
+"""
 
 
 def start_soft_roce(*guests: Guest, netdevs: tuple[str, ...] = ("fab0",)) -> None:

@@ -4,6 +4,7 @@ many health checks on a node that is healthy and hard pressed."""
 import random
 
 from harness import in_parallel
+from probing import CALLER
 from slurm import start_slurm
 from stack_support import CONF, start_stacks
 
@@ -82,32 +83,46 @@ def test_soak(node1, node2):
     assert max(resident) < 10 * 1024
 
 
+# Each session is renewed when the responder ends it, after a minute.
 FILL_RESPONDER = """
-import socket, time
-while True:
-    held = [socket.create_connection(("127.0.0.1", 18514), 100, (f"10.99.0.{i}", 0)) for i in range(1, 41)]
-    time.sleep(4)
+import threading
+
+def hold(source):
+    while True:
+        with dial(source) as link:
+            if "error" in ask(link, verb="hello", timeout=1000):
+                print("full", flush=True)
+                time.sleep(20)
+            while link.recv(4096):
+                pass
+
+for source in range(1, 34):
+    threading.Thread(target=hold, args=[source]).start()
+    time.sleep(0.3)
 """
 
 
 def test_a_healthy_node_under_stress_is_never_drained(node1, node2):
     node1.write("/etc/slurm/healthcheck", "#!/bin/sh\n", 0o755)
-    check = "PATH=/usr/bin rdmactl healthcheck --slurm --json | jq -c . >>/run/checks"
-    node2.write("/etc/slurm/healthcheck", f"#!/bin/sh\n{check}\n", 0o755)
-    start_slurm(node1, node2, "HealthCheckProgram=/etc/slurm/healthcheck\nHealthCheckInterval=3\n")
-    node1.run("tc qdisc add dev fab0 root netem loss 5%")
+    check = "PATH=/usr/bin rdmactl healthcheck --slurm --json >>/run/checks"
+    # slurmd starts a check at each interval, even while the last one runs.
+    node2.write("/etc/slurm/healthcheck", f"#!/bin/sh\nflock -n /run/checking -c '{check}'\n", 0o755)
+    start_slurm(node1, node2, "HealthCheckProgram=/etc/slurm/healthcheck\nHealthCheckInterval=1\n")
+    node1.run("tc qdisc add dev fab0 root netem loss 5% rate 2mbit")
     node2.run("ip route add local 10.99.0.0/24 dev lo; : >/run/checks")
-    node2.write("/run/fill.py", FILL_RESPONDER)
-    node2.spawn("while :; do python3 /run/fill.py || true; done")
-    node2.spawn("while :; do ib_send_bw -D 30 || true; done")
-    node1.spawn("while :; do ib_send_bw -D 30 node2 || sleep 1; done")
+    node2.write("/run/fill.py", CALLER + FILL_RESPONDER)
+    fill = node2.spawn("exec python3 /run/fill.py")
+    node2.wait_until(f"grep -q full /run/{fill.unit}.out")
+    stream = "ib_send_bw --events --size 16384 --tx-depth 4 --iters 100000"
+    node2.spawn(f"while :; do {stream} || true; done")
+    node1.spawn(f"while :; do {stream} node2 || sleep 1; done")
     node2.spawn("exec yes >/dev/null")
-    node2.wait_until(f"[[ $(wc -l </run/checks) -ge {CHECKS} ]]", timeout=7200)
+    node2.wait_until(f"sleep 10; [[ $(grep -c '^}}' /run/checks) -ge {CHECKS} ]]", timeout=7200)
 
-    replies = node2.run("jq -s . /run/checks").json
+    replies = node2.run("flock /run/checking jq -s . /run/checks").json
     assert [reply for reply in replies if not reply["ok"] or reply["slurm"] == "drained"] == []
     assert node1.out("sinfo -h -N -n node2 -o %E") == "none"
     losses = int(node2.out("cat /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request"))
-    assert losses > 0
+    assert losses > CHECKS and "Traceback" not in fill.output()
     decided = sum(reply["decided"] for reply in replies)
     print(f"{len(replies)} checks, {decided} of them complete, among {losses} sequence errors: no drain")
