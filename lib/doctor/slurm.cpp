@@ -54,13 +54,14 @@ Strings slurm_update(std::string_view node, const api::HealthcheckReply& verdict
     if (verdict.ok) return verdict.decided && is_ours ? Strings{"state=undrain"} : Strings{};
 
     const auto is_out = [](const std::string& flag) {
-        return flag == "DRAIN" || flag == "DOWN" || flag == "FAIL" || flag.starts_with("REBOOT");
+        return flag == "DRAIN" || flag == "FAIL" || flag.ends_with("DOWN") ||
+               flag.starts_with("REBOOT");
     };
-    if (flags.empty() || (!is_ours && (!reason.empty() || std::ranges::any_of(flags, is_out))))
-        return {};
+    // Only the state counts: a resumed node may keep its old reason until it runs a job.
+    if (flags.empty() || (!is_ours && std::ranges::any_of(flags, is_out))) return {};
     // The time of the drain should stay, however the figures in the message move.
     const auto& cause = verdict.findings.at(0);
-    if (reason.starts_with(strf("{}{}:", our_prefix, name_of(cause.code)))) return {};
+    if (is_ours && reason.starts_with(strf("{}{}:", our_prefix, name_of(cause.code)))) return {};
     return {"state=drain", "reason=" + reason_for(cause)};
 }
 

@@ -1,4 +1,4 @@
-// Draining and resuming this node in Slurm. An administrator's reason is never touched.
+// Draining and resuming this node in Slurm. One that somebody else took out is left as it is.
 #pragma once
 
 #include "api/doctor.hpp"

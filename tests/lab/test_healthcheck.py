@@ -45,6 +45,14 @@ def test_an_administrators_drain_stays(node1, node2, slurm):
     assert state(node1) == "drained|new DIMM"
 
 
+def test_a_node_is_drained_again_after_a_resume(node1, node2, slurm):
+    node1.run("scontrol update nodename=node2 state=drain reason='new DIMM'")
+    node2.run("ip link set fab0 down")
+    for whose in ("an administrator's", "our own"):
+        node1.run("scontrol update nodename=node2 state=resume")
+        wait_for(lambda: state(node1).startswith("drained|rdmactl: port_down: "), f"a drain after {whose}")
+
+
 def test_only_the_limit_that_jobs_get_counts(node1, node2, slurm):
     def limit_of_a_job():
         return node1.out("srun --propagate=NONE -w node2 bash -c 'ulimit -l'", user="alice")

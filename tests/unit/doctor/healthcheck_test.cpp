@@ -113,6 +113,13 @@ TEST(Slurm, DrainsWithOneLineOfReasonAndKeepsItsTime) {
     EXPECT_EQ(update("IDLE+DRAIN", "rdmactl: no_address: x", sick).size(), 2U);
 }
 
+TEST(Slurm, DrainsAResumedNodeThatStillShowsItsOldReason) {
+    for (const auto* const reason : {"new DIMM", "rdmactl: port_down: x"}) {
+        EXPECT_THAT(update("IDLE", reason, sick), testing::Contains("state=drain")) << reason;
+        EXPECT_THAT(update("IDLE", reason, {}), IsEmpty()) << reason;
+    }
+}
+
 TEST(Slurm, ResumesOnlyWhatWeDrainedAndOnlyOnProof) {
     EXPECT_THAT(update("IDLE+DRAIN", "rdmactl: port_down: x", {}), ElementsAre("state=undrain"));
     EXPECT_THAT(update("IDLE+DRAIN", "rdmactl: port_down: x", {.decided = false}), IsEmpty());
@@ -126,6 +133,7 @@ TEST(Slurm, NeverTouchesWhatSomebodyElseTookOut) {
         {"DOWN+NOT_RESPONDING", "Not responding"},
         {"DOWN*", ""},
         {"IDLE+FAIL", ""},
+        {"MIXED+POWER_DOWN", "saving power"},
         {"MIXED+REBOOT_REQUESTED", ""}};
     for (const auto& [state, reason] : nodes) {
         EXPECT_THAT(update(state, reason, sick), IsEmpty()) << state;
