@@ -88,13 +88,22 @@ class Census {
         std::vector<Row> rows;
         for (const auto& [key, part] : parts_)
             for (const auto& [trait, values] : part.traits) {
-                const auto usual = std::ranges::max_element(
-                    values, {}, [](auto& value) { return value.second.size(); });
-                for (const auto& [value, hosts] : values)
-                    if (value != usual->first)
-                        rows.push_back({{nodeset_of(hosts), trait, value, usual->first,
-                                         hosts.size(), usual->second.size()},
-                                        part.name});
+                const auto add = [&, &trait = trait, &part = part](auto& odd, auto& usual) {
+                    rows.push_back({{nodeset_of(odd.second), trait, odd.first, usual.first,
+                                     odd.second.size(), usual.second.size()},
+                                    part.name});
+                };
+                const auto size = [](auto& value) { return value.second.size(); };
+                const auto usual = std::ranges::max_element(values, {}, size);
+                // In a tie nothing says which side is right, so both are listed.
+                const auto rival =
+                    std::ranges::find(std::next(usual), values.end(), size(*usual), size);
+                for (const auto& value : values) {
+                    if (&value != &*usual)
+                        add(value, *usual);
+                    else if (rival != values.end())
+                        add(value, *rival);
+                }
             }
         // Firmware that is old on all eight adapters is one difference.
         std::vector<api::Outlier> found;

@@ -43,6 +43,17 @@ TEST(Compare, EachDifferenceIsOneRow) {
                                               "gpu6|mlx5_2 adapter|-|0000:02:00.0"));
 }
 
+TEST(Compare, ATieNamesBothSides) {
+    const auto reply = compare_simulated(2, [](int host) {
+        auto profile = simulated_profile(host);
+        if (host == 1) profile.adapters[5].ports[0].traits["PFC"] = "off";
+        return profile;
+    });
+    EXPECT_THAT(outliers_of(reply),
+                testing::UnorderedElementsAre("gpu0|mlx5_5 PFC|priority 3|off",
+                                              "gpu1|mlx5_5 PFC|off|priority 3"));
+}
+
 TEST(Compare, AHostThatHasLostHalfItsAdaptersIsNoNewKind) {
     const auto reply =
         compare_simulated(10, [](int host) { return simulated_profile(host, host == 3 ? 4 : 8); });
