@@ -70,7 +70,8 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
     if (auto any = sm::ports_to_start(all, names, {}); !any) {
         if (any.error().code == Code::not_infiniband)
             return fail(Code::not_infiniband,
-                        "only an InfiniBand fabric can be scanned, and that is no InfiniBand port",
+                        strf("only an InfiniBand fabric can be scanned, and {} InfiniBand port",
+                             names.empty() ? "this host has no" : "that is no"),
                         "On RoCE and iWARP, use: rdmactl mesh");
         return Failure(any.error());
     }

@@ -230,7 +230,8 @@ class RailSuspectFinder {
             strf("{}, so the cause is common to the hosts or in the fabric; for example, {}", what,
                  finding.message);
         finding.remedy =
-            "Look for what they share: `rdmactl doctor` on one host, and `rdmactl fabric scan`.";
+            "Look for what they share: `rdmactl doctor` on one host and, on InfiniBand, `rdmactl "
+            "fabric scan`.";
         reply_.findings.push_back(std::move(finding));
     }
 
