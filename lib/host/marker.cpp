@@ -3,6 +3,7 @@
 #include "base/json.hpp"
 #include "config/config.hpp"
 #include "host/catalogue.hpp"
+#include "host/modules.hpp"
 #include "host/systemd.hpp"
 
 namespace rdmactl::host {
