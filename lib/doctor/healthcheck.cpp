@@ -99,7 +99,9 @@ api::HealthcheckReply decide(const Findings& earlier, const Look& look) {
         const bool counts = is_fault(look.facts, finding);
         if (counts && std::ranges::any_of(earlier, is_same) && !is_coming_up(look, finding))
             continue;
-        if (counts || (finding.is_error() && finding.code == Code::unknown)) reply.decided = false;
+        const bool left_open =
+            finding.code == Code::timeout || (finding.is_error() && finding.code == Code::unknown);
+        if (counts || left_open) reply.decided = false;
         finding.severity = Severity::warning;
     }
     put_errors_first(reply.findings);

@@ -94,6 +94,15 @@ TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
     EXPECT_TRUE(seen_twice(facts).ok);
 }
 
+TEST(Loopback, RailsThatHadNoTimeAreNoProofOfHealth) {
+    Look look;
+    look.facts.loopback = api::ProbeReply{.ok = true};
+    EXPECT_TRUE(decide({}, look).decided);
+    look.facts.loopback->findings = {warning_finding(Code::timeout, "only 2 of 80 rails")};
+    EXPECT_TRUE(decide({}, look).ok);
+    EXPECT_FALSE(decide({}, look).decided);
+}
+
 Strings update(const std::string& state, const std::string& reason,
                const api::HealthcheckReply& verdict) {
     auto node = strf("NodeName=n1 Arch=x86_64\n   State={} ThreadsPerCore=1 TmpDisk=0\n", state);
