@@ -112,6 +112,11 @@ class TestOneRail:
                 assert len(between_mallocs) > 100
                 assert max(part.count("sys_write") for part in between_mallocs) >= 500
 
+    def test_sees_a_loss_that_hits_only_first_packets(self, node1: Guest, node2: Guest) -> None:
+        send_first = "udp dport 4791 @th,64,8 0x00"
+        with firewall(node2, "input", f"{send_first} numgen inc mod 3 == 2 drop"):
+            assert "sent again outbound" in cause(node1, "node2 -e -n 10 --timeout 60", "packet_loss", "path")["message"]
+
     def test_follows_a_gid_that_moved(self, node1: Guest, node2: Guest) -> None:
         before = gid_index(node2)
         node2.run(f"ip address del {node2.fab0}/24 dev fab0")

@@ -14,9 +14,17 @@ uint64_t sum_of(const Evidence& evidence, std::initializer_list<const char*> nam
 }
 
 // Counters belong to a port and not to a connection, so a loss counts only if both ends saw it.
-uint64_t sequence_errors(const Evidence& sender, const Evidence& receiver) {
-    return std::min(host::total_of(sender.counters, host::CounterKind::gap_reported),
-                    host::total_of(receiver.counters, host::CounterKind::gap_seen));
+uint64_t retransmissions(const Evidence& sender, const Evidence& receiver) {
+    const auto gaps = host::total_of(receiver.counters, host::CounterKind::gap_seen);
+    const auto naks = host::total_of(sender.counters, host::CounterKind::gap_reported);
+    if (gaps > 0 && naks > 0) return std::min(gaps, naks);
+    // Soft-RoCE counts the NAK for the first packet of a message only as a retry.
+    const auto retries = sum_of(sender, {"completer_retry_err"});
+    if (gaps > 0 && retries > 0) return std::min(gaps, retries);
+    // The last packet leaves no gap, and its sender times out. So does one whose acknowledgement
+    // is merely late, so the receiver must have thrown a damaged packet away.
+    return std::min(retries + sum_of(sender, {"local_ack_timeout_err", "to_retransmits"}),
+                    sum_of(receiver, {"port_rcv_errors", "rx_icrc_encapsulated"}));
 }
 
 // A clause for a message, if the port that should have received the packets saw damaged ones.
@@ -53,14 +61,14 @@ std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence,
 }  // namespace
 
 bool shows_loss(const TrialResult& trial) {
-    return sequence_errors(trial.local, trial.peer) + sequence_errors(trial.peer, trial.local) +
+    return retransmissions(trial.local, trial.peer) + retransmissions(trial.peer, trial.local) +
                sum_of(trial.local, {"send_err"}) + sum_of(trial.peer, {"send_err"}) >
            0;
 }
 
 std::optional<Finding> packet_loss(const TrialResult& trial) {
-    const auto out = sequence_errors(trial.local, trial.peer);
-    const auto in = sequence_errors(trial.peer, trial.local);
+    const auto out = retransmissions(trial.local, trial.peer);
+    const auto in = retransmissions(trial.peer, trial.local);
     if (out + in == 0) {
         if (auto loss =
                 refused_sends(trial.pairing.local, trial.local, trial.packets, trial.port_was_idle))
@@ -75,7 +83,7 @@ std::optional<Finding> packet_loss(const TrialResult& trial) {
         on_path(Code::packet_loss,
                 strf("packets are lost and sent again {}{}: {} among about {} packets{}",
                      direction(trial, out > 0), out > 0 && in > 0 ? ", and inbound too" : "",
-                     count_of(out + in, "sequence error"), trial.packets, link_errors),
+                     count_of(out + in, "retransmission"), trial.packets, link_errors),
                 how_to_stop_loss(trial.pairing.local.port.transport, !link_errors.empty()));
     constexpr uint64_t far_more = 20;
     // One loss repeats at most a message. Far more duplicates mean late acknowledgements, and

@@ -160,6 +160,23 @@ TEST(Diagnosis, BlamesLossOnlyWhenBothEndsAgree) {
     EXPECT_THAT(codes(diagnose(trial, {})), ElementsAre("packet_loss@path?"));
 }
 
+TEST(Diagnosis, SeesALossForWhichTheSenderCountedNoNak) {
+    const auto verdict = [](host::Counters sender, host::Counters receiver) {
+        auto trial = trial_at(Stage::finished);
+        trial.local.counters = std::move(sender);
+        trial.peer.counters = std::move(receiver);
+        return join(codes(diagnose(trial, {})));
+    };
+    EXPECT_EQ(verdict({{"completer_retry_err", 9}}, {{"out_of_seq_request", 9}}),
+              "packet_loss@path");
+    EXPECT_EQ(verdict({{"local_ack_timeout_err", 2}}, {{"port_rcv_errors", 2}}),
+              "packet_loss@path");
+    // Late acknowledgements, a timeout beside another sender's gaps, and damage to other traffic.
+    EXPECT_EQ(verdict({{"completer_retry_err", 9}}, {{"duplicate_request", 9}}), "");
+    EXPECT_EQ(verdict({{"local_ack_timeout_err", 9}}, {{"out_of_sequence", 9}}), "");
+    EXPECT_EQ(verdict({}, {{"port_rcv_errors", 9}}), "");
+}
+
 TEST(Diagnosis, LossNamesTheLinkErrorsOfTheReceiverAndSuitsTheLinkLayer) {
     auto trial = trial_at(Stage::finished);
     trial.local.counters = {{"packet_seq_err", 9}, {"symbol_error", 4}};
