@@ -25,6 +25,15 @@ const Manager* SubnetMap::master() const {
     return found ? &peers[0].manager : nullptr;
 }
 
+const Peer* SubnetMap::stranded_heir() const {
+    const auto is_idle = [](const Peer& peer) {
+        return peer.manager.state == SmState::standby || peer.manager.state == SmState::inactive;
+    };
+    // What does not answer may be a master that is busy.
+    if (!complete || !all_managers_answered || !std::ranges::all_of(peers, is_idle)) return nullptr;
+    return !peers.empty() && peers[0].manager.state == SmState::standby ? peers.data() : nullptr;
+}
+
 Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline deadline) {
     // A fabric with default keys can be asked even when the site's file cannot be read.
     const auto files = root.with_full_access();
@@ -116,7 +125,12 @@ SubnetMap Fabric::discover(Duration limit) {
     agent_.set_deadline(whole);
 
     SubnetMap map{.peers = managers_in(topology), .complete = topology.complete};
-    for (const auto id : topology.end_ports()) map.ports.insert(topology.port(id).guid);
+    size_t announced = 0;
+    for (const auto id : topology.end_ports()) {
+        map.ports.insert(topology.port(id).guid);
+        announced += topology.port(id).has_manager ? 1 : 0;
+    }
+    map.all_managers_answered = map.peers.size() == announced;
     return map;
 }
 
@@ -164,6 +178,14 @@ std::optional<Manager> Fabric::hand_over(const Manager& from, const std::vector<
     for (auto heir = heirs.begin(); heir != heirs.end(); ++heir)
         if (heir != chosen) command(from, *heir, sminfo_discover);
     return chosen == heirs.end() ? std::nullopt : std::optional(chosen->manager);
+}
+
+void Fabric::wake_if_stranded(const std::string& guid, Duration limit) {
+    const auto map = discover(limit);
+    const auto* const heir = map.stranded_heir();
+    if (heir == nullptr || heir->manager.guid != guid) return;
+    // Unlike HANDOVER, this leaves the decision to opensm's own election.
+    command(heir->manager, *heir, sminfo_discover);
 }
 
 }  // namespace rdmactl::mad

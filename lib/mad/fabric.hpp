@@ -42,8 +42,11 @@ struct SubnetMap {
     std::vector<Peer> peers;      // a master first, then in order of succession
     std::set<std::string> ports;  // the GUID of every port that was reached
     bool complete = true;
+    bool all_managers_answered = true;
 
     const Manager* master() const;
+    // The manager that would win an election, if all are standbys and so none will hold one soon.
+    const Peer* stranded_heir() const;
 };
 
 class Fabric {
@@ -63,6 +66,8 @@ class Fabric {
     std::vector<Peer> managers_in(const Topology& topology);
     // Makes the first of the heirs that will take it the master, in the name of one that has gone.
     std::optional<Manager> hand_over(const Manager& from, const std::vector<Peer>& heirs);
+    // Sends this manager back to discovery if it is the subnet's stranded heir.
+    void wake_if_stranded(const std::string& guid, Duration limit);
 
   private:
     Fabric(Agent agent, std::string label, uint64_t sm_key)

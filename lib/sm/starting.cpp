@@ -162,6 +162,7 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
     auto& fabric = *TRY(open(port));
     std::optional<api::Manager> ours;
     std::optional<Error> ending;
+    Deadline next_walk(1s);
     const auto settled = [&] {
         ending = instance.find<Error>();
         if (ending) return true;
@@ -174,6 +175,12 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
         if (ours->state == SmState::master) return local.active && local.last_swept_from_here();
         // One that outranks the master is a standby only until that hands over.
         const auto master = fabric.master();
+        // A master also steps down for one that is still discovering, which drops the handover.
+        // Both are then standbys, and the subnet has no master until their polls run out.
+        if (!master && next_walk.passed()) {
+            fabric.wake_if_stranded(port.guid, discovery_limit);
+            next_walk = Deadline(5s);
+        }
         return (master && !outranks(*ours, *master)) || election.passed();
     };
     const bool in_time = wait_until(waits_, settled, poll_interval);

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from harness import wait_for
-from ibsim import GUID, LARGE, UNIT, Fabric
+from ibsim import GUID, LARGE, UNIT, Fabric, fat_tree
 
 OURS = GUID["ours"]
 LOG = f"/var/log/rdmactl/opensm-{OURS}.log"
@@ -174,6 +174,25 @@ def test_master_hands_over(node4, fabric):
     assert fabric.master() == GUID[heir]
     expected = {host: "master" if host == heir else "standby" for host in standbys}
     wait_for(lambda: {r[0]: r[1] for r in roles(node4, code=3)} == expected, "the others to follow")
+
+
+def test_a_handover_that_comes_too_early_is_not_lost(node4, fabric):
+    """A master steps down for a newcomer that is still discovering, and opensm then drops the handover."""
+
+    def start_beside_a_quicker_master():
+        fabric.reset(fat_tree(leaves=4, spines=2, hosts_per_leaf=16))
+        # It shares our leaf, so that ours meets it early, and it sweeps only when it is told to.
+        fabric.start_plain("host5", 1, "master", options="sweep_on_trap FALSE\nsweep_interval 0\n")
+        node4.write("/etc/opensm/opensm.conf", "max_wire_smps 1\nlog_flags 0xff\nsminfo_polling_timeout 3600000\n")
+        started = node4.run(f"""
+            master=$(systemctl show --value --property MainPID plain-opensm@host5)
+            rdmactl sm start --priority 9 --json &
+            until grep -sq 'Found master SM' {LOG}; do sleep 0.02; done
+            kill -HUP $master; wait $!""")
+        assert started.json["ports"][0]["state"] == "master" and fabric.master() == OURS
+        return re.search("HANDOVER in state DISCOVERING.*Entering STANDBY", node4.out(f"grep -aE 'HANDOVER|Entering' {LOG}"), re.S)
+
+    wait_for(start_beside_a_quicker_master, "the master's sweep to end before our discovery")
 
 
 def test_stack_stop_spares_the_only_manager(node4, fabric):

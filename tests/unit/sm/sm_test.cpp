@@ -60,6 +60,23 @@ TEST(SmElection, MasterIsListedFirstAndInactiveLast) {
                 ElementsAre(0, 2, 1, 15));
 }
 
+TEST(SmElection, AnHeirIsStrandedOnlyIfNobodyCanBeMaster) {
+    const mad::SubnetMap standbys{
+        .peers = {{manager(1, 9)}, {manager(2, 1)}, {manager(3, 15, SmState::inactive)}}};
+    EXPECT_EQ(standbys.stranded_heir(), standbys.peers.data());
+    for (const auto state : {SmState::master, SmState::discovering}) {
+        auto map = standbys;
+        map.peers[1].manager.state = state;
+        EXPECT_EQ(map.stranded_heir(), nullptr);
+    }
+    for (const auto doubt : {&mad::SubnetMap::complete, &mad::SubnetMap::all_managers_answered}) {
+        auto map = standbys;
+        map.*doubt = false;
+        EXPECT_EQ(map.stranded_heir(), nullptr);
+    }
+    EXPECT_EQ(mad::SubnetMap{}.stranded_heir(), nullptr);
+}
+
 TEST(SmElection, OnlyWinningATieIsRefused) {
     EXPECT_TRUE(check_tie(manager(2, 5), manager(1, 5)));
     EXPECT_TRUE(check_tie(manager(1, 4), manager(2, 5)));
