@@ -31,14 +31,16 @@ std::string dump(const std::function<void(Target&)>& fill, int indent) {
     return json.dump(indent, ' ', true, Target::error_handler_t::replace);
 }
 
-void make_object(Target& json) {
+void make_object(Target& json, size_t members) {
     json = Target::object();
+    // An ordered object that grows copies each member whole, as its keys are const.
+    json.get_ref<Target::object_t&>().reserve(members);
 }
 void make_array(Target& json) {
     json = Target::array();
 }
 Target& add_member(Target& json, std::string_view key) {
-    return json[std::string(key)];
+    return json.get_ref<Target::object_t&>().emplace_back(key, nullptr).second;
 }
 Target& add_element(Target& json) {
     return json.emplace_back();

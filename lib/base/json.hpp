@@ -34,9 +34,9 @@ using Target = nlohmann::ordered_json;
 using Source = nlohmann::json;
 
 std::string dump(const std::function<void(Target&)>& fill, int indent);
-void make_object(Target& json);
+void make_object(Target& json, size_t members);
 void make_array(Target& json);
-Target& add_member(Target& json, std::string_view key);
+Target& add_member(Target& json, std::string_view key);  // which must be new
 Target& add_element(Target& json);
 void put(Target& json, bool value);
 void put(Target& json, int64_t value);
@@ -70,7 +70,7 @@ Result<> parse(std::string_view text, UnknownKeys unknown_keys,
 template <class T>
 void write(Target& json, const T& value) {
     if constexpr (Record<T>) {
-        make_object(json);
+        make_object(json, std::tuple_size_v<decltype(value.fields())>);
         for_each_field(value, [&json]<class Member>(std::string_view name, const Member& member) {
             // Scripts test for the presence of "error".
             if constexpr (std::is_same_v<Member, std::optional<Error>>)
@@ -83,7 +83,7 @@ void write(Target& json, const T& value) {
         make_array(json);
         for (const auto& element : value) write(add_element(json), element);
     } else if constexpr (is_a<T, std::map>) {
-        make_object(json);
+        make_object(json, value.size());
         for (const auto& [key, element] : value) write(add_member(json, key), element);
     } else if constexpr (NamedEnum<T>) {
         put(json, name_of(value));
