@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "host/netlink.hpp"
+#include "host/network.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -43,11 +44,6 @@ std::string ip_text(Bytes bytes) {
         inet_ntop(bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6, bytes.data(), text.data(),
                   text.size());
     return text.data();
-}
-
-std::string link_name(uint32_t index) {
-    std::array<char, IF_NAMESIZE> name{};
-    return index != 0 && if_indextoname(index, name.data()) != nullptr ? name.data() : "";
 }
 
 // The next hops of a route that has several, in place.
@@ -104,7 +100,7 @@ class IpoibReader {
         found_.push_back({.name = name,
                           .index = index,
                           .port_guid = "0x" + to_hex(address.last(sizeof(uint64_t))),
-                          .parent = parent == index ? "" : link_name(parent),
+                          .parent = parent == index ? "" : interface_name(parent),
                           .made_in_sysfs = root_.exists(strf("/sys/class/net/{}/parent", name)),
                           .pkey = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_PKEY)),
                           .connected = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_MODE)) != 0,
@@ -112,7 +108,7 @@ class IpoibReader {
                           .mtu = link.u32(IFLA_MTU),
                           .up = (header.ifi_flags & IFF_UP) != 0,
                           .carrier = link.u8(IFLA_CARRIER) != 0 && (header.ifi_flags & IFF_UP) != 0,
-                          .master = link_name(link.u32(IFLA_MASTER))});
+                          .master = interface_name(link.u32(IFLA_MASTER))});
     }
 
     void take_address(const nlmsghdr* message) {

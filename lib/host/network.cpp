@@ -36,11 +36,6 @@ Ip masked(Ip ip, int prefix) {
     return ip;
 }
 
-std::string interface_name(unsigned index) {
-    std::array<char, IF_NAMESIZE> name{};
-    return if_indextoname(index, name.data()) != nullptr ? name.data() : "";
-}
-
 }  // namespace
 
 std::optional<Ip> Ip::parse(const std::string& text) {
@@ -122,6 +117,11 @@ bool Subnet::contains(const Ip& other) const {
 
 std::string Subnet::text() const {
     return strf("{}/{}", masked(address, prefix).text(), prefix);
+}
+
+std::string interface_name(uint32_t index) {
+    std::array<char, IF_NAMESIZE> name{};
+    return if_indextoname(index, name.data()) != nullptr ? name.data() : "";
 }
 
 Result<std::vector<InterfaceAddress>> read_addresses() {

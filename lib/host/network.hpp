@@ -44,6 +44,9 @@ struct InterfaceAddress {
     Subnet subnet;
 };
 
+// Empty if no interface has this index.
+std::string interface_name(uint32_t index);
+
 Result<std::vector<InterfaceAddress>> read_addresses();
 
 // The interface by which the kernel sends to `to`, or nothing if there is no route. An unspecified
