@@ -316,7 +316,8 @@ std::string_view mesh_state(const api::MeshReply& reply) {
 
 std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply& reply) {
     const auto& counts = reply.counts;
-    Strings pairs{strf("{} passed", counts.passed)};
+    // A burn-in judges its thresholds by rail, so these pairs may still have missed them.
+    Strings pairs{strf("{} {}", counts.passed, reply.acceptance ? "carried traffic" : "passed")};
     if (counts.recovered > 0) pairs[0] += strf(" ({} on a retest)", counts.recovered);
     if (counts.slow > 0) pairs.push_back(strf("{} slow", counts.slow));
     if (counts.failed > 0) pairs.push_back(strf("{} failed", counts.failed));

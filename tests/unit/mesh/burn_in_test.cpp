@@ -4,6 +4,7 @@
 
 #include "mesh/blame.hpp"
 #include "mesh/blame_rails.hpp"
+#include "mesh/picture.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -120,6 +121,8 @@ TEST(BurnIn, AClusterThatIsSlowEverywhereFailsWithNoSuspect) {
     EXPECT_EQ(cluster.suspects(), Strings{});
     EXPECT_FALSE(cluster.reply.ok);
     EXPECT_EQ(cluster.reply.findings.at(0).where, Where::fabric);
+    EXPECT_THAT(mesh_facts(cluster.reply),
+                testing::Contains(testing::Pair("Pairs", "15 carried traffic")));
 }
 
 TEST(BurnIn, ManySlowRailsDoNotTaintTheirPeers) {
