@@ -59,6 +59,19 @@ api::PortDetails details_of(const health::Facts& facts, const host::Port& port) 
     return details;
 }
 
+// False at the call's deadline. `seen` is how the devices were at the last such change.
+bool await_device_change(const health::Facts& known, std::string& seen, const Call& call) {
+    while (true) {
+        call.deadline.pause(250ms);
+        if (call.deadline.passed()) return false;
+        health::Facts facts{.config = known.config};
+        health::collect(facts, {health::hardware_source()}, call);
+        if (!facts.hardware) continue;
+        const auto now = to_json(facts.hardware->devices);
+        if (std::exchange(seen, now) != now) return true;
+    }
+}
+
 }  // namespace
 
 api::StatusReply describe(const health::Facts& facts) {
@@ -111,7 +124,13 @@ Result<api::StatusReply> status(const api::StatusRequest& request, const Call& c
 
 Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
     const Deadline deadline(from_seconds(request.timeout));
-    for (Findings last;; deadline.pause(250ms)) {
+    // A whole look asks systemd, which runs no job while it has questions to answer, and a prolog
+    // may wait on every core at once. So looks grow rare while the devices stay as they are.
+    constexpr Duration shortest_gap = 500ms;
+    constexpr Duration longest_gap = 4s;
+    auto gap = shortest_gap;
+    std::string devices;
+    for (Findings last;;) {
         auto look = call;
         look.deadline = call.deadline.within(api::status.limit);
         const auto facts = health::ask_daemon_or_observe(look);
@@ -124,6 +143,9 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
         if (reply.ok || deadline.passed()) return reply;
         if (std::exchange(last, reply.findings) != reply.findings)
             call.progress("waiting: " + reply.findings[0].message);
+        look.deadline = deadline.within(gap);
+        gap = await_device_change(facts, devices, look) ? shortest_gap
+                                                        : std::min(2 * gap, longest_gap);
     }
 }
 

@@ -119,6 +119,13 @@ print(call("Status")["parameters"]["state"], call("Stop")["parameters"]["ok"])
     node3.run("rdmactl config set EXPECT_PORTS ''; rdmactl start")
 
 
+def test_a_wait_seldom_asks_systemd(node3):
+    """systemd runs no job while it has questions to answer, so eager waits would hold up root's stop."""
+    node3.run("rdmactl config set EXPECT_PORTS 9")
+    log = node3.run("rdmactl wait --timeout 6 --debug", code=1).err
+    assert 2 <= log.count("the read of the responder's units") <= 10
+
+
 def test_sandbox_and_watchdog(node3):
     node3.run("systemd-analyze security --threshold=50 rdmactld.service")
     assert node3.out("systemctl show --value -p WatchdogTimestampMonotonic rdmactld") != "0"
