@@ -11,6 +11,7 @@
 #include "mad/fabric.hpp"
 #include "mad/readings.hpp"
 #include "sm/rules.hpp"
+#include "sm/turn.hpp"
 
 namespace rdmactl::fabric {
 namespace {
@@ -33,14 +34,6 @@ struct Subnets {
     std::list<Subnet> walked;
     api::FabricFindings unreached;  // about ports that could not be walked from
 };
-
-Result<Fd> take_turn(const Call& call) {
-    std::ignore = call.root.make_directories("/run/rdmactl");
-    auto lock = call.root.lock("/run/rdmactl/survey.lock", call.deadline);
-    if (lock || lock.error().code != Code::busy) return std::move(lock).value_or(Fd{});
-    return fail(Code::busy, "another scan of the fabric is still running",
-                "Try again in a moment.");
-}
 
 void apply_name_map(Topology& topology, const Root& root) {
     for (const auto* const file : name_maps) {
@@ -75,7 +68,7 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
                         "On RoCE and iWARP, use: rdmactl mesh");
         return Failure(any.error());
     }
-    Subnets subnets{TRY(take_turn(call))};
+    Subnets subnets{TRY(sm::take_turn(call, call.deadline))};
     for (const auto& port : TRY(sm::named_ports(all, names))) {
         if (std::ranges::any_of(subnets.walked, [&port](const Subnet& one) {
                 return one.topology.find_port(port.guid).has_value();

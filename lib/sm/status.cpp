@@ -4,6 +4,7 @@
 
 #include "sm/admission.hpp"
 #include "sm/rules.hpp"
+#include "sm/turn.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::sm {
@@ -12,17 +13,6 @@ namespace {
 using api::SmState;
 
 enum class Depth { master_only, whole_fabric };
-
-// A walk loads the whole fabric, so ordinary users take turns.
-Result<Fd> take_turn(const Call& call) {
-    if (call.uid == 0) return Fd{};
-    auto lock =
-        call.root.lock("/run/rdmactl/survey.lock", call.deadline.within(discovery_limit / 2));
-    // A private daemon may not open the lock, but neither may it send management packets.
-    if (lock || lock.error().code != Code::busy) return std::move(lock).value_or(Fd{});
-    return fail(Code::busy, "other users' requests are already searching the fabric",
-                "Try again in a moment.");
-}
 
 api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units) {
     api::SmPort seen{.guid = guid, .name = name};
@@ -221,7 +211,9 @@ Result<Strings> select_guids(const Strings& known, const Strings& names,
 
 Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
     const auto ports = TRY(named_ports(host::read_ports(call.root), request.ports));
-    const auto turn = TRY(take_turn(call));
+    // Root may be asking because the fabric is in trouble, and does not queue behind a scan.
+    const auto turn =
+        TRY(call.uid == 0 ? Fd{} : take_turn(call, call.deadline.within(discovery_limit / 2)));
     Observer observer(Depth::whole_fabric, call);
     auto reply = observer.describe(ports);
     if (!request.ports.empty()) return reply;
