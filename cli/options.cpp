@@ -57,17 +57,6 @@ Result<> apply_arguments(const std::vector<Option>& options, const Strings& argu
 
 }  // namespace
 
-Result<std::string> output_path(const std::string& file) {
-    if (file.empty()) return fail(Code::usage, "the name of the file is empty");
-    const Owned<char, free> directory(getcwd(nullptr, 0));
-    auto path = file[0] == '/' || !directory ? file : strf("{}/{}", directory.get(), file);
-    if (access((path + "/.").c_str(), F_OK) == 0)
-        return fail_errno(strf("cannot write {}", file), EISDIR);
-    if (access(parent_of(Root{}.canonical(path)).c_str(), W_OK) != 0)
-        return fail_errno(strf("cannot write {}", file));
-    return path;
-}
-
 Result<> apply_options(std::vector<Option> options, Strings words, Syntax syntax) {
     bool json = false;
     options.push_back(flag("--json", json, ""));

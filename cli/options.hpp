@@ -79,9 +79,6 @@ Option argument(std::string name, T& target, std::string help) {
     return option(std::move(name), "", target, std::move(help));
 }
 
-// The absolute path of a file to write, so that a long run does not end by finding that it cannot.
-Result<std::string> output_path(const std::string& file);
-
 enum class Syntax {
     strict,  // so that a slip cannot become another option, such as --force
     stock,   // as ibv_rc_pingpong reads: long names may be shortened, and the last of two wins

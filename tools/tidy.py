@@ -71,6 +71,8 @@ def read_units(build: Path) -> list[Unit]:
     entries = json.loads((build / "compile_commands.json").read_text(encoding="utf-8"))
     for entry in sorted(entries, key=lambda each: str(each["file"])):
         source = Path(entry["file"])
+        if build in source.parents:  # generated, and absent from a tree that is never built
+            continue
         compiler, *words = shlex.split(entry["command"])
         flags, output = words[: words.index("-o")], words[words.index("-o") + 1]
         target = re.findall(r"CMakeFiles/([^/]+)\.dir", output)[0]

@@ -1,6 +1,8 @@
 #include "api/fabric.hpp"
 
+#include "base/output.hpp"
 #include "cli/command.hpp"
+#include "fabric/links.hpp"
 #include "fabric/page.hpp"
 #include "fabric/slurm.hpp"
 
@@ -10,6 +12,7 @@ namespace {
 struct FabricArguments {
     api::FabricRequest request;
     std::optional<std::string> html;
+    std::string output = "-";
     std::string from;
     std::string to;
     std::string pattern;
@@ -42,32 +45,34 @@ void print_scan(const api::FabricReply& reply) {
 }
 
 Result<Exit> scan_fabric(const Session& session, FabricArguments given) {
-    const auto page = given.html ? TRY(output_path(*given.html)) : "";
+    const auto page = TRY(Output::open_if_given(given.html));
     given.request.links = given.html.has_value();
     auto reply = TRY(session.call(api::scan_fabric, given.request));
-    if (const auto written =
-            page.empty() ? Result<>{} : Root{}.replace(page, fabric::html_page(reply));
+    if (const auto written = page ? page->write(fabric::html_page(reply), public_mode) : Result<>{};
         !written) {
         reply.ok = false;
         reply.findings.push_back({to_finding(written.error())});
     }
     reply.links.reset();
-    session.show(reply, print_scan);
+    session.apply_strictness(reply);
+    if (!page || !page->is_standard_output()) session.show(reply, print_scan);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
-Result<LinksReply> get_links(const Session& session, api::FabricRequest request) {
+Result<api::FabricReply> walk_fabric(const Session& session, api::FabricRequest request) {
     request.links = true;
     request.counters = false;
-    auto reply = TRY(session.call(api::scan_fabric, request));
-    // The faults of the last scan say nothing against its list.
-    if (!reply.fresh)
-        std::erase_if(reply.findings, [](const Finding& one) { return one.code != Code::timeout; });
-    return LinksReply{reply.findings.empty(), reply.links.value_or(api::Links{}), reply.findings};
+    return session.call(api::scan_fabric, request);
 }
 
 Result<Exit> list_links(const Session& session, const FabricArguments& given) {
-    auto reply = TRY(get_links(session, given.request));
+    auto scan = TRY(walk_fabric(session, given.request));
+    // The other faults of a fabric say nothing against its list.
+    std::erase_if(scan.findings, [](const api::FabricFinding& one) {
+        return !fabric::hides_nodes(one) && one.code != Code::bad_config;
+    });
+    LinksReply reply{!has_error(api::without_ends(scan.findings)),
+                     scan.links.value_or(api::Links{}), scan.findings};
     const auto matches = [pattern = to_lower(given.pattern)](const api::LinkEnd& end) {
         return mentions(to_lower(end.name), pattern) || mentions(end.guid, pattern);
     };
@@ -113,14 +118,16 @@ Result<Exit> show_path(const Session& session, const FabricArguments& given) {
 
 Result<Exit> show_topology(const Session& session, const FabricArguments& given) {
     if (!given.slurm) return fail(Code::usage, "say for which program: --slurm");
-    const auto reply = TRY(get_links(session, given.request));
-    if (!reply.ok) return Failure(to_error(reply.findings[0]));
-    const auto topology = TRY(fabric::slurm_topology(reply.links));
-    // The file alone goes to standard output. Its names are already safe, and its line ends must
-    // stay.
-    session.show(topology, [&topology](const fabric::SlurmTopology& shown) {
-        print("{}", topology.text);
+    const auto output = TRY(Output::open(given.output));
+    auto topology = TRY(fabric::slurm_topology(TRY(walk_fabric(session, given.request))));
+    // With --strict a warning fails the command, which must then leave the file alone.
+    session.apply_strictness(topology);
+    const bool is_file = !output.is_standard_output();
+    if (is_file ? !session.has_failed_strictly() : !session.json())
+        TRY(output.write(topology.text, public_mode));
+    session.show(topology, [&](const fabric::SlurmTopology& shown) {
         for (const auto& finding : shown.findings) print_failure(to_error(finding));
+        if (is_file && !session.has_failed_strictly()) print("Wrote {}.\n", given.output);
     });
     return Exit::ok;
 }
@@ -195,10 +202,12 @@ Commands fabric_commands() {
                  .options = {dry_run_option(given->dry_run)},
                  .run = with(given, forget_cabling)},
                 {.name = "topology",
-                 .summary = "Print which hosts share a switch, for a scheduler",
-                 .example = "rdmactl fabric topology --slurm",
-                 .options = {flag("--slurm", given->slurm, "As Slurm's topology.conf"), port,
-                             timeout},
+                 .summary = "Write which hosts share a switch, for a scheduler",
+                 .example = "rdmactl fabric topology --slurm -o /etc/slurm/topology.conf",
+                 .options = {flag("--slurm", given->slurm, "As Slurm's topology.conf"),
+                             option("-o,--output", "FILE", given->output,
+                                    "Replace this file in one step, or leave it as it is"),
+                             port, timeout},
                  .run = with(given, show_topology)},
             },
     }};

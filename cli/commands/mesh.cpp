@@ -3,6 +3,7 @@
 #include <array>
 #include <ctime>
 
+#include "base/output.hpp"
 #include "cli/command.hpp"
 #include "mesh/agent.hpp"
 #include "mesh/blame.hpp"
@@ -122,7 +123,7 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     // No fallback: an ibv_rc_pingpong server takes one connection, and may be somebody's benchmark.
     arguments.options.probe.fallback = false;
     arguments.options.probe.check_host = false;
-    const auto page = arguments.html ? TRY(output_path(*arguments.html)) : "";
+    const auto page = TRY(Output::open_if_given(arguments.html));
     const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
     auto log = prepare_burn_in(arguments);
     const auto started_at = time(nullptr);
@@ -148,17 +149,20 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
         record.elapsed_s =
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
     }
-    if (!page.empty()) {
+    if (page) {
         // The results took minutes, and are shown whatever becomes of the page.
-        const auto written = Root{}.replace(page, mesh::html_page(results, reply, local_time()));
+        const auto written =
+            page->write(mesh::html_page(results, reply, local_time()), public_mode);
         if (!written) reply.findings.push_back(to_finding(written.error()));
     }
     session.apply_strictness(reply);
+    const auto exit = reply.ok && !has_error(reply.findings) ? Exit::ok : Exit::failed;
+    if (page && page->is_standard_output()) return exit;
     if (session.json())
         print_json(reply, results);
     else
         print_text(reply, results);
-    return reply.ok && !has_error(reply.findings) ? Exit::ok : Exit::failed;
+    return exit;
 }
 
 Result<Exit> agent(const Session& /*session*/) {

@@ -1,5 +1,6 @@
 #include "snapshot/snapshot.hpp"
 
+#include "base/output.hpp"
 #include "cli/command.hpp"
 #include "cli/commands/doctor.hpp"
 #include "health/profile.hpp"
@@ -9,7 +10,7 @@ namespace {
 
 struct SnapshotArguments {
     api::SnapshotRequest request;
-    std::optional<std::string> output;
+    std::string output = "-";
     std::string first_file;
     std::optional<std::string> second_file;
     bool dry_run = false;
@@ -23,17 +24,14 @@ struct WrittenSnapshot {
 };
 
 Result<Exit> write_snapshot(const Session& session, SnapshotArguments given) {
-    const auto path = given.output.value_or("-") == "-" ? "" : TRY(output_path(*given.output));
+    const auto output = TRY(Output::open(given.output));
     given.request.timeout = given.request.checks.timeout;
     const auto reply = TRY(session.call_private(api::take_snapshot, given.request));
-    const auto text = to_json(reply.snapshot, 1) + "\n";
-    if (path.empty()) {
-        write_out(text);
-        return Exit::ok;
-    }
-    // Root's may quote files that others cannot read.
-    TRY(Root{}.replace(path, text, given.request.redact ? 0644 : 0600));
-    session.show(WrittenSnapshot{.file = *given.output},
+    // It may quote files that others cannot read.
+    TRY(output.write(to_json(reply.snapshot, 1) + "\n",
+                     given.request.redact ? public_mode : private_mode));
+    if (output.is_standard_output()) return Exit::ok;
+    session.show(WrittenSnapshot{.file = given.output},
                  [](const WrittenSnapshot& shown) { print("Wrote {}.\n", shown.file); });
     return Exit::ok;
 }
@@ -56,6 +54,8 @@ Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
             print("Nothing differs.\n");
         else
             print_differences(shown.differences, "FROM", "TO");
+        if (shown.redacted)
+            print("Names, addresses and GUIDs are not compared, because a snapshot is redacted.\n");
         print_findings(shown.findings);
     });
     return reply.ok ? Exit::ok : Exit::failed;
@@ -112,7 +112,7 @@ Commands snapshot_commands() {
     append(options,
            {option("-o,--output", "FILE", given->output, "Write it here, not to standard output"),
             flag("--redact", given->request.redact,
-                 "Replace host names, users, addresses and GUIDs")});
+                 "Keep only what is known to be harmless to publish")});
     return {
         {.name = "snapshot",
          .summary = "Write this host's facts as one document, for a bug report or for later",

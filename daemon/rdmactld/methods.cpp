@@ -22,7 +22,7 @@ namespace rdmactl::daemon {
 namespace {
 
 Result<api::MetricsReply> get_metrics(const Empty& /*request*/, const Call& call) {
-    return api::MetricsReply{metrics::take(call)};
+    return api::MetricsReply{metrics::take(call, metrics::Readers::caller)};
 }
 
 Result<Empty> reload_units(const Empty& /*request*/, const Call& call) {

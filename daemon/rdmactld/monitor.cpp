@@ -75,8 +75,9 @@ void Monitor::watch_files() {
     for (const std::string& directory :
          {parent_of(config::main_file), std::string(config::drop_in_directory),
           parent_of(varlink::socket_path)})
-        inotify_add_watch(inotify_.get(), directory.c_str(),
-                          IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR);
+        inotify_add_watch(
+            inotify_.get(), directory.c_str(),
+            IN_ATTRIB | IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR);
 }
 
 void Monitor::on_file_changed() {

@@ -70,7 +70,7 @@ struct FabricRequest {
     Strings ports;  // local ones; by default all
     double timeout = 120;
     bool links = false;    // list them in the reply
-    bool counters = true;  // without them nothing is judged, and the result is not kept
+    bool counters = true;  // without them only gaps are judged, and the result is not kept
     RDMACTL_FIELDS(FabricRequest, ports, timeout, links, counters)
 };
 
@@ -78,6 +78,7 @@ struct FabricReply {
     bool ok = true;
     bool complete = true;
     bool fresh = true;  // false for the last result, which is all that ordinary users get
+    bool has_private_names = false;  // from an ib-node-name-map that not everybody may read
     int64_t scanned_at = 0;
     double seconds = 0;
     uint64_t packets = 0;
@@ -85,8 +86,8 @@ struct FabricReply {
     std::vector<mad::Manager> masters;
     FabricFindings findings;
     std::optional<Links> links;
-    RDMACTL_FIELDS(FabricReply, ok, complete, fresh, scanned_at, seconds, packets, counts, masters,
-                   findings, links)
+    RDMACTL_FIELDS(FabricReply, ok, complete, fresh, has_private_names, scanned_at, seconds,
+                   packets, counts, masters, findings, links)
 };
 
 struct SaveFabricReply {

@@ -51,21 +51,24 @@ using Differences = std::vector<Difference>;
 struct DiffReply {
     bool ok = true;
     Differences differences;
-    Findings findings;  // what could not be compared
-    RDMACTL_FIELDS(DiffReply, ok, differences, findings)
+    Findings findings;      // what could not be compared
+    bool redacted = false;  // so names, addresses and GUIDs were not compared
+    RDMACTL_FIELDS(DiffReply, ok, redacted, differences, findings)
 };
 
 struct ProfileReply {
     Profile profile;
     Findings findings;  // what could not be read
-    RDMACTL_FIELDS(ProfileReply, profile, findings)
+    bool redacted = false;
+    RDMACTL_FIELDS(ProfileReply, profile, findings, redacted)
 };
 
 struct Baseline {
     int format = 0;
     int64_t saved_at = 0;
     Profile profile;
-    RDMACTL_FIELDS(Baseline, format, saved_at, profile)
+    Strings private_settings;  // keys whose values came from a file that not everybody could read
+    RDMACTL_FIELDS(Baseline, format, saved_at, profile, private_settings)
 };
 
 struct BaselineReply {

@@ -4,16 +4,17 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
 #include <array>
 #include <climits>
 
+#include "base/text_file.hpp"
+
 namespace rdmactl {
 namespace {
 
-constexpr Duration write_limit = 10s;
+constexpr std::string_view null_device = "/dev/null";
 // A name below /dev/null fails every system call, as a loop of links should.
 constexpr const char* link_loop = "/dev/null/too-many-links";
 
@@ -24,40 +25,18 @@ std::optional<std::string> read_link(const std::string& path) {
     return std::string(target.data(), length);
 }
 
-// Extended attributes hold ACLs and SELinux labels.
-Result<> copy_metadata(const std::string& from, const struct stat& status, int to) {
-    if (fchown(to, status.st_uid, status.st_gid) < 0) return fail_errno("cannot keep the owner");
-    if (fchmod(to, status.st_mode & 07777) < 0) return fail_errno("cannot keep the mode");
-    std::string names(XATTR_LIST_MAX, '\0');
-    std::string value(XATTR_SIZE_MAX, '\0');
-    names.resize(std::max<ssize_t>(listxattr(from.c_str(), names.data(), names.size()), 0));
-    for (const auto& name : split(names, std::string_view("\0", 1))) {
-        const auto length = getxattr(from.c_str(), name.c_str(), value.data(), value.size());
-        if (length >= 0 && fsetxattr(to, name.c_str(), value.data(), length, 0) < 0)
-            return fail_errno(strf("cannot keep the attribute {}", name));
-    }
-    return {};
-}
-
-Result<> write_and_rename(int directory, const std::string& temporary, const std::string& target,
-                          std::string_view content, mode_t mode) {
-    const Fd file(
-        openat(directory, temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
-    if (!file) return fail_errno("cannot create a file beside it");
-    TRY(write_all(file.get(), content, Deadline(write_limit)));
-    struct stat old{};
-    if (stat(target.c_str(), &old) == 0) {
-        // Administrators mask a file by linking it to /dev/null, which must not be replaced.
-        if (!S_ISREG(old.st_mode)) return fail(Code::refused, "it is not a regular file");
-        TRY(copy_metadata(target, old, file.get()));
-    } else if (fchmod(file.get(), mode) < 0) {
-        return fail_errno("cannot set the mode");
-    }
-    if (fsync(file.get()) < 0) return fail_errno("cannot flush");
-    if (renameat(directory, temporary.c_str(), directory, base_name(target).c_str()) < 0)
-        return fail_errno("cannot rename");
-    if (fsync(directory) < 0) return fail_errno("cannot flush its directory");
-    return {};
+// Whoever may write in a directory can put a link there, and have root write where it leads.
+bool is_trusted_link(const std::string& path) {
+    const auto is_ours = [](const struct stat& status) {
+        return status.st_uid == 0 || status.st_uid == geteuid();
+    };
+    struct stat link{};
+    struct stat directory{};
+    if (lstat(path.c_str(), &link) < 0 || lstat(parent_of(path).c_str(), &directory) < 0)
+        return false;
+    return (S_ISLNK(link.st_mode) && is_ours(link)) ||
+           (S_ISDIR(directory.st_mode) && is_ours(directory) &&
+            (directory.st_mode & (S_IWGRP | S_IWOTH)) == 0);
 }
 
 }  // namespace
@@ -72,10 +51,21 @@ std::string parent_of(std::string_view path) {
     return slash == 0 ? "/" : std::string(path.substr(0, slash));
 }
 
-// Readers of drop-in directories skip hidden names. The name is fixed so that what a killed writer
-// left goes with the next write; changes run one at a time.
-std::string temporary_name(std::string_view path) {
-    return strf(".{}.rdmactl-new", base_name(path));
+Result<std::string> read_all(int fd, size_t most, Deadline deadline) {
+    std::string content;
+    std::array<char, 16384> chunk;
+    while (content.size() <= most) {
+        const auto count = ::read(fd, chunk.data(), chunk.size());
+        if (count == 0) return content;
+        if (count > 0)
+            content.append(chunk.data(), count);
+        else if (errno == EAGAIN && !deadline.passed())
+            deadline.pause(10ms);
+        else if (errno != EINTR)
+            return fail_errno("cannot read");
+    }
+    return fail(Code::too_large,
+                strf("it is larger than {}", format_size(static_cast<int64_t>(most))));
 }
 
 Root::Root(std::string_view directory) : prefix_(directory) {
@@ -83,19 +73,22 @@ Root::Root(std::string_view directory) : prefix_(directory) {
 }
 
 std::string Root::path(std::string_view inside) const {
-    return is_live() ? std::string(inside) : prefix_ + canonical(inside);
-}
-
-std::string Root::unfollowed(std::string_view inside) const {
-    return path(parent_of(inside)) + "/" + base_name(inside);
+    if (is_live()) return std::string(inside);
+    // An image has no devices of its own.
+    const auto resolved = canonical(inside);
+    return resolved == null_device ? resolved : prefix_ + resolved;
 }
 
 std::string Root::canonical(std::string_view inside) const {
+    return resolve(inside, Links::any).value_or(link_loop);
+}
+
+Result<std::string> Root::resolve(std::string_view inside, Links links) const {
     constexpr int max_links = 40;  // the kernel's own bound
     std::string resolved;
     auto pending = split(inside, "/");
     std::reverse(pending.begin(), pending.end());
-    for (int links = 0; !pending.empty();) {
+    for (int followed = 0; !pending.empty();) {
         const auto part = std::move(pending.back());
         pending.pop_back();
         if (part == ".") continue;
@@ -108,7 +101,13 @@ std::string Root::canonical(std::string_view inside) const {
             resolved += "/" + part;
             continue;
         }
-        if (++links > max_links) return link_loop;
+        if (++followed > max_links) return fail_errno(strf("cannot follow {}", inside), ELOOP);
+        if (const auto link = resolved + "/" + part;
+            links == Links::trusted && is_live() && !is_trusted_link(link))
+            return fail(
+                Code::refused,
+                strf("{} is a link that another user may have made, so it is not followed", link),
+                strf("If it is as it should be, run `chown -h root {}`.", shell_quote(link)));
         if (target->starts_with('/')) resolved.clear();
         const auto parts = split(*target, "/");
         pending.insert(pending.end(), parts.rbegin(), parts.rend());
@@ -116,12 +115,56 @@ std::string Root::canonical(std::string_view inside) const {
     return resolved.empty() ? "/" : resolved;
 }
 
+// It follows no link, so nobody can turn the path elsewhere after it has been resolved.
+Result<Fd> Root::descend(const std::string& resolved, Missing missing) const {
+    constexpr int flags = O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+    Fd directory(open((prefix_ + "/.").c_str(), O_PATH | flags));
+    if (!directory) return fail_errno(strf("cannot open {}/", prefix_));
+    std::string reached;
+    for (const auto& part : split(resolved, "/")) {
+        reached += "/" + part;
+        Fd next(openat(directory.get(), part.c_str(), O_PATH | flags));
+        if (!next && errno == ENOENT && missing == Missing::create) {
+            if (mkdirat(directory.get(), part.c_str(), 0755) < 0 && errno != EEXIST)
+                return fail_errno(strf("cannot create {}", reached));
+            next.reset(openat(directory.get(), part.c_str(), O_RDONLY | flags));
+            if (next) fchmod(next.get(), 0755);  // whatever the umask
+        }
+        if (!next) return fail_errno(strf("cannot open {}", reached));
+        directory = std::move(next);
+    }
+    return directory;
+}
+
+Result<Fd> Root::open_directory(std::string_view path) const {
+    return descend(TRY(resolve(path, Links::trusted)), Missing::fail);
+}
+
+Result<Fd> Root::open_to_read(std::string_view path) const {
+    constexpr int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+    const auto resolved = is_live() ? std::string(path) : TRY(resolve(path, Links::any));
+    // An image may belong to another user, who could swap a directory for a link meanwhile.
+    const bool is_confined = !is_live() && resolved != null_device;
+    const auto directory = is_confined ? TRY(descend(parent_of(resolved), Missing::fail)) : Fd{};
+    Fd file(is_confined
+                ? openat(directory.get(), ("./" + base_name(resolved)).c_str(), flags | O_NOFOLLOW)
+                : open(resolved.c_str(), flags));
+    if (!file) return fail_errno("cannot open it");
+    return file;
+}
+
+Result<> Root::require_unmasked(std::string_view path) const {
+    if (canonical(path) != null_device) return {};
+    return fail(Code::refused, strf("{} is masked by a link to /dev/null", path),
+                strf("If that is no longer meant, remove the link {}{}.", prefix_, path));
+}
+
 bool Root::exists(std::string_view path) const {
     return access(this->path(path).c_str(), F_OK) == 0;
 }
 
 std::optional<std::string> Root::link(std::string_view path) const {
-    return read_link(unfollowed(path));
+    return read_link(this->path(parent_of(path)) + "/" + base_name(path));
 }
 
 Root Root::for_anyone() const {
@@ -134,12 +177,16 @@ bool Root::withholds(std::string_view path) const {
     if (!public_only_) return false;
     for (const auto* const exempt : {"/proc/", "/sys/", "/run/rdmactl/", "/var/lib/rdmactl/"})
         if (path.starts_with(exempt)) return false;
+    return !is_public(path);
+}
+
+bool Root::is_public(std::string_view path) const {
     mode_t needed = S_IROTH;
     for (auto part = canonical(path); part.size() > 1; part = parent_of(part), needed = S_IXOTH)
         if (struct stat status{};
             stat(this->path(part).c_str(), &status) == 0 && (status.st_mode & needed) == 0)
-            return true;
-    return false;
+            return false;
+    return true;
 }
 
 Result<Strings> Root::entries(std::string_view directory) const {
@@ -161,30 +208,29 @@ Result<std::string> Root::read(std::string_view path, size_t most) const {
         return fail_errno(strf("cannot read {}", path), number);
     };
     if (withholds(path)) return failed(EACCES);
-    const Fd file(open(this->path(path).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-    if (!file) return failed(errno);
-    std::string content;
-    std::array<char, 16384> chunk;
-    const Deadline deadline(5s);  // for a pipe whose writer is slow
-    while (content.size() <= most) {
-        const auto count = ::read(file.get(), chunk.data(), chunk.size());
-        if (count == 0) return content;
-        if (count > 0)
-            content.append(chunk.data(), count);
-        else if (errno == EAGAIN && !deadline.passed())
-            deadline.pause(10ms);
-        else if (errno != EINTR)
-            return failed(errno);
-    }
+    const auto file = open_to_read(path);
+    if (!file) return failed(file.error().number);
+    // The deadline is for a pipe whose writer is slow.
+    auto content = read_all(file->get(), most, Deadline(5s));
+    if (content) return content;
+    if (content.error().code != Code::too_large) return failed(content.error().number);
     return fail(Code::too_large,
                 strf("{} is larger than {}", path, format_size(static_cast<int64_t>(most))));
 }
 
+Result<std::string> Root::read_text(std::string_view path, size_t most) const {
+    auto text = TRY(read(path, most));
+    if (const auto checked = check_is_text(text, this->path(path)); !checked)
+        return fail(checked.error().code, strf("{} {}", path, checked.error().message),
+                    checked.error().remedy);
+    return text;
+}
+
 std::string Root::attribute(std::string_view path) const {
     // One read, because the kernel hands over an attribute whole and some answer only EAGAIN.
-    const Fd file(open(this->path(path).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+    const auto file = open_to_read(path);
     std::array<char, 4096> value;
-    const auto count = file ? ::read(file.get(), value.data(), value.size()) : 0;
+    const auto count = file ? ::read(file->get(), value.data(), value.size()) : 0;
     return count > 0 ? std::string(trim({value.data(), static_cast<size_t>(count)})) : "";
 }
 
@@ -196,34 +242,18 @@ Result<> Root::set_attribute(std::string_view path, std::string_view value) cons
 }
 
 Result<> Root::replace(std::string_view path, std::string_view content, mode_t mode) const {
-    const auto inside = canonical(path);
-    if (inside == link_loop) return fail_errno(strf("cannot write {}", path), ELOOP);
-    TRY(make_directories(parent_of(inside)));
-    const auto target = prefix_ + inside;
-    const Fd directory(open(parent_of(target).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!directory) return fail_errno(strf("cannot open {}", parent_of(inside)));
-
-    const auto temporary = temporary_name(target);
-    unlinkat(directory.get(), temporary.c_str(), 0);
-    auto written = write_and_rename(directory.get(), temporary, target, content, mode);
-    if (!written) {
-        unlinkat(directory.get(), temporary.c_str(), 0);
+    TRY(require_unmasked(path));
+    const auto resolved = TRY(resolve(path, Links::trusted));
+    const auto directory = TRY(descend(parent_of(resolved), Missing::create));
+    auto written = replace_at(directory.get(), base_name(resolved),
+                              {.content = content, .mode = mode, .inherits = mode != private_mode});
+    if (!written)
         written.error().message = strf("{} is unchanged: {}", path, written.error().message);
-    }
     return written;
 }
 
 Result<> Root::make_directories(std::string_view path) const {
-    std::string inside;
-    for (const auto& part : split(path, "/")) {
-        inside += "/" + part;
-        if (exists(inside)) continue;
-        const auto real = this->path(inside);
-        if (mkdir(real.c_str(), 0755) == 0)
-            chmod(real.c_str(), 0755);  // whatever the umask
-        else if (errno != EEXIST)
-            return fail_errno(strf("cannot create {}", inside));
-    }
+    TRY(descend(TRY(resolve(path, Links::trusted)), Missing::create));
     return {};
 }
 
@@ -237,12 +267,20 @@ Result<Fd> Root::lock(std::string_view path, Deadline deadline) const {
 
 Result<> Root::make_link(std::string_view path, const std::string& target) const {
     TRY(make_directories(parent_of(path)));
-    if (symlink(target.c_str(), unfollowed(path).c_str()) == 0) return {};
+    const auto directory = TRY(open_directory(parent_of(path)));
+    if (symlinkat(target.c_str(), directory.get(), base_name(path).c_str()) == 0) return {};
     return fail_errno(strf("cannot make {}", path));
 }
 
 Result<> Root::remove(std::string_view path) const {
-    if (::remove(unfollowed(path).c_str()) == 0 || errno == ENOENT) return {};
+    const auto directory = open_directory(parent_of(path));
+    if (!directory)
+        return directory.error().number == ENOENT ? Result<>{} : Failure(directory.error());
+    const auto name = base_name(path);
+    if (unlinkat(directory->get(), name.c_str(), 0) == 0 ||
+        (errno == EISDIR && unlinkat(directory->get(), name.c_str(), AT_REMOVEDIR) == 0) ||
+        errno == ENOENT)
+        return {};
     return fail_errno(strf("cannot remove {}", path));
 }
 

@@ -129,8 +129,18 @@ Result<> parse(std::string_view text, UnknownKeys unknown_keys,
                const std::function<void(Reader&, const Source&)>& take) {
     if (too_deep(text))
         return fail(Code::too_large, strf("the JSON is nested deeper than {}", max_json_depth));
-    const auto json = Source::parse(text, nullptr, false);
-    if (json.is_discarded()) return fail(Code::protocol, "the text is not valid JSON");
+    Source json;
+    try {
+        json = Source::parse(text);
+    } catch (const Source::parse_error& error) {
+        // Not the library's message, which quotes the text.
+        return fail(Code::protocol, error.byte > text.size()
+                                        ? "the JSON is cut short"
+                                        : strf("the text is not valid JSON, from line {} on",
+                                               lines_of(text.substr(0, error.byte)).size()));
+    } catch (const Source::out_of_range&) {
+        return fail(Code::protocol, "the JSON has a number that is too large");
+    }
     Reader reader{unknown_keys};
     take(reader, json);
     if (reader.problem.empty()) return {};

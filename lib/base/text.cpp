@@ -91,6 +91,14 @@ std::string join(const Strings& pieces, std::string_view separator) {
     return joined;
 }
 
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to) {
+    std::string replaced;
+    for (size_t at; !from.empty() && (at = text.find(from)) != std::string_view::npos;
+         text.remove_prefix(at + from.size()))
+        replaced.append(text.substr(0, at)).append(to);
+    return replaced.append(text);
+}
+
 std::string to_lower(std::string_view text) {
     std::string lower(text);
     for (char& letter : lower)

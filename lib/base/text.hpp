@@ -23,6 +23,7 @@ Strings split(std::string_view text, std::string_view separators = white_space);
 // Lines without their "\n". Empty ones are kept, so the index gives the line number.
 std::vector<std::string_view> lines_of(std::string_view text);
 std::string join(const Strings& pieces, std::string_view separator = ", ");
+std::string replace_all(std::string_view text, std::string_view from, std::string_view to);
 std::string to_lower(std::string_view text);
 // "1 port", "2 ports".
 std::string count_of(size_t count, std::string_view noun);

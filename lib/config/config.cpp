@@ -17,21 +17,10 @@ Result<std::string> normalise(Key key, std::string_view value) {
     return info(key).normalise(value);
 }
 
-Result<> check_is_text(const std::string& path, std::string_view text) {
-    if (!mentions(text, {"\0", 1})) return {};
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-        return fail(Code::bad_config, strf("{}:1: the file is UTF-16", path),
-                    strf("iconv -f UTF-16 -t UTF-8 -o {0} {0}", shell_quote(path)));
-    const auto line = lines_of(text.substr(0, text.find('\0') + 1)).size();
-    return fail(Code::bad_config,
-                strf("{}:{}: the file holds a NUL byte, so it is not text", path, line));
-}
-
 Result<std::string> read_for_edit(const Root& root, const std::string& path) {
-    const auto text = root.read(path);
+    const auto text = root.read_text(path);
     if (!text && text.error().number != ENOENT && text.error().number != EISDIR)
-        return fail(Code::bad_config, text.error().message);
-    TRY(check_is_text(path, text.value_or("")));
+        return fail(Code::bad_config, text.error().message, text.error().remedy);
     return text.value_or("");
 }
 
@@ -85,7 +74,7 @@ Config Config::load(const Root& root, const Edits& edits) {
     };
     reject_broken_link(drop_in_directory);
     for (const auto& path : files.value_or(Strings{main_file})) {
-        const auto content = edits.contains(path) ? edits.at(path) : root.read(path);
+        const auto content = edits.contains(path) ? edits.at(path) : root.read_text(path);
         if (content || (content.error().number != ENOENT && content.error().number != EISDIR))
             config.add_file(path, content);
         else
@@ -115,10 +104,9 @@ void Config::report(Finding finding) {
 }
 
 void Config::add_file(const std::string& path, const Result<std::string>& content) {
-    const auto readable = content ? check_is_text(path, *content) : Failure(content.error());
-    if (!readable)
+    if (!content)
         return reject(
-            error_finding(Code::bad_config, readable.error().message, readable.error().remedy));
+            error_finding(Code::bad_config, content.error().message, content.error().remedy));
 
     const auto lines = lines_of(*content);
     for (const auto& assignment : parse_assignments(*content)) {

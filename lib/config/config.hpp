@@ -35,6 +35,11 @@ class Config {
     // False if a line or a file that could not be read may have set the key to something else.
     bool is_certain(Key key) const { return !contains(uncertain_, key); }
 
+    // The settings that anyone can read, which are all that an ordinary user is told.
+    static Config load_public(const Root& root) { return load(root.for_anyone()); }
+    // Whether the value is one that `visible`, from load_public(), does not show.
+    bool is_private(Key key, const Config& visible) const { return text(key) != visible.text(key); }
+
     const Setting& setting(Key key) const { return settings_[static_cast<size_t>(key)]; }
     const std::string& text(Key key) const { return setting(key).value; }
     bool is_yes(Key key) const { return text(key) == "yes"; }

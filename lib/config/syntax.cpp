@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "base/text_file.hpp"
 
 namespace rdmactl::config {
 namespace {
 
 constexpr std::string_view line_ends = "\r\n";
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-constexpr std::string_view no_break_space = "\xc2\xa0";  // comes with text pasted from the web
 constexpr const char* never_executed = "the file is never executed, so write the value itself";
 
 bool is_name_character(char c) {

@@ -41,18 +41,11 @@ api::FabricFinding finding(Code code, Severity severity, std::string message, st
             std::move(ends)};
 }
 
-std::map<std::string, std::string> parse_name_map(std::string_view text) {
-    std::map<std::string, std::string> names;
-    for (auto line : lines_of(text)) {
-        line = trim(line);
-        const auto word = line.substr(0, line.find_first_of(" \t\""));
-        const auto guid = host::parse_guid(word);
-        const auto rest = trim(line.substr(word.size()));
-        const auto name = rest.starts_with('"') ? rest.substr(1, rest.find('"', 1) - 1)
-                                                : trim(rest.substr(0, rest.find('#')));
-        if (guid && !name.empty()) names.emplace(host::format_guid(*guid), name.substr(0, 255));
-    }
-    return names;
+bool hides_nodes(const api::FabricFinding& finding) {
+    // A local error is about a port of this host from which no walk could start.
+    return (finding.where == Where::local && finding.is_error()) ||
+           contains(std::array{Code::timeout, Code::node_silent, Code::duplicate_guid},
+                    finding.code);
 }
 
 std::string switch_name_in(std::string_view description) {

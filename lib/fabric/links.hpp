@@ -16,8 +16,8 @@ api::FabricCounts count(const api::Links& links);
 api::FabricFinding finding(Code code, Severity severity, std::string message, std::string remedy,
                            std::vector<api::LinkEnd> ends = {});
 
-// The lines of ib-node-name-map, by node GUID.
-std::map<std::string, std::string> parse_name_map(std::string_view text);
+// Whether the scan that found it may lack nodes that are there.
+bool hides_nodes(const api::FabricFinding& finding);
 
 // NVIDIA's switches call themselves "MF0;NAME:MODEL/U1".
 std::string switch_name_in(std::string_view description);

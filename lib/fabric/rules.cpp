@@ -278,12 +278,18 @@ void add(FabricFindings& all, FabricFindings more) {
 
 }  // namespace
 
-FabricFindings evaluate(const Topology& topology, const api::Links& saved) {
+FabricFindings find_gaps(const Topology& topology, const api::Links& saved) {
     auto findings = duplicate_guids(topology);
     // Nodes that were not reached are not missing, and twins cannot be told apart.
     if (topology.complete && findings.empty() && !saved.empty())
         findings = compare_cabling(topology, saved);
-    for (const auto rule : {silent_nodes, duplicate_lids, masters, slow_links, erring_links})
+    add(findings, silent_nodes(topology));
+    return findings;
+}
+
+FabricFindings evaluate(const Topology& topology, const api::Links& saved) {
+    auto findings = find_gaps(topology, saved);
+    for (const auto rule : {duplicate_lids, masters, slow_links, erring_links})
         add(findings, rule(topology));
     std::ranges::stable_sort(findings, {}, &Finding::severity);
     if (topology.complete && (findings.empty() || !findings[0].is_error()))

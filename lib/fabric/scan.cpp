@@ -4,6 +4,7 @@
 #include <list>
 #include <numeric>
 
+#include "fabric/names.hpp"
 #include "fabric/path.hpp"
 #include "fabric/rules.hpp"
 #include "fabric/stored.hpp"
@@ -18,10 +19,6 @@ namespace {
 
 using health::Moment;
 
-// Debian's infiniband-diags reads the second.
-constexpr std::array name_maps{"/etc/rdma/ib-node-name-map",
-                               "/etc/infiniband-diags/ib-node-name-map"};
-
 struct Subnet {
     host::Port port;
     mad::Fabric fabric;
@@ -31,21 +28,12 @@ struct Subnet {
 // Every subnet that the chosen ports reach, walked once.
 struct Subnets {
     Fd turn;  // so that two walks never add up to a burst
+    NameMap map;
     std::list<Subnet> walked;
     api::FabricFindings unreached;  // about ports that could not be walked from
 };
 
-void apply_name_map(Topology& topology, const Root& root) {
-    for (const auto* const file : name_maps) {
-        const auto names = parse_name_map(root.read(file, size_t{64} << 20).value_or(""));
-        for (auto& node : topology.nodes)
-            if (const auto mapped = names.find(node.guid); mapped != names.end())
-                node.name = mapped->second;
-        if (!names.empty()) return;
-    }
-}
-
-Result<Subnet> walk_from(const host::Port& port, const Call& call) {
+Result<Subnet> walk_from(const host::Port& port, const NameMap& map, const Call& call) {
     auto fabric = TRY(mad::Fabric::open(call.root, port, call.deadline));
     if (!TRY(fabric.local_port()).has_link)
         return fail(Code::port_down,
@@ -54,7 +42,7 @@ Result<Subnet> walk_from(const host::Port& port, const Call& call) {
     auto topology = mad::walk(fabric.agent(), mad::Names::read, [&](size_t nodes) {
         call.progress(strf("Walking the subnet of {}: {}", port.label(), count_of(nodes, "node")));
     });
-    apply_name_map(topology, call.root);
+    map.apply(topology);
     return Subnet{port, std::move(fabric), std::move(topology)};
 }
 
@@ -68,13 +56,13 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
                         "On RoCE and iWARP, use: rdmactl mesh");
         return Failure(any.error());
     }
-    Subnets subnets{TRY(sm::take_turn(call, call.deadline))};
+    Subnets subnets{TRY(sm::take_turn(call, call.deadline)), NameMap::load(call.root)};
     for (const auto& port : TRY(sm::named_ports(all, names))) {
         if (std::ranges::any_of(subnets.walked, [&port](const Subnet& one) {
                 return one.topology.find_port(port.guid).has_value();
             }))
             continue;
-        if (auto subnet = walk_from(port, call))
+        if (auto subnet = walk_from(port, subnets.map, call))
             subnets.walked.push_back(std::move(*subnet));
         else
             subnets.unreached.push_back({to_finding(subnet.error())});
@@ -143,27 +131,30 @@ api::FabricFindings lost_subnets(const SavedFabric& saved, const Subnets& subnet
 Result<api::FabricReply> scan_now(const api::FabricRequest& request, const Call& call) {
     const auto start = Moment::now();
     auto subnets = TRY(walk_subnets(request.ports, call));
-    api::FabricReply reply{
-        .scanned_at = start.unix_s, .findings = subnets.unreached, .links = api::Links{}};
+    api::FabricReply reply{.has_private_names = !subnets.map.is_public,
+                           .scanned_at = start.unix_s,
+                           .findings = subnets.unreached,
+                           .links = api::Links{}};
+    for (const auto& one : subnets.map.findings) reply.findings.push_back({one});
     auto history = CounterHistory::load(call.root);
-    const auto saved = request.counters ? load_saved(call.root) : SavedFabric{};
+    const auto saved = load_saved(call.root);
     if (!saved) reply.findings.push_back({to_finding(saved.error(), Severity::warning)});
     for (auto& subnet : subnets.walked) {
         if (request.counters) {
             find_managers(subnet);
             read_all_counters(subnet, history, call);
             subnet.topology.complete = subnet.topology.complete && !call.deadline.passed();
-            append(reply.findings,
-                   evaluate(subnet.topology,
-                            saved ? saved->links_for(subnet.topology) : api::Links{}));
         }
+        const auto expected = saved ? saved->links_for(subnet.topology) : api::Links{};
+        append(reply.findings, request.counters ? evaluate(subnet.topology, expected)
+                                                : find_gaps(subnet.topology, expected));
         reply.complete = reply.complete && subnet.topology.complete;
         reply.packets += subnet.fabric.agent().packets_sent();
         append(*reply.links, links_of(subnet.topology));
         std::ranges::copy_if(subnet.topology.managers, std::back_inserter(reply.masters),
                              [](const auto& one) { return one.state == mad::SmState::master; });
     }
-    if (saved && request.ports.empty() && reply.complete)
+    if (saved && request.counters && request.ports.empty() && reply.complete)
         append(reply.findings, lost_subnets(*saved, subnets));
     if (!reply.complete)
         reply.findings.push_back(
@@ -246,7 +237,7 @@ Result<api::SaveFabricReply> save(const api::ChangeRequest& request, const Call&
                     doubts[0].remedy);
     const auto text = to_json(saved) + "\n";
     const bool changed = call.root.read(saved_file, text.size()).value_or("") != text;
-    if (changed && !request.dry_run) TRY(call.root.replace(saved_file, text));
+    if (changed && !request.dry_run) TRY(call.root.replace(saved_file, text, private_mode));
     return api::SaveFabricReply{
         .changed = changed, .dry_run = request.dry_run, .counts = count(all)};
 }

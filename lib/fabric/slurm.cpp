@@ -33,9 +33,31 @@ void make_names_unique(std::map<std::string, Leaf>& leaves) {
             leaf.name = strf("switch-{}-leaf", guid.substr(2));
 }
 
+// Gives the warnings that bear on the topology.
+Result<Findings> check_coverage(const api::FabricReply& scan, const api::Links& links) {
+    std::set<std::string_view> present;
+    for (const auto& link : links)
+        for (const auto& end : link.ends) present.insert(end.guid);
+    Findings warnings;
+    for (const auto& one : scan.findings) {
+        const bool is_gone = one.code == Code::link_missing && !one.ends.empty() &&
+                             !present.contains(one.ends[0].guid);
+        if (hides_nodes(one) || (is_gone && one.ends[0].kind == api::NodeKind::switch_))
+            return fail(one.code, "the topology would be incomplete, because " + one.message,
+                        one.remedy);
+        if (is_gone || one.code == Code::bad_config) warnings.push_back(one);
+    }
+    return as_warnings(std::move(warnings));
+}
+
 }  // namespace
 
-Result<SlurmTopology> slurm_topology(const api::Links& links) {
+Result<SlurmTopology> slurm_topology(const api::FabricReply& scan) {
+    if (!scan.fresh && scan.has_private_names)
+        return fail(Code::not_permitted, "only root may read the names in ib-node-name-map",
+                    "Run the command again with sudo.");
+    const auto links = scan.links.value_or(api::Links{});
+    const auto warnings = TRY(check_coverage(scan, links));
     std::map<std::string, Leaf> by_guid;
     std::vector<api::LinkEnd> nameless;
     for (const auto& link : links) {
@@ -67,8 +89,8 @@ Result<SlurmTopology> slurm_topology(const api::Links& links) {
     std::erase_if(leaves, [](const Leaf& leaf) { return leaf.hosts.empty(); });
     std::ranges::sort(leaves, natural_less, &Leaf::name);
 
-    SlurmTopology topology{
-        "# Made by rdmactl fabric topology, for TopologyPlugin=topology/tree.\n"};
+    SlurmTopology topology{"# Made by rdmactl fabric topology, for TopologyPlugin=topology/tree.\n",
+                           warnings};
     Strings names;
     for (const auto& [name, hosts] : leaves) {
         topology.text +=

@@ -12,6 +12,7 @@ struct SlurmTopology {
 };
 
 // The leaves, each host under one of them, and one switch above them all, as Slurm's guide advises.
-Result<SlurmTopology> slurm_topology(const api::Links& links);
+// It fails if the scan may have missed a switch, since Slurm could not place that switch's hosts.
+Result<SlurmTopology> slurm_topology(const api::FabricReply& scan);
 
 }  // namespace rdmactl::fabric

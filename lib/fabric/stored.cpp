@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "health/privacy.hpp"
+
 namespace rdmactl::fabric {
 namespace {
 
@@ -15,6 +17,21 @@ struct LastResult {
     api::FabricReply scan;
     RDMACTL_FIELDS(LastResult, format, scan)
 };
+
+Result<> check_links(const api::Links& links) {
+    for (const auto& link : links)
+        if (link.ends.size() != 2) return fail(Code::protocol, "a link does not have two ends");
+    return {};
+}
+
+Result<api::FabricReply> parse_last_result(std::string_view text) {
+    auto last = TRY(from_json<LastResult>(text));
+    if (last.format != LastResult{}.format || !last.scan.links)
+        return fail(Code::protocol, "it is not a scan by this release");
+    TRY(check_links(*last.scan.links));
+    last.scan.fresh = false;
+    return std::move(last.scan);
+}
 
 }  // namespace
 
@@ -37,9 +54,7 @@ Result<SavedFabric> parse_saved(std::string_view text) {
     if (saved.format != SavedFabric{}.format)
         return fail(Code::unsupported,
                     strf("it has format {}, which a later release wrote", saved.format));
-    for (const auto& [links] : saved.subnets)
-        for (const auto& link : links)
-            if (link.ends.size() != 2) return fail(Code::protocol, "a link does not have two ends");
+    for (const auto& [links] : saved.subnets) TRY(check_links(links));
     return saved;
 }
 
@@ -53,17 +68,21 @@ Result<SavedFabric> load_saved(const Root& root) {
 }
 
 Result<api::FabricReply> load_last_result(const Root& root) {
-    auto last = from_json<LastResult>(root.read(last_result_file, max_stored_size).value_or(""));
-    if (!last || last->format != LastResult{}.format)
+    constexpr const char* remedy = "sudo rdmactl fabric scan";
+    if (!root.exists(last_result_file))
         return fail(Code::not_permitted,
                     "only root may scan the fabric, and root has not scanned it since the boot",
-                    "sudo rdmactl fabric scan");
-    last->scan.fresh = false;
-    return std::move(last->scan);
+                    remedy);
+    auto scan = root.read(last_result_file, max_stored_size).and_then(parse_last_result);
+    if (scan) return scan;
+    return fail(Code::not_permitted,
+                strf("only root may scan the fabric, and its last result in {} cannot be used: {}",
+                     last_result_file, scan.error().message),
+                remedy);
 }
 
 Result<> save_last_result(const Root& root, const api::FabricReply& reply) {
-    return root.replace(last_result_file, to_json(LastResult{.scan = reply}));
+    return root.replace(last_result_file, to_json(LastResult{.scan = health::public_scan(reply)}));
 }
 
 CounterHistory CounterHistory::load(const Root& root) {

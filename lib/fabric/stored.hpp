@@ -25,6 +25,7 @@ Result<SavedFabric> parse_saved(std::string_view text);
 // An empty one if nothing is saved.
 Result<SavedFabric> load_saved(const Root& root);
 
+// For ordinary users.
 Result<api::FabricReply> load_last_result(const Root& root);
 Result<> save_last_result(const Root& root, const api::FabricReply& reply);
 

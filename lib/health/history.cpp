@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ctime>
 
+#include "health/privacy.hpp"
+
 namespace rdmactl::health {
 
 Finding cause_of(const api::PeerHealth& peer) {
@@ -57,11 +59,12 @@ std::optional<History> load_history(const Root& root) {
     if (!text) return std::nullopt;
     auto history = from_json<History>(*text);
     if (!history) return std::nullopt;
+    if (root.is_for_anyone()) return public_history(*history, config::Config::load_public(root));
     return *std::move(history);
 }
 
 Result<> save_history(const Root& root, const History& history) {
-    return root.replace(history_file, to_json(history));
+    return root.replace(history_file, to_json(history), private_mode);
 }
 
 namespace {

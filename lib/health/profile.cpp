@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "health/privacy.hpp"
 #include "health/rules.hpp"
 #include "host/network.hpp"
 
@@ -118,6 +119,12 @@ void add_settings(api::Profile& profile, const config::Config& config) {
                 config.text(key.key).empty() ? "unset" : config.text(key.key);
 }
 
+Traits identity_of(const AdapterProfile& adapter) {
+    Traits identity{{"slot", adapter.slot}, {"GUID", adapter.guid}};
+    std::erase_if(identity, [](const auto& trait) { return trait.second.empty(); });
+    return identity;
+}
+
 void add_differences(api::Differences& found, const std::string& part, const Traits& from,
                      const Traits& to) {
     for (const auto& [name, value] : from)
@@ -127,8 +134,7 @@ void add_differences(api::Differences& found, const std::string& part, const Tra
 
 void add_differences(api::Differences& found, const AdapterProfile& from,
                      const AdapterProfile& to) {
-    add_differences(found, to.name, {{"slot", from.slot}, {"GUID", from.guid}},
-                    {{"slot", to.slot}, {"GUID", to.guid}});
+    add_differences(found, to.name, identity_of(from), identity_of(to));
     add_differences(found, to.name, from.traits, to.traits);
     for (const auto& was : from.ports) {
         const auto now = std::ranges::find(to.ports, was.port, &api::PortProfile::port);
@@ -214,7 +220,7 @@ std::vector<std::pair<std::string, std::string>> list_traits(const api::Profile&
             if (value != "unset") all.emplace_back(prefix + name, value);
     };
     for (const auto& adapter : profile.adapters) {
-        add(adapter.name + " ", {{"slot", adapter.slot}, {"GUID", adapter.guid}});
+        add(adapter.name + " ", identity_of(adapter));
         add(adapter.name + " ", adapter.traits);
         for (const auto& port : adapter.ports)
             for (const auto* traits : {&port.traits, &port.identity})
@@ -229,7 +235,12 @@ Result<api::Baseline> load_baseline(const Root& root) {
     auto baseline = root.read(baseline_file).and_then([](const std::string& text) {
         return from_json<api::Baseline>(text);
     });
-    if (baseline && baseline->format == baseline_format) return baseline;
+    if (baseline && baseline->format == baseline_format)
+        return root.is_for_anyone() ? public_baseline(*baseline, config::Config::load_public(root))
+                                    : *baseline;
+    if (!baseline && baseline.error().number == EACCES)
+        return fail(Code::not_permitted, strf("only root and rdmactld may read {}", baseline_file),
+                    "Run the command again with sudo.");
     if (!baseline && baseline.error().code == Code::not_found)
         return fail(Code::not_found, "no baseline is saved", "rdmactl baseline save");
     return fail(Code::protocol,

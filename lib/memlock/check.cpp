@@ -92,8 +92,9 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     auto logins = TRY(Logins::read(tree, services.defaults().limit));
     const auto user =
         request.user ? TRY(logins.users().find(*request.user)) : logins.subject(call.uid);
+    auto profile = read_profile(root);
     // A home directory may be on a dead file server, and is nobody else's business.
-    const auto profile = read_profile(root, lenient && !call.privileged ? user.home : "");
+    if (lenient && !call.privileged) append(profile, read_home_profile(root, user, call.deadline));
     auto login = logins.resolve(user);
     login.limit = after_profile(login.limit, profile);
     reply.pam = logins.dialect().text();

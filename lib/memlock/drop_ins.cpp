@@ -111,9 +111,10 @@ Result<> Plan::put(const std::string& path, const std::optional<std::string>& co
     const auto& root = tree_.root;
     auto done = content ? root.replace(path, *content) : root.remove(path);
     // What a killed writer left would otherwise outlast the file.
-    if (!content) (void)root.remove(parent_of(path) + "/" + temporary_name(path));
+    if (!content) (void)root.remove(parent_of(path) + "/" + temporary_name(base_name(path)));
     // This fails, as it should, unless the directory is empty.
-    if (path != our_limits_file) rmdir(root.path(parent_of(path)).c_str());
+    if (const auto directory = parent_of(path); path != our_limits_file && !root.link(directory))
+        (void)root.remove(directory);
     return done;
 }
 

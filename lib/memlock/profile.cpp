@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "varlink/isolate.hpp"
+
 namespace rdmactl::memlock {
 namespace {
 
@@ -26,6 +28,30 @@ void parse_command(const Strings& words, const Place& place, bool conditional, U
                             soft || !hard, hard || !soft, conditional});
         resource = 0;
     }
+}
+
+struct Script {
+    std::string path;
+    std::string text;
+    RDMACTL_FIELDS(Script, path, text)
+};
+
+struct HomeScripts {
+    std::vector<Script> scripts;
+    RDMACTL_FIELDS(HomeScripts, scripts)
+};
+
+// The user can link these anywhere, and root does harm by merely opening /dev/watchdog.
+Result<HomeScripts> read_as_user(const Root& root, const Account& user) {
+    if (root.is_live() && geteuid() == 0) TRY(become({.account = user}));
+    HomeScripts found;
+    for (const auto* const name : {".bash_profile", ".bash_login", ".profile"}) {
+        if (!root.exists(strf("{}/{}", user.home, name))) continue;
+        for (const auto& path : {strf("{}/{}", user.home, name), user.home + "/.bashrc"})
+            found.scripts.push_back({path, root.read(path).value_or("")});
+        break;
+    }
+    return found;
 }
 
 }  // namespace
@@ -57,18 +83,23 @@ Ulimits parse_script(const std::string& path, std::string_view text) {
     return found;
 }
 
-Ulimits read_profile(const Root& root, const std::string& home) {
+Ulimits read_profile(const Root& root) {
     Strings paths{"/etc/profile", "/etc/bash.bashrc", "/etc/bashrc"};
     for (const auto& name : root.list("/etc/profile.d"))
         if (name.ends_with(".sh")) paths.push_back("/etc/profile.d/" + name);
-    for (const auto* const name : {".bash_profile", ".bash_login", ".profile"}) {
-        if (home.empty() || !root.exists(strf("{}/{}", home, name))) continue;
-        append(paths, {strf("{}/{}", home, name), home + "/.bashrc"});
-        break;
-    }
     Ulimits commands;
     for (const auto& path : paths)
         append(commands, parse_script(path, root.read(path).value_or("")));
+    return commands;
+}
+
+Ulimits read_home_profile(const Root& root, const Account& user, Deadline deadline) {
+    if (user.home.empty()) return {};
+    const auto read = varlink::isolate<HomeScripts>("the read of the user's scripts", deadline,
+                                                    [&] { return read_as_user(root, user); });
+    Ulimits commands;
+    for (const auto& [path, text] : read.value_or(HomeScripts{}).scripts)
+        append(commands, parse_script(path, text));
     return commands;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/text_file.hpp"
+
 namespace rdmactl::memlock {
 namespace {
 
@@ -11,8 +13,6 @@ using Kind = Domain::Kind;
 // Before 1.6.0, whatever follows this many bytes is read as a new line.
 constexpr size_t old_line_limit = 1023;
 constexpr std::string_view blanks = " \t";
-constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
-constexpr std::string_view no_break_space = "\xc2\xa0";
 
 const Strings items = {"core",     "data",       "fsize",      "memlock",   "nofile",
                        "rss",      "stack",      "cpu",        "nproc",     "as",

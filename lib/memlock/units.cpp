@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/text_file.hpp"
 #include "host/distribution.hpp"
 
 namespace rdmactl::memlock {
@@ -55,7 +56,7 @@ std::vector<Setting> read_settings(const Tree& tree, const Strings& paths) {
     std::vector<Setting> settings;
     for (const auto& path : paths) {
         auto text = tree.read(path).value_or("");
-        if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
+        if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
         std::string section;
         std::string joined;
         int number = 0;

@@ -1,1 +1,1 @@
-rdmactl_library(metrics.cpp)
+rdmactl_library(metrics.cpp textfile.cpp)

@@ -1,14 +1,10 @@
 #include "metrics/metrics.hpp"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
 
 #include "base/build.hpp"
-#include "base/handle.hpp"
+#include "health/privacy.hpp"
 #include "health/rules.hpp"
 #include "memlock/memlock.hpp"
 #include "status/status.hpp"
@@ -134,14 +130,18 @@ void add_ports(Exposition& out, const Facts& facts) {
         out.flag("port_active", "Whether the port is active.", port.is_active(), labels);
         out.gauge("port_rate_bytes_per_second", "The rate of the link.",
                   port.rate_gbps * bytes_per_gigabit, labels);
-        if (const auto gbps = health::expected_rate(facts.settings(), port))
-            out.gauge("port_expected_rate_bytes_per_second", "EXPECT_RATE for this port.",
-                      *gbps * bytes_per_gigabit, labels);
         if (!facts.counters.contains(port.label())) continue;
         for (const auto& [name, value] : facts.counters.at(port.label()))
             out.counter("port_errors_total", "An error counter of the port.", value,
                         labels + Labels{{"counter", name}});
     }
+}
+
+void add_expected_rates(Exposition& out, const Facts& facts) {
+    for (const auto& port : facts.ports())
+        if (const auto gbps = health::expected_rate(facts.settings(), port))
+            out.gauge("port_expected_rate_bytes_per_second", "EXPECT_RATE for this port.",
+                      *gbps * bytes_per_gigabit, labels_of(port));
     const auto rates = facts.settings().list(config::Key::expect_rate);
     if (const auto gbps = parse_decimal(rates.empty() ? "" : rates[0]))
         out.gauge("expected_rate_bytes_per_second", "EXPECT_RATE.", *gbps * bytes_per_gigabit);
@@ -160,7 +160,7 @@ void add_subnets(Exposition& out, const api::StatusReply& stack) {
     }
 }
 
-void add_memlock(Exposition& out, const api::MemlockReply& memlock) {
+void add_memlock(Exposition& out, const api::MemlockReply& memlock, bool shows_need) {
     const auto bytes = [](int64_t size) {
         return size == unlimited ? INFINITY : static_cast<double>(size);
     };
@@ -170,7 +170,7 @@ void add_memlock(Exposition& out, const api::MemlockReply& memlock) {
                       "The soft memlock limit that logins or a launcher's jobs get.", bytes(*soft),
                       {{"launcher", launcher}});
     };
-    out.gauge("memlock_need_bytes", "MEMLOCK_NEED.", bytes(memlock.need_bytes));
+    if (shows_need) out.gauge("memlock_need_bytes", "MEMLOCK_NEED.", bytes(memlock.need_bytes));
     out.flag("memlock_ok", "Whether no memlock limit is low enough to be an error.", memlock.ok);
     limit("login", memlock.login.soft_bytes);
     for (const auto& service : memlock.services)
@@ -226,7 +226,8 @@ void add_fabric(Exposition& out, const api::FabricReply& scan) {
 }
 
 void add_history(Exposition& out, const History& history) {
-    out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
+    if (history.interval_s > 0)
+        out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
     if (history.fabric) add_fabric(out, *history.fabric);
     for (const auto& [label, port] : history.ports) {
         const auto labels = labels_of(port);
@@ -244,66 +245,36 @@ void add_history(Exposition& out, const History& history) {
         out.histogram("probe_round_trip_seconds", "Every round trip of every probe.", histogram);
 }
 
-bool is_foreign(const Root& root, const std::string& path) {
-    constexpr size_t max_size = size_t{256} << 20;
-    if (root.link(path)) return true;
-    struct stat status{};
-    if (stat(root.path(path).c_str(), &status) < 0) return false;
-    const auto text = root.read(path, max_size);
-    return !S_ISREG(status.st_mode) || !text ||
-           !std::ranges::all_of(lines_of(*text), [](std::string_view line) {
-               return line.starts_with("rdmactl_") || line.starts_with("# HELP rdmactl_") ||
-                      line.starts_with("# TYPE rdmactl_");
-           });
-}
-
 }  // namespace
 
-void withdraw(const Root& root, const std::string& path) {
-    if (!path.empty() && !is_foreign(root, path)) std::ignore = root.remove(path);
-}
-
-std::string metrics_text(const Facts& facts) {
+std::string metrics_text(const Facts& facts, const config::Config& visible) {
     // Memlock has series of its own, and does not make the stack degraded.
     auto of_stack = facts;
     of_stack.memlock.reset();
-    const auto stack = status::describe(of_stack);
+    auto stack = status::describe(of_stack);
+    const auto shows = [&](config::Key key) {
+        return facts.settings().is_certain(key) && !facts.settings().is_private(key, visible);
+    };
+    if (!shows(config::Key::extra_modules))
+        std::erase_if(stack.modules, [&facts](const auto& module) {
+            return contains(facts.settings().list(config::Key::extra_modules), module.name);
+        });
     Exposition out;
     add_stack(out, stack, facts.now.value_or(Moment{}));
     add_ports(out, facts);
+    if (shows(config::Key::expect_rate)) add_expected_rates(out, facts);
     add_subnets(out, stack);
-    if (facts.memlock) add_memlock(out, *facts.memlock);
+    if (facts.memlock) add_memlock(out, *facts.memlock, shows(config::Key::memlock_need));
     if (facts.history) add_history(out, *facts.history);
     return out.text();
 }
 
-std::string take(const Call& call) {
-    return metrics_text(observe(call, {memlock::health_source({})}));
-}
-
-// Not Root::replace, which follows a link at the target: the collector's directory often belongs
-// to another user, who could then have root overwrite any file.
-Result<> publish(const Root& root, const std::string& path, std::string_view text) {
-    if (is_foreign(root, path))
-        return fail(Code::refused,
-                    strf("{} is not a file of rdmactl's metrics, so it is left alone", path),
-                    "Give METRICS_FILE another name, or remove that file.");
-    const auto what = strf("cannot write {}", path);
-    const Fd directory(open(root.path(parent_of(path)).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (!directory) return fail_errno(what);
-    const auto name = base_name(path);
-    const auto temporary = temporary_name(name);
-    unlinkat(directory.get(), temporary.c_str(), 0);
-    const Fd file(
-        openat(directory.get(), temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644));
-    if (!file) return fail_errno(what);
-    fchmod(file.get(), 0644);  // whatever the umask
-    const auto written = write_all(file.get(), text, Deadline(0ms));
-    if (written && renameat(directory.get(), temporary.c_str(), directory.get(), name.c_str()) == 0)
-        return {};
-    const int number = written ? errno : written.error().number;
-    unlinkat(directory.get(), temporary.c_str(), 0);
-    return fail_errno(what, number);
+std::string take(const Call& call, Readers readers) {
+    auto facts = observe(call, {memlock::health_source({})});
+    if (readers == Readers::caller) return metrics_text(facts, facts.settings());
+    const auto visible = config::Config::load_public(call.root);
+    if (facts.history) facts.history = public_history(std::move(*facts.history), visible);
+    return metrics_text(facts, visible);
 }
 
 }  // namespace rdmactl::metrics

@@ -5,9 +5,12 @@
 
 namespace rdmactl::metrics {
 
-std::string metrics_text(const health::Facts& facts);
+// A series that would show a value of rdma.conf is left out, unless `visible` has that value too.
+std::string metrics_text(const health::Facts& facts, const config::Config& visible);
+
+enum class Readers { caller, anyone };
 // Never probes: the results of probes are the monitor's latest.
-std::string take(const Call& call);
+std::string take(const Call& call, Readers readers);
 
 // Replaces the file in one step, so that a collector never sees a part of it. Neither
 // this nor withdraw() touches a file that holds anything but our metrics.

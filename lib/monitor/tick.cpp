@@ -151,8 +151,8 @@ class Turn {
 
     void write_metrics() {
         if (history_.metrics_file.empty()) return;
-        const auto written =
-            metrics::publish(call_.root, history_.metrics_file, metrics::take(call_));
+        const auto written = metrics::publish(call_.root, history_.metrics_file,
+                                              metrics::take(call_, metrics::Readers::anyone));
         if (written) return;
         auto error = written.error();
         if (error.remedy.empty())

@@ -127,10 +127,6 @@ Changes observe_host(History& history, Facts facts) {
         else
             announced.push_back(old);
     }
-    // Anyone may read the history, but perhaps not the line that such a finding quotes.
-    for (auto& finding : announced)
-        if (finding.code == Code::bad_config || finding.code == Code::unknown_key)
-            finding.message = "rdma.conf has a line that cannot be used";
     history.announced = std::move(announced);
     return changes;
 }

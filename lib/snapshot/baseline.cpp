@@ -72,8 +72,13 @@ Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, cons
     reply.changed = !reply.baseline || !reply.differences.empty();
     if (!reply.changed) return reply;
     reply.baseline = {health::baseline_format, time(nullptr), profile};
+    const auto visible = config::Config::load_public(call.root);
+    for (const auto& key : config::all_keys())
+        if (facts.settings().is_private(key.key, visible))
+            reply.baseline->private_settings.emplace_back(key.name);
     if (!request.dry_run)
-        TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n"));
+        TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n",
+                              private_mode));
     return reply;
 }
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "base/text_file.hpp"
 #include "doctor/checklist.hpp"
 #include "doctor/doctor.hpp"
 #include "health/profile.hpp"
@@ -59,20 +60,20 @@ Result<std::string> read_document(const std::string& file) {
     return fail(Code::too_large, strf("it is larger than {}", format_size(max_snapshot_size)));
 }
 
-Result<Snapshot> load(const std::string& file) {
-    auto snapshot = read_document(file).and_then(parse);
-    if (snapshot) return snapshot;
-    // Exit status 1 would read as a verdict on the host.
-    return fail(
-        Code::usage,
-        strf("cannot use {} as a snapshot: {}", file == "-" ? "standard input" : file,
-             snapshot.error().message),
-        snapshot.error().remedy.empty() ? "rdmactl snapshot -o FILE" : snapshot.error().remedy);
-}
-
+// A made-up snapshot can be slow to judge, or take all the memory that is allowed.
 template <class Reply>
-Result<Reply> judge(const std::function<Reply()>& work) {
-    return varlink::isolate<Reply>("the verdict on the snapshot", Deadline(judging_time), work);
+Result<Reply> judge(const std::string& file,
+                    const std::function<Result<Reply>(const Snapshot&)>& work) {
+    auto reply = read_document(file).and_then([&work](const std::string& text) {
+        return varlink::isolate<Reply>("the process that reads it", Deadline(judging_time),
+                                       [&] { return parse(text).and_then(work); });
+    });
+    if (reply) return reply;
+    // Exit status 1 would read as a verdict on the host.
+    return fail(Code::usage,
+                strf("cannot use {} as a snapshot: {}", file == "-" ? "standard input" : file,
+                     reply.error().message),
+                reply.error().remedy.empty() ? "rdmactl snapshot -o FILE" : reply.error().remedy);
 }
 
 }  // namespace
@@ -104,8 +105,14 @@ Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, co
 Result<Snapshot> parse(std::string_view text) {
     // Two bytes of text can stand for a record of hundreds.
     constexpr ptrdiff_t max_records = 200'000;
-    if (text.size() > max_snapshot_size || std::ranges::count(text, '{') > max_records)
+    constexpr ptrdiff_t max_values = 600'000;
+    if (text.size() > max_snapshot_size || std::ranges::count(text, '{') > max_records ||
+        std::ranges::count(text, ',') + std::ranges::count(text, '[') > max_values)
         return fail(Code::too_large, "it holds more than any host has");
+    if (trim(text).empty())
+        return fail(Code::protocol, "it is empty", "See why the command that made it has failed.");
+    if (const auto checked = check_is_text(text); !checked)
+        return fail(Code::protocol, "it " + checked.error().message, checked.error().remedy);
     if (const int format = TRY(from_json<Header>(text)).format; format > snapshot_format)
         return fail(Code::unsupported,
                     strf("it has format {}, and this release reads {}", format, snapshot_format),
@@ -120,8 +127,7 @@ Result<Snapshot> parse(std::string_view text) {
 }
 
 Result<api::StatusReply> status_from(const std::string& file, bool verbose) {
-    const auto snapshot = TRY(load(file));
-    return judge<api::StatusReply>([&] {
+    return judge<api::StatusReply>(file, [verbose](const Snapshot& snapshot) {
         auto reply = status::describe(snapshot.facts);
         if (verbose) reply.details = status::describe_details(snapshot.all_facts());
         return reply;
@@ -129,21 +135,26 @@ Result<api::StatusReply> status_from(const std::string& file, bool verbose) {
 }
 
 Result<Diagnosis> doctor_from(const std::string& file) {
-    const auto snapshot = TRY(load(file));
-    return judge<Diagnosis>(
-        [&] { return Diagnosis{snapshot.checks, doctor::checklist(snapshot.all_facts())}; });
+    return judge<Diagnosis>(file, [](const Snapshot& snapshot) {
+        return Diagnosis{snapshot.checks, doctor::checklist(snapshot.all_facts())};
+    });
 }
 
 Result<api::ProfileReply> profile_from(const std::string& file) {
-    const auto snapshot = TRY(load(file));
-    return varlink::isolate<api::ProfileReply>(
-        "the profile of the snapshot", Deadline(judging_time),
-        [&] { return describe_profile(snapshot.all_facts()); });
+    return judge<api::ProfileReply>(file, [](const Snapshot& snapshot) {
+        auto reply = describe_profile(snapshot.all_facts());
+        if (reply && snapshot.redacted) {
+            reply->redacted = true;
+            drop_stand_ins(reply->profile);
+        }
+        return reply;
+    });
 }
 
 api::DiffReply diff(const api::ProfileReply& from, const api::ProfileReply& to) {
     api::DiffReply reply{.differences = health::differences(from.profile, to.profile),
-                         .findings = from.findings};
+                         .findings = from.findings,
+                         .redacted = from.redacted || to.redacted};
     append(reply.findings, to.findings);
     reply.ok = reply.differences.empty();
     return reply;

@@ -27,8 +27,7 @@ Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, co
 // The text is untrusted.
 Result<Snapshot> parse(std::string_view text);
 
-// These take a path, or "-" for standard input. They work in a child with a deadline, since a
-// made-up snapshot can be slow to judge.
+// These take a path, or "-" for standard input. Any failure is Code::usage.
 Result<api::StatusReply> status_from(const std::string& file, bool verbose);
 struct Diagnosis {
     api::DoctorRequest checks;

@@ -35,6 +35,8 @@ Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits
     const auto config = config::Config::load(call.root, edits);
     auto plan = plan_deny_list(call.root, config);
     const bool changed = !edits.empty() || !plan.steps.empty();
+    // A key whose effect cannot be written must not be half set.
+    if (!plan.steps.empty()) TRY(call.root.require_unmasked(host::refused_file));
     if (!dry_run) {
         TRY(config::write_edits(call.root, edits));
         TRY(apply(plan, OnFailure::carry_on, call, nullptr));
@@ -46,6 +48,9 @@ Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits
 }  // namespace
 
 Result<api::ChangeReply> enable(const api::ChangeRequest& request, const Call& call) {
+    // The start at boot needs all three.
+    for (const std::string_view unit : {"rdmactld.socket", "rdmactld.service", host::stack_unit})
+        TRY(call.root.require_unmasked(strf("/etc/systemd/system/{}", unit)));
     const auto config = config::Config::load(call.root);
     auto plan = plan_deny_list(call.root, config);
     plan.findings = as_warnings(config.findings());
@@ -70,7 +75,7 @@ Result<api::ConfigReply> get_config(const api::GetConfigRequest& request, const 
     if (const auto& file = call.scope.config_file; file.empty())
         config = config::Config::load(call.root);
     else
-        config.add_file(file, Root{}.read(file));
+        config.add_file(file, Root{}.read_text(file));
     if (request.key) {
         const auto key = TRY(known_key(*request.key));
         TRY(config.valid({key}));

@@ -141,9 +141,23 @@ def test_slurmctld_loads_the_topology(node3, fabric):
         TopologyPlugin=topology/tree
         NodeName=low,ours,high,spare,judge,host[5-11] NodeAddr=127.0.1.[1-12] State=CLOUD
         PartitionName=lab Nodes=ALL""".replace("        ", ""))
-    node3.run("rdmactl fabric topology --slurm >/etc/slurm/topology.conf; systemctl start munge slurmctld")
+    node3.run("rdmactl fabric topology --slurm -o /etc/slurm/topology.conf; systemctl start munge slurmctld")
     shown = wait_for(lambda: node3.out("scontrol show topology", code=None), "slurmctld")
     assert "SwitchName=leaf1 Level=0 LinkSpeed=1 Nodes=host[7,10],judge,ours" in shown and "SwitchName=top Level=1" in shown
+
+
+def test_a_silent_leaf_leaves_the_topology_as_it_was(node3, fabric):
+    node3.write("/etc/rdma/ib-node-name-map", f'\ufeff{node_guid(8):#x}\u00a0"renamed"\r\n')
+    printed = node3.out("rdmactl fabric topology --slurm")
+    node3.run("rdmactl fabric topology --slurm -o /run/topology.conf")
+    assert node3.out("cat /run/topology.conf") == printed and "renamed" in printed
+    inject(fabric, 'Error "leaf2" 100')
+    for output in ("", "-o /run/topology.conf"):
+        assert node3.rdmactl(f"fabric topology --slurm {output}", code=1)["error"]["code"] == "node_silent"
+    assert node3.out("cat /run/topology.conf") == printed
+    assert not node3.rdmactl("fabric links", code=1)["ok"]
+    node3.run("rdmactl fabric scan", code=1)
+    node3.run("rdmactl fabric topology --slurm", user="alice", code=1)
 
 
 def test_the_monitor_scans_and_exports(node3, fabric):

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <ftw.h>
 #include <gtest/gtest.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
 
@@ -40,6 +41,12 @@ class TempTree {
     void link(const std::string& path, const std::string& target) const {
         EXPECT_TRUE(root().make_directories(parent_of(path)));
         EXPECT_EQ(symlink(target.c_str(), root().path(path).c_str()), 0);
+    }
+
+    mode_t mode(const std::string& path) const {
+        struct stat status{};
+        EXPECT_EQ(stat(root().path(path).c_str(), &status), 0) << path;
+        return status.st_mode & 07777;
     }
 
   private:

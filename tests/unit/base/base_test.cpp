@@ -66,11 +66,39 @@ TEST(Files, ReplacingKeepsTheModeAndTheLink) {
     tree.link("/link", "real/file");
     ASSERT_EQ(chmod(root.path("/link").c_str(), 0640), 0);
     ASSERT_TRUE(root.replace("/link", "new"));
-    struct stat status{};
-    ASSERT_EQ(stat(root.path("/real/file").c_str(), &status), 0);
-    EXPECT_EQ(status.st_mode & 07777, 0640U);
+    EXPECT_EQ(tree.mode("/real/file"), 0640U);
     EXPECT_EQ(root.link("/link"), "real/file");
     EXPECT_EQ(root.read("/real/file"), "new");
+}
+
+TEST(Files, APrivateFileInheritsNoMode) {
+    const TempTree tree{{"/file", "old"}};
+    ASSERT_TRUE(tree.root().replace("/file", "new", private_mode));
+    EXPECT_EQ(tree.mode("/file"), 0600U);
+}
+
+TEST(Files, AMaskInAnImageIsEmptyAndStays) {
+    const TempTree tree;
+    tree.link("/etc/masked", "/dev/null");
+    EXPECT_EQ(tree.root().read("/etc/masked"), "");
+    EXPECT_THAT(tree.root().replace("/etc/masked", "new").error().message, HasSubstr("masked"));
+    EXPECT_THAT(tree.root().list("/"), ElementsAre("etc"));
+}
+
+TEST(Files, TheRemedyForUtf16KeepsAllOfTheFileAndItsMode) {
+    std::string text;
+    while (text.size() < 100'000) text += "KEY=value\n";
+    std::string wide = "\xff\xfe";
+    for (const char letter : text) wide += {letter, '\0'};
+    const TempTree tree{{"/it's real", wide}};
+    const auto root = tree.root();
+    tree.link("/file", "it's real");
+    ASSERT_EQ(chmod(root.path("/file").c_str(), 0640), 0);
+    const auto remedy = root.read_text("/file").error().remedy;
+    EXPECT_EQ(capture({.argv = {"sh", "-c", remedy}}, Deadline(60s))->status, 0);
+    EXPECT_EQ(root.read_text("/file"), text);
+    EXPECT_EQ(tree.mode("/file"), 0640U);
+    EXPECT_THAT(root.list("/"), ElementsAre("file", "it's real"));
 }
 
 TEST(Files, AFailedWriteLeavesTheOldFileWhole) {

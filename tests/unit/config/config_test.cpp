@@ -65,7 +65,8 @@ TEST(Config, UnknownAndObsoleteKeysOnlyWarn) {
 }
 
 TEST(Config, WhatIsNotTextOrTooLargeIsRefused) {
-    EXPECT_THAT(validity(parsed({"\xff\xfeI\0P\0", 6})).error().message, HasSubstr("UTF-16"));
+    const TempTree wide{{main_file, {"\xff\xfeI\0P\0", 6}}};
+    EXPECT_THAT(validity(Config::load(wide.root())).error().message, HasSubstr("UTF-16"));
     const TempTree tree{{main_file, std::string(max_file_size + 1, '#')}};
     EXPECT_THAT(validity(Config::load(tree.root())).error().message,
                 HasSubstr("larger than 4 MiB"));

@@ -1,10 +1,12 @@
 #include <gmock/gmock.h>
 
+#include "fabric/names.hpp"
 #include "fabric/page.hpp"
 #include "fabric/path.hpp"
 #include "fabric/rules.hpp"
 #include "fabric/slurm.hpp"
 #include "fabric/stored.hpp"
+#include "temp_tree.hpp"
 #include "tests/unit/fabric/tree.hpp"
 
 namespace rdmactl::fabric {
@@ -169,15 +171,60 @@ TEST(Names, StayText) {
     const auto page = html_page({.findings = evaluate(tree), .links = links_of(tree)});
     EXPECT_THAT(page, testing::AllOf(HasSubstr("<line class=\"error\""), Not(HasSubstr("<script")),
                                      Not(HasSubstr("\x1b"))));
-    const auto topology = slurm_topology(links_of(tree)).value();
+    const auto topology = slurm_topology({.links = links_of(tree)}).value();
     EXPECT_THAT(
         topology.text,
         testing::EndsWith("\nSwitchName=leaf0 Nodes=gpu[02-03]\nSwitchName=leaf2 Nodes=gpu[08-11]\n"
                           "SwitchName=x_SwitchName_evil Nodes=gpu[04-07]\n"
                           "SwitchName=top Switches=leaf0,leaf2,x_SwitchName_evil\n"));
     EXPECT_THAT(topology.findings.at(0).message, HasSubstr("2 adapters"));
-    EXPECT_THAT(parse_name_map("# x\n 0x0002C90300000010\t\"a # b\" # c\r\nbad\n"),
-                testing::ElementsAre(testing::Pair("0x0002c90300000010", "a # b")));
+}
+
+TEST(Names, AMapAsPeopleSaveItEqualsACleanOne) {
+    for (const auto* const text :
+         {"0x0002c90300000010 \"a # b\"\n", "# x\n\n 0x0002C90300000010\t\"a # b\" # c\r\n",
+          "\xef\xbb\xbf"
+          "0x0002c90300000010 \"a # b\"",
+          "0x0002c90300000010\xc2\xa0\"a # b\"\n", "# x\r0x0002c90300000010 “a # b”\r"}) {
+        const auto map = NameMap::parse("f", text);
+        EXPECT_THAT(map.names, testing::ElementsAre(testing::Pair("0x0002c90300000010", "a # b")));
+        EXPECT_TRUE(map.findings.empty()) << text;
+    }
+}
+
+TEST(Names, WhatCannotBeUsedIsNamed) {
+    const auto map = NameMap::parse("f", "0x10 a\nGUID,name\n0x11\n");
+    EXPECT_EQ(map.names.size(), 1U);
+    EXPECT_THAT(map.findings.at(0).message, testing::StartsWith("f:2: "));
+    const TempTree tree{{"/etc/rdma/ib-node-name-map", {"\xff\xfe#\0", 4}}};
+    EXPECT_THAT(NameMap::load(tree.root()).findings.at(0).message, HasSubstr("UTF-16"));
+}
+
+TEST(Topology, IsRefusedWhileALeafIsSilentOrGone) {
+    const FatTree whole;
+    const auto topology_of = [](const Topology& tree, const api::Links& saved) {
+        return slurm_topology({.findings = find_gaps(tree, saved), .links = links_of(tree)});
+    };
+    // As a walk that cannot enter the node finds it.
+    const auto without = [&whole](int node, bool is_silent) {
+        auto tree = whole;
+        for (auto& port : tree.nodes[node].ports)
+            if (const auto peer = std::exchange(port.peer, std::nullopt))
+                tree.port(*peer) = {
+                    .answered = true, .has_link = is_silent, .peer_is_silent = is_silent};
+        tree.nodes[node].guid = "unseen";
+        return tree;
+    };
+    EXPECT_EQ(topology_of(without(FatTree::leaf(1), true), {}).error().code, Code::node_silent);
+    EXPECT_EQ(topology_of(without(FatTree::leaf(1), false), links_of(whole)).error().code,
+              Code::link_missing);
+    const auto but_a_host = topology_of(without(FatTree::host(5).node, false), links_of(whole));
+    EXPECT_EQ(but_a_host.value().findings.at(0).code, Code::link_missing);
+}
+
+TEST(LastResult, ADamagedOneIsNamed) {
+    const TempTree tree{{"/run/rdmactl/fabric/last.json", R"({"format":1,"scan":{"links":[{}]}})"}};
+    EXPECT_THAT(load_last_result(tree.root()).error().message, HasSubstr("two ends"));
 }
 
 }  // namespace

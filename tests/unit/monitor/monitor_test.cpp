@@ -191,7 +191,7 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
                      {"mlx5_1/1", {.error = Error{}}}};
     observe_probe(*facts.history, probed("b"), at(0));
     observe_probe(*facts.history, probed("c", Code::no_device), at(0));
-    const auto text = metrics::metrics_text(facts);
+    const auto text = metrics::metrics_text(facts, {});
     for (const char* line : {
              R"(port_rate_bytes_per_second{device="a\"\\\\x0a\\xff",port="1"} 25000000000)",
              R"(stack_state{state="degraded"} 1)",
