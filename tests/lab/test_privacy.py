@@ -77,9 +77,9 @@ def test_nothing_that_alice_can_read_or_ask_for_has_a_marked_value(node3, node4,
     everything = """
         find /etc/rdma /etc/modprobe.d /etc/systemd/system /run /tmp /var/lib/rdmactl /var/log /var/cache/opensm \\
             -type f -readable -not -path '/run/udev/*' -not -name '*.journal' -size -1024k -exec grep -IH '' {} +
-        cat /run/zqdirectory/zqfile.prom
         systemctl show 'rdmactl*'; systemctl status 'rdmactl*'; journalctl -n 1000; ps axww"""
     found = node3.out(f"set +e; ({everything}) 2>/dev/null", user="alice", code=None)
+    found += node3.out("cat /run/zqdirectory/zqfile.prom", user="alice")
     assert "rdmactl_probe_success" in found and "stack.json" in found
     assert not marks(found)
 
