@@ -1,6 +1,7 @@
 #include "base/nodeset.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 #include <utility>
 
@@ -51,6 +52,18 @@ Result<Strings> expand_ranges(std::string_view ranges, size_t most) {
     return numbers;
 }
 
+double count_numbers(std::string_view ranges) {
+    double count = 0;
+    for (const auto& range : split(ranges, ",")) {
+        const auto parts = split(range, "-/ ");
+        const auto part = [&parts](size_t index) {
+            return index < parts.size() ? parse_decimal(parts[index]).value_or(0) : 0;
+        };
+        count += 1 + std::floor(std::max(part(1) - part(0), 0.0) / std::max(part(2), 1.0));
+    }
+    return std::max(count, 1.0);
+}
+
 }  // namespace
 
 std::string fold_nodeset(const Strings& hosts) {
@@ -94,6 +107,21 @@ Result<Strings> expand_nodeset(std::string_view text, size_t most) {
         append(names, std::move(partial));
     }
     return names;
+}
+
+double count_spelled_names(std::string_view text) {
+    constexpr std::string_view separators = " \t\n,!&^";
+    double total = 0;
+    while (!(text = trim(text, separators)).empty()) {
+        double product = 1;
+        while (!text.empty() && !contains(separators, text[0])) {
+            const size_t end = text[0] == '[' ? std::min(text.find(']'), text.size()) : 1;
+            if (text[0] == '[') product *= count_numbers(text.substr(1, end - 1));
+            text.remove_prefix(end);
+        }
+        total += product;
+    }
+    return total;
 }
 
 bool is_host_name(std::string_view name) {

@@ -23,7 +23,15 @@ Result<std::string> query(const Strings& argv, Code on_refusal) {
     return fail(on_refusal, strf("{} says: {}", argv[0], trim(ran.err).substr(0, 500)));
 }
 
+Failure too_many_hosts() {
+    return fail(Code::usage, strf("a nodeset may have at most {} hosts", max_hosts));
+}
+
 Result<Strings> expand(Via via, const std::string& nodeset) {
+    // The launchers build a whole range before they print any of it, which can take minutes and
+    // gigabytes. The margin is for a set whose operands overlap or are taken from each other.
+    constexpr size_t margin = 8;
+    if (count_spelled_names(nodeset) > margin * max_hosts) return too_many_hosts();
     const auto text =
         TRY(query(via == Via::clush ? Strings{"nodeset", "--expand", nodeset}
                                     : Strings{"scontrol", "show", "hostnames", nodeset},
@@ -34,8 +42,7 @@ Result<Strings> expand(Via via, const std::string& nodeset) {
         if (!is_host_name(name))
             return fail(Code::usage, strf("'{}' is not a host name", name.substr(0, 60)));
         if (seen.insert(name).second) names.push_back(name);
-        if (names.size() > max_hosts)
-            return fail(Code::usage, strf("a nodeset may have at most {} hosts", max_hosts));
+        if (names.size() > max_hosts) return too_many_hosts();
     }
     if (names.size() < 2)
         return fail(Code::usage,

@@ -37,6 +37,12 @@ case $2 in many*) seq -f n%.0f "${2#many}";; bad) echo 'Parse error' >&2; exit 1
     tree.write("/clush", "#!/bin/sh\necho clush 1.8.3\n");
     EXPECT_THAT(find_targets(std::nullopt, "a b").error().remedy, HasSubstr("1.8.4"));
     EXPECT_THAT(refusal(strf("many{}", max_hosts + 1)), HasSubstr("at most 16384 hosts"));
+    // This nodeset would call each of them "not a host name", so it was not asked.
+    for (const auto* const huge : {"n[1-99999999]", "n[1-99999999999999999999]", "r[1-999]n[1-999]",
+                                   "@gpu!n[1,5-99999999/2]", "n[1-99999999"})
+        EXPECT_THAT(refusal(huge), HasSubstr("at most 16384 hosts")) << huge;
+    for (const auto* const modest : {"n[1-20000]!n[1-10000]", "n[1-99999999/10000]"})
+        EXPECT_THAT(refusal(modest), HasSubstr("not a host name")) << modest;
     EXPECT_THAT(refusal("a a"), HasSubstr("two hosts or more"));
     EXPECT_THAT(refusal("a b;c"), HasSubstr("'b;c' is not a host name"));
     EXPECT_THAT(refusal("--help"), HasSubstr("not a nodeset"));
