@@ -339,8 +339,12 @@ std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply
 }
 
 std::string drain_command(const api::MeshReply& reply) {
-    return strf("scontrol update nodename={} state=drain reason='rdmactl mesh'",
-                shell_quote(reply.suspect_nodeset));
+    // scontrol would replace the reason of a node that is already out of service. The command
+    // itself leaves those out, because it may be run much later, and on another host.
+    return strf(
+        "sinfo -ahN -n {} -o '%T %N' | awk '$1 !~ /drain|down|fail|inval|reboot|@/ {{print $2}}' | "
+        "xargs -rt -I@ scontrol update nodename=@ state=drain reason='rdmactl mesh'",
+        shell_quote(reply.suspect_nodeset));
 }
 
 }  // namespace rdmactl::mesh

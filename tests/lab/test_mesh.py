@@ -77,7 +77,7 @@ def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2, cluster):
     assert "Round 3 of 3" in text and "Retesting" in text
     assert "host (high_latency): node2 is slow with 3 of 3 peers" in text
     assert next(line for line in text.splitlines() if line.startswith("node2 ")).count("S") == 3
-    assert "scontrol update nodename=node2 state=drain" in text
+    assert "Suspects: node2" in text
 
 
 def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
@@ -121,6 +121,8 @@ def test_a_dead_host_is_blamed_alone(node1, node4, cluster):
 def test_bad_usage_is_refused(node1):
     for arguments in ["", "node1", "'node[1-'", "'node[1-2]' --sample 0", "'node[1-2]' --via rsh"]:
         assert node1.rdmactl(f"mesh {arguments}", code=2)["error"]["code"] == "usage", arguments
+    for command in ("mesh", "compare", "compare --via srun"):
+        assert "at most 16384 hosts" in node1.rdmactl(f"{command} 'node[1-99999999]'", code=2)["error"]["message"]
 
 
 def test_inside_an_allocation_a_user_needs_no_nodeset(node1, slurm):
@@ -133,6 +135,23 @@ def test_srun_does_not_wait_for_a_node_that_is_down(node1, slurm):
     assert "(spare)" in only_suspect(reply, "node3")["message"]
     assert pairs(reply, ok=True) == [("node1", "node2")]
     wait_for_idle_nodes(node1)
+
+
+def test_the_drain_command_keeps_the_reason_of_a_node_that_is_out(node1, node2, slurm):
+    def reasons():
+        return node1.out("sinfo -h -N -n 'node[2-3]' -o '%T|%E'").splitlines()
+
+    node2.run("rm /usr/bin/rdmactl")
+    *_, suspects, remedy = node1.out(f"rdmactl mesh 'node[1-3]' --via srun {QUICK}", code=1).splitlines()
+    assert suspects == "Suspects: node[2-3]"
+    drain = remedy.removeprefix("  → ")
+    wait_for_idle_nodes(node1)
+    node1.run(drain)
+    assert [line.split("|")[1] for line in reasons()] == ["rdmactl mesh", "spare"]
+    assert reasons()[0].startswith("drained|")
+    node1.run("scontrol update nodename=node2 state=drain reason='new DIMM'")
+    node1.run(drain)
+    assert reasons()[0] == "drained|new DIMM"
 
 
 def test_check_memlock_agrees_with_a_slurm_job(node1, node2, slurm):
