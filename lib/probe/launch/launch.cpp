@@ -2,6 +2,7 @@
 
 #include "base/build.hpp"
 #include "base/nodeset.hpp"
+#include "probe/launch/account.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::probe {
@@ -22,12 +23,8 @@ Result<api::ProbeReply> launch(api::ProbeRequest request, Identity identity) {
     }
     Launch child{.argv = {helper_path(program_name), "probe"}};
     if (identity == Identity::unprivileged && is_host_root()) {
-        const auto account = find_local_account(probe_user);
-        if (!account)
-            return fail(Code::not_installed, strf("the system user {} does not exist", probe_user),
-                        "systemd-sysusers");
         // Root is exempt from the memlock limit, and its probe should be too.
-        child.run_as = {*account, rlimit{RLIM_INFINITY, RLIM_INFINITY}, true};
+        child.run_as = {TRY(stand_in_account()), rlimit{RLIM_INFINITY, RLIM_INFINITY}, true};
     }
 
     const Deadline deadline(from_seconds(request.timeout) + exit_grace);

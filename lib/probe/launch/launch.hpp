@@ -9,7 +9,7 @@ namespace rdmactl::probe {
 inline constexpr const char* program_name = "rdmactl-probe";
 
 enum class Identity {
-    unprivileged,  // root becomes the user rdmactl, free of any memlock limit; others stay as is
+    unprivileged,  // root becomes stand_in_account(), with no memlock limit; others stay as is
     caller,        // even root stays as it is, limits included
 };
 
