@@ -1,6 +1,7 @@
 #include "cli/commands/doctor.hpp"
 
 #include "cli/command.hpp"
+#include "doctor/cause_line.hpp"
 #include "snapshot/snapshot.hpp"
 
 namespace rdmactl::cli {
@@ -39,7 +40,7 @@ void render_checklist(api::DoctorReply reply, const std::string& peer) {
 
 // One line, for a health check's log or a node's drain reason.
 void render_brief(const api::DoctorReply& reply) {
-    if (!reply.ok) print("{}: {}\n", name_of(reply.findings.at(0).code), reply.findings[0].message);
+    if (!reply.ok) print("{}\n", doctor::cause_line(reply.findings.at(0)));
 }
 
 struct Options {

@@ -1,5 +1,6 @@
 #include "api/doctor.hpp"
 #include "cli/command.hpp"
+#include "doctor/cause_line.hpp"
 #include "doctor/slurm.hpp"
 
 namespace rdmactl::cli {
@@ -12,7 +13,7 @@ struct HealthcheckOptions {
 
 // Standard output has the cause and nothing else, for a caller that quotes it.
 void render_verdict(const api::HealthcheckReply& reply) {
-    if (!reply.ok) print("{}: {}\n", name_of(reply.findings.at(0).code), reply.findings[0].message);
+    if (!reply.ok) print("{}\n", doctor::cause_line(reply.findings.at(0)));
 }
 
 Result<Exit> check_health(const Session& session, HealthcheckOptions options) {

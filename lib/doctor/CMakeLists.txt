@@ -1,2 +1,3 @@
-rdmactl_library(checklist.cpp context.cpp doctor.cpp healthcheck.cpp slurm.cpp)
-set_source_files_properties(slurm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON) # the CLI links only this
+rdmactl_library(cause_line.cpp checklist.cpp context.cpp doctor.cpp healthcheck.cpp slurm.cpp)
+# The CLI links only these.
+set_source_files_properties(cause_line.cpp slurm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -6,12 +6,17 @@
 #include <cstdlib>
 
 #include "base/child.hpp"
+#include "doctor/cause_line.hpp"
 
 namespace rdmactl::doctor {
 namespace {
 
 constexpr std::string_view our_prefix = "rdmactl: ";
-constexpr size_t max_reason = 200;
+// Without accounting, some releases of Slurm keep the reason of a resumed node, and do not replace
+// it when a failed epilog drains the node later. A reason of ours would make that drain look ours.
+constexpr const char* disowning_reason = "reason=last drained by rdmactl, and since resumed";
+// Unlike "resume", this leaves a node down that somebody has put down meanwhile.
+constexpr const char* undrain = "state=undrain";
 // Slurm ends its health check after 60 s.
 constexpr Duration scontrol_limit = 15s;
 
@@ -22,10 +27,16 @@ std::string_view field(std::string_view node, std::string_view key) {
     return {};
 }
 
-std::string reason_for(const Finding& cause) {
-    auto reason = strf("{}{}: {}", our_prefix, name_of(cause.code), cause.message);
-    std::erase(reason, '"');  // scontrol takes it for quoting
-    return printable(reason.substr(0, max_reason));
+// Slurm has one flag for all drains. `reboot ASAP` and `POWER_DOWN_ASAP` rely on it and keep the
+// reason that is there, so only the other flags show that the node is wanted out of service.
+bool is_claimed(std::string_view state) {
+    constexpr std::string_view claims[] = {
+        "DOWN",          "FAIL",       "INVALID_REG",   "REBOOT",       "REBOOT_REQUESTED",
+        "REBOOT_ISSUED", "POWER_DOWN", "POWERING_DOWN", "POWERED_DOWN", "POWER"};
+    // Before 21.08, a reboot or a power-down may show only as a sign after the state.
+    return state.find_first_of("@^!%~") != std::string_view::npos ||
+           std::ranges::any_of(split(state, "+*#$-"),
+                               [&claims](const auto& flag) { return contains(claims, flag); });
 }
 
 std::string node_name() {
@@ -46,23 +57,21 @@ Result<std::string> scontrol(Strings arguments) {
 }  // namespace
 
 Strings slurm_update(std::string_view node, const api::HealthcheckReply& verdict) {
-    const auto state = field(node, "State=");
-    const auto flags = split(state.substr(0, state.find(' ')), "+*~#!%$@^-");
+    const auto words = split(field(node, "State="));
+    if (words.empty() || is_claimed(words[0])) return {};
     const auto reason = field(node, "Reason=");
-    const bool is_ours = reason.starts_with(our_prefix) && contains(flags, "DRAIN");
-    // Unlike "resume", this leaves a node down that somebody has put down.
-    if (verdict.ok) return verdict.decided && is_ours ? Strings{"state=undrain"} : Strings{};
+    const bool is_drained = contains(split(words[0], "+*#$-"), "DRAIN");
+    const bool has_our_reason = reason.starts_with(our_prefix);
+    if (is_drained && !has_our_reason) return {};
 
-    const auto is_out = [](const std::string& flag) {
-        return flag == "DRAIN" || flag == "FAIL" || flag.ends_with("DOWN") ||
-               flag.starts_with("REBOOT");
-    };
-    // Only the state counts: a resumed node may keep its old reason until it runs a job.
-    if (flags.empty() || (!is_ours && std::ranges::any_of(flags, is_out))) return {};
+    if (verdict.ok) {
+        if (!verdict.decided || !has_our_reason) return {};
+        return is_drained ? Strings{undrain, disowning_reason} : Strings{disowning_reason};
+    }
     // The time of the drain should stay, however the figures in the message move.
     const auto& cause = verdict.findings.at(0);
-    if (is_ours && reason.starts_with(strf("{}{}:", our_prefix, name_of(cause.code)))) return {};
-    return {"state=drain", "reason=" + reason_for(cause)};
+    if (is_drained && reason.starts_with(strf("{}{}:", our_prefix, name_of(cause.code)))) return {};
+    return {"state=drain", strf("reason={}{}", our_prefix, cause_line(cause))};
 }
 
 Result<std::string> tell_slurm(const api::HealthcheckReply& verdict) {
@@ -72,7 +81,8 @@ Result<std::string> tell_slurm(const api::HealthcheckReply& verdict) {
     if (update.empty()) return "unchanged";
     update.insert(update.begin(), {"update", "nodename=" + name});
     TRY(scontrol(update));
-    return verdict.ok ? "resumed" : "drained";
+    if (!verdict.ok) return "drained";
+    return contains(update, undrain) ? "resumed" : "unchanged";
 }
 
 }  // namespace rdmactl::doctor

@@ -21,11 +21,12 @@ std::string override_unit(const AccessFacts& access, std::string_view settings,
 
 Finding absent_node(const AccessFacts& access, const NodeFacts& node) {
     if (node.masked)
-        return error_finding(Code::device_hidden,
-                             strf("{} exists, but {} is hidden by this process's mount namespace",
-                                  node.device, node.path),
-                             override_unit(access, "PrivateDevices=no\\nInaccessiblePaths=",
-                                           "Pass /dev/infiniband into the sandbox or container."));
+        return error_finding(
+            Code::device_hidden,
+            strf("{} exists, but {} is hidden by the mount namespace of this process", node.device,
+                 node.path),
+            override_unit(access, "PrivateDevices=no\\nInaccessiblePaths=",
+                          "Pass /dev/infiniband into the sandbox or container."));
     if (node.stat_errno == EACCES)
         return error_finding(Code::device_node_denied,
                              strf("{} may not enter /dev/infiniband",

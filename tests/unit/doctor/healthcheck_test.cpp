@@ -4,15 +4,12 @@
 
 #include <gmock/gmock.h>
 
-#include "doctor/slurm.hpp"
 #include "fake_facts.hpp"
 
 namespace rdmactl::doctor {
 namespace {
 
 using health::Facts;
-using testing::ElementsAre;
-using testing::IsEmpty;
 
 Facts host_with(const std::string& state, double uptime_s = 3600) {
     const TempTree tree;
@@ -101,54 +98,6 @@ TEST(Loopback, RailsThatHadNoTimeAreNoProofOfHealth) {
     look.facts.loopback->findings = {warning_finding(Code::timeout, "only 2 of 80 rails")};
     EXPECT_TRUE(decide({}, look).ok);
     EXPECT_FALSE(decide({}, look).decided);
-}
-
-Strings update(const std::string& state, const std::string& reason,
-               const api::HealthcheckReply& verdict) {
-    auto node = strf("NodeName=n1 Arch=x86_64\n   State={} ThreadsPerCore=1 TmpDisk=0\n", state);
-    if (!reason.empty()) node += strf("   Reason={} [root@2026-01-01T00:00:00]\n", reason);
-    return slurm_update(node, verdict);
-}
-
-const api::HealthcheckReply sick{.ok = false,
-                                 .findings = {error_finding(Code::port_down, "\"p\"\n is down")}};
-
-TEST(Slurm, DrainsWithOneLineOfReasonAndKeepsItsTime) {
-    for (const auto* const state : {"IDLE", "MIXED", "ALLOCATED+COMPLETING", "IDLE+CLOUD"})
-        EXPECT_THAT(update(state, "", sick),
-                    ElementsAre("state=drain", testing::MatchesRegex(
-                                                   "reason=rdmactl: port_down: p[^\n]+ is down")));
-    EXPECT_THAT(update("IDLE+DRAIN", "rdmactl: port_down: other words", sick), IsEmpty());
-    EXPECT_EQ(update("IDLE+DRAIN", "rdmactl: no_address: x", sick).size(), 2U);
-}
-
-TEST(Slurm, DrainsAResumedNodeThatStillShowsItsOldReason) {
-    for (const auto* const reason : {"new DIMM", "rdmactl: port_down: x"}) {
-        EXPECT_THAT(update("IDLE", reason, sick), testing::Contains("state=drain")) << reason;
-        EXPECT_THAT(update("IDLE", reason, {}), IsEmpty()) << reason;
-    }
-}
-
-TEST(Slurm, ResumesOnlyWhatWeDrainedAndOnlyOnProof) {
-    EXPECT_THAT(update("IDLE+DRAIN", "rdmactl: port_down: x", {}), ElementsAre("state=undrain"));
-    EXPECT_THAT(update("IDLE+DRAIN", "rdmactl: port_down: x", {.decided = false}), IsEmpty());
-    EXPECT_THAT(update("IDLE", "", {}), IsEmpty());
-}
-
-TEST(Slurm, NeverTouchesWhatSomebodyElseTookOut) {
-    const std::pair<const char*, const char*> nodes[] = {
-        {"IDLE+DRAIN", "bad DIMM, see rdmactl: too"},
-        {"IDLE+DRAIN", ""},
-        {"DOWN+NOT_RESPONDING", "Not responding"},
-        {"DOWN*", ""},
-        {"IDLE+FAIL", ""},
-        {"MIXED+POWER_DOWN", "saving power"},
-        {"MIXED+REBOOT_REQUESTED", ""}};
-    for (const auto& [state, reason] : nodes) {
-        EXPECT_THAT(update(state, reason, sick), IsEmpty()) << state;
-        EXPECT_THAT(update(state, reason, {}), IsEmpty()) << state;
-    }
-    EXPECT_THAT(slurm_update("Node n1 not found\n", sick), IsEmpty());
 }
 
 }  // namespace

@@ -1,0 +1,28 @@
+#include "doctor/cause_line.hpp"
+
+#include "base/text.hpp"
+
+namespace rdmactl::doctor {
+
+std::string cause_line(const Finding& cause) {
+    constexpr std::string_view quotes = "'\"`";
+    constexpr std::string_view special = "$\\|!";
+    constexpr std::string_view micro = "µ";
+    constexpr std::string_view cut = "...";
+
+    auto text = join(split(cause.message), " ");
+    for (size_t at = 0; (at = text.find(micro, at)) != std::string::npos;)
+        text.replace(at, micro.size(), "u");
+    auto line = strf("{}: ", name_of(cause.code));
+    for (const char letter : text) {
+        if (contains(quotes, letter)) continue;
+        if (letter >= ' ' && letter <= '~' && !contains(special, letter))
+            line += letter;
+        else if (!line.ends_with('?'))
+            line += '?';
+    }
+    if (line.size() > max_cause_line) line.replace(max_cause_line - cut.size(), line.size(), cut);
+    return line;
+}
+
+}  // namespace rdmactl::doctor

@@ -1,0 +1,16 @@
+// The one line that `healthcheck` and `doctor --brief` print, and that becomes a node's reason.
+#pragma once
+
+#include "finding/finding.hpp"
+
+namespace rdmactl::doctor {
+
+// Slurm's database holds 255 bytes of a reason, to which we, NHC and Slurm each add some words.
+inline constexpr size_t max_cause_line = 200;
+
+// "CODE: MESSAGE", in printable ASCII. A message may quote a peer or a file, and NHC gives the line
+// to `eval` between single quotes, as root. So it has nothing that a shell reads inside single or
+// double quotes, and no "|", which separates the columns of Slurm's parsable output.
+std::string cause_line(const Finding& cause);
+
+}  // namespace rdmactl::doctor
