@@ -1,9 +1,8 @@
 #include "base/account.hpp"
 
-#include <fcntl.h>
 #include <grp.h>
 #include <pwd.h>
-#include <sched.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/child.hpp"
@@ -11,22 +10,6 @@
 
 namespace rdmactl {
 namespace {
-
-Result<> join_process(pid_t pid) {
-    const Root root;
-    const auto cgroups = root.attribute(strf("/proc/{}/cgroup", pid));
-    for (const auto line : lines_of(cgroups))
-        if (line.starts_with("0::") && root.exists("/sys/fs/cgroup/cgroup.controllers"))
-            TRY(root.set_attribute(strf("/sys/fs/cgroup{}/cgroup.procs", line.substr(3)), "0"));
-    // The mount namespace comes last, since it may have another /proc.
-    for (const auto* kind : {"net", "mnt"}) {
-        const auto theirs = strf("/proc/{}/ns/{}", pid, kind);
-        if (root.link(theirs) == root.link(strf("/proc/self/ns/{}", kind))) continue;
-        const Fd space(open(theirs.c_str(), O_RDONLY | O_CLOEXEC));
-        if (!space || setns(space.get(), 0) < 0) return fail_errno(strf("cannot enter {}", theirs));
-    }
-    return {};
-}
 
 Result<> limit_memlock(const rlimit& wanted, bool may_fall_short) {
     if (setrlimit(RLIMIT_MEMLOCK, &wanted) == 0) return {};
@@ -181,13 +164,16 @@ bool is_host_root() {
 }
 
 Result<> become(const RunAs& run_as) {
-    if (run_as.beside) TRY(join_process(*run_as.beside));
     if (run_as.memlock) TRY(limit_memlock(*run_as.memlock, run_as.memlock_may_fall_short));
+    // A change of user clears the signal that ends a child with its parent.
+    int death_signal = 0;
+    prctl(PR_GET_PDEATHSIG, &death_signal);
     if (const auto& account = run_as.account;
         account && (setgroups(account->groups.size(), account->groups.data()) < 0 ||
                     setresgid(account->gid, account->gid, account->gid) < 0 ||
                     setresuid(account->uid, account->uid, account->uid) < 0))
         return fail_errno(strf("cannot become {}", account->name));
+    prctl(PR_SET_PDEATHSIG, death_signal);
     return {};
 }
 

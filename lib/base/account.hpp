@@ -57,12 +57,11 @@ std::string user_name(uid_t uid);
 // Root in a user namespace, as in a rootless container, is an ordinary user of the host.
 bool is_host_root();
 
-// Whose identity, limit and surroundings a process takes on. What is absent stays as it is.
+// Whose identity and limit a process takes on. What is absent stays as it is.
 struct RunAs {
     std::optional<Account> account;
     std::optional<rlimit> memlock;
     bool memlock_may_fall_short = false;  // without CAP_SYS_RESOURCE, the hard limit will do
-    std::optional<pid_t> beside;          // a process whose cgroup and namespaces are joined
 };
 
 // Changes this process for good. Leaving root also drops every capability.

@@ -7,20 +7,27 @@
 
 namespace rdmactl::doctor {
 
+// What a check does once it is in the context.
+enum class Work {
+    reading,  // system calls alone: it starts no program, and loads no library or module of NSS
+    running,  // it starts programs
+};
+
 // For an ordinary caller most of it is absent: the caller's own process is the one to check.
 struct ProcessContext {
     std::optional<Account> account;
-    std::vector<int64_t> memlock;     // the soft and the hard limit
-    std::optional<pid_t> beside;      // a process of the service
-    std::string slice;                // the cgroup to check, where there is no process to join
-    std::optional<Error> unit_error;  // why the service could not be joined
-    std::map<std::string, std::string> environment;    // what decides the service's libraries
+    std::optional<Error> account_error;  // why the account cannot stand in for the devices' users
+    std::vector<int64_t> memlock;        // the soft and the hard limit
+    std::optional<pid_t> beside;         // a process of the service
+    std::string slice;                   // the cgroup to check, where there is no process to join
+    std::optional<Error> unit_error;     // why the service could not be joined, or only in part
     std::map<std::string, std::string> job_variables;  // the service's, or else the caller's
-    RDMACTL_FIELDS(ProcessContext, account, memlock, beside, slice, unit_error, environment,
+    RDMACTL_FIELDS(ProcessContext, account, account_error, memlock, beside, slice, unit_error,
                    job_variables)
 
-    // Changes this process for good.
-    Result<> enter() const;
+    // Changes this process for good. Programs and libraries are the service's only if its privilege
+    // covers the account. Otherwise they are the host's, in the service's cgroup and network.
+    Result<> enter(Work work) const;
 };
 
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call);

@@ -18,9 +18,13 @@ namespace {
 using health::Check;
 using health::Facts;
 
-health::Source within(const ProcessContext& context, health::Source source) {
-    source.read = [&context, read = source.read](const Facts& known, const Call& call) {
-        return context.enter().and_then([&] { return read(known, call); });
+health::Source within(const ProcessContext& context, Work work, health::Source source) {
+    source.read = [&context, work, read = source.read](const Facts& known,
+                                                       const Call& call) -> Result<Facts> {
+        TRY(context.enter(work));
+        auto facts = TRY(read(known, call));
+        if (facts.access && context.account) facts.access->user = context.account->name;
+        return facts;
     };
     return source;
 }
@@ -86,10 +90,10 @@ void send_traffic(Facts& facts, const api::DoctorRequest& request, const Process
     const auto probe = [&](std::string name, Check check, api::ProbeRequest probe_request) {
         if (is_traffic_hopeless(facts) || has_nothing_to_probe(facts)) return;
         call.progress("checking " + name);
-        health::collect(
-            facts,
-            {within(context, probe_source(std::move(name), check, std::move(probe_request)))},
-            call);
+        health::collect(facts,
+                        {within(context, Work::running,
+                                probe_source(std::move(name), check, std::move(probe_request)))},
+                        call);
     };
     constexpr double ports_a_second = 8;
     const auto ports = static_cast<double>(facts.ports().size());
@@ -106,7 +110,9 @@ void send_traffic(Facts& facts, const api::DoctorRequest& request, const Process
     const api::ProbeRequest to_peer{
         .hosts = {*request.host}, .timeout = 10, .max_rtt_us = request.max_rtt_us, .rdma_cm = true};
     probe("the path", Check::path, to_peer);
-    find_bad_links(facts, within(context, probe_source("the path", Check::path, to_peer)), call);
+    find_bad_links(facts,
+                   within(context, Work::running, probe_source("the path", Check::path, to_peer)),
+                   call);
     // A busy responder leaves the path untested, and is nobody's fault.
     for (auto& unread : facts.unread)
         if (unread.error.code == Code::responder_busy) unread.vital = false;
@@ -132,9 +138,9 @@ Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call&
         return part;
     };
 
-    const auto context = varlink::isolate<ProcessContext>(
-        "the search for the user and the service", Deadline(call.deadline.left() / 4),
-        [&] { return find_context(request, call); });
+    auto context = varlink::isolate<ProcessContext>("the search for the user and the service",
+                                                    Deadline(call.deadline.left() / 4),
+                                                    [&] { return find_context(request, call); });
     if (!context && context.error().code != Code::timeout) return Failure(context.error());
     auto facts =
         observed ? std::move(*observed) : health::ask_daemon_or_observe(half_the_time("the stack"));
@@ -148,16 +154,17 @@ Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call&
         append(sources, health::readiness_sources());
         if (context) facts.job_variables = context->job_variables;
     }
-    if (!context)
-        facts.unread.push_back({"access to the devices", Check::device_nodes,
-                                request.host.has_value(), context.error()});
     if (context && context->unit_error)
         facts.unread.push_back(
             {"from inside " + *request.unit, Check::device_nodes, false, *context->unit_error});
+    if (context && context->account_error) context = Failure(Error(*context->account_error));
+    if (!context)
+        facts.unread.push_back({"access to the devices", Check::device_nodes,
+                                request.host.has_value(), context.error()});
     if (context && !facts.ports().empty())
-        for (const auto& source : {health::access_source(), health::verbs_source(),
-                                   health::cgroup_source(context->slice)})
-            sources.push_back(within(*context, source));
+        append(sources, {within(*context, Work::reading, health::access_source()),
+                         within(*context, Work::running, health::verbs_source()),
+                         within(*context, Work::reading, health::cgroup_source(context->slice))});
     health::collect(facts, sources, half_the_time("access and limits"));
 
     if (context) send_traffic(facts, request, *context, call);

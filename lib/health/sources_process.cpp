@@ -42,10 +42,9 @@ NodeFacts look_at_node(const Root& root, const std::string& device, const std::s
     return node;
 }
 
-Facts read_access(const Facts& /*known*/, const Call& call) {
-    const auto& root = call.root;
+Facts read_access(const Root& root, const std::string& user) {
     auto access = look_at_nodes(root);
-    access.user = user_name(geteuid());
+    access.user = user;
     access.service = host::own_service(root);
     for (auto& node : access.nodes) {
         if (node.is_device && !Fd(open(root.path(node.path).c_str(), O_RDWR | O_CLOEXEC)))
@@ -131,7 +130,11 @@ AccessFacts look_at_nodes(const Root& root) {
 }
 
 Source access_source() {
-    return {"the device nodes", Check::device_nodes, read_access};
+    // The name is asked for now: in a service's mount namespace, NSS would load its modules.
+    return {"the device nodes", Check::device_nodes,
+            [user = user_name(geteuid())](const Facts&, const Call& call) {
+                return read_access(call.root, user);
+            }};
 }
 
 Source verbs_source() {

@@ -1,0 +1,101 @@
+"""As whom `doctor` and `healthcheck` look at the devices, and what a service's own files may do."""
+
+import pytest
+
+from stack_support import codes, start_stacks
+
+HELPERS = ("rdmactl-verbs", "rdmactl-probe")
+# Stands where a helper does, in the service's mount namespace alone, and notes how it was run.
+WITNESS = """#!/bin/sh
+echo ${0##*/} $(id -un) $(awk '/^(CapEff|NoNewPrivs)/ {print $2}' /proc/$$/status) \
+  tty=$(cut -d' ' -f7 /proc/$$/stat) secret=$SECRET >>/run/witness
+exec /opt/real/${0##*/} "$@"
+"""
+OWN_HELPERS = tuple(f"BindReadOnlyPaths=/opt/witness:/usr/libexec/rdmactl/{name}" for name in HELPERS)
+NO_CAPABILITY = "0000000000000000"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def stack(node1):
+    start_stacks(node1)
+    node1.write("/opt/witness", WITNESS, 0o755)
+    node1.write("/run/witness", "", 0o666)
+    node1.run("rdmactl memlock set unlimited; cp -a /usr/libexec/rdmactl /opt/real; useradd bob; groupadd hpc")
+
+
+def service(guest, user, *properties):
+    job = guest.spawn("exec sleep infinity", user=user, properties=("Type=exec", "LimitMEMLOCK=infinity", *properties))
+    return job.unit
+
+
+def verdicts(reply):
+    return {check["name"]: check["verdict"] for check in reply["checks"]}
+
+
+def runs_of_own_helpers(guest, arguments):
+    """Calls doctor from a terminal, with a secret in the environment. It must check everything."""
+    command = f"rdmactl doctor {arguments} --timeout 90 --json >/run/reply"
+    reply = guest.run(f": >/run/witness; SECRET=1 script -qec '{command}' /dev/null >&2; cat /run/reply").json
+    assert [verdicts(reply)[name] for name in ("device nodes", "provider", "loopback")] == ["ok"] * 3, reply
+    return guest.read("/run/witness").splitlines()
+
+
+def as_only(user, capabilities=NO_CAPABILITY):
+    return [f"{name} {user} {capabilities} 1 tty=0 secret=" for name in HELPERS]
+
+
+def test_the_programs_of_a_users_service_run_as_nobody_else(node1):
+    unit = service(node1, "alice", *OWN_HELPERS)
+    assert runs_of_own_helpers(node1, f"--unit {unit}") == as_only("alice")
+    for other in ("root", "bob"):
+        assert runs_of_own_helpers(node1, f"--unit {unit} --user {other}") == []
+
+
+def test_the_programs_of_a_root_service_get_only_its_capabilities(node1):
+    unit = service(node1, "root", "CapabilityBoundingSet=CAP_IPC_LOCK", *OWN_HELPERS)
+    assert runs_of_own_helpers(node1, f"--unit {unit} --user root") == as_only("root", "0000000000004000")
+    assert runs_of_own_helpers(node1, f"--unit {unit} --user bob") == []
+
+
+def test_a_service_that_starts_jobs_is_checked_as_an_ordinary_user(node1):
+    unit = service(node1, "root", *OWN_HELPERS)
+    assert runs_of_own_helpers(node1, f"--unit {unit}") == as_only("rdmactl")
+    assert runs_of_own_helpers(node1, f"--unit {unit} --user bob") == as_only("bob")
+    node1.run("sed -i /^rdmactl:/d /etc/passwd")
+    assert runs_of_own_helpers(node1, f"--unit {unit}") == as_only("nobody")
+
+
+def test_nothing_of_a_sandbox_runs_outside_it(node1):
+    for sandbox in ("SystemCallFilter=~@mount", "PrivateUsers=yes"):
+        assert runs_of_own_helpers(node1, f"--unit {service(node1, 'alice', sandbox, *OWN_HELPERS)}") == []
+
+    node1.run("mkdir /opt/nss; echo 'passwd: own' >/opt/nss/nsswitch.conf; touch /opt/nss/passwd")
+    own_users = [f"BindReadOnlyPaths=/opt/nss/{name}:/etc/{name}" for name in ("nsswitch.conf", "passwd")]
+    unit = service(node1, "alice", "SystemCallFilter=~@mount", "Environment=LD_LIBRARY_PATH=/opt/own", *own_users)
+    trace = "strace -f --seccomp-bpf -e trace=openat -o /run/trace"
+    reply = node1.run(f"{trace} rdmactl doctor --unit {unit} --timeout 90 --json").json
+    assert (reply["complete"], codes(reply)) == (False, ["unknown"]), reply
+    opened = node1.read("/run/trace")
+    assert "libibverbs" in opened and "libnss_own" not in opened and "/opt/own" not in opened
+
+
+def test_devices_that_are_open_to_one_group_fail_nothing(node1):
+    unit = service(node1, "root")
+    for grant in (
+        "chgrp -R hpc /dev/infiniband; chmod 750 /dev/infiniband; chmod 660 /dev/infiniband/*",
+        "chgrp -R root /dev/infiniband; chmod -R g= /dev/infiniband; setfacl -Rm g:hpc:rwX /dev/infiniband",
+    ):
+        node1.run(grant)
+        for command in ("healthcheck", f"healthcheck --unit {unit}"):
+            reply = node1.rdmactl(f"{command} --timeout 60")
+            assert (reply["decided"], reply["findings"]) == (True, []), grant
+        assert node1.rdmactl("probe --loopback -e")["ok"]
+    assert "device_node_denied" in codes(node1.rdmactl("doctor --user alice", code=1))
+
+
+def test_devices_of_one_user_are_no_fault_but_those_of_root_alone_are(node1):
+    node1.run("chmod 600 /dev/infiniband/uverbs0; chown alice /dev/infiniband/uverbs0")
+    reply = node1.rdmactl("healthcheck --timeout 60")
+    assert (reply["decided"], codes(reply)) == (False, ["unknown"])
+    node1.run("chown root: /dev/infiniband/uverbs0; chmod 660 /dev/infiniband/uverbs0")
+    assert codes(node1.rdmactl("healthcheck --timeout 60", code=1)) == ["device_node_denied"]
