@@ -6,16 +6,54 @@
 
 namespace rdmactl::config {
 
+namespace {
+
 // Debian and NVIDIA; Red Hat.
 constexpr std::array usual_files{"/etc/opensm/opensm.conf", "/etc/rdma/opensm.conf"};
 
-OpensmConf::OpensmConf(std::string_view text) {
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
-    for (const auto& whole : split(text, "\r\n")) {
-        const auto line = trim(std::string_view(whole).substr(0, whole.find('#')));
-        const auto key = line.substr(0, line.find_first_of(white_space));
-        if (!key.empty()) options_.emplace_back(key, trim(line.substr(key.size())));
+// The name and the value on a line. Both are empty for a comment.
+std::pair<std::string, std::string> option_on(std::string_view whole) {
+    if (whole.starts_with(utf8_bom)) whole.remove_prefix(utf8_bom.size());
+    std::string spaced(whole.substr(0, whole.find('#')));
+    for (size_t at = 0; (at = spaced.find(utf8_no_break_space, at)) != std::string::npos;)
+        spaced.replace(at, utf8_no_break_space.size(), " ");
+    const auto line = trim(spaced);
+    const auto key = line.substr(0, line.find_first_of(white_space));
+    return {std::string(key), std::string(trim(line.substr(key.size())))};
+}
+
+// opensm skips what it cannot read, and would run with the wrong keys or routing. No value is
+// quoted, as it may be a key.
+Result<OpensmConf> checked_conf(const std::string& path, std::string_view text) {
+    if (mentions(text, std::string_view("\0", 1)))
+        return fail(Code::bad_config,
+                    strf("{} has NUL bytes, as a file that was saved as UTF-16 does", path),
+                    "Save it as UTF-8.");
+    int number = 0;
+    for (const auto line : lines_of(text)) {
+        ++number;
+        const auto [key, value] = option_on(line);
+        const bool is_path = mentions(value, "/");
+        if (!is_ascii(key) || (!is_ascii(value) && !is_path))
+            return fail(Code::bad_config,
+                        strf("{}:{}: the option has a character that is not ASCII, such as a curly "
+                             "quote, so opensm would ignore it",
+                             path, number),
+                        strf("Type line {} of {} again.", number, path));
     }
+    return OpensmConf(text);
+}
+
+}  // namespace
+
+bool is_ascii(std::string_view text) {
+    return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
+
+OpensmConf::OpensmConf(std::string_view text) {
+    for (const auto& line : split(text, "\r\n"))
+        if (auto option = option_on(line); !option.first.empty())
+            options_.push_back(std::move(option));
 }
 
 Result<std::vector<OpensmConf>> OpensmConf::load_all(const Root& root, const Config& config) {
@@ -31,11 +69,13 @@ Result<std::vector<OpensmConf>> OpensmConf::load_all(const Root& root, const Con
                         strf("{}: SM_CONFIG: {}", chosen.source, text.error().message),
                         "Create that file, or run: rdmactl config unset SM_CONFIG");
         if (!text && text.error().code != Code::not_found) return Failure(text.error());
-        if (text && !std::exchange(has_main, true)) files[0] = OpensmConf(*text);
+        if (text && !std::exchange(has_main, true)) files[0] = TRY(checked_conf(path, *text));
         const auto stem = base_name(path) + ".";
-        for (const auto& name : root.list(parent_of(path)))
-            if (name.starts_with(stem) && parse_int<uint8_t>(name.substr(stem.size())))
-                files.emplace_back(TRY(root.read(strf("{}/{}", parent_of(path), name))));
+        for (const auto& name : root.list(parent_of(path))) {
+            if (!name.starts_with(stem) || !parse_int<uint8_t>(name.substr(stem.size()))) continue;
+            const auto sibling = strf("{}/{}", parent_of(path), name);
+            files.push_back(TRY(checked_conf(sibling, TRY(root.read(sibling)))));
+        }
     }
     return files;
 }

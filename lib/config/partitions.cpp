@@ -55,6 +55,28 @@ Failure no_isolation(const std::string& problem, std::string remedy) {
                 std::move(remedy));
 }
 
+// Something on a line that an editor does not show, and that opensm takes for part of a word.
+struct Unseen {
+    std::string_view what;
+    std::string_view sed_script;  // that removes it
+
+    static std::optional<Unseen> on(std::string_view line) {
+        // That hides the lines after it even in a comment.
+        if (mentions(trim(line), "\r")) return Unseen{"ends with CR alone", R"(s/\r/\n/g)"};
+        const auto text = line.substr(0, line.find('#'));
+        if (text.starts_with(utf8_bom))
+            return Unseen{"starts with a byte order mark", R"(s/^\xef\xbb\xbf//)"};
+        if (mentions(text, utf8_no_break_space))
+            return Unseen{"has a no-break space", R"(s/\xc2\xa0/ /g)"};
+        if (text.ends_with('\r')) return Unseen{"ends with CRLF", R"(s/\r$//)"};
+        return std::nullopt;
+    }
+
+    std::string remedy(const std::string& path) const {
+        return strf("sed -i '{}' {}", sed_script, shell_quote(path));
+    }
+};
+
 class PartitionsParser {
   public:
     explicit PartitionsParser(const std::string& path) {
@@ -65,21 +87,37 @@ class PartitionsParser {
     }
 
     Result<Partitions> parse(std::string_view text) && {
-        for (const auto whole : lines_of(text)) {
-            ++line_;
-            line_text_ = whole;
-            for (size_t at = 0; at < whole.size(); at += opensm_line_size) {
-                const auto piece = whole.substr(at, opensm_line_size);
-                TRY(parse_line(piece.substr(0, piece.find_first_of(std::string_view("#\0", 2)))));
-            }
-        }
-        if (rule_line_ == 0)
-            return no_isolation(file_.path + " defines no partition",
-                                "Define one, or remove the file if there should be none.");
+        auto parsed = parse_lines(text);
+        if (!parsed && mentions(text, std::string_view("\0", 1)))
+            return no_isolation(
+                file_.path + " has NUL bytes, as a file that was saved as UTF-16 does",
+                "Save it as UTF-8.");
+        TRY(std::move(parsed));
         return std::move(file_);
     }
 
   private:
+    Result<> parse_lines(std::string_view text) {
+        for (const auto whole : lines_of(text)) {
+            ++line_;
+            line_text_ = whole;
+            unseen_ = Unseen::on(whole);
+            for (size_t at = 0; at < whole.size(); at += opensm_line_size) {
+                const auto piece = whole.substr(at, opensm_line_size);
+                TRY(parse_line(piece.substr(0, piece.find_first_of(std::string_view("#\0", 2)))));
+            }
+            // Even in a name it matters, for a rule without a P_Key finds its partition by name.
+            if (unseen_)
+                add_warning(
+                    strf("the line {}, which opensm takes for part of a word", unseen_->what),
+                    unseen_->remedy(file_.path));
+        }
+        if (rule_line_ != 0) return {};
+        if (unseen_) return reject({});
+        return no_isolation(file_.path + " defines no partition",
+                            "Define one, or remove the file if there should be none.");
+    }
+
     Result<> parse_line(std::string_view line) {
         for (std::optional rest = line; rest && !trim(*rest, blanks).empty();) {
             std::optional items = take_until(';', rest);
@@ -216,33 +254,68 @@ class PartitionsParser {
 
     Failure reject(const std::string& problem) const {
         const auto at = strf("{}:{}: ", file_.path, line_);
-        if (line_text_.ends_with('\r'))
-            return no_isolation(at + "the line ends with CRLF",
-                                strf("sed -i 's/\\r$//' {}", shell_quote(file_.path)));
-        return no_isolation(
-            at + problem +
-                (line_text_.size() > opensm_line_size ? " (opensm cuts a line after 4,094 bytes)"
-                                                      : ""),
-            strf("Correct line {} of {}.", line_, file_.path));
+        if (unseen_)
+            return no_isolation(strf("{}the line {}", at, unseen_->what),
+                                unseen_->remedy(file_.path));
+        const char* note = "";
+        if (!is_ascii(line_text_.substr(0, line_text_.find('#'))))
+            note = " (the line has a character that is not ASCII)";
+        if (line_text_.size() > opensm_line_size) note = " (opensm cuts a line after 4,094 bytes)";
+        return no_isolation(at + problem + note, strf("Correct line {} of {}.", line_, file_.path));
     }
 
+    // What the eye cannot see is named in place of its effects.
     void warn(const std::string& problem) {
+        if (!unseen_) add_warning(problem, strf("Correct line {} of {}.", line_, file_.path));
+    }
+
+    void add_warning(const std::string& problem, std::string remedy) {
         if (file_.warnings.size() < max_partition_warnings)
-            file_.warnings.push_back(warning_finding(
-                Code::partition_config, strf("{}:{}: {}", file_.path, line_, problem),
-                strf("Correct line {} of {}.", line_, file_.path)));
+            file_.warnings.push_back(warning_finding(Code::partition_config,
+                                                     strf("{}:{}: {}", file_.path, line_, problem),
+                                                     std::move(remedy)));
     }
 
     Partitions file_;
     int line_ = 0;
     std::string_view line_text_;
-    std::optional<size_t> rule_;  // the partition whose rule has not had its ';' yet
+    std::optional<Unseen> unseen_;  // on that line
+    std::optional<size_t> rule_;    // the partition whose rule has not had its ';' yet
     int rule_line_ = 0;
     Membership default_membership_ = Membership::limited;
     uint16_t last_generated_ = 0;
 };
 
 }  // namespace
+
+Pkeys effective_pkeys(const std::vector<uint16_t>& table) {
+    Pkeys pkeys;
+    for (const uint16_t pkey : table)
+        if ((pkey & full_member) != 0 || !contains(table, pkey | full_member))
+            pkeys.push_back(pkey);
+    std::ranges::sort(pkeys);
+    pkeys.erase(std::unique(pkeys.begin(), pkeys.end()), pkeys.end());
+    return pkeys;
+}
+
+std::optional<Membership> Partition::membership_of(uint64_t guid, bool is_master) const {
+    std::optional<Membership> last;
+    for (const auto& member : members)
+        if (member.kind == MemberKind::all || member.kind == MemberKind::adapters ||
+            (member.kind == MemberKind::manager && is_master) ||
+            (member.kind == MemberKind::port && member.guid == guid))
+            last = member.membership;
+    return last;
+}
+
+Pkeys Partitions::pkeys_of(uint64_t guid, bool is_master) const {
+    Pkeys pkeys;
+    for (const auto& partition : partitions)
+        if (const auto membership = partition.membership_of(guid, is_master))
+            pkeys.push_back(partition.pkey | (membership == Membership::limited ? 0 : full_member));
+    std::ranges::sort(pkeys);
+    return pkeys;
+}
 
 Result<Partitions> parse_partitions(const std::string& path, std::string_view text) {
     return PartitionsParser(path).parse(text);

@@ -46,6 +46,27 @@ TEST(Partitions, NamesTheLineAndTheCause) {
     for (const auto& [text, cause] : cases) EXPECT_THAT(verdict_on(text), HasSubstr(cause));
 }
 
+TEST(Partitions, NamesWhatAnEditorDoesNotShow) {
+    using namespace std::string_literals;
+    const std::string bom(utf8_bom);
+    const std::string space(utf8_no_break_space);
+    const std::pair<std::string, const char*> cases[] = {
+        {bom + "# tenants\na=1:ALL;", "f:1: the line starts with a byte order mark;"},
+        {bom + "Default:ALL=full;", "warning f:1: the line starts with a byte order mark"},
+        {"a=1:ALL;\nb=2:" + space + "ALL;", "f:2: the line has a no-break space;"},
+        {"a=1:ALL=" + space + "full;", "warning f:1: the line has a no-break space"},
+        {"a=1:ALL=full\r\n", "warning f:1: the line ends with CRLF"},
+        {"# tenants\ra=1:ALL;\r", "f:1: the line ends with CR alone;"},
+        {"a=1:ALL; # one\rb=2:ALL;\r", "warning f:1: the line ends with CR alone"},
+        {"\xff\xfe"
+         "a\0:\0A\0;\0"s,
+         "saved as UTF-16"},
+        {"\0a\0:\0A\0;"s, "saved as UTF-16"},
+        {"a=1:ALL\u200b;", "not ASCII"}};
+    for (const auto& [text, cause] : cases) EXPECT_THAT(verdict_on(text), HasSubstr(cause));
+    EXPECT_EQ(verdict_on("caf\u00e9=1:ALL; # a" + space + "note\r\n"), "ok");
+}
+
 TEST(Partitions, RulesMergeByKeyOrByName) {
     const auto file = parse_partitions("f", "a=0x8001:1;b:2;c=1,defmember=full:3;b:4;").value();
     ASSERT_EQ(file.partitions.size(), 3U);
@@ -62,6 +83,24 @@ TEST(Partitions, OnlyAFileThatWasAskedForMustExist) {
         Code::partition_config);
     tree.write("/etc/rdma/partitions.conf", "a=1:ALL;");
     EXPECT_EQ(load_partitions(tree.root(), {}).value().path, "/etc/rdma/partitions.conf");
+}
+
+TEST(OpensmConf, AsPeopleSaveItGivesItsKeyOrTheCause) {
+    using namespace std::string_literals;
+    const auto read = [](const char* path, const std::string& text) {
+        const TempTree tree{{path, text}};
+        const auto site = OpensmConf::load(tree.root(), {}, {});
+        return site ? std::to_string(site->sm_key()) : site.error().message;
+    };
+    const auto* const main = "/etc/opensm/opensm.conf";
+    EXPECT_EQ(read(main, "\ufeffsm_key\u00a077\u00a0\r\nlog_file /caf\u00e9 # \xe9\r\n"), "77");
+    EXPECT_THAT(read(main, "\xff\xfes\0m\0"s), HasSubstr("saved as UTF-16"));
+    EXPECT_THAT(read("/etc/opensm/opensm.conf.1", "\0s\0m"s), HasSubstr(".conf.1 has NUL bytes"));
+    for (const auto* const line : {"sm_key \u201c77\u201d",
+                                   "sm_key\xa0"
+                                   "77"})
+        EXPECT_THAT(read(main, "qos TRUE\n"s + line),
+                    AllOf(HasSubstr(":2: "), HasSubstr("not ASCII"), Not(HasSubstr("77"))));
 }
 
 TEST(OpensmConf, EachPortMayHaveAFileAndACachedKey) {
