@@ -73,11 +73,17 @@ void print_sm_status(const api::SmReply& reply) {
             "To see its ports: rdmactl status\n");
     else
         print("With the stack: {}\n", reply.enabled ? "enabled" : "disabled");
-    const auto unmanaged = [](const api::SmPort& port) {
-        return port.state == SmState::stopped && port.managers.empty() && !port.error;
-    };
-    if (!reply.ports.empty() && std::ranges::all_of(reply.ports, unmanaged))
-        print("To start one: rdmactl sm start\n");
+    // Without --port, `sm start` takes the first port, which may have a manager or no link.
+    std::string unmanaged;
+    for (const auto& port : reply.ports) {
+        const auto lacks_link = [&port](const Finding& one) {
+            return one.code == Code::port_down && one.port == port.name;
+        };
+        if (port.state == SmState::stopped && port.managers.empty() && !port.error &&
+            std::ranges::none_of(reply.findings, lacks_link))
+            unmanaged += " --port " + shell_quote(port.name);
+    }
+    if (!unmanaged.empty()) print("To start one: rdmactl sm start{}\n", unmanaged);
     print_findings(reply.findings);
 }
 
@@ -156,7 +162,7 @@ Commands sm_commands() {
     const auto priority =
         option("--priority", "N", given->priority, "0 to 15; above the master's, it takes over");
     const auto force =
-        flag("--force", given->force, "Start even if a tie of priorities makes it the master");
+        flag("--force", given->force, "Go on despite a tie of priorities, or other partitions");
     const auto dry_run = dry_run_option(given->dry_run);
     const auto root = root_option(given->root);
     const auto change =
@@ -181,7 +187,10 @@ Commands sm_commands() {
                 {.name = "stop",
                  .summary = "Stop opensm; a master hands over to a standby",
                  .example = "rdmactl sm stop",
-                 .options = {port, dry_run},
+                 .options = {port,
+                             flag("--force", given->force,
+                                  "Hand over even to a standby with other partitions"),
+                             dry_run},
                  .run = change(api::stop_sm)},
                 {.name = "restart",
                  .summary = "Restart opensm; a standby is master meanwhile",

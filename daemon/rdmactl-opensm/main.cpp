@@ -1,7 +1,8 @@
 // rdmactl-opensm: the steps of rdmactl-opensm@GUID.service. They need no daemon, so opensm is
-// restarted, and hands over at shutdown, without one.
+// restarted, and hands over at shutdown, without one. The package also asks it before a removal.
 
 #include <fcntl.h>
+#include <systemd/sd-daemon.h>
 
 #include <algorithm>
 #include <csignal>
@@ -10,8 +11,9 @@
 
 #include "base/handle.hpp"
 #include "sm/admission.hpp"
-#include "sm/instance.hpp"
+#include "sm/handover.hpp"
 #include "sm/rules.hpp"
+#include "sm/sm.hpp"
 
 namespace rdmactl::sm {
 namespace {
@@ -20,10 +22,18 @@ namespace {
 constexpr Duration link_limit = 60s;
 constexpr Duration step_limit = 50s;
 constexpr Duration release_limit = 5s;
+constexpr Duration sweep_limit = 15s;
 
 std::string environment(const char* name) {
     const char* value = std::getenv(name);
     return value != nullptr ? value : "";
+}
+
+// The prefix sets the line's priority in the journal.
+void log_findings(const Findings& findings) {
+    for (const auto& finding : findings)
+        std::fprintf(stderr, "%s%s\n", finding.is_error() ? SD_ERR : SD_WARNING,
+                     printable(finding.message).c_str());
 }
 
 Result<host::Port> port_of(const Instance& instance) {
@@ -32,7 +42,7 @@ Result<host::Port> port_of(const Instance& instance) {
 
 Result<> check_and_configure(const Instance& instance) {
     const auto settings = TRY(Settings::load({}, instance.guid()));
-    TRY(config::load_partitions({}, settings.site));
+    const auto partitions = TRY(config::load_partitions({}, settings.site));
     const auto overrides = instance.find<SmOverrides>().value_or(SmOverrides{});
     const int priority = settings.priority(overrides.priority_under(settings.config));
     const auto port = TRY(port_of(instance));
@@ -49,6 +59,9 @@ Result<> check_and_configure(const Instance& instance) {
     const api::Manager ours{.guid = port.guid, .priority = priority, .key = settings.site.sm_key()};
     if (instance.key_has_changed(settings)) TRY(check_new_key(fabric, ours));
     TRY(check_election(fabric, ours, overrides.force));
+    if (!instance.find<Admitted>().value_or(Admitted{}).holds())
+        log_findings(TRY(check_takeover(fabric, fabric.discover(discovery_limit), ours, partitions,
+                                        overrides.force ? Consent::forced : Consent::configured)));
 
     TRY(instance.adopt_cache());
     TRY(instance.write_conf(settings, priority));
@@ -56,8 +69,9 @@ Result<> check_and_configure(const Instance& instance) {
 }
 
 Result<> prepare(const Instance& instance) {
+    TRY(instance.discard<HandedOver>());
     auto prepared = check_and_configure(instance);
-    if (!prepared) TRY(instance.leave(prepared.error()));
+    if (!prepared) TRY(instance.record_failure(prepared.error()));
     return prepared;
 }
 
@@ -89,11 +103,13 @@ Result<> hand_over(const Instance& instance) {
     if (ours ? ours->state != api::SmState::master : !port.last_swept_from_here()) return {};
 
     // The search is the slow part, so it happens while the fabric still has its master.
-    auto heirs = fabric.discover(discovery_limit).peers;
+    const auto map = fabric.discover(discovery_limit);
+    auto heirs = map.peers;
     const auto master = ours.value_or(api::Manager{instance.guid()});
     std::erase_if(heirs,
                   [&master](const mad::Peer& peer) { return !may_succeed(peer.manager, master); });
     if (heirs.empty()) return {};
+    Handover handover(fabric, map, master);
 
     // An heir that still saw this master would hand straight back. Letting go of the port is the
     // first thing that opensm does on its way out.
@@ -106,7 +122,9 @@ Result<> hand_over(const Instance& instance) {
     const auto heir = fabric.hand_over(master, heirs);
     if (!heir) return fail(Code::sm_failed, "no standby accepted the handover");
     std::puts(printable(strf("Handed over to {} ({})", heir->guid, heir->node)).c_str());
-    return {};
+    const HandedOver result{handover.review({}, fabric.agent().deadline().within(sweep_limit))};
+    log_findings(result.findings);
+    return instance.leave(result);
 }
 
 // Keeps the cause for `sm start` and `sm status`; systemd forgets it at the next attempt.
@@ -118,7 +136,20 @@ Result<> record_end(const Instance& instance) {
     const auto how = environment("SERVICE_RESULT") == "oom-kill" ? "ran out of memory"
                      : code == "exited" ? strf("exited with status {}", status)
                                         : strf("was killed by SIG{}", status);
-    return instance.leave(explain_end(instance.guid(), how, instance.log_since(run->log_start)));
+    TRY(instance.leave(Admitted::from_now()));
+    return instance.record_failure(
+        explain_end(instance.guid(), how, instance.log_since(run->log_start)));
+}
+
+// Fails if stopping every instance would leave a subnet without a manager, or change its
+// partitions.
+Result<> check_stop() {
+    const auto obstacles = stop_impact({.deadline = Deadline(step_limit)}).only;
+    for (const auto& obstacle : obstacles)
+        std::fprintf(stderr, "rdmactl: %s\n  %s\n", printable(obstacle.message).c_str(),
+                     printable(obstacle.remedy).c_str());
+    if (obstacles.empty()) return {};
+    return fail(Code::refused, "the fabric depends on this host's subnet manager");
 }
 
 struct Step {
@@ -129,6 +160,7 @@ constexpr Step steps[] = {
     {"prepare", prepare}, {"run", run}, {"hand-over", hand_over}, {"record-end", record_end}};
 
 Result<> take_step(const Strings& arguments) {
+    if (arguments == Strings{"check-stop"}) return check_stop();
     for (const auto& step : steps) {
         if (arguments.size() != 2 || arguments[0] != step.name) continue;
         if (host::format_guid(host::parse_guid(arguments[1]).value_or(0)) != arguments[1])

@@ -67,10 +67,17 @@ struct SmChangeRequest {
     RDMACTL_FIELDS(SmChangeRequest, ports, dry_run)
 };
 
+struct SmStopRequest {
+    Strings ports;
+    bool force = false;  // hand over to a standby that is known to have other partitions
+    bool dry_run = false;
+    RDMACTL_FIELDS(SmStopRequest, ports, force, dry_run)
+};
+
 struct SmStartRequest {
     Strings ports;
     std::optional<int> priority;
-    bool force = false;  // take mastership on a tie of priorities
+    bool force = false;  // take mastership on a tie of priorities, or with other partitions
     bool dry_run = false;
     RDMACTL_FIELDS(SmStartRequest, ports, priority, force, dry_run)
 };
@@ -132,7 +139,7 @@ inline constexpr Method<SmLogsRequest, SmLogsReply> get_sm_logs{
     "GetSmLogs", Access::root, 10s, "The end of each instance's log, which may hold keys."};
 inline constexpr Method<SmStartRequest, SmReply> start_sm{
     "StartSm", Access::change, 120s, "Starts opensm on SM_PORTS, or the first port with a link."};
-inline constexpr Method<SmChangeRequest, SmReply> stop_sm{
+inline constexpr Method<SmStopRequest, SmReply> stop_sm{
     "StopSm", Access::change, 120s, "Stops every instance. A master hands over to a standby."};
 inline constexpr Method<SmStartRequest, SmReply> restart_sm{
     "RestartSm", Access::change, 140s, "Restarts every instance. A master hands over meanwhile."};

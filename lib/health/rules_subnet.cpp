@@ -11,9 +11,14 @@ const mad::SubnetView* subnet_of(const Facts& facts, const host::Port& port) {
     return found == facts.subnets.end() || found->second.error ? nullptr : &found->second;
 }
 
-const char* start_a_manager(const Facts& facts, const host::Port& port) {
-    const bool runs_here = facts.opensm_units && facts.opensm_units->contains(port.guid);
-    return runs_here ? "rdmactl sm restart" : "rdmactl sm start";
+bool has_our_manager(const Facts& facts, const host::Port& port) {
+    return facts.opensm_units && facts.opensm_units->contains(port.guid);
+}
+
+// Without --port, `sm start` takes the first port, and `sm restart` disturbs every one.
+std::string start_a_manager(const Facts& facts, const host::Port& port) {
+    return strf("rdmactl sm {} --port {}", has_our_manager(facts, port) ? "restart" : "start",
+                shell_quote(port.label()));
 }
 
 }  // namespace
@@ -52,11 +57,26 @@ Findings silent_masters(const Facts& facts) {
     return findings;
 }
 
-// Jobs go on, but a master reads the file at every heavy sweep, asked for or not.
+// Jobs go on, but a master reads the file at every heavy sweep, asked for or not, and a standby
+// reads its own when it takes over.
 Findings bad_partitions(const Facts& facts) {
     Findings findings;
     for (const auto& [port, error] : facts.partition_errors)
         findings.push_back(about(port, to_finding(error, Severity::warning)));
+    for (const auto& port : facts.ports()) {
+        const auto* const subnet = subnet_of(facts, port);
+        if (subnet == nullptr || !subnet->standby_differs || !has_our_manager(facts, port))
+            continue;
+        findings.push_back(
+            about(port.label(),
+                  warning_finding(
+                      Code::partition_config,
+                      strf("our standby on {} would change the partitions if it took over, "
+                           "because this host's partitions.conf differs from what the ports have",
+                           port.label()),
+                      "Give every manager the same partitions.conf. To see what differs: sudo "
+                      "rdmactl sm status")));
+    }
     return findings;
 }
 

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "config/opensm_conf.hpp"
+#include "config/partitions.hpp"
 #include "mad/fields.hpp"
 #include "mad/neighbour.hpp"
+#include "mad/readings.hpp"
 
 namespace rdmactl::mad {
 namespace {
@@ -18,11 +19,43 @@ constexpr uint32_t sminfo_discover = 5;
 
 constexpr Duration handover_limit = 15s;
 
+Result<config::OpensmConf> site_conf(const Root& root, const host::Port& port) {
+    return config::OpensmConf::load(root, config::Config::load(root), port.guid);
+}
+
+// Two ports are all that a few packets can ask. `sm status` asks every one.
+bool standby_differs(Agent& agent, const SubnetView& view, const Root& root,
+                     const host::Port& port) {
+    if (!view.local.active || !view.master || !view.local_manager ||
+        view.local_manager->state != SmState::standby)
+        return false;
+    const auto file = site_conf(root, port).and_then([&root](const auto& site) {
+        return config::load_partitions(root, site);
+    });
+    if (!file) return false;
+    // SELF may be either port.
+    const auto differs = [&](const std::string& guid, int lid) {
+        const auto table = read_pkeys_at(agent, lid);
+        if (!table) return false;
+        const auto pkeys = config::effective_pkeys(*table);
+        const auto number = host::parse_guid(guid).value_or(0);
+        return pkeys != file->pkeys_of(number, true) && pkeys != file->pkeys_of(number, false);
+    };
+    return differs(port.guid, 0) || differs(view.master->guid, view.local.sm_lid);
+}
+
 }  // namespace
 
 const Manager* SubnetMap::master() const {
     const bool found = !peers.empty() && peers[0].manager.state == SmState::master;
     return found ? &peers[0].manager : nullptr;
+}
+
+std::vector<Manager> SubnetMap::managers() const {
+    std::vector<Manager> managers;
+    managers.reserve(peers.size());
+    for (const auto& peer : peers) managers.push_back(peer.manager);
+    return managers;
 }
 
 const Peer* SubnetMap::stranded_heir() const {
@@ -37,8 +70,7 @@ const Peer* SubnetMap::stranded_heir() const {
 Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline deadline) {
     // A fabric with default keys can be asked even when the site's file cannot be read.
     const auto files = root.with_full_access();
-    const auto site = config::OpensmConf::load(files, config::Config::load(files), port.guid)
-                          .value_or(config::OpensmConf{});
+    const auto site = site_conf(files, port).value_or(config::OpensmConf{});
     auto agent =
         TRY(Agent::open(root, port, config::management_keys(files, site, port.guid), deadline));
     return Fabric(std::move(agent), port.label(), site.sm_key());
@@ -113,15 +145,18 @@ Result<SubnetView> Fabric::view() {
 }
 
 SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadline) {
-    auto view =
-        Fabric::open(root, port, deadline).and_then([](Fabric fabric) { return fabric.view(); });
-    return view ? std::move(*view) : SubnetView{.error = view.error()};
+    auto fabric = Fabric::open(root, port, deadline);
+    if (!fabric) return {.error = fabric.error()};
+    auto view = fabric->view();
+    if (!view) return {.error = view.error()};
+    view->standby_differs = standby_differs(fabric->agent(), *view, root.with_full_access(), port);
+    return std::move(*view);
 }
 
 SubnetMap Fabric::discover(Duration limit) {
     const auto whole = agent_.deadline();
     agent_.set_deadline(whole.within(limit));
-    const auto topology = walk(agent_, Names::skip);
+    auto topology = walk(agent_, Names::skip);
     agent_.set_deadline(whole);
 
     SubnetMap map{.peers = managers_in(topology), .complete = topology.complete};
@@ -131,6 +166,7 @@ SubnetMap Fabric::discover(Duration limit) {
         announced += topology.port(id).has_manager ? 1 : 0;
     }
     map.all_managers_answered = map.peers.size() == announced;
+    map.topology = std::move(topology);
     return map;
 }
 

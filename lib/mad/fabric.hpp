@@ -30,7 +30,10 @@ struct SubnetView {
     // The neighbour is asked only about a port that is not active, or is below its own best rate.
     std::optional<Link> link;        // absent unless it answered
     std::optional<Manager> awaited;  // a manager that has yet to activate the port
-    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, awaited)
+    // The local manager is a standby, and this host's partitions.conf does not give its port and
+    // the master's the P_Keys that they have.
+    bool standby_differs = false;
+    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, awaited, standby_differs)
 };
 
 struct Peer {
@@ -43,8 +46,10 @@ struct SubnetMap {
     std::set<std::string> ports;  // the GUID of every port that was reached
     bool complete = true;
     bool all_managers_answered = true;
+    Topology topology;
 
     const Manager* master() const;
+    std::vector<Manager> managers() const;
     // The manager that would win an election, if all are standbys and so none will hold one soon.
     const Peer* stranded_heir() const;
 };

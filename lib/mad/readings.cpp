@@ -45,6 +45,20 @@ std::set<int> clean_switches(Agent& agent, const Topology& topology,
     return clean;
 }
 
+uint32_t pkey_blocks(uint32_t table_size) {
+    constexpr uint32_t keys_in_block = 32;
+    constexpr uint32_t max_keys = 1024;
+    return (std::min(table_size, max_keys) + keys_in_block - 1) / keys_in_block;
+}
+
+std::vector<uint16_t> pkeys_in(const Payload& block) {
+    std::vector<uint16_t> pkeys;
+    for (size_t at = 0; at < block.size(); at += 2)
+        if (const uint16_t pkey = block[at] << 8 | block[at + 1]; (pkey & 0x7fff) != 0)
+            pkeys.push_back(pkey);
+    return pkeys;
+}
+
 }  // namespace
 
 void read_errors(Agent& agent, Topology& topology, const std::vector<int>& nodes) {
@@ -100,32 +114,38 @@ void read_forwarding(Agent& agent, Topology& topology, const std::vector<int>& l
     }
 }
 
-std::map<PortId, std::vector<uint16_t>> read_pkey_tables(Agent& agent, const Topology& topology) {
-    constexpr uint32_t keys_in_block = 32;
-    constexpr uint32_t max_keys = 1024;
+std::map<PortId, std::vector<uint16_t>> read_pkey_tables(Agent& agent, const Topology& topology,
+                                                         const std::vector<PortId>& ids) {
     std::vector<PortId> ports;
     std::vector<Smp> asked;
-    for (const auto id : topology.end_ports()) {
+    for (const auto id : ids) {
         const auto& node = topology.node(id);
-        for (uint32_t block = 0;
-             !node.is_switch && block * keys_in_block < std::min(node.pkey_table_size, max_keys);
-             ++block) {
+        if (node.is_switch) continue;
+        for (uint32_t block = 0; block < pkey_blocks(node.pkey_table_size); ++block) {
             ports.push_back(id);
             asked.push_back({IB_ATTR_PKEY_TBL, topology.port(id).route, block});
         }
     }
     const auto answers = agent.ask_all(asked);
     std::map<PortId, std::vector<uint16_t>> tables;
-    for (size_t i = 0; i < answers.size(); ++i) {
-        auto& table = tables[ports[i]];
-        for (size_t at = 0; answers[i] && at < answers[i]->size(); at += 2)
-            if (const uint16_t pkey = (*answers[i])[at] << 8 | (*answers[i])[at + 1];
-                (pkey & 0x7fff) != 0)
-                table.push_back(pkey);
-    }
+    for (size_t i = 0; i < answers.size(); ++i)
+        append(tables[ports[i]], pkeys_in(answers[i].value_or(Payload{})));
     for (size_t i = 0; i < answers.size(); ++i)
         if (!answers[i]) tables.erase(ports[i]);
     return tables;
+}
+
+std::optional<std::vector<uint16_t>> read_pkeys_at(Agent& agent, int lid) {
+    const auto node = agent.ask({.attribute = IB_ATTR_NODE_INFO, .lid = lid});
+    if (!node || is_switch(*node)) return std::nullopt;
+    const auto size = field(*node, IB_NODE_PARTITION_CAP_F);
+    std::vector<uint16_t> table;
+    for (uint32_t block = 0; block < pkey_blocks(size); ++block) {
+        const auto answer = agent.ask({IB_ATTR_PKEY_TBL, {}, block, lid});
+        if (!answer) return std::nullopt;
+        append(table, pkeys_in(*answer));
+    }
+    return table.size() < size ? std::optional(table) : std::nullopt;
 }
 
 }  // namespace rdmactl::mad

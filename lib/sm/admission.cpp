@@ -66,7 +66,8 @@ Result<> check_election(mad::Fabric& fabric, const api::Manager& ours, bool forc
     if (const auto* master = map.master()) return check_tie(ours, *master);
     if (map.complete) return {};
     return fail(Code::timeout, "the search of the fabric for a master did not finish",
-                "To start without knowing: rdmactl sm start --force");
+                strf("To start without knowing: rdmactl sm start --port {} --priority {} --force",
+                     ours.guid, ours.priority));
 }
 
 Result<> check_new_key(mad::Fabric& fabric, const api::Manager& ours) {

@@ -79,6 +79,8 @@ Result<Settings> Control::settings_for(const host::Port& port) {
 Result<> Control::clear(const Instance& instance) {
     if (outcome_.dry_run) return {};
     TRY(systemd_.run(host::Job::stop, instance.unit()));
+    if (is_up(instance.guid()))
+        append(outcome_.findings, instance.find<HandedOver>().value_or(HandedOver{}).findings);
     systemd_.reset_failed(instance.unit());
     units_.erase(instance.guid());
     return instance.forget();
@@ -110,15 +112,16 @@ api::SmReply Control::reply(const std::vector<host::Port>& ports) {
 }
 
 Result<api::SmReply> start(const api::SmStartRequest& request, const Call& call) {
-    return TRY(Control::begin(call, request.dry_run)).start(request, Occasion::command);
+    return TRY(Control::begin(call, request.dry_run))
+        .start(request, Occasion::command, Consent::none);
 }
 
 Result<api::SmReply> start_with_stack(Occasion occasion, const Call& call) {
-    return TRY(Control::begin(call)).start({}, occasion);
+    return TRY(Control::begin(call)).start({}, occasion, Consent::configured);
 }
 
-Result<api::SmReply> stop(const api::SmChangeRequest& request, const Call& call) {
-    return TRY(Control::begin(call, request.dry_run)).stop(request.ports);
+Result<api::SmReply> stop(const api::SmStopRequest& request, const Call& call) {
+    return TRY(Control::begin(call, request.dry_run)).stop(request);
 }
 
 Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call) {

@@ -2,6 +2,7 @@
 // what the fabric says.
 #pragma once
 
+#include "sm/pkeys.hpp"
 #include "sm/status.hpp"
 
 namespace rdmactl::sm {
@@ -15,25 +16,21 @@ class Control {
     static Result<Control> begin(const Call& call, bool dry_run = false);
 
     // starting.cpp
-    Result<api::SmReply> start(const api::SmStartRequest& request, Occasion occasion);
+    Result<api::SmReply> start(const api::SmStartRequest& request, Occasion occasion,
+                               Consent consent);
     Result<api::SmReply> restart(const api::SmStartRequest& request);
     Result<api::SmReply> resume(const std::string& name);
     Result<> check_restartable();
     Result<std::vector<host::Port>> choose(const Strings& names) const;
 
     // running.cpp
-    Result<api::SmReply> stop(const Strings& names);
+    Result<api::SmReply> stop(const api::SmStopRequest& request);
     Result<api::SmReply> suspend(const std::string& name);
     Result<api::SmReply> sweep(const Strings& names);
     Result<api::SmReply> apply_priority(const std::string& name);
     Outlook outlook();
 
   private:
-    struct Suspended {
-        SmOverrides wishes;  // the stored name
-        RDMACTL_FIELDS(Suspended, wishes)
-    };
-
     Control(const Call& call, host::Systemd systemd, Units units, bool dry_run);
 
     Strings instances() const;
@@ -53,15 +50,22 @@ class Control {
 
     void await_any_link();
     Result<> admit(const host::Port& port, const Settings& settings, const SmOverrides& overrides);
+    // `consent` is absent if the partitions have been admitted already.
     Result<> launch(const host::Port& port, const Settings& settings, const SmOverrides& overrides,
-                    Occasion occasion);
+                    Occasion occasion, std::optional<Consent> consent);
+    Result<> admit_partitions(const host::Port& port, const Settings& settings, int priority,
+                              Consent consent);
+    Result<> restart_on(const host::Port& port, const api::SmStartRequest& request);
     Result<> confirm(const host::Port& port, std::optional<int> priority);
     Result<api::Manager> await_role(const host::Port& port, const Instance& instance);
 
+    // Fails if ours is the master, and its heir is known to have other partitions.
+    Result<> check_heir_of(const std::string& guid, const Strings& leaving);
     Result<api::SmReply> halt_all(Strings guids);
     void await_successor(const host::Port& port, const api::Manager& ours);
     std::optional<int> new_priority(const std::string& guid) const;
     Result<> reread(const host::Port& port, const Settings& settings, int priority);
+    Result<> set_priority(const host::Port& port, const Settings& settings, int priority);
     Result<> sweep_from(const host::Port& port);
 
     const Call& call_;

@@ -51,7 +51,40 @@ bool is_complaint(const std::string& line) {
            std::ranges::any_of(signs, [&lower](const char* sign) { return mentions(lower, sign); });
 }
 
+// The whole of a failure, which may quote a private file.
+struct Cause {
+    Error whole;
+    RDMACTL_FIELDS(Cause, whole)
+};
+
+bool has_private_settings(const Root& root, const Instance& instance) {
+    const auto anyone = root.for_anyone();
+    const auto is_denied = [](const auto& read) { return !read && read.error().number == EACCES; };
+    if (is_denied(anyone.read(config::main_file)) ||
+        is_denied(anyone.entries(config::drop_in_directory)))
+        return true;
+    for (const auto& name : root.list(config::drop_in_directory))
+        if (is_denied(anyone.read(strf("{}/{}", config::drop_in_directory, name)))) return true;
+    const auto site = config::OpensmConf::load(root, config::Config::load(root), instance.guid())
+                          .value_or(config::OpensmConf{});
+    return is_denied(config::load_partitions(anyone, site)) ||
+           is_denied(config::load_partitions(anyone, instance.last_conf().value_or(site)));
+}
+
+int64_t seconds_since_boot() {
+    return std::chrono::steady_clock::now().time_since_epoch() / 1s;
+}
+
 }  // namespace
+
+// Long enough for an attempt that waits for the link, and the next one.
+Admitted Admitted::from_now() {
+    return {seconds_since_boot() + 5min / 1s};
+}
+
+bool Admitted::holds() const {
+    return seconds_since_boot() < until_s;
+}
 
 std::string Instance::runtime_file(std::string_view name) const {
     return strf("{}/{}/{}", runtime_directory, guid_, to_lower(name));
@@ -62,8 +95,24 @@ std::string Instance::log_file() const {
 }
 
 Result<> Instance::forget() const {
-    for (const auto& name : root_.list(runtime_file(""))) TRY(root_.remove(runtime_file(name)));
+    for (const auto& name : root_.list(runtime_file("")))
+        if (name != to_lower(Suspended::type_name)) TRY(root_.remove(runtime_file(name)));
     return {};
+}
+
+Result<> Instance::record_failure(const Error& error) const {
+    TRY(leave(Cause{error}));
+    const Error withheld{error.code,
+                         strf("opensm on {} has failed, and only root may read why", guid_),
+                         strf("sudo rdmactl sm status --port {}", guid_)};
+    return root_.replace(runtime_file(Error::type_name),
+                         to_json(has_private_settings(root_, *this) ? withheld : error));
+}
+
+std::optional<Error> Instance::failure() const {
+    const auto shown = find<Error>();
+    if (!shown) return std::nullopt;
+    return find<Cause>().value_or(Cause{*shown}).whole;
 }
 
 Result<> Instance::write_conf(const Settings& settings, int priority) const {
@@ -73,6 +122,12 @@ Result<> Instance::write_conf(const Settings& settings, int priority) const {
 std::optional<config::OpensmConf> Instance::last_conf() const {
     const auto text = root_.read(conf_file());
     return text ? std::optional(config::OpensmConf(*text)) : std::nullopt;
+}
+
+Result<config::Partitions> Instance::partitions() const {
+    const auto conf = last_conf();
+    if (!conf) return fail(Code::not_found, strf("{} is missing", conf_file()));
+    return config::load_partitions(root_, *conf);
 }
 
 bool Instance::key_has_changed(const Settings& settings) const {

@@ -27,6 +27,28 @@ struct Stopped {
     RDMACTL_FIELDS(Stopped, )
 };
 
+// How to start it again when the stack restarts.
+struct Suspended {
+    SmOverrides wishes;  // the stored name
+    RDMACTL_FIELDS(Suspended, wishes)
+};
+
+// The unit need not hold the partitions against the ports: the daemon has just done so, or opensm
+// ran a moment ago and only comes back.
+struct Admitted {
+    int64_t until_s = 0;  // since the boot
+    RDMACTL_FIELDS(Admitted, until_s)
+
+    static Admitted from_now();
+    bool holds() const;
+};
+
+// What the unit's stop has found out about the heir's partitions.
+struct HandedOver {
+    Findings findings;
+    RDMACTL_FIELDS(HandedOver, findings)
+};
+
 // The run of opensm that the unit has prepared.
 struct Run {
     std::string binary;
@@ -45,10 +67,11 @@ class Instance {
     std::string log_file() const;
     std::string cache_directory() const { return config::opensm_cache(guid_); }
 
-    // Notes in /run, one of each type, through which the unit and the daemon talk.
+    // Notes in /run, one of each type, through which the unit and the daemon talk. They are
+    // root's alone, for they hold values of rdma.conf.
     template <class Note>
     Result<> leave(const Note& note) const {
-        return root_.replace(runtime_file(Note::type_name), to_json(note));
+        return root_.replace(runtime_file(Note::type_name), to_json(note), 0600);
     }
     template <class Note>
     std::optional<Note> find() const {
@@ -59,11 +82,19 @@ class Instance {
     Result<> discard() const {
         return root_.remove(runtime_file(Note::type_name));
     }
-    Result<> forget() const;  // all of them
+    Result<> forget() const;  // all but Suspended, which a stop that is killed must not lose
+
+    // Keeps why opensm ended, or did not start. Anyone may read the note Error, so that has the
+    // cause only if anyone may read the files that it can quote.
+    Result<> record_failure(const Error& error) const;
+    // With its cause, for root.
+    std::optional<Error> failure() const;
 
     Result<> write_conf(const Settings& settings, int priority) const;
     // What the last opensm was given, unless it was stopped.
     std::optional<config::OpensmConf> last_conf() const;
+    // What that opensm would apply at its next sweep.
+    Result<config::Partitions> partitions() const;
     bool key_has_changed(const Settings& settings) const;
     // Takes over the LIDs and keys of the distribution's opensm, if it ran here after ours did.
     Result<> adopt_cache() const;

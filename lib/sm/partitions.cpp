@@ -10,21 +10,9 @@
 namespace rdmactl::sm {
 namespace {
 
+using config::full_member;
 using config::MemberKind;
 using config::Membership;
-
-constexpr uint16_t full_member = 0x8000;
-
-std::optional<Membership> configured_for(const config::Partition& partition, uint64_t guid,
-                                         bool is_master) {
-    std::optional<Membership> last;
-    for (const auto& member : partition.members)
-        if (member.kind == MemberKind::all || member.kind == MemberKind::adapters ||
-            (member.kind == MemberKind::manager && is_master) ||
-            (member.kind == MemberKind::port && member.guid == guid))
-            last = member.membership;
-    return last;
-}
 
 std::optional<Membership> membership_in(const std::vector<uint16_t>& table, uint16_t pkey) {
     if (!contains(table, pkey | full_member))
@@ -83,7 +71,7 @@ Result<api::PartitionsReply> partitions_behind(const host::Port& port, const Uni
     auto topology = mad::walk(fabric.agent(), mad::Names::read);
     for (const auto& peer : fabric.managers_in(topology)) topology.managers.push_back(peer.manager);
     for (const auto id : topology.end_ports()) seen.insert(topology.port(id).guid);
-    const auto tables = mad::read_pkey_tables(fabric.agent(), topology);
+    const auto tables = mad::read_pkey_tables(fabric.agent(), topology, topology.end_ports());
     if (call.deadline.passed())
         return fail(Code::timeout,
                     strf("the search of the fabric behind {} did not finish", port.label()));
@@ -127,7 +115,7 @@ api::PartitionsReply compare_partitions(const std::optional<config::Partitions>&
             const auto& guid = topology.port(id).guid;
             api::PartitionMember member{
                 guid, topology.node(id).name,
-                configured_for(configured, host::parse_guid(guid).value_or(0), guid == master),
+                configured.membership_of(host::parse_guid(guid).value_or(0), guid == master),
                 membership_in(table, pkey)};
             if (member.configured || member.actual) partition.members.push_back(std::move(member));
         }

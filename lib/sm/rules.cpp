@@ -48,6 +48,15 @@ Result<> check_key(const api::Manager& ours, const api::Manager& other) {
         "stop every other manager.");
 }
 
+std::optional<api::Manager> heir_of(const api::Manager& ours,
+                                    const std::vector<api::Manager>& managers,
+                                    const Strings& leaving) {
+    const auto heir = std::ranges::find_if(managers, [&](const api::Manager& other) {
+        return may_succeed(other, ours) && !contains(leaving, other.guid);
+    });
+    return heir == managers.end() ? std::nullopt : std::optional(*heir);
+}
+
 Findings check_prefixes(const std::vector<ManagedSubnet>& subnets) {
     for (auto one = subnets.begin(); one != subnets.end(); ++one)
         for (auto other = one + 1; other != subnets.end(); ++other) {

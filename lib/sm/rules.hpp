@@ -14,6 +14,12 @@ Result<> check_tie(const api::Manager& ours, const api::Manager& master);
 // Managers with different SM_Keys ignore each other, and each becomes master.
 Result<> check_key(const api::Manager& ours, const api::Manager& other);
 
+// Who would follow our master: the first of `managers`, which are in order of succession, that may
+// and that is not among the GUIDs in `leaving`.
+std::optional<api::Manager> heir_of(const api::Manager& ours,
+                                    const std::vector<api::Manager>& managers,
+                                    const Strings& leaving);
+
 // Of the subnets that we manage, those that differ need different prefixes, and the same one the
 // same.
 struct ManagedSubnet {

@@ -5,14 +5,17 @@
 
 #include "sm/admission.hpp"
 #include "sm/control.hpp"
+#include "sm/handover.hpp"
 #include "sm/rules.hpp"
 
 namespace rdmactl::sm {
 
 using api::SmState;
 
-Result<api::SmReply> Control::stop(const Strings& names) {
-    const auto guids = TRY(select_guids(instances(), names, ports_));
+Result<api::SmReply> Control::stop(const api::SmStopRequest& request) {
+    const auto guids = TRY(select_guids(instances(), request.ports, ports_));
+    for (const auto& guid : guids)
+        if (!request.force) TRY(check_heir_of(guid, guids));
     if (guids.empty()) outcome_.actions.emplace_back("No subnet manager of ours is running.");
     auto reply = halt_all(guids);
     for (const auto& guid : guids)
@@ -22,10 +25,26 @@ Result<api::SmReply> Control::stop(const Strings& names) {
 
 Result<api::SmReply> Control::suspend(const std::string& name) {
     const auto guid = TRY(named_ports(ports_, {name})).front().guid;
-    const Suspended suspended{overrides_for_return(guid)};
-    auto reply = halt_all({guid});
-    if (reply) TRY(Instance(call_.root, guid).leave(suspended));
+    if (units_.contains(guid))
+        TRY(Instance(call_.root, guid).leave(Suspended{overrides_for_return(guid)}));
+    auto reply = TRY(halt_all({guid}));
+    // The stack goes on to stop or to restart, whatever the heir has done.
+    reply.findings = as_warnings(std::move(reply.findings));
     return reply;
+}
+
+Result<> Control::check_heir_of(const std::string& guid, const Strings& leaving) {
+    const bool one_stays = std::ranges::any_of(instances(), [&](const std::string& other) {
+        return other != guid && !contains(leaving, other);
+    });
+    if (!one_stays && !remembers_an_heir(call_.root, guid)) return {};
+    const auto ours = running_manager(guid);
+    if (!ours || ours->state != SmState::master) return {};
+    auto heir =
+        heir_of(*ours, TRY(open(*port_of(guid)))->discover(discovery_limit).managers(), leaving);
+    if (!heir) return {};
+    heir->ours = is_up(heir->guid);
+    return check_heir(call_.root, *ours, *heir);
 }
 
 Result<api::SmReply> Control::halt_all(Strings guids) {
@@ -50,9 +69,8 @@ void Control::await_successor(const host::Port& port, const api::Manager& ours) 
     if (fabric == nullptr || !fabric->local_port().value_or(mad::LocalPort{}).has_link) return;
     const auto answers = [&] { return fabric->master().value_or(ours).guid != ours.guid; };
     if (answers()) return;
-    const bool has_heir = std::ranges::any_of(
-        fabric->discover(discovery_limit).peers,
-        [&ours](const mad::Peer& peer) { return may_succeed(peer.manager, ours); });
+    const bool has_heir =
+        heir_of(ours, fabric->discover(discovery_limit).managers(), {}).has_value();
     if (has_heir &&
         (outcome_.dry_run || wait_until(waits_.within(election_limit), answers, poll_interval)))
         return;
@@ -62,7 +80,7 @@ void Control::await_successor(const host::Port& port, const api::Manager& ours) 
              "connections and hosts need one",
              port.label(), outcome_.dry_run ? "would have no master" : "has no master now",
              has_heir ? "its standby has not taken over" : "it has no standby"),
-        "rdmactl sm start"));
+        strf("rdmactl sm start --port {}", port.guid)));
 }
 
 Result<api::SmReply> Control::sweep(const Strings& names) {
@@ -73,8 +91,10 @@ Result<api::SmReply> Control::sweep(const Strings& names) {
     if (masters.empty() && std::ranges::any_of(guids, [this](auto& guid) { return is_up(guid); }))
         return fail(Code::refused, "our opensm is not the master, and only a master sweeps",
                     "Sweep on the master's host. To find it: rdmactl sm status");
+    // Another host may well have the master, so starting one here is not the remedy.
     if (masters.empty())
-        return fail(Code::refused, "no subnet manager of ours is running", "rdmactl sm start");
+        return fail(Code::refused, "no subnet manager of ours is running",
+                    "Sweep on the master's host. To find it, or to start one: rdmactl sm status");
     for (const auto& port : masters) TRY(settings_for(port));
     for (const auto& port : masters) TRY(sweep_from(port));
     return reply(masters);
@@ -162,19 +182,51 @@ Result<api::SmReply> Control::apply_priority(const std::string& name) {
     const auto priority = new_priority(port.guid);
     if (!priority) return outcome_;
     const auto settings = TRY(settings_for(port));
-    if (const auto master = TRY(open(port))->master(); master && master->guid != port.guid)
-        TRY(check_tie({.guid = port.guid, .priority = *priority}, *master));
-    TRY(reread(port, settings, *priority));
+    auto& fabric = *TRY(open(port));
+    const api::Manager ours{
+        .guid = port.guid, .priority = *priority, .key = settings.site.sm_key()};
+    // reload has no --force.
+    const auto by_hand = [&](Error error) {
+        error.remedy = strf(
+            "Give every manager the same partitions.conf. To go on all the same: "
+            "rdmactl sm restart --port {} --force",
+            port.guid);
+        return error;
+    };
+    std::optional<Handover> handover;
+    if (is_master(port.guid)) {
+        const auto map = fabric.discover(discovery_limit);
+        if (auto heir = heir_of(ours, map.managers(), {}); heir && outranks(*heir, ours)) {
+            heir->ours = is_up(heir->guid);
+            TRY(check_heir(call_.root, ours, *heir).map_error(by_hand));
+            handover.emplace(fabric, map, ours);
+        }
+    } else {
+        const auto master = fabric.master();
+        if (master) TRY(check_tie(ours, *master));
+        if (!master || outranks(ours, *master))
+            TRY(admit_partitions(port, settings, *priority, Consent::none).map_error(by_hand));
+    }
+    TRY(set_priority(port, settings, *priority));
+    if (!handover) return outcome_;
+    const auto findings = handover->review(call_.root, waits_.within(election_limit));
+    if (has_error(findings)) return Failure(to_error(findings[0]));
+    append(outcome_.findings, findings);
+    return outcome_;
+}
+
+Result<> Control::set_priority(const host::Port& port, const Settings& settings, int priority) {
+    TRY(reread(port, settings, priority));
     const auto has_it = [&] {
         const auto ours = running_manager(port.guid);
-        return ours && ours->priority == *priority;
+        return ours && ours->priority == priority;
     };
     if (!wait_until(waits_.within(election_limit), has_it, poll_interval))
         return fail(Code::sm_failed,
-                    strf("opensm on {} has not taken up priority {}", port.label(), *priority),
+                    strf("opensm on {} has not taken up priority {}", port.label(), priority),
                     strf("rdmactl sm restart --port {}", port.guid));
-    note_change("Gave", "", strf("opensm on {} priority {}", port.label(), *priority));
-    return outcome_;
+    note_change("Gave", "", strf("opensm on {} priority {}", port.label(), priority));
+    return {};
 }
 
 }  // namespace rdmactl::sm

@@ -12,7 +12,7 @@ namespace rdmactl::sm {
 Result<api::SmReply> status(const api::SmRequest& request, const Call& call);
 Result<api::SmLogsReply> logs(const api::SmLogsRequest& request, const Call& call);
 Result<api::SmReply> start(const api::SmStartRequest& request, const Call& call);
-Result<api::SmReply> stop(const api::SmChangeRequest& request, const Call& call);
+Result<api::SmReply> stop(const api::SmStopRequest& request, const Call& call);
 Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& call);
 Result<api::SmReply> sweep(const api::SmChangeRequest& request, const Call& call);
 Result<api::SmReply> enable(const api::SmEnableRequest& request, const Call& call);
@@ -41,13 +41,14 @@ Result<api::SmReply> resume(const std::string& port, const Call& call);
 // Our opensm on a port, and the master as its only manager.
 api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
                           const host::OpensmUnits& units);
-// Replaces the error of a unit that has failed with the cause that its opensm left behind.
+// Replaces the error of a unit that has failed with the cause that its opensm left behind, as far
+// as anyone may know it.
 void explain_failure(api::SmPort& port, const host::OpensmUnits& units, const Root& root);
 
 // What stopping the stack would do to subnet managers.
 struct StopImpact {
     Findings foreign;  // on a port of this host, and not ours
-    Findings only;     // ours, and the only one that its fabric has
+    Findings only;     // ours, with no standby to keep its subnet as it is
     Strings ours;      // the DEV/N of each instance that stop() would end
 };
 StopImpact stop_impact(const Call& call);

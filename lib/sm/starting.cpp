@@ -1,16 +1,19 @@
 // Starting and restarting opensm.
 
 #include <algorithm>
+#include <span>
 
 #include "sm/admission.hpp"
 #include "sm/control.hpp"
+#include "sm/handover.hpp"
 #include "sm/rules.hpp"
 
 namespace rdmactl::sm {
 
 using api::SmState;
 
-Result<api::SmReply> Control::start(const api::SmStartRequest& request, Occasion occasion) {
+Result<api::SmReply> Control::start(const api::SmStartRequest& request, Occasion occasion,
+                                    Consent consent) {
     TRY(check_priority(request.priority));
     const bool has_choice = request.ports.empty() && TRY(configured_ports(call_.root)).empty();
     const auto was_stopped = [this](const host::Port& port) {
@@ -28,7 +31,8 @@ Result<api::SmReply> Control::start(const api::SmStartRequest& request, Occasion
         if (is_up(port.guid))
             TRY(confirm(port, request.priority));
         else
-            TRY(launch(port, TRY(settings_for(port)), {request.priority, request.force}, occasion));
+            TRY(launch(port, TRY(settings_for(port)), {request.priority, request.force}, occasion,
+                       consent));
     }
     return reply(ports);
 }
@@ -42,18 +46,38 @@ Result<api::SmReply> Control::restart(const api::SmStartRequest& request) {
     // Whatever would keep opensm from coming back must show before it is stopped.
     const auto ports = TRY(choose(names));
     for (const auto& port : ports) TRY(settings_for(port));
-    for (const auto& port : ports) {
-        const auto settings = TRY(settings_for(port));
-        auto overrides = overrides_for_return(port.guid);
-        if (request.priority) overrides.priority = request.priority;
-        overrides.force = overrides.force || request.force;
-        if (is_up(port.guid)) {
-            TRY(admit(port, settings, overrides));
-            TRY(halt(port.guid));
-        }
-        TRY(launch(port, settings, overrides, Occasion::command));
-    }
+    for (const auto& port : ports) TRY(restart_on(port, request));
     return reply(ports);
+}
+
+Result<> Control::restart_on(const host::Port& port, const api::SmStartRequest& request) {
+    const auto settings = TRY(settings_for(port));
+    auto overrides = overrides_for_return(port.guid);
+    if (request.priority) overrides.priority = request.priority;
+    overrides.force = overrides.force || request.force;
+    if (!is_up(port.guid))
+        return launch(port, settings, overrides, Occasion::command, Consent::none);
+
+    TRY(admit(port, settings, overrides));
+    if (!request.force) TRY(check_heir_of(port.guid, {}));
+    // The master's file is the one that counts, even if it has changed or the master is hung.
+    const bool was_master = TRY(TRY(open(port))->local_port()).last_swept_from_here();
+    TRY(admit_partitions(port, settings, settings.priority(overrides.priority),
+                         overrides.force || was_master ? Consent::forced : Consent::none));
+    const auto earlier = outcome_.findings.size();
+    TRY(halt(port.guid));
+    TRY(launch(port, settings, overrides, Occasion::command, std::nullopt));
+
+    const auto ours = TRY(open(port))->local_manager();
+    if (!ours || ours->state != SmState::master) return {};
+    // What an heir with other partitions did has not lasted.
+    for (auto& finding : std::span(outcome_.findings).subspan(earlier)) {
+        if (!finding.is_error()) continue;
+        finding.severity = Severity::warning;
+        finding.message += "; ours is the master again, and has undone that";
+        finding.remedy = "Copy this host's partitions.conf to that host.";
+    }
+    return {};
 }
 
 Result<> Control::check_restartable() {
@@ -70,7 +94,8 @@ Result<api::SmReply> Control::resume(const std::string& name) {
     const auto guid = TRY(named_ports(ports_, {name})).front().guid;
     const auto overrides =
         Instance(call_.root, guid).find<Suspended>().value_or(Suspended{}).wishes;
-    return start({{guid}, overrides.priority, overrides.force}, Occasion::stack);
+    // It ran before the restart, so its partitions are no reason to leave it out.
+    return start({{guid}, overrides.priority, overrides.force}, Occasion::stack, Consent::forced);
 }
 
 Result<std::vector<host::Port>> Control::choose(const Strings& names) const {
@@ -107,8 +132,20 @@ Result<> Control::admit(const host::Port& port, const Settings& settings,
     return check_election(fabric, ours, overrides.force);
 }
 
+Result<> Control::admit_partitions(const host::Port& port, const Settings& settings, int priority,
+                                   Consent consent) {
+    call_.progress(strf("Reading the P_Keys behind {}", port.label()));
+    auto& fabric = *TRY(open(port));
+    const auto file = TRY(config::load_partitions(call_.root, settings.site));
+    const api::Manager ours{.guid = port.guid, .priority = priority, .key = settings.site.sm_key()};
+    append(outcome_.findings,
+           TRY(check_takeover(fabric, fabric.discover(discovery_limit), ours, file, consent)));
+    return {};
+}
+
 Result<> Control::launch(const host::Port& port, const Settings& settings,
-                         const SmOverrides& overrides, Occasion occasion) {
+                         const SmOverrides& overrides, Occasion occasion,
+                         std::optional<Consent> consent) {
     const Instance instance(call_.root, port.guid);
     // It may be between two attempts, with other overrides.
     if (units_.contains(port.guid)) TRY(clear(instance));
@@ -116,6 +153,9 @@ Result<> Control::launch(const host::Port& port, const Settings& settings,
     const bool later =
         !admitted && admitted.error().code == Code::port_down && occasion != Occasion::command;
     if (!admitted && !later) return admitted;
+    if (consent && !later)
+        TRY(admit_partitions(port, settings, settings.priority(overrides.priority),
+                             overrides.force ? Consent::forced : *consent));
     if (outcome_.dry_run) {
         note_change("", "start",
                     strf("opensm on {} at priority {}", port.label(),
@@ -126,6 +166,7 @@ Result<> Control::launch(const host::Port& port, const Settings& settings,
     TRY(instance.forget());
     TRY(instance.leave(SmOverrides{overrides.priority, overrides.force,
                                    settings.config.text(config::Key::sm_priority)}));
+    if (!later || consent == Consent::forced) TRY(instance.leave(Admitted::from_now()));
     systemd_.reset_failed(instance.unit());
     if (later) {
         note_change("Queued", "",
@@ -134,7 +175,7 @@ Result<> Control::launch(const host::Port& port, const Settings& settings,
     }
     call_.progress(strf("Starting opensm on {}", port.label()));
     if (const auto started = systemd_.run(host::Job::start, instance.unit()); !started)
-        return Failure(instance.find<Error>().value_or(started.error()));
+        return Failure(instance.failure().value_or(started.error()));
     const auto ours = TRY(await_role(port, instance));
     note_change("Started", "",
                 strf("opensm on {} as {}, at priority {}", port.label(), name_of(ours.state),
@@ -164,7 +205,7 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
     std::optional<Error> ending;
     Deadline next_walk(1s);
     const auto settled = [&] {
-        ending = instance.find<Error>();
+        ending = instance.failure();
         if (ending) return true;
         const auto local = fabric.local_port().value_or(mad::LocalPort{});
         if (auto answer = local.has_manager ? fabric.local_manager() : std::nullopt)

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sm/admission.hpp"
+#include "sm/handover.hpp"
 #include "sm/rules.hpp"
 #include "sm/turn.hpp"
 #include "varlink/isolate.hpp"
@@ -85,16 +86,23 @@ class Observer {
 
     const Units& units() const { return units_; }
 
+    void explain(api::SmPort& seen) const {
+        const auto unit = units_.find(seen.guid);
+        if (unit == units_.end() || unit->second.active_state != "failed") return;
+        if (auto cause = last_failure(seen.guid)) seen.error = std::move(cause);
+    }
+
     api::SmPort observe(const host::Port& port, const mad::SubnetView& view, Findings& findings) {
         auto seen = describe_port(port, view, units_);
-        explain_failure(seen, units_, call_.root);
+        explain(seen);
         const auto link = check_link(view.local, port);
-        if (!view.error && !link) findings.push_back(to_finding(link.error(), Severity::warning));
+        if (!view.error && !link)
+            findings.emplace_back(to_finding(link.error(), Severity::warning)).port = port.label();
         if (seen.running()) note_partitions(port, seen.state, findings);
         if (depth_ == Depth::master_only) return seen;
 
         if (link)
-            if (const auto found = find_managers(port, seen); !found && !seen.error)
+            if (const auto found = find_managers(port, seen, findings); !found && !seen.error)
                 seen.error = found.error();
         if (seen.running()) note_restarts(port, findings);
         for (const auto& other : seen.managers)
@@ -109,17 +117,37 @@ class Observer {
     }
 
   private:
-    Result<> find_managers(const host::Port& port, api::SmPort& seen) {
+    std::optional<Error> last_failure(const std::string& guid) const {
+        const Instance instance(call_.root, guid);
+        return call_.uid == 0 ? instance.failure() : instance.find<Error>();
+    }
+
+    Result<> find_managers(const host::Port& port, api::SmPort& seen, Findings& findings) {
         auto fabric = TRY(mad::Fabric::open(call_.root, port, call_.deadline));
         const auto& map = discover_from(fabric, port);
-        std::vector<api::Manager> managers;
-        managers.reserve(map.peers.size());
-        for (const auto& peer : map.peers) managers.push_back(peer.manager);
-        set_managers(seen, std::move(managers), units_);
+        set_managers(seen, map.managers(), units_);
+        if (seen.state == SmState::standby) note_standby(fabric, map, port, findings);
         if (map.complete) return {};
         return fail(Code::timeout, strf("the search of the fabric behind {} did not finish, so it "
                                         "may have more subnet managers",
                                         seen.name));
+    }
+
+    // The files may have parted since the standby joined.
+    void note_standby(mad::Fabric& fabric, const mad::SubnetMap& map, const host::Port& port,
+                      Findings& findings) const {
+        const auto file = Instance(call_.root.with_full_access(), port.guid).partitions();
+        const auto managers = map.managers();
+        const auto ours = std::ranges::find(managers, port.guid, &api::Manager::guid);
+        if (!file || ours == managers.end()) return;
+        const auto may_join = check_takeover(fabric, map, *ours, *file, Consent::none);
+        if (may_join) return;
+        // As with `sm partitions`, only root is told who is in which partition.
+        findings.push_back(warning_finding(
+            Code::partition_config,
+            call_.uid == 0 ? may_join.error().message
+                           : strf("as master, opensm on {} would change the partitions", port.guid),
+            share_partitions));
     }
 
     void note_partitions(const host::Port& port, SmState state, Findings& findings) const {
@@ -138,7 +166,7 @@ class Observer {
     // Crashes that are too far apart to count as a loop should still be seen.
     void note_restarts(const host::Port& port, Findings& findings) {
         const Instance instance(call_.root, port.guid);
-        const auto last = instance.find<Error>();
+        const auto last = last_failure(port.guid);
         const auto count = last ? systemd_->number(instance.unit(), "NRestarts").value_or(0) : 0;
         if (count > 0)
             findings.push_back(warning_finding(
@@ -162,11 +190,27 @@ class Observer {
     std::vector<mad::SubnetMap> maps_;
 };
 
-bool has_heir(const api::SmPort& port) {
-    const auto ours = std::ranges::find(port.managers, port.guid, &api::Manager::guid);
-    return std::ranges::any_of(port.managers, [&](const api::Manager& other) {
-        return !other.ours &&
-               may_succeed(other, ours == port.managers.end() ? api::Manager{} : *ours);
+// Fails unless a manager of another host would keep the subnet as it is.
+Result<> check_succession(const api::SmPort& port, const Root& root) {
+    if (port.managers.empty()) return {};
+    Strings leaving;
+    api::Manager ours;
+    for (const auto& manager : port.managers) {
+        if (manager.ours) leaving.push_back(manager.guid);
+        if (manager.guid == port.guid) ours = manager;
+    }
+    const auto heir = heir_of(ours, port.managers, leaving);
+    if (!heir)
+        return fail(
+            Code::no_standby, strf("opensm on {} is the fabric's only subnet manager", port.name),
+            strf("Start a standby on another host, or run: rdmactl sm stop --port {}", port.guid));
+    if (port.state != SmState::master) return {};
+    return check_heir(root, ours, *heir).map_error([&port](Error error) {
+        error.remedy = strf(
+            "Copy this host's partitions.conf to it, and then run: rdmactl sm stop "
+            "--port {} --force",
+            port.guid);
+        return error;
     });
 }
 
@@ -185,13 +229,17 @@ Result<> check_partitions_in_force(const host::Port& port, const Root& root) {
     const auto file = config::load_partitions(root, *conf);
     // Such a log does not tell of the sweep that mended it.
     if (file && !logs_sweeps(*conf)) return {};
-    return Failure(
-        Error{Code::partition_config,
-              strf("opensm on {} has rejected partitions.conf and dropped every partition, so all "
-                   "ports reach each other now",
-                   port.label()),
-              file ? "rdmactl sm sweep" : file.error().remedy + " Then run: rdmactl sm sweep",
-              file ? Strings{} : Strings{file.error().message}});
+    Error error{Code::partition_config,
+                strf("opensm on {} has rejected partitions.conf and dropped every partition, so "
+                     "all ports reach each other now",
+                     port.label()),
+                "rdmactl sm sweep"};
+    // If the file is private, root's sweep names the line.
+    if (!file && file.error().number != EACCES) {
+        error.remedy = file.error().remedy + " Then run: rdmactl sm sweep";
+        error.details = {file.error().message};
+    }
+    return Failure(error);
 }
 
 Result<Strings> select_guids(const Strings& known, const Strings& names,
@@ -220,9 +268,8 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
 
     for (const auto& [guid, unit] : observer.units())
         if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
-            explain_failure(
-                reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())),
-                observer.units(), call.root);
+            observer.explain(
+                reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())));
     return reply;
 }
 
@@ -265,11 +312,8 @@ StopImpact stop_impact(const Call& call) {
         Findings ignored;
         const auto seen =
             observer.observe(port, mad::view_subnet(call.root, port, call.deadline), ignored);
-        if (!seen.managers.empty() && !has_heir(seen))
-            impact.only.push_back(error_finding(
-                Code::no_standby,
-                strf("opensm on {} is the fabric's only subnet manager", port.label()),
-                "Start a standby on another host, or run: rdmactl sm stop"));
+        if (const auto kept = check_succession(seen, call.root); !kept)
+            impact.only.push_back(to_finding(kept.error()));
     }
     return impact;
 }

@@ -63,7 +63,8 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::iota(nodes.begin(), nodes.end(), 0);
     mad::read_errors(agent, topology, nodes);
     mad::read_forwarding(agent, topology);
-    mad::read_pkey_tables(agent, topology);
+    mad::read_pkey_tables(agent, topology, topology.end_ports());
+    mad::read_pkeys_at(agent, 0);
     fabric::evaluate(topology);
 
     answers_left = {data, size};

@@ -59,7 +59,14 @@ def test_first_day(node3, node4):
 
 
 def test_each_of_two_rails_has_its_own_manager_and_path(node3, node4):
-    ours, theirs = start_fabric(node3, node4, rails=2)
+    ours, theirs = install_adapters(node3, node4, rails=2)
+    in_parallel(lambda guest: guest.run("rdmactl start"), (node3, node4))
+    wait_for_all("INIT", ours, theirs)
+    node3.run("rdmactl sm start")
+    (unmanaged,) = (one for one in node3.rdmactl("status", code=None)["findings"] if one["code"] == "no_subnet_manager")
+    assert f"To start one: {unmanaged['remedy']}\n" in node3.run("rdmactl sm status").out
+    node3.run(unmanaged["remedy"])
+    wait_for_all("ACTIVE", ours, theirs)
     assert [port["master_guid"] for port in node4.rdmactl("sm status", code=3)["ports"]] == [p.guid for p in ours]
 
     paths = healthy(node3, f"{QUICK} node4")["paths"]

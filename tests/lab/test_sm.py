@@ -94,6 +94,14 @@ def test_lone_master(node4, fabric):
     assert "no master" in node4.out("rdmactl sm status", code=3)
 
 
+def test_a_users_walk_does_not_hold_up_roots(node4, fabric):
+    node4.run("rdmactl sm start")
+    node4.run("rdmactl sm status", user="alice")
+    # Every lock that her call has taken, held as by a walk that is slow.
+    (lock,) = node4.out("ls /run/rdmactl/survey*.lock").split()
+    assert node4.run(f"flock {lock} rdmactl fabric scan --timeout 20 --json").json["complete"]
+
+
 def test_killed_or_hung_opensm(node4, fabric):
     node4.run("rdmactl sm start --priority 7")
     pid = node4.out(MAIN_PID)

@@ -206,7 +206,7 @@ TEST(PortInInit, IsToldToStartAManagerOnlyIfTheNeighbourKnowsOfNone) {
     auto& subnet = facts.subnets["mlx5_0/1"];
     EXPECT_EQ(evaluate(facts).at(0).remedy, "rdmactl sm status");
     subnet.link = mad::Link{};
-    EXPECT_EQ(evaluate(facts).at(0).remedy, "rdmactl sm start");
+    EXPECT_EQ(evaluate(facts).at(0).remedy, "rdmactl sm start --port mlx5_0/1");
     subnet.awaited = mad::Manager{};
     EXPECT_THAT(verdict(facts), ElementsAre("port_initializing"));
 }

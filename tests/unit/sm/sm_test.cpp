@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 #include <sys/time.h>
 
 #include <algorithm>
@@ -230,6 +231,39 @@ TEST_F(SmInstance, ReadsItsLogAcrossATruncation) {
 TEST_F(SmInstance, ReadsOnlyWholeLinesOfAHugeLog) {
     tree.write(instance.log_file(), std::string(size_t{5} << 20, 'x') + "\nend\n");
     EXPECT_THAT(instance.log_since(0), ElementsAre("end"));
+}
+
+TEST_F(SmInstance, OnlyRootReadsAFailureThatMayQuoteAPrivateFile) {
+    const Error error{Code::partition_config, "'secret' is not a port GUID"};
+    ASSERT_TRUE(instance.leave(sm::Run{"/opt/secret"}));
+    for (const auto* const path :
+         {"/etc/rdma/rdma.conf", "/etc/rdma/rdma.conf.d/sm.conf", "/etc/rdma/partitions.conf"}) {
+        tree.write(path, "");
+        ASSERT_EQ(chmod(tree.root().path(path).c_str(), 0600), 0);
+        ASSERT_TRUE(instance.record_failure(error));
+        EXPECT_EQ(instance.failure()->message, error.message);
+        const auto notes = parent_of(instance.conf_file()) + "/";
+        for (const auto& name : tree.root().list(notes)) {
+            struct stat status{};
+            ASSERT_EQ(stat(tree.root().path(notes + name).c_str(), &status), 0);
+            EXPECT_NE((status.st_mode & S_IROTH) != 0,
+                      mentions(tree.root().attribute(notes + name), "secret"))
+                << path << " " << name;
+        }
+        ASSERT_TRUE(tree.root().remove(path));
+    }
+    ASSERT_TRUE(instance.record_failure(error));
+    EXPECT_EQ(instance.find<Error>()->message, error.message);
+}
+
+TEST_F(SmInstance, ReadsTheNotesOfTheLastRelease) {
+    const auto notes = parent_of(instance.conf_file());
+    tree.write(notes + "/error", R"({"code":"sm_failed","message":"it died"})");
+    tree.write(notes + "/suspended", R"({"wishes":{"priority":7,"force":true}})");
+    EXPECT_EQ(instance.failure()->message, "it died");
+    ASSERT_TRUE(instance.forget());
+    EXPECT_FALSE(instance.failure());
+    EXPECT_EQ(instance.find<Suspended>()->wishes.priority, 7);
 }
 
 TEST(SmEnding, NamesTheFirstComplaintSinceItCameUp) {
