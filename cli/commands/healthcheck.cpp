@@ -1,5 +1,7 @@
 #include "api/doctor.hpp"
+#include "base/account.hpp"
 #include "cli/command.hpp"
+#include "config/config.hpp"
 #include "doctor/cause_line.hpp"
 #include "doctor/slurm.hpp"
 
@@ -16,6 +18,15 @@ void render_verdict(const api::HealthcheckReply& reply) {
     if (!reply.ok) print("{}\n", doctor::cause_line(reply.findings.at(0)));
 }
 
+// The cause becomes the node's reason, which every user can see, and it may quote any setting.
+api::HealthcheckReply without_private_words(api::HealthcheckReply reply) {
+    if (reply.ok || !is_host_root() || config::is_public({})) return reply;
+    auto& cause = reply.findings.at(0);
+    cause.message = strf("{}sudo rdmactl doctor gives the details",
+                         cause.port ? strf("on {}; ", *cause.port) : "");
+    return reply;
+}
+
 Result<Exit> check_health(const Session& session, HealthcheckOptions options) {
     if (options.slurm && !options.request.unit) options.request.unit = "slurmd";
     const auto checked = session.call_private(api::healthcheck, options.request);
@@ -30,12 +41,12 @@ Result<Exit> check_health(const Session& session, HealthcheckOptions options) {
     };
     if (!checked) warn(checked.error(), "the check could not run");
     if (options.slurm) {
-        if (const auto told = doctor::tell_slurm(reply))
+        if (const auto told = doctor::tell_slurm(without_private_words(reply)))
             reply.slurm = *told;
         else
             warn(told.error(), "Slurm was not told");
     }
-    session.show(reply, render_verdict);
+    session.show(session.json() ? reply : without_private_words(reply), render_verdict);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "base/handle.hpp"
@@ -34,6 +35,10 @@ Result<> check_is_text(std::string_view bytes, const std::string& path) {
                 strf("holds a NUL byte in line {}, so it is not UTF-8 text",
                      lines_of(bytes.substr(0, nul + 1)).size()),
                 "Save it as plain UTF-8 text.");
+}
+
+bool is_ascii(std::string_view text) {
+    return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
 }
 
 std::string plain_text(std::string_view text) {

@@ -13,6 +13,8 @@ inline constexpr std::string_view no_break_space = "\xc2\xa0";  // comes with te
 // it.
 Result<> check_is_text(std::string_view bytes, const std::string& path = {});
 
+bool is_ascii(std::string_view text);
+
 // Without byte order marks, with plain spaces for no-break ones, and with "\n" ending every line.
 std::string plain_text(std::string_view text);
 

@@ -163,6 +163,12 @@ Result<> Config::valid(const std::vector<Key>& keys) const {
         Error{Code::bad_config, "rdma.conf has too many errors", "rdmactl config check"}));
 }
 
+bool is_public(const Root& root) {
+    return root.is_public(drop_in_directory) &&
+           std::ranges::all_of(config_files(root).value_or(Strings{}),
+                               [&root](const std::string& path) { return root.is_public(path); });
+}
+
 std::string with_value(std::string_view text, Key key, std::string_view value) {
     const auto word = value.empty() ? "\"\"" : shell_quote(value);
     if (const auto last = last_assignment(text, key)) {

@@ -64,6 +64,9 @@ class Config {
     RDMACTL_FIELDS(Config, settings_, findings_, uncertain_)
 };
 
+// Whether every user may read rdma.conf and all its drop-ins.
+bool is_public(const Root& root);
+
 // `text` with the last assignment to the key rewritten, or with one appended.
 std::string with_value(std::string_view text, Key key, std::string_view value);
 

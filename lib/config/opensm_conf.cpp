@@ -4,8 +4,9 @@
 #include <array>
 #include <utility>
 
-namespace rdmactl::config {
+#include "base/text_file.hpp"
 
+namespace rdmactl::config {
 namespace {
 
 // Debian and NVIDIA; Red Hat.
@@ -13,10 +14,7 @@ constexpr std::array usual_files{"/etc/opensm/opensm.conf", "/etc/rdma/opensm.co
 
 // The name and the value on a line. Both are empty for a comment.
 std::pair<std::string, std::string> option_on(std::string_view whole) {
-    if (whole.starts_with(utf8_bom)) whole.remove_prefix(utf8_bom.size());
-    std::string spaced(whole.substr(0, whole.find('#')));
-    for (size_t at = 0; (at = spaced.find(utf8_no_break_space, at)) != std::string::npos;)
-        spaced.replace(at, utf8_no_break_space.size(), " ");
+    const auto spaced = plain_text(whole.substr(0, whole.find('#')));
     const auto line = trim(spaced);
     const auto key = line.substr(0, line.find_first_of(white_space));
     return {std::string(key), std::string(trim(line.substr(key.size())))};
@@ -25,10 +23,6 @@ std::pair<std::string, std::string> option_on(std::string_view whole) {
 // opensm skips what it cannot read, and would run with the wrong keys or routing. No value is
 // quoted, as it may be a key.
 Result<OpensmConf> checked_conf(const std::string& path, std::string_view text) {
-    if (mentions(text, std::string_view("\0", 1)))
-        return fail(Code::bad_config,
-                    strf("{} has NUL bytes, as a file that was saved as UTF-16 does", path),
-                    "Save it as UTF-8.");
     int number = 0;
     for (const auto line : lines_of(text)) {
         ++number;
@@ -46,10 +40,6 @@ Result<OpensmConf> checked_conf(const std::string& path, std::string_view text) 
 
 }  // namespace
 
-bool is_ascii(std::string_view text) {
-    return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
-}
-
 OpensmConf::OpensmConf(std::string_view text) {
     for (const auto& line : split(text, "\r\n"))
         if (auto option = option_on(line); !option.first.empty())
@@ -62,9 +52,9 @@ Result<std::vector<OpensmConf>> OpensmConf::load_all(const Root& root, const Con
     bool has_main = false;
     for (const auto& path : chosen.value.empty() ? Strings(usual_files.begin(), usual_files.end())
                                                  : Strings{chosen.value}) {
-        const auto text = root.read(path);
+        const auto text = root.read_text(path);
         // opensm itself would carry on with its defaults, and so with the wrong keys and routing.
-        if (!text && !chosen.value.empty())
+        if (!text && text.error().code != Code::bad_config && !chosen.value.empty())
             return fail(Code::bad_config,
                         strf("{}: SM_CONFIG: {}", chosen.source, text.error().message),
                         "Create that file, or run: rdmactl config unset SM_CONFIG");
@@ -74,7 +64,7 @@ Result<std::vector<OpensmConf>> OpensmConf::load_all(const Root& root, const Con
         for (const auto& name : root.list(parent_of(path))) {
             if (!name.starts_with(stem) || !parse_int<uint8_t>(name.substr(stem.size()))) continue;
             const auto sibling = strf("{}/{}", parent_of(path), name);
-            files.push_back(TRY(checked_conf(sibling, TRY(root.read(sibling)))));
+            files.push_back(TRY(checked_conf(sibling, TRY(root.read_text(sibling)))));
         }
     }
     return files;

@@ -5,12 +5,6 @@
 
 namespace rdmactl::config {
 
-// What editors and web pages put into opensm's files unseen.
-inline constexpr std::string_view utf8_bom = "\xef\xbb\xbf";
-inline constexpr std::string_view utf8_no_break_space = "\xc2\xa0";
-
-bool is_ascii(std::string_view text);
-
 class OpensmConf {
   public:
     OpensmConf() = default;

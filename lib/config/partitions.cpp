@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/text_file.hpp"
+
 namespace rdmactl::config {
 namespace {
 
@@ -64,9 +66,9 @@ struct Unseen {
         // That hides the lines after it even in a comment.
         if (mentions(trim(line), "\r")) return Unseen{"ends with CR alone", R"(s/\r/\n/g)"};
         const auto text = line.substr(0, line.find('#'));
-        if (text.starts_with(utf8_bom))
+        if (text.starts_with(byte_order_mark))
             return Unseen{"starts with a byte order mark", R"(s/^\xef\xbb\xbf//)"};
-        if (mentions(text, utf8_no_break_space))
+        if (mentions(text, no_break_space))
             return Unseen{"has a no-break space", R"(s/\xc2\xa0/ /g)"};
         if (text.ends_with('\r')) return Unseen{"ends with CRLF", R"(s/\r$//)"};
         return std::nullopt;
@@ -88,10 +90,10 @@ class PartitionsParser {
 
     Result<Partitions> parse(std::string_view text) && {
         auto parsed = parse_lines(text);
-        if (!parsed && mentions(text, std::string_view("\0", 1)))
-            return no_isolation(
-                file_.path + " has NUL bytes, as a file that was saved as UTF-16 does",
-                "Save it as UTF-8.");
+        // opensm reads a line only up to a NUL byte, and may accept what is left.
+        if (const auto is_text = check_is_text(text); !parsed && !is_text)
+            return no_isolation(strf("{} {}", file_.path, is_text.error().message),
+                                is_text.error().remedy);
         TRY(std::move(parsed));
         return std::move(file_);
     }

@@ -7,12 +7,9 @@ namespace rdmactl::doctor {
 std::string cause_line(const Finding& cause) {
     constexpr std::string_view quotes = "'\"`";
     constexpr std::string_view special = "$\\|!";
-    constexpr std::string_view micro = "µ";
     constexpr std::string_view cut = "...";
 
-    auto text = join(split(cause.message), " ");
-    for (size_t at = 0; (at = text.find(micro, at)) != std::string::npos;)
-        text.replace(at, micro.size(), "u");
+    const auto text = replace_all(join(split(cause.message), " "), "µ", "u");
     auto line = strf("{}: ", name_of(cause.code));
     for (const char letter : text) {
         if (contains(quotes, letter)) continue;

@@ -265,4 +265,10 @@ Result<OpensmUnits> opensm_units(Systemd& systemd) {
     return units;
 }
 
+Result<> require_unmasked(const Root& root, Strings units) {
+    append(units, {"rdmactld.socket", "rdmactld.service"});
+    for (const auto& unit : units) TRY(root.require_unmasked("/etc/systemd/system/" + unit));
+    return {};
+}
+
 }  // namespace rdmactl::host

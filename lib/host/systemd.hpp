@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/deadline.hpp"
+#include "base/files.hpp"
 #include "base/handle.hpp"
 #include "base/text.hpp"
 
@@ -74,5 +75,8 @@ class Systemd {
 // Our opensm units that are running or have failed, by port GUID.
 using OpensmUnits = std::map<std::string, Unit>;
 Result<OpensmUnits> opensm_units(Systemd& systemd);
+
+// Fails if one of these units, or of the daemon's, is masked and so would not start at boot.
+Result<> require_unmasked(const Root& root, Strings units);
 
 }  // namespace rdmactl::host

@@ -70,6 +70,7 @@ Findings rivals_at_boot(const Root& root) {
 
 Result<api::SmReply> enable(const api::SmEnableRequest& given, const Call& call) {
     TRY(check_priority(given.priority));
+    TRY(host::require_unmasked(call.root, {host::stack_unit, "rdmactl-opensm@.service"}));
     auto request = given;
     // An image has no ports, and may get its opensm later.
     if (call.root.is_live()) {

@@ -152,7 +152,7 @@ Findings Handover::review(const Root& root, Deadline deadline) {
     const auto record = heir_file(ours_.guid, heir.guid);
     // The finding matters more than the record, so a full disk does not hide it.
     if (takeover.files_differ) {
-        std::ignore = root.replace(record, to_json(HeirPkeys{after.ports}), 0600);
+        std::ignore = root.replace(record, to_json(HeirPkeys{after.ports}), private_mode);
         const int priority =
             outranks(ours_, heir) ? ours_.priority : std::min(heir.priority + 1, max_priority);
         return {{Code::partition_config, Severity::error, Where::fabric, message,

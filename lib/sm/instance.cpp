@@ -60,14 +60,9 @@ struct Cause {
 bool has_private_settings(const Root& root, const Instance& instance) {
     const auto anyone = root.for_anyone();
     const auto is_denied = [](const auto& read) { return !read && read.error().number == EACCES; };
-    if (is_denied(anyone.read(config::main_file)) ||
-        is_denied(anyone.entries(config::drop_in_directory)))
-        return true;
-    for (const auto& name : root.list(config::drop_in_directory))
-        if (is_denied(anyone.read(strf("{}/{}", config::drop_in_directory, name)))) return true;
     const auto site = config::OpensmConf::load(root, config::Config::load(root), instance.guid())
                           .value_or(config::OpensmConf{});
-    return is_denied(config::load_partitions(anyone, site)) ||
+    return !config::is_public(root) || is_denied(config::load_partitions(anyone, site)) ||
            is_denied(config::load_partitions(anyone, instance.last_conf().value_or(site)));
 }
 
@@ -116,7 +111,8 @@ std::optional<Error> Instance::failure() const {
 }
 
 Result<> Instance::write_conf(const Settings& settings, int priority) const {
-    return root_.replace(conf_file(), settings.instance_conf(priority, cache_directory()), 0600);
+    return root_.replace(conf_file(), settings.instance_conf(priority, cache_directory()),
+                         private_mode);
 }
 
 std::optional<config::OpensmConf> Instance::last_conf() const {
@@ -148,7 +144,7 @@ Result<> Instance::adopt_cache() const {
     if (!mentions(root_.read(stock("guid2lid"), max_cache_size).value_or(""), guid_)) return {};
     for (const auto* name : cache_files)
         if (const auto content = root_.read(stock(name), max_cache_size))
-            TRY(root_.replace(own(name), *content, 0600));
+            TRY(root_.replace(own(name), *content, private_mode));
     return {};
 }
 

@@ -71,7 +71,7 @@ class Instance {
     // root's alone, for they hold values of rdma.conf.
     template <class Note>
     Result<> leave(const Note& note) const {
-        return root_.replace(runtime_file(Note::type_name), to_json(note), 0600);
+        return root_.replace(runtime_file(Note::type_name), to_json(note), private_mode);
     }
     template <class Note>
     std::optional<Note> find() const {

@@ -1,5 +1,6 @@
 #include "stack/settings.hpp"
 
+#include "host/systemd.hpp"
 #include "stack/apply.hpp"
 #include "stack/changes.hpp"
 
@@ -48,9 +49,7 @@ Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits
 }  // namespace
 
 Result<api::ChangeReply> enable(const api::ChangeRequest& request, const Call& call) {
-    // The start at boot needs all three.
-    for (const std::string_view unit : {"rdmactld.socket", "rdmactld.service", host::stack_unit})
-        TRY(call.root.require_unmasked(strf("/etc/systemd/system/{}", unit)));
+    TRY(host::require_unmasked(call.root, {host::stack_unit}));
     const auto config = config::Config::load(call.root);
     auto plan = plan_deny_list(call.root, config);
     plan.findings = as_warnings(config.findings());

@@ -83,6 +83,8 @@ def test_nothing_that_alice_can_read_or_ask_for_has_a_marked_value(node3, node4,
     assert "rdmactl_probe_success" in found and "stack.json" in found
     assert not marks(found)
 
+    # The line that Slurm and NHC show to every user.
+    assert marks(node3.out("rdmactl healthcheck --json", code=1)) and not marks(node3.out("rdmactl healthcheck", code=1))
     assert [peer["host"] for peer in node3.rdmactl("status", user="alice", code=None)["monitor"]["peers"]] == ["private-1", "private-2"]
     assert node3.rdmactl("baseline show", user="alice")["baseline"]["profile"]["adapters"]
 

@@ -60,8 +60,8 @@ TEST(Partitions, NamesWhatAnEditorDoesNotShow) {
         {"a=1:ALL; # one\rb=2:ALL;\r", "warning f:1: the line ends with CR alone"},
         {"\xff\xfe"
          "a\0:\0A\0;\0"s,
-         "saved as UTF-16"},
-        {"\0a\0:\0A\0;"s, "saved as UTF-16"},
+         "f is UTF-16"},
+        {"\0a\0:\0A\0;"s, "not UTF-8 text"},
         {"a=1:ALL\u200b;", "not ASCII"}};
     for (const auto& [text, cause] : cases) EXPECT_THAT(verdict_on(text), HasSubstr(cause));
     EXPECT_EQ(verdict_on("caf\u00e9=1:ALL; # a" + space + "note\r\n"), "ok");
@@ -94,8 +94,9 @@ TEST(OpensmConf, AsPeopleSaveItGivesItsKeyOrTheCause) {
     };
     const auto* const main = "/etc/opensm/opensm.conf";
     EXPECT_EQ(read(main, "\ufeffsm_key\u00a077\u00a0\r\nlog_file /caf\u00e9 # \xe9\r\n"), "77");
-    EXPECT_THAT(read(main, "\xff\xfes\0m\0"s), HasSubstr("saved as UTF-16"));
-    EXPECT_THAT(read("/etc/opensm/opensm.conf.1", "\0s\0m"s), HasSubstr(".conf.1 has NUL bytes"));
+    EXPECT_THAT(read(main, "\xff\xfes\0m\0"s), HasSubstr("opensm.conf is UTF-16"));
+    EXPECT_THAT(read("/etc/opensm/opensm.conf.1", "\0s\0m"s),
+                HasSubstr(".conf.1 holds a NUL byte"));
     for (const auto* const line : {"sm_key \u201c77\u201d",
                                    "sm_key\xa0"
                                    "77"})
