@@ -66,6 +66,16 @@ std::string paint(std::string_view word, Tone tone) {
     return strf("\033[1;{}m{}\033[0m", row_of(colours, tone), word);
 }
 
+std::string_view verdict_text(Verdict verdict) {
+    return verdict == Verdict::undecided ? "undecided, as not all could be checked"
+                                         : name_of(verdict);
+}
+
+Tone tone_of(Verdict verdict) {
+    constexpr Tone tones[] = {Tone::good, Tone::bad, Tone::warning};
+    return row_of(tones, verdict);
+}
+
 std::string Table::text() const {
     std::vector<size_t> widths;
     for (const auto& row : rows_) {

@@ -26,6 +26,9 @@ bool use_colour();
 // For state words only.
 std::string paint(std::string_view word, Tone tone);
 
+std::string_view verdict_text(Verdict verdict);
+Tone tone_of(Verdict verdict);
+
 // Whether it is a terminal that can do more than print lines.
 bool is_terminal(int fd);
 // The first `width` characters of a line, with all of its colour sequences.

@@ -19,15 +19,10 @@ void print_cause(const Finding& cause, const std::string& peer) {
 
 void render_checklist(api::DoctorReply reply, const std::string& peer) {
     constexpr Tone tones[] = {Tone::plain, Tone::good, Tone::warning, Tone::bad};
-    if (reply.ok && !reply.complete)
-        print_headline("RDMA health", "no fault found, but not all could be checked",
-                       Tone::warning);
-    else
-        print_headline("RDMA health", reply.ok ? "healthy" : "unhealthy",
-                       reply.ok ? Tone::good : Tone::bad);
+    print_headline("RDMA health", verdict_text(reply.verdict), tone_of(reply.verdict));
     Table table({"CHECK", "RESULT", "DETAIL"});
     for (const auto& check : reply.checks)
-        if (check.verdict != api::Verdict::skipped || !check.detail.empty())
+        if (check.verdict != api::CheckState::skipped || !check.detail.empty())
             table.add({check.name, paint(name_of(check.verdict), row_of(tones, check.verdict)),
                        check.detail});
     print("\n{}", table.text());

@@ -40,6 +40,8 @@ Result<Exit> check_health(const Session& session, HealthcheckOptions options) {
         if (!session.json()) print_error("rdmactl: {}\n", printable(reply.findings.back().message));
     };
     if (!checked) warn(checked.error(), "the check could not run");
+    if (checked && reply.verdict == Verdict::undecided && !session.json())
+        print_error("rdmactl: {}; --json has the findings\n", verdict_text(reply.verdict));
     if (options.slurm) {
         if (const auto told = doctor::tell_slurm(without_private_words(reply)))
             reply.slurm = *told;

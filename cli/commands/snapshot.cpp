@@ -51,7 +51,7 @@ Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
                                                    : session.call_private(api::get_profile, {})));
     session.show(reply, [](const api::DiffReply& shown) {
         if (shown.differences.empty())
-            print("Nothing differs.\n");
+            print("Nothing {}differs.\n", shown.ok ? "" : "that could be read ");
         else
             print_differences(shown.differences, "FROM", "TO");
         if (shown.redacted)
@@ -81,15 +81,17 @@ Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& give
 Result<Exit> show_baseline(const Session& session, const SnapshotArguments& /*given*/) {
     session.show(TRY(session.call(api::get_baseline, {})), [](const api::BaselineReply& shown) {
         const bool same = shown.differences.empty();
-        print_headline(
-            "Baseline of " + local_time(shown.baseline->saved_at),
-            same ? "this host matches it" : count_of(shown.differences.size(), "difference"),
-            same ? Tone::good : Tone::warning);
+        print_headline("Baseline of " + local_time(shown.baseline->saved_at),
+                       !same      ? count_of(shown.differences.size(), "difference")
+                       : shown.ok ? "this host matches it"
+                                  : std::string(verdict_text(Verdict::undecided)),
+                       same && shown.ok ? Tone::good : Tone::warning);
         Table table({"FACT", "VALUE"});
         for (const auto& [fact, value] : health::list_traits(shown.baseline->profile))
             table.add({fact, value});
         print("\n{}{}", table.text(), same ? "" : "\n");
         if (!same) print_differences(shown.differences, "BASELINE", "NOW");
+        print_findings(shown.findings);
     });
     return Exit::ok;
 }

@@ -15,21 +15,22 @@ struct DoctorRequest {
     RDMACTL_FIELDS(DoctorRequest, host, user, unit, need_bytes, max_rtt_us, timeout)
 };
 
-RDMACTL_ENUM(Verdict, skipped, ok, warning, failed)
+RDMACTL_ENUM(CheckState, skipped, ok, warning, failed)
 
 struct CheckResult {
     std::string name;
-    Verdict verdict = Verdict::skipped;
+    CheckState verdict = CheckState::skipped;
     std::string detail;
     RDMACTL_FIELDS(CheckResult, name, verdict, detail)
 };
 
 struct DoctorReply {
     bool ok = true;
+    Verdict verdict = Verdict::undecided;
     bool complete = true;  // false if something could not be checked
     std::vector<CheckResult> checks;
     Findings findings;  // the most fundamental cause first
-    RDMACTL_FIELDS(DoctorReply, ok, complete, checks, findings)
+    RDMACTL_FIELDS(DoctorReply, ok, verdict, complete, checks, findings)
 };
 
 inline constexpr Method<DoctorRequest, DoctorReply> doctor{
@@ -43,10 +44,11 @@ struct HealthcheckRequest {
 
 struct HealthcheckReply {
     bool ok = true;
+    Verdict verdict = Verdict::undecided;
     bool decided = true;               // false if it is ok only for want of proof
     Findings findings;                 // the errors are local and confirmed; all else is a warning
     std::optional<std::string> slurm;  // what --slurm did
-    RDMACTL_FIELDS(HealthcheckReply, ok, decided, findings, slurm)
+    RDMACTL_FIELDS(HealthcheckReply, ok, verdict, decided, findings, slurm)
 };
 
 inline constexpr Method<HealthcheckRequest, HealthcheckReply> healthcheck{

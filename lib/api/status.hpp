@@ -41,6 +41,7 @@ struct PortDetails {
 
 struct StatusReply {
     StackState state = StackState::stopped;
+    Verdict verdict = Verdict::undecided;
     bool started = false;    // by rdmactl, rather than by the distribution or by hand
     bool held_down = false;  // `stop` keeps modules from loading by themselves
     bool enabled = false;
@@ -52,8 +53,8 @@ struct StatusReply {
     std::optional<Health> monitor;
     Findings findings;
     std::vector<PortDetails> details;  // with `verbose`
-    RDMACTL_FIELDS(StatusReply, state, started, held_down, enabled, responder_port, modules,
-                   devices, sm, memlock, monitor, findings, details)
+    RDMACTL_FIELDS(StatusReply, state, verdict, started, held_down, enabled, responder_port,
+                   modules, devices, sm, memlock, monitor, findings, details)
 };
 
 struct WaitRequest {

@@ -4,17 +4,6 @@
 
 namespace rdmactl {
 
-Exit exit_for(Code code) {
-    switch (code) {
-    case Code::usage: return Exit::usage;
-    case Code::not_permitted: return Exit::not_permitted;
-    case Code::not_installed:
-    case Code::module_missing: return Exit::not_installed;
-    case Code::bad_config: return Exit::bad_config;
-    default: return Exit::failed;
-    }
-}
-
 Failure fail(Code code, std::string message, std::string remedy) {
     return Failure(Error{code, std::move(message), std::move(remedy)});
 }

@@ -46,6 +46,8 @@ enum class Exit {
 };
 
 Exit exit_for(Code code);
+// Whether a local error with this code makes the host unfit for jobs.
+bool drains(Code code);
 
 struct Error {
     Code code = Code::unknown;

@@ -10,20 +10,6 @@ namespace {
 
 constexpr auto npos = std::string_view::npos;
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<size_t> row(b.size() + 1);
-    std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 1; j <= b.size(); ++j) {
-            const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-            diagonal = row[j];
-            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-        }
-    }
-    return row.back();
-}
-
 struct Quantity {
     std::optional<double> number;
     std::string unit;
@@ -112,6 +98,20 @@ std::string count_of(size_t count, std::string_view noun) {
 
 bool natural_less(const std::string& a, const std::string& b) {
     return strverscmp(a.c_str(), b.c_str()) < 0;
+}
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+    std::vector<size_t> row(b.size() + 1);
+    std::iota(row.begin(), row.end(), 0);
+    for (const char letter : a) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= b.size(); ++j) {
+            const size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+            diagonal = row[j];
+            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+        }
+    }
+    return row.back();
 }
 
 std::string nearest(std::string_view word, const Strings& candidates) {

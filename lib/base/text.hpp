@@ -29,6 +29,8 @@ std::string to_lower(std::string_view text);
 std::string count_of(size_t count, std::string_view noun);
 // Orders digit runs by value: mlx5_2 before mlx5_10.
 bool natural_less(const std::string& a, const std::string& b);
+// How many letters must be put in, taken out or replaced to make one of the other.
+size_t edit_distance(std::string_view a, std::string_view b);
 // The candidate with the fewest edits from `word`, ignoring case.
 std::string nearest(std::string_view word, const Strings& candidates);
 

@@ -42,6 +42,11 @@ std::vector<Key> keys_named_in(std::string_view line) {
     return keys;
 }
 
+std::string first_word(std::string_view line) {
+    const auto words = split(line, " \t\r=:");
+    return words.empty() ? "" : words[0];
+}
+
 // In the order in which they are read.
 Result<Strings> config_files(const Root& root) {
     const auto names = root.entries(drop_in_directory);
@@ -112,6 +117,8 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
     for (const auto& assignment : parse_assignments(*content)) {
         const auto place = strf("{}:{}", path, assignment.line);
         const auto key = find_key(assignment.key);
+        const auto line =
+            lines.at(std::min<size_t>(assignment.line, lines.size()) - 1).substr(0, 200);
         const auto bad = [&](std::string_view problem, std::string remedy) {
             reject(
                 error_finding(Code::bad_config,
@@ -119,10 +126,12 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
                                    assignment.key.empty() ? "" : ": ", problem),
                               remedy.empty() ? strf("Correct line {} of {}.", assignment.line, path)
                                              : std::move(remedy)),
-                key ? std::vector{*key}
-                    : keys_named_in(lines.at(std::min<size_t>(assignment.line, lines.size()) - 1)
-                                        .substr(0, 200)));
+                key ? std::vector{*key} : keys_named_in(line));
         };
+        if (const auto meant =
+                find_misspelt_key(assignment.key.empty() ? first_word(line) : assignment.key);
+            !key && meant && !contains(misspelt_, *meant))
+            misspelt_.push_back(*meant);
         if (!assignment.problem.empty()) {
             bad(assignment.problem, "");
         } else if (!key) {

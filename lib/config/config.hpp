@@ -35,6 +35,9 @@ class Config {
     // False if a line or a file that could not be read may have set the key to something else.
     bool is_certain(Key key) const { return !contains(uncertain_, key); }
 
+    // For a verdict, which must also allow for a key that is misspelt.
+    bool is_in_doubt(Key key) const { return !is_certain(key) || contains(misspelt_, key); }
+
     // The settings that anyone can read, which are all that an ordinary user is told.
     static Config load_public(const Root& root) { return load(root.for_anyone()); }
     // Whether the value is one that `visible`, from load_public(), does not show.
@@ -59,9 +62,10 @@ class Config {
     std::vector<Setting> settings_;
     Findings findings_;
     std::vector<Key> uncertain_;
+    std::vector<Key> misspelt_;
 
   public:
-    RDMACTL_FIELDS(Config, settings_, findings_, uncertain_)
+    RDMACTL_FIELDS(Config, settings_, findings_, uncertain_, misspelt_)
 };
 
 // Whether every user may read rdma.conf and all its drop-ins.

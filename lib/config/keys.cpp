@@ -228,6 +228,17 @@ Result<Key> find_key(std::string_view name) {
                 "man 5 rdma.conf");
 }
 
+std::optional<Key> find_misspelt_key(std::string_view name) {
+    const auto lower = to_lower(name.substr(0, 64));
+    std::optional<Key> best;
+    size_t least = 3;
+    for (const auto& key : keys)
+        if (const auto edits = edit_distance(lower, to_lower(key.name));
+            edits < least && 4 * edits < key.name.size())
+            std::tie(best, least) = std::pair(key.key, edits);
+    return best;
+}
+
 Result<> check_netdev_name(std::string_view name) {
     if (is_word(name, "_-.@+") && name.size() < IFNAMSIZ && name != "." && name != "..") return {};
     return expected("the name of a network interface", name);

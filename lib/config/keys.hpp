@@ -32,6 +32,9 @@ const KeyInfo& info(Key key);
 // Ignores letter case. An unknown name gets an error that suggests the nearest known one.
 Result<Key> find_key(std::string_view name);
 
+// The key that an unknown name is probably a misspelling of.
+std::optional<Key> find_misspelt_key(std::string_view name);
+
 Result<> check_netdev_name(std::string_view name);
 
 }  // namespace rdmactl::config

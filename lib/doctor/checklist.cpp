@@ -2,6 +2,7 @@
 
 #include "base/nodeset.hpp"
 #include "health/rules.hpp"
+#include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
 #include "status/status.hpp"
 
@@ -229,18 +230,25 @@ static_assert(is_in_enum_order(rows, &Row::check) && std::size(rows) == enum_siz
 }  // namespace
 
 api::DoctorReply checklist(const Facts& facts) {
-    api::DoctorReply reply{.findings = health::evaluate(facts)};
-    reply.ok = !has_error(reply.findings);
-    reply.complete = facts.unread.empty();
+    const auto assessment = health::assess(facts);
+    api::DoctorReply reply{.ok = !has_error(assessment.findings),
+                           .verdict = assessment.verdict(),
+                           .complete = assessment.complete,
+                           .findings = assessment.findings};
     for (const auto& row : rows) {
         auto& result = reply.checks.emplace_back(api::CheckResult{std::string(row.name)});
         if (const auto findings = health::evaluate(facts, row.check); !findings.empty()) {
-            result.verdict = has_error(findings) ? api::Verdict::failed : api::Verdict::warning;
+            result.verdict =
+                has_error(findings) ? api::CheckState::failed : api::CheckState::warning;
             result.detail = name_of(findings[0].code);
         } else if (const auto obstacle = row.obstacle(facts); !obstacle.empty()) {
             result.detail = strf("not checked: {}", obstacle);
-        } else if (result.detail = row.detail(facts); !result.detail.empty()) {
-            result.verdict = api::Verdict::ok;
+        } else if (result.detail = row.detail(facts); result.detail.empty()) {
+            continue;
+        } else if (const auto keys = health::doubtful_keys(facts, row.check); !keys.empty()) {
+            result.detail = strf("not proved: rdma.conf may hide {}", join(keys));
+        } else {
+            result.verdict = api::CheckState::ok;
         }
     }
     return reply;

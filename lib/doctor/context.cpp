@@ -103,7 +103,6 @@ Result<ProcessContext> find_context(const api::DoctorRequest& request, const Cal
                                login->hard_bytes.value_or(unlimited)};
     if (request.unit) {
         const auto followed = follow_unit(context, TRY(host::unit_name(*request.unit)), call);
-        if (!followed && followed.error().code == Code::not_found) return Failure(followed.error());
         if (!followed) context.unit_error = followed.error();
     } else if (user) {
         // Every login of the user is below this slice, and meets its limits.

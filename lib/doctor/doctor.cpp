@@ -10,6 +10,7 @@
 #include "health/sources.hpp"
 #include "memlock/memlock.hpp"
 #include "probe/launch/launch.hpp"
+#include "status/status.hpp"
 #include "varlink/isolate.hpp"
 
 namespace rdmactl::doctor {
@@ -142,10 +143,15 @@ Result<Facts> gather(const api::DoctorRequest& request, Depth depth, const Call&
                                                     Deadline(call.deadline.left() / 4),
                                                     [&] { return find_context(request, call); });
     if (!context && context.error().code != Code::timeout) return Failure(context.error());
+    // A health check runs unattended, so a misspelt unit must not keep it from all the rest.
+    if (context && context->unit_error && context->unit_error->code == Code::not_found &&
+        depth == Depth::everything)
+        return Failure(*context->unit_error);
     auto facts =
         observed ? std::move(*observed) : health::ask_daemon_or_observe(half_the_time("the stack"));
 
     health::Sources sources{health::counter_rises_source(), health::refusals_source()};
+    if (facts.baseline && !facts.login_limit) sources.push_back(status::login_limit_source());
     if (depth == Depth::everything || request.unit)
         sources.push_back(memlock::health_source({request.user, request.unit, request.need_bytes}));
     if (depth == Depth::everything) {

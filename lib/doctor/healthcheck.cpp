@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "doctor/doctor.hpp"
-#include "health/rules.hpp"
+#include "health/verdict.hpp"
 #include "probe/launch/launch.hpp"
 
 namespace rdmactl::doctor {
@@ -16,17 +16,6 @@ constexpr Duration between_looks = 2s;
 constexpr double boot_s = 180;
 constexpr size_t peers_to_try = 4;
 
-// Left out are losses and delays, which a peer or a load may cause, and whatever is unknown.
-constexpr Code faults_of_a_host[] = {
-    Code::module_not_loaded,  Code::module_blocked,    Code::module_missing,
-    Code::module_failed,      Code::no_device,         Code::rdma_disabled,
-    Code::provider_missing,   Code::library_shadowed,  Code::device_node_missing,
-    Code::device_node_denied, Code::device_hidden,     Code::memlock_low,
-    Code::cgroup_limit,       Code::port_down,         Code::no_address,
-    Code::netdev_enslaved,    Code::link_degraded,     Code::link_flapping,
-    Code::no_subnet_manager,  Code::port_initializing, Code::rdma_traffic_blocked,
-    Code::data_corrupt};
-
 bool is_isolation(const Finding& finding) {
     return finding.key == config::info(config::Key::monitor_peers).name;
 }
@@ -37,21 +26,18 @@ std::optional<host::Port> port_of(const Facts& facts, const Finding& finding) {
     return std::nullopt;
 }
 
-bool is_fault(const Facts& facts, const Finding& finding) {
-    if (!finding.is_error() || finding.where != Where::local) return false;
-    // Running traffic needs no master, and every host would miss it at once.
-    if (const auto port = port_of(facts, finding);
-        finding.code == Code::no_subnet_manager && port && port->is_active())
-        return false;
-    return contains(faults_of_a_host, finding.code) || is_isolation(finding) ||
-           finding.key == config::info(config::Key::expect_mtu).name;
+Findings faults_among(Findings errors) {
+    std::erase_if(errors, [](const Finding& one) {
+        return one.where != Where::local || !(drains(one.code) || is_isolation(one));
+    });
+    return errors;
 }
 
 bool has_just_booted(const Facts& facts) {
     return facts.now && facts.now->uptime_s < boot_s;
 }
 
-// A port that has had a link since the boot, and has lost it, is not.
+// True if the port may still be training after the boot.
 bool is_coming_up(const Look& look, const Finding& fault) {
     const auto port = port_of(look.facts, fault);
     if (look.is_booting) return true;
@@ -85,29 +71,32 @@ bool reaches_a_peer(const Facts& facts, Deadline deadline) {
 }  // namespace
 
 Findings faults_in(const Facts& facts) {
-    auto findings = health::evaluate(facts);
-    std::erase_if(findings, [&facts](const Finding& one) { return !is_fault(facts, one); });
-    return findings;
+    return faults_among(health::assess(facts).proven);
 }
 
 api::HealthcheckReply decide(const Findings& earlier, const Look& look) {
-    api::HealthcheckReply reply{.findings = health::evaluate(look.facts)};
+    const auto assessment = health::assess(look.facts);
+    const auto faults = faults_among(assessment.proven);
+    api::HealthcheckReply reply{.findings = assessment.findings};
+    const bool has_unexplained_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
+        return one.is_error() && one.code == Code::unknown;
+    });
     for (auto& finding : reply.findings) {
         const auto is_same = [&finding](const Finding& other) {
             return other.code == finding.code && other.port == finding.port;
         };
-        const bool counts = is_fault(look.facts, finding);
-        if (counts && std::ranges::any_of(earlier, is_same) && !is_coming_up(look, finding))
-            continue;
-        const bool left_open =
-            finding.code == Code::timeout || (finding.is_error() && finding.code == Code::unknown);
-        if (counts || left_open) reply.decided = false;
-        finding.severity = Severity::warning;
+        if (!contains(faults, finding) || std::ranges::none_of(earlier, is_same) ||
+            is_coming_up(look, finding))
+            finding.severity = Severity::warning;
     }
     put_errors_first(reply.findings);
     reply.ok = !has_error(reply.findings);
-    // A fault that has come and gone, or a source that is silent, is no proof of health.
-    reply.decided = !reply.ok || (reply.decided && earlier.empty() && look.facts.unread.empty());
+    // A fault that has come and gone is no proof of health either.
+    if (!reply.ok)
+        reply.verdict = Verdict::unhealthy;
+    else if (assessment.complete && faults.empty() && earlier.empty() && !has_unexplained_error)
+        reply.verdict = Verdict::healthy;
+    reply.decided = reply.verdict != Verdict::undecided;
     return reply;
 }
 

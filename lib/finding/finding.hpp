@@ -10,6 +10,9 @@ RDMACTL_ENUM(Severity, error, warning)
 // `fabric` is for a fault that every host shares.
 RDMACTL_ENUM(Where, local, peer, path, fabric)
 
+// Undecided is for want of proof either way. It never drains a node, and never resumes one.
+RDMACTL_ENUM(Verdict, healthy, unhealthy, undecided)
+
 struct Finding {
     Code code = Code::unknown;
     Severity severity = Severity::error;
@@ -17,8 +20,9 @@ struct Finding {
     std::string message;
     std::string remedy;
     // What it is about, so that no code has to search the message.
-    std::optional<std::string> port;  // DEVICE/N, on the host that `where` names
-    std::optional<std::string> key;   // of rdma.conf
+    std::optional<std::string>
+        port;  // DEVICE/N, of the peer if `where` says so, and else of this host
+    std::optional<std::string> key;  // of rdma.conf
     RDMACTL_FIELDS(Finding, code, severity, where, message, remedy, port, key)
 
     bool operator==(const Finding&) const = default;

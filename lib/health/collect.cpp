@@ -11,7 +11,6 @@ namespace rdmactl::health {
 namespace {
 
 void merge(Facts& facts, const Source& source, Result<Facts> read) {
-    if (!read && source.optional) return;
     if (!read)
         return facts.unread.push_back({source.name, source.check, source.vital, read.error()});
     facts.add(std::move(*read));
@@ -67,8 +66,11 @@ Facts observe(const Call& call, Sources more) {
         collect(facts, {modules_source(), hardware_source()}, first);
     }
     append(more, port_sources(facts));
-    if (call.root.exists(baseline_file))
-        collect_here(facts, {baseline_source(), platform_source()}, call);
+    // With all that a baseline holds, so that every view finds the same drift.
+    if (call.root.exists(baseline_file)) {
+        collect_here(facts, {baseline_source()}, call);
+        append(more, setup_sources());
+    }
     if (is_responder_idle(call.root)) more.push_back(responder_unit_source());
     collect(facts, more, call);
     // Last, because `stop` says that it is stopping before it takes any device away.

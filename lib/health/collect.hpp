@@ -13,8 +13,7 @@ struct Source {
     std::function<Result<Facts>(const Facts& known, const Call& call)> read;
     Duration limit = 8s;
     bool vital = false;
-    bool optional = false;  // it only sharpens what others say, so its failure is no finding
-    bool quick = false;     // it only reads files, so observe() lets it share a child
+    bool quick = false;  // it only reads files, so observe() lets it share a child
 };
 using Sources = std::vector<Source>;
 

@@ -235,6 +235,8 @@ Result<api::Baseline> load_baseline(const Root& root) {
     auto baseline = root.read(baseline_file).and_then([](const std::string& text) {
         return from_json<api::Baseline>(text);
     });
+    if (baseline && baseline->format == baseline_format && baseline->profile.adapters.empty())
+        baseline = fail(Code::protocol, "it has no adapter");
     if (baseline && baseline->format == baseline_format)
         return root.is_for_anyone() ? public_baseline(*baseline, config::Config::load_public(root))
                                     : *baseline;

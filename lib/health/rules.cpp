@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "health/verdict.hpp"
+
 namespace rdmactl::health {
 namespace {
 
@@ -69,13 +71,13 @@ constexpr Rule rules[] = {
     {Check::link_quality, has<&Facts::hardware>, weakened_bonds},
     {Check::link_quality, has<&Facts::hardware>, full_counters},
     {Check::link_quality, has<&Facts::hardware>, rising_errors},
+    {Check::link_quality, is_monitored, unsteady_links},
     {Check::link_quality, has<&Facts::hardware>, earlier_flaps},
     {Check::link_quality, has<&Facts::hardware>, wrong_mtus},
     {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
     {Check::memlock, has<&Facts::memlock>, findings_of<&Facts::memlock>},
     {Check::loopback, has<&Facts::loopback>, findings_of<&Facts::loopback>},
     {Check::path, has<&Facts::path>, path_faults},
-    {Check::monitor, is_monitored, unsteady_links},
     {Check::monitor, is_monitored, isolation},
     {Check::monitor, is_monitored, failing_peers},
     {Check::monitor, is_monitored, monitor_trouble},
@@ -123,11 +125,16 @@ Findings evaluate(const Facts& facts) {
     return all;
 }
 
-Findings evaluate(const Facts& facts, Check check) {
+Findings apply_rules(const Facts& facts, Check check) {
     Findings findings;
     for (const auto& rule : rules)
         if (rule.check == check && rule.applies(facts)) append(findings, rule.find(facts));
-    for (const auto& unread : facts.unread)
+    return findings;
+}
+
+Findings evaluate(const Facts& facts, Check check) {
+    auto findings = apply_rules(facts, check);
+    for (const auto& unread : all_unread(facts))
         if (unread.check == check)
             findings.push_back({Code::unknown, unread.vital ? Severity::error : Severity::warning,
                                 Where::local,

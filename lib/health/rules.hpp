@@ -7,10 +7,12 @@
 
 namespace rdmactl::health {
 
-// The verdict: errors first, and among them the most fundamental cause first.
+// Errors first, and among them the most fundamental cause first.
 Findings evaluate(const Facts& facts);
 // The part of it that one check gives.
 Findings evaluate(const Facts& facts, Check check);
+// The same, without the findings for what could not be read.
+Findings apply_rules(const Facts& facts, Check check);
 
 // EXPECT_PORTS: a count, or names, or neither.
 struct ExpectedPorts {

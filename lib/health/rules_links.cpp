@@ -15,8 +15,13 @@ Finding link_finding(Code code, Severity severity, const std::string& port, std:
             port};
 }
 
-// Half of the possible rate may be by design, as with an HDR100 adapter or a cable of the previous
-// generation. Less than that is not.
+// Half of the lanes may be by design, as with an HDR100 adapter. So may a lower speed, since a
+// whole site may have older cables. SDR is what a link falls back to.
+bool is_surely_faulty(const mad::Link& link) {
+    return 2 * link.active.lanes < link.possible.lanes ||
+           (link.active.speed == mad::Speed::sdr && link.possible.speed > mad::Speed::ddr);
+}
+
 std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& port) {
     const auto subnet = facts.subnets.find(port.label());
     if (subnet == facts.subnets.end() || !subnet->second.link) return std::nullopt;
@@ -25,7 +30,7 @@ std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& por
     if (!link.is_slow() || port.rate_gbps >= link.possible.gbps()) return std::nullopt;
     return Finding{
         Code::link_degraded,
-        port.rate_gbps < link.possible.gbps() / 2 ? Severity::error : Severity::warning,
+        is_surely_faulty(link) ? Severity::error : Severity::warning,
         Where::local,
         strf("{} runs at {} ({} Gb/s), though both ends of its cable enable {} ({} Gb/s)",
              port.label(), link.active.text(), port.rate_gbps, link.possible.text(),

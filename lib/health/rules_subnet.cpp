@@ -41,18 +41,17 @@ Finding why_not_active(const Facts& facts, const host::Port& port) {
         subnet != nullptr && subnet->link ? start_a_manager(facts, port) : "rdmactl sm status");
 }
 
-// A port stays active when its last subnet manager dies.
+// A port stays active when its last subnet manager dies, and every host of the subnet sees the
+// same.
 Findings silent_masters(const Facts& facts) {
     Findings findings;
     for (const auto& port : facts.ports()) {
         const auto* const subnet = subnet_of(facts, port);
         if (!port.is_active() || subnet == nullptr || subnet->master) continue;
         findings.push_back(
-            about(port.label(),
-                  error_finding(
-                      Code::no_subnet_manager,
-                      strf("{} looks active, but no master subnet manager answers", port.label()),
-                      start_a_manager(facts, port))));
+            {Code::no_subnet_manager, Severity::error, Where::fabric,
+             strf("{} looks active, but no master subnet manager answers", port.label()),
+             start_a_manager(facts, port), port.label()});
     }
     return findings;
 }

@@ -168,10 +168,7 @@ Source modules_source() {
 }
 
 Source refusals_source() {
-    return {.name = "the modules' files",
-            .check = Check::modules,
-            .read = read_refusals,
-            .optional = true};
+    return {.name = "the modules' files", .check = Check::modules, .read = read_refusals};
 }
 
 Source hardware_source() {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/account.hpp"
 #include "health/profile.hpp"
 #include "health/sources.hpp"
 #include "host/network.hpp"
@@ -100,6 +101,8 @@ Facts read_rails(const Facts& known, const Call& call) {
 }
 
 Result<Facts> read_kernel_log(const Facts& /*known*/, const Call& call) {
+    // Only root's own doctor is meant to read it: the daemon's sandbox hides it too.
+    if (!is_host_root() || call.privileged) return Facts{};
     return Facts{.adapter_events = TRY(host::read_adapter_events(call.root, call.deadline))};
 }
 
@@ -126,11 +129,7 @@ Sources readiness_sources() {
             {"PCIe", Check::pcie, read_pci_and_rises},
             {"QoS and P_Keys", Check::qos, read_port_settings},
             {"the routes of the rails", Check::rails, read_rails},
-            // Only root may read it, and that is no fault.
-            {.name = "the kernel log",
-             .check = Check::kernel_log,
-             .read = read_kernel_log,
-             .optional = true}};
+            {.name = "the kernel log", .check = Check::kernel_log, .read = read_kernel_log}};
 }
 
 }  // namespace rdmactl::health

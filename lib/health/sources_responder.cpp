@@ -19,6 +19,7 @@ std::string cgroup_file(const Root& root, std::string_view name) {
 }
 
 Result<Facts> read_units(const Facts& /*known*/, const Call& call) {
+    if (!call.root.exists("/run/systemd/system")) return Facts{};
     auto systemd = TRY(host::Systemd::connect(call.deadline));
     if (TRY(systemd.text(socket_unit, "ActiveState")) != "active")
         return Facts{.responder_trouble = strf("{} is not active", socket_unit)};
@@ -78,16 +79,12 @@ Source responder_unit_source() {
     return {.name = "the responder's units",
             .check = Check::responder,
             .read = read_units,
-            .limit = 1s,
-            .optional = true};
+            .limit = 4s};
 }
 
 Source responder_call_source() {
-    return {.name = "the responder",
-            .check = Check::responder,
-            .read = call_responder,
-            .limit = 6s,
-            .optional = true};
+    return {
+        .name = "the responder", .check = Check::responder, .read = call_responder, .limit = 6s};
 }
 
 }  // namespace rdmactl::health

@@ -117,6 +117,7 @@ void Fabric::ask_neighbour_about(SubnetView& view) {
     const LinkEnd local{*info, *info};
     if (view.local.active && !link_between(local, local).is_slow()) return;
     const auto neighbour = ask_neighbour(agent_, *info);
+    view.neighbour_is_silent = !neighbour;
     if (!neighbour) return;
     view.link = link_between(local, neighbour->end);
     if (view.local.active) return;

@@ -28,12 +28,14 @@ struct SubnetView {
     std::optional<Manager> master;
     std::optional<Error> error;  // why the subnet cannot be asked
     // The neighbour is asked only about a port that is not active, or is below its own best rate.
-    std::optional<Link> link;        // absent unless it answered
+    std::optional<Link> link;  // absent unless it answered
+    bool neighbour_is_silent = false;
     std::optional<Manager> awaited;  // a manager that has yet to activate the port
     // The local manager is a standby, and this host's partitions.conf does not give its port and
     // the master's the P_Keys that they have.
     bool standby_differs = false;
-    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, awaited, standby_differs)
+    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, neighbour_is_silent,
+                   awaited, standby_differs)
 };
 
 struct Peer {

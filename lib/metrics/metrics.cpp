@@ -108,6 +108,7 @@ void add_stack(Exposition& out, const api::StatusReply& stack, Moment now) {
     out.gauge("updated_timestamp_seconds", "When these metrics were taken.",
               static_cast<double>(now.unix_s));
     out.state("stack_state", "The state of the RDMA stack.", stack.state);
+    out.state("stack_verdict", "Whether the stack is proved healthy or unhealthy.", stack.verdict);
     out.flag("stack_enabled", "Whether the stack starts at boot.", stack.enabled);
     for (const auto& module : stack.modules)
         out.flag("module_loaded", "Whether a module of the stack is loaded.", module.loaded,

@@ -36,9 +36,17 @@ health::Facts observe_with_login(const Call& call) {
 Result<api::ProfileReply> describe_profile(const health::Facts& facts) {
     TRY(require_devices(facts));
     api::ProfileReply reply{health::profile_of(facts)};
+    using health::Check;
+    constexpr Check profiled[] = {Check::modules, Check::adapter, Check::memlock,
+                                  Check::pcie,    Check::qos,     Check::baseline};
     for (const auto& unread : facts.unread)
-        reply.findings.push_back(warning_finding(
-            Code::unknown, strf("could not read {}: {}", unread.source, unread.error.message)));
+        if (contains(profiled, unread.check))
+            reply.findings.push_back(warning_finding(
+                Code::unknown, strf("could not read {}: {}", unread.source, unread.error.message)));
+    for (const auto& finding : facts.settings().findings())
+        if (finding.code == Code::bad_config)
+            reply.findings.push_back(
+                warning_finding(finding.code, finding.message, finding.remedy));
     return reply;
 }
 
@@ -48,11 +56,11 @@ Result<api::ProfileReply> get_profile(const Empty& /*request*/, const Call& call
 
 Result<api::BaselineReply> get_baseline(const Empty& /*request*/, const Call& call) {
     const auto baseline = TRY(health::load_baseline(call.root));
-    const auto facts = observe_setup(call);
-    TRY(require_devices(facts));
-    return api::BaselineReply{
-        .baseline = baseline,
-        .differences = health::differences(baseline.profile, health::profile_of(facts))};
+    const auto now = TRY(describe_profile(observe_setup(call)));
+    return api::BaselineReply{.ok = now.findings.empty(),
+                              .baseline = baseline,
+                              .differences = health::differences(baseline.profile, now.profile),
+                              .findings = now.findings};
 }
 
 Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, const Call& call) {
@@ -69,7 +77,10 @@ Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, cons
                   [](const auto& unread) { return unread.check == health::Check::baseline; });
     reply.findings = as_warnings(health::evaluate(facts));
     if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
-    reply.changed = !reply.baseline || !reply.differences.empty();
+    // One that was saved while a source was silent lacks some traits.
+    reply.changed =
+        !reply.baseline || !reply.differences.empty() ||
+        health::list_traits(profile).size() > health::list_traits(reply.baseline->profile).size();
     if (!reply.changed) return reply;
     reply.baseline = {health::baseline_format, time(nullptr), profile};
     const auto visible = config::Config::load_public(call.root);

@@ -156,7 +156,8 @@ api::DiffReply diff(const api::ProfileReply& from, const api::ProfileReply& to) 
                          .findings = from.findings,
                          .redacted = from.redacted || to.redacted};
     append(reply.findings, to.findings);
-    reply.ok = reply.differences.empty();
+    // What one side could not read may differ.
+    reply.ok = reply.differences.empty() && reply.findings.empty();
     return reply;
 }
 

@@ -2,6 +2,7 @@
 
 #include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
 #include "sm/sm.hpp"
 
@@ -20,7 +21,9 @@ api::Health describe_monitor(const health::Facts& facts) {
                         history.interval_s,
                         history.checked_peers(),
                         {},
-                        health::evaluate(facts, health::Check::monitor)};
+                        health::unsteady_links(facts)};
+    append(monitor.findings, health::evaluate(facts, health::Check::monitor));
+    put_errors_first(monitor.findings);
     for (const auto& [label, port] : history.ports)
         monitor.ports.push_back({port.device, port.port, port.drops, port.is_flapping(),
                                  !port.excessive_errors().empty()});
@@ -76,12 +79,14 @@ bool await_device_change(const health::Facts& known, std::string& seen, const Ca
 
 api::StatusReply describe(const health::Facts& facts) {
     const auto service = facts.service.value_or(health::ServiceFacts{});
-    api::StatusReply reply{.started = service.started,
+    const auto assessment = health::assess(facts);
+    api::StatusReply reply{.verdict = assessment.verdict(),
+                           .started = service.started,
                            .held_down = service.held_down,
                            .enabled = service.enabled,
                            .responder_port = service.responder_port,
                            .memlock = facts.login_limit.value_or(api::LoginLimit{}),
-                           .findings = health::evaluate(facts)};
+                           .findings = assessment.findings};
     for (const auto& module : facts.modules.value_or(std::vector<health::ModuleFacts>{}))
         reply.modules.push_back({module.name, module.loaded});
     if (facts.hardware) reply.devices = facts.hardware->devices;
@@ -116,7 +121,7 @@ Result<api::StatusReply> status(const api::StatusRequest& request, const Call& c
     for (auto& port : reply.sm)
         sm::explain_failure(port, facts.opensm_units.value_or(host::OpensmUnits{}), call.root);
     if (request.verbose) {
-        health::collect(facts, health::setup_sources(), call);
+        if (!facts.pci) health::collect(facts, health::setup_sources(), call);
         reply.details = describe_details(facts);
     }
     return reply;

@@ -15,7 +15,7 @@ def test_no_subnet_manager_and_a_hung_one(node3):
 
     node3.run("systemctl kill --signal=STOP 'rdmactl-opensm@*'")
     cause = node3.rdmactl("doctor --timeout 60", code=1)["findings"][0]
-    assert cause["code"] == "no_subnet_manager" and "looks active" in cause["message"]
+    assert cause["code"] == "no_subnet_manager" and "looks active" in cause["message"] and cause["where"] == "fabric"
 
 
 def test_a_port_in_init_finds_the_manager_behind_the_switches(node3):

@@ -42,9 +42,20 @@ def test_a_link_below_what_both_ends_enable(node3, node4, rails):
     port.set_speed("QDR")
     node4.run("rdmactl config set MONITOR_INTERVAL 1h; rm /run/rdmactl/monitor/health.json")
     until_active(node3, port)
-    assert any("4X QDR" in one["message"] for one in node4.rdmactl("status", code=1)["findings"])
+    (slow,) = (one for one in node4.rdmactl("status", code=None)["findings"] if "4X QDR" in one["message"])
+    assert slow["severity"] == "warning", "a whole site may have such cables"
     node4.run(f"rdmactl config set EXPECT_RATE 'EDR {port.device}=QDR'")
     assert "link_degraded" not in codes(node4.rdmactl("status", code=None))
+
+
+def test_a_link_that_cannot_be_judged_is_not_healthy(node3, node4, rails):
+    rails[0].set_width("1X")
+    until_active(node3, rails[0])
+    node4.run("echo 'install ib_umad /bin/false' >/etc/modprobe.d/umad.conf; systemctl stop rdmactld; rmmod ib_umad")
+    node4.run("sed -i /METRICS/d /etc/rdma/rdma.conf.d/monitor.conf; rm -f /run/rdmactl/monitor/health.json")
+    for view in ("status", "doctor", "healthcheck"):
+        assert node4.rdmactl(view)["verdict"] == "undecided", view
+    assert {check["name"]: check["verdict"] for check in node4.rdmactl("doctor")["checks"]}["subnet manager"] == "warning"
 
 
 def test_counters_that_are_full_or_rising(node4, rails):

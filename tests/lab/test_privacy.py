@@ -104,7 +104,7 @@ def test_a_redacted_snapshot_has_no_marked_value_and_the_same_verdict(node3, nod
     for name, text in (("plain", plain), ("redacted", redacted), ("again", again)):
         node4.write(name, text)
     for pair in ("redacted again", "plain redacted"):
-        assert node4.rdmactl(f"diff {pair}")["differences"] == [], pair
+        assert node4.rdmactl(f"diff {pair}", code=None)["differences"] == [], pair
     assert json.loads(redacted)["redacted"]
 
 

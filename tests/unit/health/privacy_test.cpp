@@ -38,7 +38,8 @@ TEST(Privacy, TheHistoryNamesOnlyWhatAPublicFileNames) {
 TEST(Privacy, ABaselineHidesWhatWasPrivateThenOrIsNow) {
     const api::Baseline baseline{
         .format = baseline_format,
-        .profile = {.traits = {{"IB_SL", "3"}, {"SM_CONFIG", "/vault"}, {"kernel", "6.1"}}},
+        .profile = {.traits = {{"IB_SL", "3"}, {"SM_CONFIG", "/vault"}, {"kernel", "6.1"}},
+                    .adapters = {{"mlx5_0"}}},
         .private_settings = {"SM_CONFIG"}};
     const TempTree tree{{config::main_file, "IB_SL=3\n"}, {baseline_file, to_json(baseline)}};
     const auto shown = [&tree] { return load_baseline(tree.root().for_anyone())->profile.traits; };
