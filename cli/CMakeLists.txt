@@ -1,4 +1,4 @@
-add_library(cli STATIC commands.cpp help.cpp image.cpp options.cpp parse.cpp render.cpp screen.cpp
+add_library(cli STATIC commands.cpp image.cpp parse.cpp render.cpp screen.cpp
   session.cpp commands/compare.cpp commands/config.cpp commands/doctor.cpp commands/env.cpp
   commands/explain.cpp commands/fabric.cpp commands/healthcheck.cpp commands/memlock.cpp
   commands/mesh.cpp commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp
@@ -6,6 +6,8 @@ add_library(cli STATIC commands.cpp help.cpp image.cpp options.cpp parse.cpp ren
   commands/stack.cpp commands/status.cpp commands/top.cpp commands/vma.cpp)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(cli PUBLIC all-layers PkgConfig::mnl)
+target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
+set_source_files_properties(parse.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # `explain` has the manual's page compiled in, because many hosts install no documentation.
 set(findings ${PROJECT_SOURCE_DIR}/docs/findings.md)

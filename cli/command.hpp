@@ -1,4 +1,4 @@
-// Commands, as plain data. Parsing, help, completion and the man page are derived from it.
+// Commands, as plain data. The description for CLI11, completion and the man page follow from it.
 #pragma once
 
 #include <functional>
@@ -17,7 +17,8 @@ struct Command {
     std::function<Result<Exit>(const Session&)> run;
     std::vector<Command> subcommands;
     // In place of `run`, for a command that hands its words to another program unparsed.
-    std::function<Result<Exit>(const Strings&)> run_unparsed;
+    std::function<Result<Exit>(const Session&, const Strings&)> run_unparsed;
+    std::string group = "Commands";  // its heading in the help of its parent
 };
 using Commands = std::vector<Command>;
 

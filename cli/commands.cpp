@@ -27,12 +27,33 @@ Commands status_commands();
 Commands top_commands();
 Commands vma_commands();
 
+namespace {
+
+// The headings of --help, and its order.
+constexpr std::pair<std::string_view, std::string_view> tasks[] = {
+    {"Start here", "start status doctor probe explain"},
+    {"Run the stack", "stop restart reload wait enable disable sm"},
+    {"Set a host up", "config memlock check soft packages"},
+    {"Watch a host", "healthcheck top metrics snapshot diff baseline"},
+    {"Check a cluster", "mesh compare fabric"},
+    {"Other commands", "env pingpong version"}};
+
+void group_by_task(Commands& commands) {
+    auto next = commands.begin();
+    for (const auto& [heading, names] : tasks)
+        for (const auto& name : split(names)) {
+            std::iter_swap(next, std::ranges::find(commands, name, &Command::name));
+            next++->group = heading;
+        }
+}
+
+}  // namespace
+
 Command all_commands() {
     Command root{.name = "rdmactl",
                  .summary = "Start, check and prove the RDMA stack of this host",
                  .example = "rdmactl start && rdmactl probe node2"};
     auto& commands = root.subcommands;
-    // In the order of --help.
     for (const auto file :
          {status_commands,   top_commands,     stack_commands,   config_commands,
           sm_commands,       memlock_commands, vma_commands,     probe_commands,
@@ -49,6 +70,7 @@ Command all_commands() {
                 for (auto& sub : command.subcommands) same->subcommands.push_back(std::move(sub));
         }
     }
+    group_by_task(commands);
     return root;
 }
 

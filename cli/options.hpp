@@ -1,4 +1,4 @@
-// Options and arguments, and reading them from a command line.
+// Options and arguments, as plain data.
 #pragma once
 
 #include <functional>
@@ -18,7 +18,6 @@ struct Option {
 
     bool is_positional() const { return !names.starts_with('-'); }
     bool is_flag() const { return value.empty() && !is_positional(); }
-    int letter() const { return mentions(names, ",") ? names[1] : 0; }
     std::string_view long_name() const {
         return std::string_view(names).substr(names.find(',') + 1);
     }
@@ -78,13 +77,5 @@ template <class T>
 Option argument(std::string name, T& target, std::string help) {
     return option(std::move(name), "", target, std::move(help));
 }
-
-enum class Syntax {
-    strict,  // so that a slip cannot become another option, such as --force
-    stock,   // as ibv_rc_pingpong reads: long names may be shortened, and the last of two wins
-};
-
-// Calls `set` of each option and argument that the words give. Every command takes --json.
-Result<> apply_options(std::vector<Option> options, Strings words, Syntax syntax = Syntax::strict);
 
 }  // namespace rdmactl::cli

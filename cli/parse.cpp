@@ -1,80 +1,150 @@
-// From words to a running command.
+// From words to a running command. Only this file sees CLI11, which is slow to compile.
 
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
 #include <algorithm>
 
 #include "base/build.hpp"
 #include "base/debug.hpp"
-#include "cli/help.hpp"
-#include "cli/options.hpp"
+#include "cli/command.hpp"
 
 namespace rdmactl::cli {
 namespace {
 
-bool has_flag(const Strings& words, std::string_view flag) {
-    for (const auto& word : words) {
-        if (word == "--") break;
-        if (word == flag) return true;
+void add_option(CLI::App& app, const Option& option) {
+    const auto take = [&option](const CLI::results_t& values) {
+        for (const auto& value : values)
+            if (const auto taken = option.set(value); !taken)
+                throw CLI::ValidationError(std::string(option.long_name()), taken.error().message);
+        return true;
+    };
+    CLI::Option* added = nullptr;
+    if (option.is_flag()) {
+        // Otherwise "--force=no" would be taken, and a slip must not become a choice.
+        added = app.add_flag_callback(
+                       option.names, [take] { take({""}); }, option.help)
+                    ->disable_flag_override();
+    } else {
+        added = app.add_option(option.names, take, option.help)
+                    ->type_name(option.value)
+                    ->required(option.is_required);
+        if (option.repeats) added->take_all()->allow_extra_args(option.is_positional());
     }
-    return false;
+    if (option.is_rare) added->group("Less common options");
 }
 
-bool take_flag(Strings& words, std::string_view flag) {
-    const bool found = has_flag(words, flag);
-    if (found) words.erase(std::ranges::find(words, flag));
-    return found;
+std::string example_text(const Command& command) {
+    const bool borrows = command.example.empty() && !command.subcommands.empty();
+    std::string text = "Example:";
+    for (const auto line : lines_of(borrows ? command.subcommands[0].example : command.example))
+        text += strf("\n  {}", line);
+    return text;
 }
 
-Result<const Command*> find_subcommand(const Command& parent, const std::string& word) {
-    Strings names;
-    for (const auto& sub : parent.subcommands) {
-        if (sub.name == word) return &sub;
-        if (!sub.summary.empty()) names.push_back(sub.name);
-    }
-    return fail(Code::usage,
-                strf("unknown command '{}'; the nearest is '{}'", word, nearest(word, names)));
-}
-
-// `path` grows by each command word that is recognised.
-Result<Exit> dispatch(const Command& command, Strings words, const Session& session,
-                      std::string& path) {
-    const auto word = std::find_if(words.begin(), words.end(),
-                                   [](const std::string& one) { return !one.starts_with('-'); });
-    if (!command.subcommands.empty() && word != words.end()) {
-        if (*word == "help") {
-            *word = "--help";
-            return dispatch(command, std::move(words), session, path);
+class CommandLine {
+  public:
+    CommandLine(const Command& root, Strings words)
+        : app_(root.summary, root.name), words_(std::move(words)), path_(root.name) {
+        if (!words_.empty() && words_[0] == "help") {
+            words_.erase(words_.begin());
+            words_.emplace_back("--help");
         }
-        const Command* const sub = TRY(find_subcommand(command, *word));
-        words.erase(word);
-        path += " " + sub->name;
-        return dispatch(*sub, std::move(words), session, path);
+        app_.get_formatter()->column_width(26);
+        app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+        app_.get_formatter()->label("Positionals", "Arguments");
+        app_.set_help_flag("-h,--help", "Show this help");
+        describe(app_, root);
     }
-    if (has_flag(words, "--help") || has_flag(words, "-h")) {
-        print("{}", help_text(command, path));
-        return Exit::ok;
-    }
-    if (command.run_unparsed) return command.run_unparsed(words);
-    if (has_flag(words, "--version")) {
+
+    // False if the words only asked for a text, which has been printed.
+    Result<bool> parse() try {
+        app_.parse(Strings(words_.rbegin(), words_.rend()));
+        return true;
+    } catch (const CLI::CallForHelp&) {
+        print("{}", app_.help());
+        return false;
+    } catch (const CLI::CallForVersion&) {
         print("rdmactl {}\n", version());
-        return Exit::ok;
+        return false;
+    } catch (const CLI::Success&) {
+        return true;
+    } catch (const CLI::ExtrasError&) {
+        return fail(Code::usage, explain_extra(app_.remaining(true).at(0)));
+    } catch (const CLI::ParseError& error) {
+        return fail(Code::usage, error.what());
     }
-    TRY(apply_options(command.options, std::move(words)));
-    if (command.run) return command.run(session);
-    if (!session.json()) print_error("{}\n", help_text(command, path));
-    return fail(Code::usage, "a command is needed");
-}
+
+    // Not from CLI11, which gives no flags when it fails, and its errors must obey --json.
+    bool has_flag(std::string_view flag) const {
+        const auto end = std::ranges::find(words_, "--");
+        return std::find(words_.begin(), end, flag) != end;
+    }
+
+    Result<Exit> run(const Session& session) const {
+        if (chosen_->run_unparsed) return chosen_->run_unparsed(session, unparsed_);
+        if (chosen_->run) return chosen_->run(session);
+        if (!session.json()) print_error("{}\n", app_.help());
+        return fail(Code::usage, "a command is needed");
+    }
+
+    const std::string& path() const { return path_; }
+
+  private:
+    // Describing every command would take longer than `status` does, so each waits for its name.
+    void describe(CLI::App& app, const Command& command) {
+        chosen_ = &command;
+        app.footer(example_text(command))->require_subcommand(0, 1);
+        for (const auto& option : command.options) add_option(app, option);
+        app.add_flag("--json", "Print one JSON document")->disable_flag_override();
+        app.add_flag("--strict", "Fail on warnings too")->disable_flag_override();
+        app.add_flag("--debug", "Log each source, step and child process, with its time")
+            ->disable_flag_override();
+        app.set_version_flag("--version", "", "Show the version");
+        for (const auto& sub : command.subcommands) {
+            auto* const child = app.add_subcommand(sub.name, sub.summary);
+            child->group(sub.summary.empty() ? "" : sub.group);
+            child->preparse_callback(
+                [this, child, &sub](size_t words_left) { enter(*child, sub, words_left); });
+        }
+    }
+
+    void enter(CLI::App& app, const Command& command, size_t words_left) {
+        path_ += " " + command.name;
+        describe(app, command);
+        if (!command.run_unparsed) return;
+        if (has_flag("--help") || has_flag("-h")) return;
+        unparsed_.assign(words_.end() - static_cast<ptrdiff_t>(words_left), words_.end());
+        throw CLI::Success();
+    }
+
+    std::string explain_extra(const std::string& word) const {
+        if (word.starts_with('-')) return word + " is not an option";
+        Strings names;
+        for (const auto& sub : chosen_->subcommands)
+            if (!sub.summary.empty()) names.push_back(sub.name);
+        if (names.empty()) return strf("the argument '{}' is one too many", word);
+        return strf("unknown command '{}'; the nearest is '{}'", word, nearest(word, names));
+    }
+
+    CLI::App app_;
+    Strings words_;
+    std::string path_;  // the names of the commands so far
+    const Command* chosen_ = nullptr;
+    Strings unparsed_;
+};
 
 }  // namespace
 
 Exit run(const Command& root, Strings words) {
-    if (take_flag(words, "--debug")) start_debugging();
-    const bool strict = take_flag(words, "--strict");
-    const Session session(has_flag(words, "--json"), strict);
-    std::string path = root.name;
-    auto exit = dispatch(root, std::move(words), session, path);
+    CommandLine line(root, std::move(words));
+    if (line.has_flag("--debug")) start_debugging();
+    const Session session(line.has_flag("--json"), line.has_flag("--strict"));
+    auto exit = line.parse().and_then(
+        [&](bool has_work) { return has_work ? line.run(session) : Exit::ok; });
     if (exit) return *exit == Exit::ok && session.has_failed_strictly() ? Exit::failed : *exit;
     auto& error = exit.error();
-    if (error.code == Code::usage && error.remedy.empty()) error.remedy = path + " --help";
+    if (error.code == Code::usage && error.remedy.empty()) error.remedy = line.path() + " --help";
     return session.report(error);
 }
 

@@ -65,7 +65,7 @@ Strings candidates(const Command& root, const Strings& before, const std::string
 }
 
 // The words are "--", those before the cursor, and the one under it.
-Result<Exit> complete(const Strings& words) {
+Result<Exit> complete(const Session& /*session*/, const Strings& words) {
     if (words.size() < 2)
         return fail(Code::usage, "complete needs -- and the words of a command line");
     for (const auto& word :

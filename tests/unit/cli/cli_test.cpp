@@ -76,6 +76,32 @@ TEST(Cli, EveryCommandHasAnExampleThatParses) {
     check_help(all_commands(), {});
 }
 
+TEST(Cli, TheHelpGroupsEveryCommandByTask) {
+    for (const auto& command : all_commands().subcommands)
+        EXPECT_TRUE(command.summary.empty() || command.group != Command{}.group) << command.name;
+    EXPECT_THAT(parse({"--help"}).text, testing::ContainsRegex("Start here:\n +start "));
+    EXPECT_EQ(parse({"help", "sm", "start"}).text, parse({"sm", "start", "-h"}).text);
+}
+
+TEST(Cli, ValuesArriveAsTheyWereTyped) {
+    Strings seen;
+    std::string first;
+    const Command root{
+        .name = "rdmactl",
+        .subcommands = {{.name = "run",
+                         .summary = "Run",
+                         .options = {option("--with", "X", seen, ""), argument("FIRST", first, ""),
+                                     argument("REST", seen, "")},
+                         .run = [](const Session&) { return Exit::ok; }}}};
+    for (const std::string word : {"", "-1", "run", "a b", "node[1-2],x", "[1-2]"}) {
+        seen.clear();
+        EXPECT_EQ(run(root, {"--json", "run", "--with", word, word, "--with=z", "n[1,2]", "b"}),
+                  Exit::ok);
+        EXPECT_EQ(first, word);
+        EXPECT_EQ(seen, (Strings{word, "z", "n[1,2]", "b"}));
+    }
+}
+
 TEST(Cli, BadUsageIsExitTwoAndNamesTheCause) {
     for (const auto& [line, cause] :
          std::map<std::string, std::string>{{"", "a command is needed"},
@@ -83,6 +109,10 @@ TEST(Cli, BadUsageIsExitTwoAndNamesTheCause) {
                                             {"stop --froce", "--froce"},
                                             {"stop --force=no", "force"},
                                             {"soft add", "NETDEV"},
+                                            {"stop --forc", "--forc"},
+                                            {"status stop", "one too many"},
+                                            {"sm strat", "nearest is 'start'"},
+                                            {"wait --timeout 1 --timeout 2", "--timeout"},
                                             {"wait --timeout soon", "'soon'"},
                                             {"status \033[2J", "\\x1b[2J"},
                                             {"--json nope", R"("code": "usage")"}}) {
