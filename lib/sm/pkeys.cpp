@@ -79,6 +79,7 @@ bool Takeover::cuts_off_a_tenant() const {
 std::string Takeover::text() const {
     constexpr size_t max_shown = 4;
     Strings parts;
+    parts.reserve(max_shown + 1);
     for (size_t i = 0; i < std::min(changes.size(), max_shown); ++i)
         parts.push_back(change_text(changes[i]));
     if (changes.size() > max_shown)
