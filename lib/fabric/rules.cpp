@@ -229,9 +229,13 @@ FabricFindings masters(const Topology& topology) {
                         "Stop all but one, and give them the same sm_key before they start again.",
                         ends)};
     if (!names.empty() || !topology.complete) return {};
-    return {finding(
-        Code::no_subnet_manager, Severity::error, "no master subnet manager answers on the subnet",
-        topology.managers.empty() ? "On one host: rdmactl sm start" : "rdmactl sm status")};
+    const auto ports = topology.end_ports();  // the local one first
+    return {finding(Code::no_subnet_manager, Severity::error,
+                    "no master subnet manager answers on the subnet",
+                    topology.managers.empty() && !ports.empty()
+                        ? "On one host, such as this one: rdmactl sm start --port " +
+                              topology.port(ports[0]).guid
+                        : "rdmactl sm status")};
 }
 
 // These follow from nearly any other fault, so they are told only when there is none.
