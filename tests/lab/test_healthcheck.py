@@ -78,16 +78,18 @@ def test_an_epilog_that_fails_during_our_drain_must_give_its_own_reason(node1, n
 
 
 def test_a_later_drain_does_not_inherit_our_reason(node3):
-    """Debian 13's Slurm keeps the reason of a resumed node, and a failed epilog does not replace it."""
+    """Debian 13's Slurm keeps the reason of a resumed node until its next job, even through a failed epilog."""
     alone = SLURM_CONF.replace("node1(198.51.100.1)", "node3(198.51.100.3)").replace(" State=DOWN Reason=spare", "")
     node3.write("/etc/slurm/slurm.conf", alone + "Epilog=/bin/false\n")
     start_stacks(node3)
     node3.run("systemctl start munge slurmctld slurmd")
     its_state = "$(sinfo -h -N -n node3 -o %T)"
     node3.wait_until(f"[[ {its_state} == idle ]]")
+    node3.run("sbatch -w node3 -o /dev/null --wrap 'sleep infinity'")
+    node3.wait_until("[[ $(squeue -h -o %T) == RUNNING ]]")
     node3.run("scontrol update nodename=node3 state=drain reason='rdmactl: port_down: rxe_fab0/1 is down'")
     assert node3.rdmactl("healthcheck --slurm")["slurm"] == "resumed"
-    node3.run("srun -w node3 true")
+    node3.run("scancel --me")
     node3.wait_until(f"[[ {its_state} == drained ]]")
     reply = node3.rdmactl("healthcheck --slurm")
     assert (reply["decided"], reply["slurm"]) == (True, "unchanged")
