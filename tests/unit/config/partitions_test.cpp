@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/text_file.hpp"
 #include "temp_tree.hpp"
 
 namespace rdmactl::config {
@@ -48,8 +49,8 @@ TEST(Partitions, NamesTheLineAndTheCause) {
 
 TEST(Partitions, NamesWhatAnEditorDoesNotShow) {
     using namespace std::string_literals;
-    const std::string bom(utf8_bom);
-    const std::string space(utf8_no_break_space);
+    const std::string bom(byte_order_mark);
+    const std::string space(no_break_space);
     const std::pair<std::string, const char*> cases[] = {
         {bom + "# tenants\na=1:ALL;", "f:1: the line starts with a byte order mark;"},
         {bom + "Default:ALL=full;", "warning f:1: the line starts with a byte order mark"},
