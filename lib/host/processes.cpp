@@ -127,6 +127,22 @@ std::string owner_of(const Root& root, const std::string& pid) {
     return uid ? user_name(*uid) : "";
 }
 
+// Its place in the hierarchy that systemd keeps, from the top down.
+Strings unit_path(const Root& root, std::string_view pid) {
+    const auto unified = read_cgroup(root, pid);
+    return split(unified.empty() ? read_cgroup(root, pid, "name=systemd") : unified, "/");
+}
+
+// The first unit under the slices. Whatever is below that may be delegated.
+std::string system_unit_of(const Root& root, std::string_view pid) {
+    const auto path = unit_path(root, pid);
+    // In a container without a cgroup namespace, every path begins with the container's own.
+    const auto top = std::ranges::mismatch(path, unit_path(root, "1")).in1;
+    const auto unit = std::find_if(
+        top, path.end(), [](const std::string& part) { return !part.ends_with(".slice"); });
+    return unit != path.end() ? *unit : "";
+}
+
 }  // namespace
 
 Strings list_processes(const Root& root) {
@@ -156,10 +172,8 @@ std::string read_cgroup(const Root& root, std::string_view pid, std::string_view
 }
 
 std::string unit_of(const Root& root, std::string_view pid) {
-    auto path = read_cgroup(root, pid);
-    if (path.empty()) path = read_cgroup(root, pid, "name=systemd");
     std::string unit;
-    for (const auto& part : split(path, "/"))
+    for (const auto& part : unit_path(root, pid))
         if (part.ends_with(".service") || part.ends_with(".scope")) unit = part;
     return unit;
 }
@@ -207,6 +221,7 @@ std::vector<Holder> find_holders(const Root& root) {
         holder.user = owner_of(root, pid);
         holder.command = root.attribute(strf("/proc/{}/comm", pid));
         holder.unit = unit_of(root, pid);
+        holder.system_unit = system_unit_of(root, pid);
         holders.push_back(std::move(holder));
     }
     return holders;

@@ -40,6 +40,9 @@ struct Holder {
     std::string unit;
     Strings devices;  // RDMA devices; empty if it holds only rdma_cm or RDMA netlink
     Strings nodes;    // uverbs0, issm1, rdma_cm, hfi1_0, netlink, ...
+    // The unit of PID 1 that it is in. Decide on this one: a user or a container can give `unit`
+    // any name.
+    std::string system_unit;
 };
 
 // Every process that pins the stack, in whatever namespace. It takes root to see them all.
