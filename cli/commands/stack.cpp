@@ -105,7 +105,9 @@ void tell_systemd(const std::string& refusal) {
 Command unit_command() {
     const auto unless = [](bool is_started, const auto& run) {
         return [is_started, run](const Session& session) {
-            auto exit = host::read_marker(Root{}).started == is_started ? Exit::ok : run(session);
+            const bool agrees = host::read_marker(Root{}).started == is_started &&
+                                !host::is_change_unfinished(Root{});
+            auto exit = agrees ? Exit::ok : run(session);
             if (const auto refusal = host::read_marker(Root{}).refused_stop) tell_systemd(*refusal);
             return exit;
         };

@@ -32,12 +32,8 @@ Findings missing_soft_devices(const Facts& facts) {
     return findings;
 }
 
-}  // namespace
-
-Findings missing_modules(const Facts& facts) {
-    if (is_in_other_namespace(facts)) return {};
+Findings absent_modules(const Facts& facts, const ServiceFacts& service) {
     const bool has_devices = facts.hardware && !facts.hardware->devices.empty();
-    const auto service = facts.service.value_or(ServiceFacts{});
     Findings obstacles;
     Strings loadable;
     auto severity = Severity::warning;
@@ -67,9 +63,25 @@ Findings missing_modules(const Facts& facts) {
         obstacles.begin(),
         {Code::module_not_loaded, severity, Where::local,
          strf("{} {} not loaded{}", join(loadable), loadable.size() == 1 ? "is" : "are",
-              service.held_down ? "; rdmactl stop holds the stack down" : ""),
+              service.held_down && !service.started ? "; rdmactl stop holds the stack down" : ""),
          "rdmactl start"});
     return obstacles;
+}
+
+}  // namespace
+
+Findings missing_modules(const Facts& facts) {
+    if (is_in_other_namespace(facts)) return {};
+    const auto service = facts.service.value_or(ServiceFacts{});
+    auto findings = absent_modules(facts, service);
+    // See host::is_change_unfinished(). All modules may be there, and IPoIB or opensm still not.
+    if (service.started && service.held_down)
+        findings.insert(findings.begin(),
+                        error_finding(Code::stack_stopped,
+                                      "a stop, start or restart has not finished, so the stack is "
+                                      "only partly up",
+                                      "rdmactl start"));
+    return findings;
 }
 
 Findings missing_devices(const Facts& facts) {

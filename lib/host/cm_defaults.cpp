@@ -10,20 +10,30 @@ std::string cm_directory(const std::string& device) {
     return strf("{}/{}", cm_configfs, device);
 }
 
+// Nothing while the file has the kernel's own default.
+std::optional<std::string> custom_value(const Root& root, const std::string& file) {
+    auto value = root.attribute(file);
+    for (const auto& [name, usual] : kernel_defaults)
+        if (name == base_name(file) && !value.empty() && value != usual) return value;
+    return std::nullopt;
+}
+
 }  // namespace
 
-std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices) {
+std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices,
+                                         CmDirectories directories) {
     std::vector<CmDefaults> found;
     if (!root.exists(cm_configfs)) return found;
     for (const auto& device : devices) {
         const auto directory = cm_directory(device.name);
         CmDefaults defaults{device.name, root.exists(directory)};
+        if (!defaults.has_directory && directories == CmDirectories::existing) continue;
         for (const auto& port : device.ports) {
             if (port.transport != Transport::roce || !root.make_directories(directory)) continue;
             for (const auto& [name, usual] : kernel_defaults) {
                 const auto path = strf("ports/{}/{}", port.port, name);
-                const auto value = root.attribute(strf("{}/{}", directory, path));
-                if (!value.empty() && value != usual) defaults.values[path] = value;
+                if (const auto value = custom_value(root, strf("{}/{}", directory, path)))
+                    defaults.values[path] = *value;
             }
         }
         if (!defaults.has_directory) std::ignore = root.remove(directory);
@@ -37,7 +47,8 @@ Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults) {
     const bool stays = defaults.has_directory || root.exists(directory);
     auto written = root.make_directories(directory);
     for (const auto& [path, value] : defaults.values)
-        if (written) written = root.set_attribute(strf("{}/{}", directory, path), value + "\n");
+        if (const auto file = strf("{}/{}", directory, path); written && !custom_value(root, file))
+            written = root.set_attribute(file, value + "\n");
     if (!stays) TRY(root.remove(directory));
     return written;
 }

@@ -17,8 +17,13 @@ struct CmDefaults {
     RDMACTL_FIELDS(CmDefaults, device, has_directory, values)
 };
 
-// Of each device that has a directory or a value. It makes the other directories for a moment.
-std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices);
+// A value stays in force without its directory, and can be read only by making that for a moment.
+enum class CmDirectories { existing, make_missing };
+
+// Of each device that has a directory or a value.
+std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Device>& devices,
+                                         CmDirectories directories);
+// It leaves alone a value that somebody has set meanwhile.
 Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults);
 
 }  // namespace rdmactl::host

@@ -16,6 +16,11 @@ namespace {
 using Bytes = std::span<const uint8_t>;
 using Fill = std::function<void(nlmsghdr*)>;
 
+// Headers before Linux 5.5 lack these.
+constexpr int new_link_property = 108;  // RTM_NEWLINKPROP
+constexpr int property_list = 52;       // IFLA_PROP_LIST
+constexpr int alternative_name = 53;    // IFLA_ALT_IFNAME
+
 template <class Header>
 Header& header_of(const nlmsghdr* message) {
     return *static_cast<Header*>(mnl_nlmsg_get_payload(message));
@@ -58,6 +63,22 @@ std::vector<rtnexthop*> next_hops(const Attributes& route) {
     return hops;
 }
 
+Strings altnames_of(const Attributes& link) {
+    Strings names;
+    for (const auto& properties : link.nests(property_list))
+        for (const auto name : properties.all_bytes(alternative_name))
+            names.emplace_back(name.begin(), std::ranges::find(name, 0));
+    return names;
+}
+
+// The kernel makes a link-local address from a secret, or else from the port's GUID (RFC 4391).
+bool is_kernels_link_local(Bytes address, uint32_t flags, const std::string& port_guid) {
+    constexpr uint64_t universal_bit = uint64_t{2} << 56;
+    const auto identifier = parse_int<uint64_t>(port_guid, 16).value_or(0) | universal_bit;
+    return (flags & IFA_F_STABLE_PRIVACY) != 0 ||
+           to_hex(address) == strf("fe80000000000000{:016x}", identifier);
+}
+
 class IpoibReader {
   public:
     explicit IpoibReader(const Root& root) : root_(root) {}
@@ -67,6 +88,8 @@ class IpoibReader {
         if (found_.empty()) return found_;
         TRY(dump<ifaddrmsg>(RTM_GETADDR, &IpoibReader::take_address));
         TRY(dump<rtmsg>(RTM_GETROUTE, &IpoibReader::take_route));
+        TRY(dump<ndmsg>(RTM_GETNEIGH, &IpoibReader::take_neighbour));
+        TRY(dump<tcmsg>(RTM_GETQDISC, &IpoibReader::take_qdisc));
         std::ranges::stable_partition(found_, [](const auto& one) { return one.parent.empty(); });
         return found_;
     }
@@ -108,7 +131,12 @@ class IpoibReader {
                           .mtu = link.u32(IFLA_MTU),
                           .up = (header.ifi_flags & IFF_UP) != 0,
                           .carrier = link.u8(IFLA_CARRIER) != 0 && (header.ifi_flags & IFF_UP) != 0,
-                          .master = interface_name(link.u32(IFLA_MASTER))});
+                          .master = interface_name(link.u32(IFLA_MASTER)),
+                          .queue_length = link.u32(IFLA_TXQLEN),
+                          .group = link.u32(IFLA_GROUP),
+                          .flags = header.ifi_flags & (IFF_NOARP | IFF_PROMISC | IFF_ALLMULTI),
+                          .alias = link.text(IFLA_IFALIAS),
+                          .altnames = altnames_of(link)});
     }
 
     void take_address(const nlmsghdr* message) {
@@ -116,12 +144,13 @@ class IpoibReader {
         auto* const owner = find(header.ifa_index);
         const bool is_ipv6 = header.ifa_family == AF_INET6;
         if (owner == nullptr || (!is_ipv6 && header.ifa_family != AF_INET)) return;
-        if (is_ipv6 &&
-            (header.ifa_scope == RT_SCOPE_LINK || (header.ifa_flags & IFA_F_TEMPORARY) != 0))
-            return;
         const auto address = Attributes::of(message, sizeof header);
         // With a peer, IFA_ADDRESS is the other end.
         const auto own = address.bytes(address.bytes(IFA_LOCAL).empty() ? IFA_ADDRESS : IFA_LOCAL);
+        if (is_ipv6 && ((header.ifa_flags & IFA_F_TEMPORARY) != 0 ||
+                        (header.ifa_scope == RT_SCOPE_LINK &&
+                         is_kernels_link_local(own, address.u32(IFA_FLAGS), owner->port_guid))))
+            return;
         const bool permanent = (header.ifa_flags & IFA_F_PERMANENT) != 0;
         // The order decides the source address, and IPv6 lists its newest address first.
         owner->addresses.insert(is_ipv6 ? owner->addresses.begin() : owner->addresses.end(),
@@ -139,11 +168,7 @@ class IpoibReader {
         auto* owner = find(route.u32(RTA_OIF));
         for (const auto* hop : next_hops(route))
             if (owner == nullptr) owner = find(hop->rtnh_ifindex);
-        if (owner == nullptr) return;
-        if (++routes_ > max_ipoib_routes) {
-            owner->has_more_routes = true;
-            return;
-        }
+        if (owner == nullptr || !has_room(*owner)) return;
         auto text = header.rtm_dst_len == 0
                         ? strf("{}/0", header.rtm_family == AF_INET ? "0.0.0.0" : "::")
                         : strf("{}/{}", ip_text(route.bytes(RTA_DST)), header.rtm_dst_len);
@@ -153,6 +178,28 @@ class IpoibReader {
             text += strf(" table {}", table);
         if (const auto metric = route.u32(RTA_PRIORITY)) text += strf(" metric {}", metric);
         owner->routes.push_back({text, payload_in_hex(message)});
+    }
+
+    void take_neighbour(const nlmsghdr* message) {
+        const auto& header = header_of<ndmsg>(message);
+        auto* const owner = find(header.ndm_ifindex);
+        if (owner == nullptr || (header.ndm_state & NUD_PERMANENT) == 0 || !has_room(*owner))
+            return;
+        owner->neighbours.push_back({ip_text(Attributes::of(message, sizeof header).bytes(NDA_DST)),
+                                     payload_in_hex(message)});
+    }
+
+    // The kernel's default ones have no handle.
+    void take_qdisc(const nlmsghdr* message) {
+        const auto& header = header_of<tcmsg>(message);
+        if (auto* const owner = find(header.tcm_ifindex);
+            owner != nullptr && header.tcm_handle != 0)
+            owner->qdiscs.push_back(Attributes::of(message, sizeof header).text(TCA_KIND));
+    }
+
+    bool has_room(IpoibInterface& owner) {
+        owner.has_more_routes = ++routes_ > max_ipoib_routes;
+        return !owner.has_more_routes;
     }
 
     const Root& root_;
@@ -167,13 +214,28 @@ Result<> send_change(int type, int flags, const Fill& fill) {
 }
 
 // Index 0 makes a new link.
-Result<> change_link(uint32_t index, const Fill& fill) {
-    return send_change(RTM_NEWLINK, index == 0 ? NLM_F_CREATE | NLM_F_EXCL : 0,
-                       [&](nlmsghdr* request) {
-                           mnl_nlmsg_put_extra_header(request, sizeof(ifinfomsg));
-                           header_of<ifinfomsg>(request).ifi_index = static_cast<int>(index);
-                           fill(request);
-                       });
+Result<> change_link(uint32_t index, const Fill& fill, int type = RTM_NEWLINK) {
+    return send_change(type, index == 0 ? NLM_F_CREATE | NLM_F_EXCL : 0, [&](nlmsghdr* request) {
+        mnl_nlmsg_put_extra_header(request, sizeof(ifinfomsg));
+        header_of<ifinfomsg>(request).ifi_index = static_cast<int>(index);
+        fill(request);
+    });
+}
+
+Result<> set_link_number(uint32_t index, uint16_t type, uint32_t value) {
+    return change_link(index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, type, value); });
+}
+
+Result<> set_link_text(uint32_t index, uint16_t type, const std::string& text) {
+    return change_link(index,
+                       [&](nlmsghdr* request) { mnl_attr_put_strz(request, type, text.c_str()); });
+}
+
+Result<> set_link_flags(uint32_t index, uint32_t mask, uint32_t flags) {
+    return change_link(index, [&](nlmsghdr* request) {
+        header_of<ifinfomsg>(request).ifi_change = mask;
+        header_of<ifinfomsg>(request).ifi_flags = flags;
+    });
 }
 
 void put_ipoib_data(nlmsghdr* request, const std::map<uint16_t, uint16_t>& values) {
@@ -234,30 +296,55 @@ Result<> set_ipoib_mode(uint32_t index, bool connected, bool umcast) {
 }
 
 Result<> set_link_name(uint32_t index, const std::string& name) {
-    return change_link(
-        index, [&](nlmsghdr* request) { mnl_attr_put_strz(request, IFLA_IFNAME, name.c_str()); });
+    return set_link_text(index, IFLA_IFNAME, name);
 }
 
 Result<> set_link_master(uint32_t index, const std::string& master) {
-    const auto master_index = TRY(index_of(master));
-    return change_link(
-        index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, IFLA_MASTER, master_index); });
+    return set_link_number(index, IFLA_MASTER, TRY(index_of(master)));
 }
 
 Result<> set_link_mtu(uint32_t index, uint32_t mtu) {
-    return change_link(index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, IFLA_MTU, mtu); });
+    return set_link_number(index, IFLA_MTU, mtu);
+}
+
+Result<> set_link_queue_length(uint32_t index, uint32_t length) {
+    return set_link_number(index, IFLA_TXQLEN, length);
+}
+
+Result<> set_link_group(uint32_t index, uint32_t group) {
+    return set_link_number(index, IFLA_GROUP, group);
+}
+
+Result<> set_link_alias(uint32_t index, const std::string& alias) {
+    return set_link_text(index, IFLA_IFALIAS, alias);
+}
+
+Result<> add_link_altname(uint32_t index, const std::string& name) {
+    const auto put_name = [&name](nlmsghdr* request) {
+        auto* const properties = mnl_attr_nest_start(request, property_list);
+        mnl_attr_put_strz(request, alternative_name, name.c_str());
+        mnl_attr_nest_end(request, properties);
+    };
+    return change_link(index, put_name, new_link_property);
+}
+
+Result<> add_link_flags(uint32_t index, uint32_t flags) {
+    return set_link_flags(index, flags, flags);
 }
 
 Result<> set_link_up(uint32_t index, bool up) {
-    return change_link(index, [&](nlmsghdr* request) {
-        header_of<ifinfomsg>(request).ifi_change = IFF_UP;
-        header_of<ifinfomsg>(request).ifi_flags = up ? IFF_UP : 0;
-    });
+    return set_link_flags(index, IFF_UP, up ? IFF_UP : 0);
 }
 
 Result<> add_address(uint32_t index, const IpEntry& address) {
     return replay(RTM_NEWADDR, NLM_F_EXCL, address,
                   [&](nlmsghdr* request) { header_of<ifaddrmsg>(request).ifa_index = index; });
+}
+
+Result<> add_neighbour(uint32_t index, const IpEntry& neighbour) {
+    return replay(RTM_NEWNEIGH, NLM_F_REPLACE, neighbour, [&](nlmsghdr* request) {
+        header_of<ndmsg>(request).ndm_ifindex = static_cast<int>(index);
+    });
 }
 
 Result<> add_route(const std::map<uint32_t, uint32_t>& indexes, const IpEntry& route) {

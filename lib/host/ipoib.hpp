@@ -3,12 +3,12 @@
 
 #include <map>
 
-#include "base/files.hpp"
+#include "host/sysctls.hpp"
 
 namespace rdmactl::host {
 
-// An address or a route. Sending the kernel's own message back, as `ip route restore` does, keeps
-// every attribute.
+// An address, a route or a neighbour. Sending the kernel's own message back, as `ip route restore`
+// does, keeps every attribute.
 struct IpEntry {
     std::string text;     // as `ip` takes it: "10.1.0.1/24", "10.9.0.0/16 via 10.1.0.2"
     std::string message;  // in hex; empty for a leased address, which only its client may add
@@ -27,12 +27,23 @@ struct IpoibInterface {
     uint32_t mtu = 0;
     bool up = false;
     bool carrier = false;
-    std::string master;              // its bond or VRF
-    std::vector<IpEntry> addresses;  // without link-local and temporary ones
-    std::vector<IpEntry> routes;     // static ones; the kernel and daemons make the others again
-    bool has_more_routes = false;    // than max_ipoib_routes left room for
+    std::string master;                    // its bond or VRF
+    std::optional<uint32_t> queue_length;  // txqueuelen, which 0.2.0 did not save
+    uint32_t group = 0;
+    uint32_t flags = 0;  // of IFF_NOARP, IFF_PROMISC and IFF_ALLMULTI
+    std::string alias;
+    Strings altnames;
+    Strings qdiscs;                   // the kinds of those that somebody has added
+    std::vector<IpEntry> addresses;   // without those that the kernel makes itself
+    std::vector<IpEntry> routes;      // static ones; the kernel and daemons make the others again
+    std::vector<IpEntry> neighbours;  // permanent ones
+    bool has_more_routes = false;     // or neighbours, than max_ipoib_routes left room for
+    // read_ipoib_interfaces() leaves these two empty.
+    Sysctls sysctls;
+    std::vector<uint32_t> other_indexes;  // that it has had, and that saved routes may name
     RDMACTL_FIELDS(IpoibInterface, name, index, port_guid, parent, made_in_sysfs, pkey, connected,
-                   umcast, mtu, up, carrier, master, addresses, routes, has_more_routes)
+                   umcast, mtu, up, carrier, master, queue_length, group, flags, alias, altnames,
+                   qdiscs, addresses, routes, neighbours, has_more_routes, sysctls, other_indexes)
 };
 using IpoibInterfaces = std::vector<IpoibInterface>;
 
@@ -47,8 +58,14 @@ Result<> set_ipoib_mode(uint32_t index, bool connected, bool umcast);
 Result<> set_link_name(uint32_t index, const std::string& name);
 Result<> set_link_master(uint32_t index, const std::string& master);
 Result<> set_link_mtu(uint32_t index, uint32_t mtu);
+Result<> set_link_queue_length(uint32_t index, uint32_t length);
+Result<> set_link_group(uint32_t index, uint32_t group);
+Result<> set_link_alias(uint32_t index, const std::string& alias);
+Result<> add_link_altname(uint32_t index, const std::string& name);
+Result<> add_link_flags(uint32_t index, uint32_t flags);
 Result<> set_link_up(uint32_t index, bool up);
 Result<> add_address(uint32_t index, const IpEntry& address);
+Result<> add_neighbour(uint32_t index, const IpEntry& neighbour);
 // `indexes` maps the interface indexes of the time when the route was read to the present ones.
 Result<> add_route(const std::map<uint32_t, uint32_t>& indexes, const IpEntry& route);
 

@@ -9,8 +9,6 @@
 namespace rdmactl::host {
 namespace {
 
-constexpr const char* marker_file = "/run/rdmactl/stack.json";
-
 Strings links_to(const Root& root, std::string_view unit) {
     Strings links;
     for (const auto& name : root.list("/etc/systemd/system"))
@@ -31,6 +29,10 @@ Marker read_marker(const Root& root) {
 
 Result<> write_marker(const Root& root, const Marker& marker) {
     return root.replace(marker_file, to_json(marker) + "\n");
+}
+
+bool is_change_unfinished(const Root& root) {
+    return root.exists(hold_file) && read_marker(root).started;
 }
 
 bool is_enabled(const Root& root, std::string_view unit) {

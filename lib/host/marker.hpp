@@ -2,35 +2,31 @@
 #pragma once
 
 #include "base/deadline.hpp"
-#include "host/cm_defaults.hpp"
-#include "host/ipoib.hpp"
+#include "base/files.hpp"
 
 namespace rdmactl::host {
 
+inline constexpr const char* marker_file = "/run/rdmactl/stack.json";
 inline constexpr const char* stack_unit = "rdmactl.service";
 inline constexpr const char* port_drop_in =
     "/run/systemd/system/rdmactl-responder.socket.d/port.conf";
 
-// An adapter's driver that the catalogue does not list, so that nothing else would load it again.
-struct UnlistedDriver {
-    std::string name;
-    Strings parameters;  // NAME=VALUE
-    RDMACTL_FIELDS(UnlistedDriver, name, parameters)
+// Adapters' drivers that `stop` has unloaded and the catalogue does not list, so that nothing else
+// would ask for them.
+struct StoppedDrivers {
+    struct Driver {
+        std::string name;
+        RDMACTL_FIELDS(Driver, name)
+    };
+    std::vector<Driver> drivers;
+    RDMACTL_FIELDS(StoppedDrivers, drivers)
 };
 
-// What the kernel forgets when `stop` unloads the stack, and `start` puts back.
-struct Saved {
-    std::vector<UnlistedDriver> drivers;
-    IpoibInterfaces ipoib;
-    std::vector<CmDefaults> cm_defaults;
-    RDMACTL_FIELDS(Saved, drivers, ipoib, cm_defaults)
-};
-
-// It lives under /run, so a reboot clears it.
+// It lives under /run, so a reboot clears it, and anyone may read it.
 struct Marker {
     bool started = false;
     Strings paused;  // units that `stop` stopped and `start` must resume
-    Saved saved;
+    StoppedDrivers saved;
     std::optional<std::string> refused_stop;  // why the stop that systemd asked for did not happen
     RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop)
 };
@@ -38,6 +34,9 @@ struct Marker {
 // A damaged one is rebuilt from the kernel.
 Marker read_marker(const Root& root);
 Result<> write_marker(const Root& root, const Marker& marker);
+// A change that unloads the stack, or brings it back, has it both started and held down until its
+// last step. This is true while one runs, and after one was killed.
+bool is_change_unfinished(const Root& root);
 
 bool is_enabled(const Root& root, std::string_view unit = stack_unit);
 // Through systemd on this host, and by making or removing its link in an image.

@@ -32,7 +32,7 @@ struct Context {
     host::Systemd* systemd;
     host::Kmod kmod;
     Findings& findings;
-    const host::Saved& saved;
+    const Saved& saved;
     std::map<std::string, Strings>& unrestored;  // by IPoIB interface
     api::Steps& steps;
 };
@@ -69,8 +69,11 @@ Result<> confirm_idle(const Context& context, const std::string& device) {
 }
 
 Result<> load(const Context& context, const Step& step) {
+    // Once ib_core is loaded, the kernel refuses this mode if any other namespace exists.
+    if (step.subject == "ib_core" && context.saved.exclusive_netns)
+        return context.kmod.load(step.subject, {"netns_mode=0"});
     const auto& drivers = context.saved.drivers;
-    const auto driver = std::ranges::find(drivers, step.subject, &host::UnlistedDriver::name);
+    const auto driver = std::ranges::find(drivers, step.subject, &UnlistedDriver::name);
     if (driver == drivers.end() || driver->parameters.empty())
         return context.kmod.load(step.subject);
     if (context.kmod.load(step.subject, driver->parameters)) return {};
@@ -121,6 +124,13 @@ Result<> stop_unit(const Context& context, const Step& step) {
     return context.systemd->run(host::Job::stop, step.subject);
 }
 
+// One that runs already keeps the priority that it has now.
+Result<api::SmReply> resume_sm(const Context& context, const std::string& guid) {
+    const auto units = TRY(host::opensm_units(*context.systemd));
+    const bool runs = units.contains(guid) && units.at(guid).sub_state == "running";
+    return runs ? sm::start({.ports = {guid}}, context.call) : sm::resume(guid, context.call);
+}
+
 Result<> start_sm(const Context& context, const Step& step) {
     // A port that has just come back is still training.
     if (!step.value.empty())
@@ -137,7 +147,7 @@ Result<> start_sm(const Context& context, const Step& step) {
         TRY(step.value.empty()
                 ? sm::start_with_stack(
                       step.type.empty() ? sm::Occasion::stack : sm::Occasion::hotplug, context.call)
-                : sm::resume(step.value, context.call));
+                : resume_sm(context, step.value));
     append(context.findings, reply.findings);
     if (!reply.changed) context.steps.at(&step - context.steps.data()).outcome = Outcome::unchanged;
     return {};
@@ -275,7 +285,7 @@ constexpr Row rows[] = {
     {Action::stop_sm, stop_sm, start_sm},
     {Action::end_process, end_process},
     {Action::link_down, link_down},
-    {Action::hold, hold, remove_file},
+    {Action::hold, hold},  // it outlasts a rollback, until the settings are back too
     {Action::release, remove_file},
     {Action::deny, write_file},
     {Action::set_port, set_port},

@@ -5,6 +5,7 @@
 #include "health/rules.hpp"
 #include "health/sources.hpp"
 #include "stack/apply.hpp"
+#include "stack/losses.hpp"
 #include "stack/observe.hpp"
 #include "stack/plan.hpp"
 
@@ -13,6 +14,8 @@ namespace {
 
 using api::Action;
 using api::Outcome;
+
+RDMACTL_ENUM(Down, stop, restart)
 
 // One command's way through its plans, and the reply that grows along it.
 class Change {
@@ -53,9 +56,9 @@ class Change {
         return reply_.ok;
     }
 
-    Result<> bring_up(const StackPlan& plan, host::Marker marker);
-    // `command` is the one that a refusal suggests with --force.
-    Result<Before> bring_down(std::string_view command, bool force);
+    Result<> bring_up(StackPlan plan, const HostState& state);
+    // Returns what it has saved, or in a dry run would save.
+    Result<Saved> bring_down(Down purpose, bool force);
     Result<api::ChangeReply> finish();
 
   private:
@@ -72,33 +75,37 @@ class Change {
     void refuse(api::Blockers blockers) {
         const bool forceable = std::ranges::all_of(blockers, &api::Blocker::forceable);
         failed({Code::module_in_use, "the stack is in use, so nothing was changed",
-                forceable ? strf("rdmactl {} --force", forced_command_) : ""});
+                forceable ? strf("rdmactl {} --force", name_of(purpose_)) : ""});
         reply_.blockers = std::move(blockers);
     }
 
     Result<StackPlan> plan_stop_when_settled(bool force, HostState& state);
+    Result<StackPlan> hold_and_plan_again(StackPlan plan, bool force, HostState& state);
+    Result<Saved> save(const HostState& state);
     void catch_up();
-    void wait_for_module_loader();
+    void wait_for_jobs(const std::string& pattern, std::string_view job, Duration limit);
 
     const Call& call_;
     config::Config config_;
     host::Systemd systemd_;
     api::ChangeReply reply_;
-    std::string_view forced_command_ = "stop";
+    Down purpose_ = Down::stop;
 };
 
-template <class T>
-void add_new(std::vector<T>& to, const std::vector<T>& more, std::string T::* name) {
-    for (const auto& one : more)
-        if (std::ranges::count(to, one.*name, name) == 0) to.push_back(one);
+// Settings go first, since the marker of 0.2.0 may hold the only copy of them.
+Result<> store(const Root& root, host::Marker marker, const Saved& saved) {
+    TRY(write_saved(root, saved));
+    marker.saved = {};
+    for (const auto& driver : saved.drivers) marker.saved.drivers.push_back({driver.name});
+    return host::write_marker(root, marker);
 }
 
-// What an earlier stop saved wins, for that stop may have been killed after it took some away.
-host::Saved merged(host::Saved earlier, const host::Saved& now) {
-    add_new(earlier.drivers, now.drivers, &host::UnlistedDriver::name);
-    add_new(earlier.ipoib, now.ipoib, &host::IpoibInterface::name);
-    add_new(earlier.cm_defaults, now.cm_defaults, &host::CmDefaults::device);
-    return earlier;
+Strings paused_by_stop(const HostState& state) {
+    auto paused = state.marker.paused;
+    for (const auto& unit : state.running_units)
+        if (unit != responder_socket && unit != responder_service && !contains(paused, unit))
+            paused.push_back(unit);
+    return paused;
 }
 
 // A driver brings adapters and interfaces that the plan could not know of, and they may need more.
@@ -124,30 +131,46 @@ void Change::catch_up() {
             return std::ranges::any_of(reply_.steps, is_same);
         });
         has_loaded = std::ranges::count(plan.steps, Action::load, &api::Step::action) > 0;
-        if (has_loaded) append(plan.steps, plan_sm({}, config_, {}));
+        if (has_loaded) append(plan.steps, plan_sm({}, config_));
         run(std::move(plan), OnFailure::carry_on);
     }
 }
 
-Result<> Change::bring_up(const StackPlan& plan, host::Marker marker) {
-    run(plan, OnFailure::carry_on);
-    append(reply_.findings, as_warnings(config_.findings()));
-    reply_.changed = reply_.changed || (reply_.ok && !marker.started);
-    if (reply_.dry_run) return {};
-    catch_up();
-    marker.refused_stop.reset();
-    // A helper that fails to resume is reported once, and does not fail every later start.
-    // So is a setting. A driver is remembered until it has loaded.
-    if (!call_.root.exists(host::hold_file)) {
-        marker.paused.clear();
-        marker.saved = {.drivers = marker.saved.drivers};
-        std::erase_if(marker.saved.drivers, [this](const host::UnlistedDriver& driver) {
-            return call_.root.exists("/sys/module/" + driver.name);
-        });
+Result<> Change::bring_up(StackPlan plan, const HostState& state) {
+    auto marker = state.marker;
+    const bool was_started = marker.started && !state.held;
+    // The hold stays until all else is done and stored; see host::is_change_unfinished().
+    StackPlan release;
+    if (const auto step = std::ranges::find(plan.steps, Action::release, &api::Step::action);
+        step != plan.steps.end()) {
+        release.steps = {*step};
+        plan.steps.erase(step);
     }
-    marker.started = marker.started || reply_.ok;
-    TRY(host::write_marker(call_.root, marker));
-    if (!reply_.ok) return {};
+    const bool stays_held = state.held && release.steps.empty();
+    marker.started = true;
+    if (!reply_.dry_run && !release.steps.empty()) TRY(store(call_.root, marker, state.saved));
+
+    const auto first_step = std::ssize(reply_.steps);
+    run(std::move(plan), OnFailure::carry_on);
+    append(reply_.findings, as_warnings(config_.findings()));
+    reply_.changed = reply_.changed || (reply_.ok && !was_started);
+    if (!reply_.dry_run) {
+        catch_up();
+        // After a start that fails, the next one tries again. Otherwise a loss is reported once,
+        // but a driver is remembered until it has loaded.
+        auto missing =
+            still_missing(state.saved, {reply_.steps.begin() + first_step, reply_.steps.end()});
+        if (reply_.ok) {
+            append(reply_.findings, find_losses(state.saved, call_));
+            missing = {.drivers = missing.drivers};
+        }
+        if (!stays_held) marker.paused.clear();
+        marker.started = was_started || reply_.ok;
+        marker.refused_stop.reset();
+        TRY(store(call_.root, marker, missing));
+    }
+    run(std::move(release), OnFailure::carry_on);
+    if (reply_.dry_run || !reply_.ok) return {};
     for (auto& finding : remaining_faults(call_))
         if (!contains(reply_.findings, finding)) reply_.findings.push_back(std::move(finding));
     return {};
@@ -169,63 +192,74 @@ Result<StackPlan> Change::plan_stop_when_settled(bool force, HostState& state) {
     }
 }
 
-// The first device of a boot makes udev start rdma-core's loader, which would undo our unloading.
-void Change::wait_for_module_loader() {
-    wait_until(
-        call_.deadline.within(20s),
-        [this] {
-            const auto units = systemd_.units({"rdma-load-modules@*.service"});
-            return !units || std::all_of(units->begin(), units->end(),
-                                         [](const host::Unit& unit) { return unit.job.empty(); });
-        },
-        100ms);
+void Change::wait_for_jobs(const std::string& pattern, std::string_view job, Duration limit) {
+    const auto are_done = [&] {
+        const auto units = systemd_.units({pattern});
+        return !units || std::ranges::count(*units, job, &host::Unit::job) == 0;
+    };
+    wait_until(call_.deadline.within(limit), are_done, 100ms);
 }
 
-Result<Before> Change::bring_down(std::string_view command, bool force) {
-    forced_command_ = command;
+// Nothing loads by itself once the hold is in place, so only then is the plan final.
+Result<StackPlan> Change::hold_and_plan_again(StackPlan plan, bool force, HostState& state) {
+    StackPlan hold{.steps = {plan.steps.at(0)}};
+    TRY(apply(hold, OnFailure::roll_back, call_, &systemd_));
+    // The first device of a boot makes udev start rdma-core's loader, which would undo our work.
+    wait_for_jobs("rdma-load-modules@*.service", "start", 20s);
+    if (host::read_modules(call_.root) != state.modules)
+        plan = TRY(plan_stop_when_settled(force, state));
+    if (plan.blockers.empty()) plan.steps.at(0) = hold.steps[0];
+    return plan;
+}
+
+Result<Saved> Change::save(const HostState& state) {
+    const auto directories =
+        reply_.dry_run ? host::CmDirectories::existing : host::CmDirectories::make_missing;
+    auto saved = merged(state.saved, TRY(observe_settings(state, call_.root, directories)));
+    if (!reply_.dry_run)
+        TRY(store(call_.root, {.started = true, .paused = paused_by_stop(state)}, saved));
+    return saved;
+}
+
+Result<Saved> Change::bring_down(Down purpose, bool force) {
+    purpose_ = purpose;
+    // A killed change may have left opensm on its way out, when it no longer shows its role.
+    wait_for_jobs("rdmactl-opensm@*.service", "stop", 60s);
     HostState state;
     auto plan = TRY(plan_stop_when_settled(force, state));
-    const auto marker = state.marker;
-    const auto saved =
-        plan.blockers.empty() ? TRY(save_settings(state, call_.root)) : host::Saved{};
-    if (plan.blockers.empty() && !reply_.dry_run && !state.held) {
-        // Nothing loads by itself once the hold is in place, so only then is the list final.
-        StackPlan hold{.steps = {plan.steps.at(0)}};
-        TRY(apply(hold, OnFailure::roll_back, call_, &systemd_));
-        wait_for_module_loader();
-        auto final_plan = host::read_modules(call_.root) == state.modules
-                              ? plan
-                              : plan_stop_when_settled(force, state);
-        if (!final_plan || !final_plan->blockers.empty())
-            TRY(call_.root.remove(host::hold_file));
-        else
-            final_plan->steps.at(0) = hold.steps[0];
-        plan = TRY(std::move(final_plan));
+    const bool holds = plan.blockers.empty() && !reply_.dry_run && !state.held;
+    const auto first_step = reply_.steps.size();
+    auto saved = [&]() -> Result<Saved> {
+        if (holds) plan = TRY(hold_and_plan_again(std::move(plan), force, state));
+        // All that must come back is on disk before the first thing goes.
+        if (plan.blockers.empty()) plan.saved = TRY(save(state));
+        return plan.saved;
+    }();
+    const bool acts = saved && plan.blockers.empty() && !reply_.dry_run;
+    const bool stopped = saved && run(std::move(plan), OnFailure::roll_back);
+
+    // The fabric is without our manager only for a moment, unless the stack stays down.
+    if (!stopped || purpose == Down::restart)
+        std::erase_if(reply_.findings, [](const Finding& finding) {
+            return finding.code == Code::no_standby || finding.code == Code::no_subnet_manager;
+        });
+    if (acts && !stopped) {
+        run(plan_restore(*saved), OnFailure::carry_on);
+        TRY(store(call_.root, state.marker, state.saved));
+    } else if (acts && purpose == Down::stop) {
+        saved->running = {};
+        TRY(store(call_.root, {.paused = paused_by_stop(state)}, *saved));
     }
-
-    // Written first, so that a stop that is killed half way still knows what it paused.
-    host::Marker stopping{
-        .started = marker.started, .paused = marker.paused, .saved = merged(marker.saved, saved)};
-    for (const auto& unit : state.running_units)
-        if (!unit.starts_with("rdmactl-") && !contains(stopping.paused, unit))
-            stopping.paused.push_back(unit);
-    const bool acts = plan.blockers.empty() && !reply_.dry_run;
-    if (acts) TRY(host::write_marker(call_.root, stopping));
-    stopping.started = false;
-    const bool stopped = run(std::move(plan), OnFailure::roll_back);
-    if (acts && !stopped) run(plan_restore(saved), OnFailure::carry_on);
-    if (acts) TRY(host::write_marker(call_.root, stopped ? stopping : marker));
-
-    auto modules = unload_order(state);
-    std::reverse(modules.begin(), modules.end());
-    std::erase_if(modules, [refused = host::refused_modules(config_)](const std::string& name) {
-        return contains(refused, name);
-    });
-    return Before{modules, soft_devices(state.devices), state.sms.ours, stopping.saved};
+    if (holds && !stopped) {
+        TRY(call_.root.remove(host::hold_file));
+        if (acts) reply_.steps.at(first_step).outcome = Outcome::undone;
+        reply_.changed = changes_anything(reply_.steps);
+    }
+    return saved;
 }
 
 // Makes rdmactl.service agree with the marker. The unit's own commands do nothing when the two
-// already agree, so waiting for them here cannot deadlock.
+// agree and no change is unfinished, so waiting for them here cannot deadlock.
 Result<api::ChangeReply> Change::finish() {
     if (reply_.dry_run) return reply_;
     auto marker = host::read_marker(call_.root);
@@ -241,7 +275,8 @@ Result<api::ChangeReply> Change::finish() {
     if (unit.job == "stop" && started && !reply_.ok)
         // This fails the `systemctl stop` that was refused, and leaves the unit active.
         synced = systemd_.enqueue(host::Job::start, host::stack_unit);
-    else if (unit.job.empty() && unit.load_state == "loaded" && started != unit.running())
+    else if (unit.job.empty() && unit.load_state == "loaded" && started != unit.running() &&
+             !host::is_change_unfinished(call_.root))
         synced = systemd_.run(started ? host::Job::start : host::Job::stop, host::stack_unit);
     else if (unit.active_state == "failed" && reply_.ok)
         systemd_.reset_failed(host::stack_unit);
@@ -262,17 +297,17 @@ Result<> check_reloadable(const Root& root, const HostState& state) {
 }
 
 // The host as a stop would leave it, for the second half of `restart --dry-run`.
-HostState as_if_stopped(HostState state, const Before& before) {
+HostState as_if_stopped(HostState state, Saved saved) {
     const auto gone = unload_order(state);
     for (auto& wanted : state.wanted)
         wanted.present = wanted.present && !contains(gone, wanted.module.name);
     state.held = true;
     state.devices.clear();
     state.sm = {};
-    state.marker.saved = before.saved;
-
-    for (const auto& unit : std::exchange(state.running_units, {}))
-        if (!unit.starts_with("rdmactl-")) state.marker.paused.push_back(unit);
+    state.saved = std::move(saved);
+    state.saved_unread.clear();
+    state.marker.paused = paused_by_stop(state);
+    state.running_units.clear();
     return state;
 }
 
@@ -296,7 +331,7 @@ Findings remaining_faults(const Call& call) {
 Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
     const auto state = TRY(change.look());
-    TRY(change.bring_up(plan_start(state, change.config()), state.marker));
+    TRY(change.bring_up(plan_start(state, change.config()), state));
     return change.finish();
 }
 
@@ -304,7 +339,7 @@ Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call)
     auto change = TRY(Change::begin(call, request.dry_run));
     // File systems may need the stack until the very end of a shutdown.
     if (change.systemd().shutting_down()) return change.reply();
-    TRY(change.bring_down("stop", request.force));
+    TRY(change.bring_down(Down::stop, request.force));
     return change.finish();
 }
 
@@ -312,11 +347,11 @@ Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& ca
     auto change = TRY(Change::begin(call, request.dry_run));
     TRY(check_reloadable(call.root, TRY(change.look())));
     TRY(sm::check_restartable(call));
-    const auto before = TRY(change.bring_down("restart", request.force));
+    const auto saved = TRY(change.bring_down(Down::restart, request.force));
     if (change.reply().ok) {
-        auto state = TRY(change.look(before.modules));
-        if (request.dry_run) state = as_if_stopped(std::move(state), before);
-        TRY(change.bring_up(plan_start(state, change.config(), before), state.marker));
+        auto state = TRY(change.look(saved.running.modules));
+        if (request.dry_run) state = as_if_stopped(std::move(state), saved);
+        TRY(change.bring_up(plan_start(state, change.config()), state));
     }
     return change.finish();
 }
@@ -332,7 +367,7 @@ Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& c
         return change.reply();
     }
     const auto state = TRY(change.look_at_users());
-    TRY(change.bring_up(plan_reload(state, change.config()), state.marker));
+    TRY(change.bring_up(plan_reload(state, change.config()), state));
     return change.reply();
 }
 
@@ -354,9 +389,17 @@ Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& c
 Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call) {
     TRY(check_netdev(request.netdev));
     auto change = TRY(Change::begin(call, request.dry_run));
-    const auto state = TRY(change.look_at_users());
-    change.run(plan_remove_soft(state, change.config(), request.netdev, request.iwarp),
-               OnFailure::roll_back);
+    auto state = TRY(change.look_at_users());
+    const bool removed =
+        change.run(plan_remove_soft(state, change.config(), request.netdev, request.iwarp),
+                   OnFailure::roll_back);
+    // The rest of an unfinished restart must not bring it back.
+    const auto is_named = [&request](const SoftDevice& device) {
+        return device.netdev == request.netdev &&
+               (!request.iwarp || device.type == host::soft_iwarp.type);
+    };
+    if (removed && !request.dry_run && std::erase_if(state.saved.running.devices, is_named) > 0)
+        TRY(write_saved(call.root, state.saved));
     return change.reply();
 }
 
@@ -368,7 +411,7 @@ Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
                     ? plan_reconcile(observe(call.root, change.config()), change.config())
                     : StackPlan{};
     if (arrivals.rdma_device)
-        for (auto& step : plan_sm({}, change.config(), {})) {
+        for (auto& step : plan_sm({}, change.config())) {
             step.type = "hotplug";
             plan.steps.push_back(std::move(step));
         }

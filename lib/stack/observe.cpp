@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "host/nldev.hpp"
+#include "sm/instance.hpp"
 #include "stack/kernel_users.hpp"
-#include "stack/restore_ipoib.hpp"
+#include "stack/losses.hpp"
+#include "stack/plan.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -40,15 +42,27 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
     state.nfsd_running =
         parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
 
+    if (auto saved = read_saved(root))
+        state.saved = std::move(*saved);
+    else
+        state.saved_unread = {warning_finding(
+            Code::not_restored, "what the last stop saved is lost: " + saved.error().message,
+            "Check the IPoIB interfaces and the subnet manager.")};
+    // `sm stop` has the last word over a restart that was killed.
+    std::erase_if(state.saved.running.managers, [&root](const SavedManager& manager) {
+        return sm::Instance(root, manager.guid).find<sm::Stopped>().has_value();
+    });
+
     const host::Kmod kmod(root);
     auto wanted = host::wanted_modules(root, config);
-    for (const auto& name : also)
-        if (std::none_of(wanted.begin(), wanted.end(),
-                         [&](const auto& one) { return one.name == name; }))
-            wanted.push_back({name, host::Need::configured, "loaded before"});
-    if (!state.marker.saved.ipoib.empty() && !contains(host::refused_modules(config), "ib_ipoib") &&
-        std::ranges::count(wanted, "ib_ipoib", &host::WantedModule::name) == 0)
-        wanted.push_back({"ib_ipoib", host::Need::standard, "loaded before"});
+    const auto refused = host::refused_modules(config);
+    auto earlier = also;
+    append(earlier, state.saved.running.modules);
+    if (!state.saved.ipoib.empty()) earlier.emplace_back("ib_ipoib");
+    for (const auto& name : earlier)
+        if (!contains(refused, name) &&
+            std::ranges::count(wanted, name, &host::WantedModule::name) == 0)
+            wanted.push_back({name, host::Need::standard, "loaded before"});
     for (auto& module : wanted) {
         const bool present = kmod.is_present(module.name);
         const bool built_in = present && kmod.is_built_in(module.name);
@@ -104,19 +118,34 @@ Result<> observe_users(HostState& state, const Call& call) {
     state.holders = host::find_holders(root);
     if (!state.devices.empty()) state.endpoints = TRY(host::read_kernel_endpoints());
     state.kernel_users = find_kernel_users(root, state.endpoints, read_ipoib_links(root));
+    for (const auto& port : host::ports_of(state.devices))
+        if (contains(state.sms.ours, port.label()))
+            state.managers.push_back({port.guid, port.label()});
     state.cm_directories = as_init_sees(root).list(host::cm_configfs);
     return {};
 }
 
-Result<host::Saved> save_settings(const HostState& state, const Root& root) {
-    host::Saved saved{.drivers = state.unlisted_drivers,
-                      .cm_defaults = host::read_cm_defaults(as_init_sees(root), state.devices)};
-    if (host::find_module(state.modules, "ib_ipoib") == nullptr) return saved;
-    const auto all = TRY(host::read_ipoib_interfaces(root));
-    for (const auto& interface : all)
-        if (is_configured(interface) ||
-            std::ranges::count(all, interface.name, &host::IpoibInterface::parent) > 0)
-            saved.ipoib.push_back(interface);
+Result<Saved> observe_settings(const HostState& state, const Root& root,
+                               host::CmDirectories directories) {
+    Saved saved{
+        .drivers = state.unlisted_drivers,
+        .cm_defaults = host::read_cm_defaults(as_init_sees(root), state.devices, directories),
+        .exclusive_netns = has_exclusive_netns(root),
+        .running = {unload_order(state), soft_devices(state.devices), state.managers}};
+    std::ranges::reverse(saved.running.modules);
+    for (const auto& device : state.devices)
+        if (!device.software) saved.adapters.push_back(device.name);
+    const host::Kmod kmod(root);
+    for (const auto& name : saved.running.modules) {
+        if (std::ranges::count(saved.drivers, name, &UnlistedDriver::name) > 0) continue;
+        auto parameters = kmod.parameters(name);
+        std::erase_if(parameters, [](const auto& one) { return one.starts_with("netns_mode="); });
+        if (!parameters.empty()) saved.parameters[name] = std::move(parameters);
+    }
+    if (host::find_module(state.modules, "ib_ipoib") != nullptr)
+        saved.ipoib = TRY(host::read_ipoib_interfaces(root));
+    for (auto& interface : saved.ipoib)
+        interface.sysctls = host::read_sysctls(root, interface.name);
     return saved;
 }
 

@@ -9,23 +9,15 @@ struct StackPlan {
     api::Steps steps;
     api::Blockers blockers;  // any of these refuses the whole plan
     Findings findings;       // an error among these fails it, after the other steps have run
-    host::Saved saved;       // what its steps put back
+    Saved saved;             // what its steps put back
 };
 
-// What a restart brings back beyond rdma.conf.
-struct Before {
-    Strings modules;
-    std::vector<SoftDevice> devices;
-    Strings sm_ports;
-    host::Saved saved;
-};
-
-StackPlan plan_start(const HostState& host, const config::Config& config,
-                     const Before& before = {});
+// It also brings back what `host` has saved. Lifting the hold is its last step.
+StackPlan plan_start(const HostState& host, const config::Config& config);
 api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
-api::Steps plan_sm(const HostState& host, const config::Config& config, const Strings& ports);
+api::Steps plan_sm(const HostState& host, const config::Config& config);
 // IPoIB interfaces and rdma_cm's defaults, for a start and after a stop that was rolled back.
-StackPlan plan_restore(const host::Saved& saved);
+StackPlan plan_restore(const Saved& saved);
 StackPlan plan_reload(const HostState& host, const config::Config& config);
 // Only the drivers and devices for what has appeared since the start.
 StackPlan plan_reconcile(const HostState& host, const config::Config& config);

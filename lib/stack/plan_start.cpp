@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "stack/ipoib_settings.hpp"
 #include "stack/plan.hpp"
 
 namespace rdmactl::stack {
@@ -97,15 +98,32 @@ std::string describe_settings(const host::IpoibInterface& interface) {
     return join(parts);
 }
 
+// Such a step fails the first start after a stop, and not every later one.
+bool is_only_saved(const api::Step& step, const HostState& host, const config::Config& config) {
+    const auto& saved = host.saved;
+    if (step.action == Action::start_sm) return !step.value.empty();
+    if (step.action == Action::add_device)
+        return std::ranges::none_of(host::soft_kinds, [&](const host::SoftKind& kind) {
+            return kind.type == step.type && contains(config.list(kind.key), step.value);
+        });
+    const bool is_required = std::ranges::any_of(host.wanted, [&step](const Wanted& wanted) {
+        const auto need = wanted.module.need;
+        return wanted.module.name == step.subject &&
+               (need == Need::essential || need == Need::configured);
+    });
+    return step.action == Action::load && !is_required &&
+           (contains(saved.running.modules, step.subject) ||
+            std::ranges::count(saved.drivers, step.subject, &UnlistedDriver::name) > 0);
+}
+
 void plan_saved(StackPlan& plan, const HostState& host, const config::Config& config) {
-    plan.saved = host.marker.saved;
-    // A driver that will not load fails one start, and not every later one.
-    for (const auto& driver : plan.saved.drivers)
-        for (auto& step : plan.steps)
-            if (step.action == Action::load && step.subject == driver.name)
-                step.optional = !host.held;
+    plan.saved = host.saved;
+    append(plan.findings, host.saved_unread);
+    for (auto& step : plan.steps)
+        if (!host.held && is_only_saved(step, host, config)) step.optional = true;
     const bool has_ipoib =
         can_have(host, "ib_ipoib") && !contains(host::refused_modules(config), "ib_ipoib");
+    if (!has_ipoib) std::erase_if(plan.saved.ipoib, std::not_fn(is_configured));
     for (auto& step : plan_restore(plan.saved).steps) {
         if (step.action == Action::restore_link && !has_ipoib) {
             step.outcome = Outcome::skipped;
@@ -159,10 +177,11 @@ api::Steps plan_nfs_listener(const HostState& host, const config::Config& config
     return {{Action::nfs_listen, port, Outcome::waiting, "until the NFS server starts"}};
 }
 
-api::Steps plan_sm(const HostState& host, const config::Config& config, const Strings& ports) {
+api::Steps plan_sm(const HostState& host, const config::Config& config) {
     api::Steps steps;
-    for (const auto& port : ports)
-        steps.push_back({Action::start_sm, port, Outcome::planned, "", "", port});
+    for (const auto& manager : host.saved.running.managers)
+        steps.push_back(
+            {.action = Action::start_sm, .subject = manager.port, .value = manager.guid});
     if (config.is_yes(Key::sm_start) && config.is_certain(Key::sm_start))
         steps.push_back({Action::start_sm, "opensm",
                          host.sm.is_started ? Outcome::unchanged : Outcome::planned, "SM_START"});
@@ -172,7 +191,7 @@ api::Steps plan_sm(const HostState& host, const config::Config& config, const St
     return steps;
 }
 
-StackPlan plan_restore(const host::Saved& saved) {
+StackPlan plan_restore(const Saved& saved) {
     StackPlan plan{.saved = saved};
     for (const auto& defaults : saved.cm_defaults) {
         Strings values;
@@ -191,7 +210,7 @@ StackPlan plan_restore(const host::Saved& saved) {
     return plan;
 }
 
-StackPlan plan_start(const HostState& host, const config::Config& config, const Before& before) {
+StackPlan plan_start(const HostState& host, const config::Config& config) {
     // A kernel without the core has nothing to start, and one cause is enough.
     if (!can_have(host, "ib_core")) {
         StackPlan plan;
@@ -199,10 +218,9 @@ StackPlan plan_start(const HostState& host, const config::Config& config, const 
         return plan;
     }
     auto plan = plan_deny(host, config);
-    if (host.held) plan.steps.push_back({Action::release, host::hold_file});
     for (const auto& wanted : host.wanted) plan_module(plan, wanted);
-    plan_devices(plan, host, config, before.devices);
-    append(plan.steps, plan_sm(host, config, before.sm_ports));
+    plan_devices(plan, host, config, host.saved.running.devices);
+    append(plan.steps, plan_sm(host, config));
     append(plan.steps, plan_nfs_listener(host, config));
     for (const auto& unit : host.marker.paused)
         plan.steps.push_back(
@@ -212,8 +230,9 @@ StackPlan plan_start(const HostState& host, const config::Config& config, const 
              .detail = "paused by stop",
              .optional = true});
     plan_responder(plan, host, config);
-    // Last, because an IPoIB interface waits for the subnet manager.
+    // After the subnet manager, which an IPoIB interface waits for.
     plan_saved(plan, host, config);
+    if (host.held) plan.steps.push_back({Action::release, host::hold_file});
     return plan;
 }
 

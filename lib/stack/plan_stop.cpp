@@ -12,7 +12,7 @@ using api::Outcome;
 using host::Role;
 
 bool is_unlisted_driver(const HostState& host, const std::string& module) {
-    return std::ranges::count(host.unlisted_drivers, module, &host::UnlistedDriver::name) > 0;
+    return std::ranges::count(host.unlisted_drivers, module, &UnlistedDriver::name) > 0;
 }
 
 std::optional<Role> role_here(const HostState& host, const std::string& module) {
@@ -34,7 +34,7 @@ Blocker process_blocker(const host::Holder& holder) {
         std::any_of(holder.nodes.begin(), holder.nodes.end(),
                     [](const std::string& node) { return node.starts_with("issm"); });
     const auto held = holder.devices.empty() ? join(holder.nodes) : join(holder.devices);
-    const bool is_service = holder.unit.ends_with(".service");
+    const bool is_service = holder.unit == holder.system_unit && holder.unit.ends_with(".service");
     if (is_sm)
         return {.kind = BlockerKind::subnet_manager,
                 .message = strf("{} is a subnet manager on {} that rdmactl did not start",
@@ -154,8 +154,9 @@ void plan_unloading(StackPlan& plan, const HostState& host) {
 bool is_managed(const HostState& host, const host::Holder& holder) {
     // systemd listens on RDMA netlink for ibacm.socket.
     if (holder.pid == 1) return contains(host.running_units, "ibacm.socket");
-    return holder.unit == daemon_unit || holder.unit.starts_with("rdmactl-") ||
-           contains(host.running_units, holder.unit);
+    const auto& unit = holder.system_unit;
+    return unit == daemon_unit || unit == responder_service ||
+           unit.starts_with("rdmactl-opensm@") || contains(host.running_units, unit);
 }
 
 Strings unload_order(const HostState& host) {
@@ -178,23 +179,23 @@ Strings unload_order(const HostState& host) {
 
 StackPlan plan_stop(const HostState& host, bool force) {
     const auto blockers = find_blockers(host);
-    const bool refused = std::any_of(blockers.begin(), blockers.end(), [force](const Blocker& one) {
-        return !force || !one.forceable;
-    });
-    if (refused) return {.blockers = blockers};
+    StackPlan plan{.blockers = blockers};
+    if (force) std::erase_if(plan.blockers, [](const Blocker& one) { return one.forceable; });
+    if (!plan.blockers.empty()) return plan;
 
-    StackPlan plan{.saved = {.drivers = host.unlisted_drivers}};
+    plan.findings = host.saved_unread;
     auto held = host::known_modules();
     for (const auto& name : unload_order(host))
         if (!contains(held, name)) held.push_back(name);
     plan.steps.push_back({Action::hold, host::hold_file,
                           host.held ? Outcome::unchanged : Outcome::planned, "", "",
                           deny_list("Written by rdmactl stop; rdmactl start removes it.", held)});
-    for (const auto& port : host.sms.ours)
-        plan.steps.push_back({Action::stop_sm, port, Outcome::planned, "", "", port});
+    for (const auto& manager : host.managers)
+        plan.steps.push_back(
+            {.action = Action::stop_sm, .subject = manager.port, .value = manager.guid});
     for (const auto& unit : host.running_units) plan.steps.push_back({Action::stop_unit, unit});
     for (const auto& holder : host.holders)
-        if (!is_managed(host, holder) || holder.unit == daemon_unit)
+        if (!is_managed(host, holder) || holder.system_unit == daemon_unit)
             plan.steps.push_back({Action::end_process, std::to_string(holder.pid), Outcome::planned,
                                   holder.command});
     for (const auto& blocker : blockers) {
@@ -226,9 +227,9 @@ StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
                 plan.blockers.push_back(process_blocker(holder));
                 plan.blockers.back().remedy = strf("End that job: kill {}", holder.pid);
                 plan.blockers.back().forceable = false;
-            } else if (contains(host.running_units, holder.unit) &&
-                       !contains(paused, holder.unit)) {
-                paused.push_back(holder.unit);
+            } else if (contains(host.running_units, holder.system_unit) &&
+                       !contains(paused, holder.system_unit)) {
+                paused.push_back(holder.system_unit);
             }
         }
         for (const auto& user : host.kernel_users)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "stack/ipoib_settings.hpp"
 #include "stack/kernel_users.hpp"
 
 namespace rdmactl::stack {
@@ -20,11 +21,20 @@ bool has_entry(const std::vector<IpEntry>& entries, const IpEntry& entry) {
     return std::ranges::find(entries, entry.text, &IpEntry::text) != entries.end();
 }
 
-// An address that is new means that the network's settings were changed on purpose.
-bool was_readdressed(const IpoibInterface& saved, const IpoibInterface& now) {
-    return std::ranges::any_of(now.addresses, [&saved](const IpEntry& address) {
-        return !address.message.empty() && !has_entry(saved.addresses, address);
-    });
+bool has_address(const IpoibInterface& interface) {
+    return !std::ranges::all_of(interface.addresses, is_link_local);
+}
+
+// What no step tries to bring back.
+Strings never_restored(const IpoibInterface& saved, const IpoibInterface* now) {
+    Strings lost;
+    for (const auto& kind : saved.qdiscs)
+        if (now == nullptr || !contains(now->qdiscs, kind))
+            lost.push_back("the queueing discipline " + kind);
+    if (saved.has_more_routes)
+        lost.push_back(
+            strf("some routes or neighbours (only {} are saved)", host::max_ipoib_routes));
+    return lost;
 }
 
 class IpoibRestorer {
@@ -49,10 +59,9 @@ class IpoibRestorer {
         out_of_time_ = true;
         std::map<std::string, Strings> missing;
         for (const auto& saved : saved_) {
-            missing[saved.name] = mend(saved, find_successor(saved, present_));
-            if (saved.has_more_routes)
-                missing[saved.name].push_back(
-                    strf("some routes (only {} are saved)", host::max_ipoib_routes));
+            const auto* const now = find_successor(saved, present_);
+            missing[saved.name] = mend(saved, now);
+            append(missing[saved.name], never_restored(saved, now));
         }
         return missing;
     }
@@ -87,67 +96,93 @@ class IpoibRestorer {
         wait(carrier_timeout, [&managed](const IpoibInterface& saved, const IpoibInterface* now) {
             if (now == nullptr || now->index == saved.index || !now->up) return true;
             managed = true;
-            return (now->carrier || !saved.carrier) &&
-                   (!now->addresses.empty() || saved.addresses.empty());
+            return (now->carrier || !saved.carrier) && (has_address(*now) || !has_address(saved));
         });
         if (managed) wait(manager_reaction, is_done);  // its children follow their parents
     }
 
     std::map<uint32_t, uint32_t> new_indexes() const {
         std::map<uint32_t, uint32_t> indexes;
-        for (const auto& saved : saved_)
-            if (const auto* now = find_successor(saved, present_))
-                indexes[saved.index] = now->index;
+        for (const auto& saved : saved_) {
+            const auto* const now = find_successor(saved, present_);
+            if (now == nullptr) continue;
+            indexes[saved.index] = now->index;
+            for (const auto index : saved.other_indexes) indexes[index] = now->index;
+        }
         return indexes;
     }
 
     // Sets what differs, and returns what is not back yet.
     Strings mend(const IpoibInterface& saved, const IpoibInterface* now) const {
+        if (now != nullptr)
+            return set_up(with_live_settings(saved, *now), *now, was_readdressed(saved, *now));
+        const auto made = saved.parent.empty() || out_of_time_
+                              ? Result<>{}
+                              : host::add_ipoib_child(as_init_sees(call_.root), saved);
+        Strings missing{made ? "the interface" : strf("the interface ({})", made.error().message)};
+        for (const auto& address : saved.addresses) missing.push_back("address " + address.text);
+        return missing;
+    }
+
+    Strings set_up(const IpoibInterface& wanted, const IpoibInterface& now,
+                   bool readdressed) const {
         Strings missing;
-        const bool readdressed = now != nullptr && was_readdressed(saved, *now);
         const auto restore = [&](bool differs, const std::string& what, auto set) {
             if (!differs) return;
             const Result<> done = readdressed ? fail(Code::refused, "it has a new address") : set();
             if (!done) missing.push_back(strf("{} ({})", what, done.error().message));
         };
-        if (now == nullptr) {
-            const auto made = saved.parent.empty() || out_of_time_
-                                  ? Result<>{}
-                                  : host::add_ipoib_child(as_init_sees(call_.root), saved);
-            missing.push_back(made ? "the interface"
-                                   : strf("the interface ({})", made.error().message));
-            for (const auto& address : saved.addresses)
-                missing.push_back("address " + address.text);
-            return missing;
-        }
-        const auto index = now->index;
-        restore(now->name != saved.name, "its name",
-                [&] { return host::set_link_name(index, saved.name); });
-        const bool mode_differs = now->connected != saved.connected || now->umcast != saved.umcast;
-        restore(mode_differs, saved.connected ? "connected mode" : "datagram mode",
-                [&] { return host::set_ipoib_mode(index, saved.connected, saved.umcast); });
-        restore(now->master != saved.master && !saved.master.empty(),
-                "its place in " + saved.master,
-                [&] { return host::set_link_master(index, saved.master); });
-        restore(saved.up && !now->up, "the up state",
+        const auto index = now.index;
+        restore(now.name != wanted.name, "its name",
+                [&] { return host::set_link_name(index, wanted.name); });
+        const bool mode_differs = now.connected != wanted.connected || now.umcast != wanted.umcast;
+        restore(mode_differs, wanted.connected ? "connected mode" : "datagram mode",
+                [&] { return host::set_ipoib_mode(index, wanted.connected, wanted.umcast); });
+        restore(now.master != wanted.master && !wanted.master.empty(),
+                "its place in " + wanted.master,
+                [&] { return host::set_link_master(index, wanted.master); });
+        restore(wanted.queue_length && now.queue_length != wanted.queue_length,
+                strf("txqueuelen {}", wanted.queue_length.value_or(0)),
+                [&] { return host::set_link_queue_length(index, *wanted.queue_length); });
+        restore(now.group != wanted.group, strf("group {}", wanted.group),
+                [&] { return host::set_link_group(index, wanted.group); });
+        restore(now.flags != wanted.flags, "its arp, promisc or allmulticast flag",
+                [&] { return host::add_link_flags(index, wanted.flags); });
+        restore(now.alias != wanted.alias, "its alias",
+                [&] { return host::set_link_alias(index, wanted.alias); });
+        for (const auto& name : wanted.altnames)
+            restore(!contains(now.altnames, name), "altname " + name,
+                    [&] { return host::add_link_altname(index, name); });
+        // Before it is up, since some of them decide what happens then.
+        const auto sysctls = as_init_sees(call_.root);
+        for (const auto& sysctl : wanted.sysctls)
+            restore(!host::custom_sysctl(sysctls, wanted.name, sysctl.first),
+                    strf("{}={}", sysctl.first, sysctl.second), [&] {
+                        return host::write_sysctl(sysctls, wanted.name, sysctl.first,
+                                                  sysctl.second);
+                    });
+        restore(wanted.up && !now.up, "the up state",
                 [&] { return host::set_link_up(index, true); });
         // The MTU follows the mode, and in datagram mode the broadcast group's, which is known with
         // the carrier. Setting it sooner would cap it for good.
-        const bool mtu_may_move = mode_differs || (now->mtu != saved.mtu && !saved.connected &&
-                                                   saved.carrier && !now->carrier);
+        const bool mtu_may_move = mode_differs || (now.mtu != wanted.mtu && !wanted.connected &&
+                                                   wanted.carrier && !now.carrier);
         if (mtu_may_move && !out_of_time_)
             missing.emplace_back("the MTU");
         else
-            restore(now->mtu != saved.mtu, strf("MTU {}", saved.mtu),
-                    [&] { return host::set_link_mtu(index, saved.mtu); });
-        for (const auto& address : saved.addresses)
-            restore(!has_entry(now->addresses, address), "address " + address.text, [&] {
+            restore(now.mtu != wanted.mtu, strf("MTU {}", wanted.mtu),
+                    [&] { return host::set_link_mtu(index, wanted.mtu); });
+        for (const auto& address : wanted.addresses)
+            restore(!has_entry(now.addresses, address), "address " + address.text, [&] {
                 return address.message.empty() ? fail(Code::timeout, "its lease was not renewed")
                                                : host::add_address(index, address);
             });
+        for (const auto& neighbour : wanted.neighbours)
+            restore(!has_entry(now.neighbours, neighbour), "neighbour " + neighbour.text,
+                    [&] { return host::add_neighbour(index, neighbour); });
         const auto indexes = new_indexes();
-        for (const auto& route : saved.routes)
-            restore(!has_entry(now->routes, route), "route " + route.text,
+        for (const auto& route : wanted.routes)
+            restore(!has_entry(now.routes, route), "route " + route.text,
                     [&] { return host::add_route(indexes, route); });
         return missing;
     }
@@ -159,28 +194,6 @@ class IpoibRestorer {
 };
 
 }  // namespace
-
-bool is_configured(const IpoibInterface& interface) {
-    return interface.up || interface.connected || !interface.parent.empty() ||
-           !interface.master.empty() || !interface.addresses.empty();
-}
-
-const IpoibInterface* find_successor(const IpoibInterface& saved,
-                                     const host::IpoibInterfaces& present) {
-    std::vector<const IpoibInterface*> alike;
-    for (const auto& now : present) {
-        if (now.port_guid != saved.port_guid || now.parent.empty() != saved.parent.empty())
-            continue;
-        // A parent's P_Key is whatever the subnet manager puts first in the port's table.
-        if (!saved.parent.empty() && now.pkey != saved.pkey) continue;
-        if (now.name == saved.name) return &now;
-        // Several children may share a P_Key, but only one of them can be made in sysfs.
-        if (saved.parent.empty() || (saved.made_in_sysfs && now.made_in_sysfs))
-            alike.push_back(&now);
-    }
-    // Virtual functions may share a GUID, and then only the name tells them apart.
-    return alike.size() == 1 ? alike[0] : nullptr;
-}
 
 std::map<std::string, Strings> restore_ipoib(const host::IpoibInterfaces& saved, const Call& call) {
     return IpoibRestorer(saved, call).run();

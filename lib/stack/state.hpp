@@ -11,6 +11,7 @@
 #include "host/nldev.hpp"
 #include "host/processes.hpp"
 #include "sm/sm.hpp"
+#include "stack/saved.hpp"
 
 namespace rdmactl::stack {
 
@@ -25,20 +26,16 @@ struct Wanted {
     std::optional<Error> obstacle;
 };
 
-struct SoftDevice {
-    std::string name;
-    std::string type;
-    std::string netdev;
-};
-
 struct HostState {
     host::Marker marker;
     bool held = false;
+    Saved saved;            // by an earlier stop, and not yet brought back
+    Findings saved_unread;  // if its file is of no use
     std::vector<host::LoadedModule> modules;
     std::vector<Wanted> wanted;
-    Strings extra;                                       // EXTRA_MODULES, with aliases resolved
-    Strings carriers;                                    // loaded modules that carry Ethernet
-    std::vector<host::UnlistedDriver> unlisted_drivers;  // loaded ones; see observe_drivers()
+    Strings extra;                                 // EXTRA_MODULES, with aliases resolved
+    Strings carriers;                              // loaded modules that carry Ethernet
+    std::vector<UnlistedDriver> unlisted_drivers;  // loaded ones; see observe_drivers()
     std::vector<host::Device> devices;
     Strings netdevs;
     Strings running_units;     // of the responder and the helpers
@@ -54,6 +51,7 @@ struct HostState {
     api::Blockers kernel_users;
     Strings cm_directories;  // in configfs
     sm::StopImpact sms;
+    std::vector<SavedManager> managers;  // of sms.ours
 };
 
 std::vector<SoftDevice> soft_devices(const std::vector<host::Device>& devices);

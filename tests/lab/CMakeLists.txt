@@ -40,6 +40,8 @@ set_property(TEST lab.spine APPEND PROPERTY LABELS quick)
 
 # These do not fit into CI's hour on two emulating cores. `./run test long` runs them.
 foreach(name burn_in changes healthcheck infiniband_restart mesh monitor pingpong probe_faults
-             readiness sick_host)
+             readiness sick_host stack_killed_anywhere)
   set_property(TEST lab.${name} APPEND PROPERTY LABELS long)
 endforeach()
+# It makes two restarts for each step of one.
+set_property(TEST lab.stack_killed_anywhere PROPERTY TIMEOUT 5400)

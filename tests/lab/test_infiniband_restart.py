@@ -4,9 +4,9 @@ import pytest
 
 from harness import in_parallel
 from infiniband import install_adapters, ports, set_partitions, start_fabric
+from killed_restart import LINK, ipoib_settings
 from stack_support import codes, modules, outcomes
 
-LINK = "ibp0s3"
 SET_UP = f"""
     ip link set {LINK} type ipoib mode connected; ip link set {LINK} mtu 9000 up
     ip link add link {LINK} name storage type ipoib pkey 0x8005; ip link set storage mtu 1500 up
@@ -18,12 +18,6 @@ SET_UP = f"""
     ip route add default via 10.5.0.1 table 5
     ip route add 10.8.0.0/16 nexthop via 10.1.0.1 weight 2 nexthop via 10.5.0.1
     ip route add fd00:9::/48 via fd00:1::1 src fd00:1::2
-"""
-# The index and the hardware address, which holds a queue pair's number, may change.
-SETTINGS = """
-    ip -json -details address show type ipoib |
-      jq -S 'map(select(.ifname) | del(.ifindex, .address) | .addr_info |= sort_by(.local)) | sort_by(.ifname)'
-    ip route show table all | sort; cat /sys/class/net/*/parent 2>/dev/null || true
 """
 
 
@@ -37,11 +31,6 @@ def fabric(node3, node4):
         ip link add link {LINK} name storage type ipoib pkey 0x8005
         ip address add 10.1.0.1/24 dev {LINK}; ip address add 10.5.0.1/24 dev storage
         ip link set {LINK} up; ip link set storage up""")
-
-
-def settings(guest):
-    guest.wait_until("[[ -z $(ip address show tentative; ip link | grep NO-CARRIER) ]]")
-    return guest.out(SETTINGS)
 
 
 def unrestored(reply):
@@ -71,7 +60,7 @@ def test_an_unlisted_driver_is_stopped_held_down_and_brought_back(node3):
 
 def test_ipoib_comes_back_after_a_restart_and_after_a_stop_that_fails(node3, node4, fabric):
     node4.run(SET_UP)
-    before = settings(node4)
+    before = ipoib_settings(node4)
     refusal = node4.rdmactl("restart", code=1)
     assert refusal["error"]["remedy"] == "rdmactl restart --force"
     assert [blocker["kind"] for blocker in refusal["blockers"]] == ["ipoib_link"] * 2
@@ -82,11 +71,11 @@ def test_ipoib_comes_back_after_a_restart_and_after_a_stop_that_fails(node3, nod
         "storage": f"P_Key 0x8005 of {LINK}, MTU 1500, 10.5.0.2/24, 1 route",
         f"{LINK}.8006": f"P_Key 0x8006 of {LINK}, MTU 2044",
     }
-    assert settings(node4) == before
+    assert ipoib_settings(node4) == before
 
     reply = node4.rdmactl("restart --force", timeout=300)
     assert outcomes(reply, "unload")["ib_ipoib"] == "done" and unrestored(reply) == []
-    assert settings(node4) == before
+    assert ipoib_settings(node4) == before
     for address in ("10.1.0.2", "10.5.0.2"):
         node3.wait_until(f"ping -c 1 -W 2 {address}")
 
@@ -100,7 +89,7 @@ def test_ipoib_comes_back_after_a_restart_and_after_a_stop_that_fails(node3, nod
     node4.wait_until(f"grep pinned /run/{job.unit}.out")
     reply = node4.rdmactl("restart --force", code=1, timeout=300)
     assert outcomes(reply, "unload")["ib_ipoib"] == "undone" and unrestored(reply) == []
-    assert settings(node4) == before
+    assert ipoib_settings(node4) == before
 
 
 def test_a_network_manager_goes_first_and_what_is_lost_is_named(node3, node4, fabric):
@@ -125,3 +114,29 @@ def test_a_network_manager_goes_first_and_what_is_lost_is_named(node3, node4, fa
     (warning,) = unrestored(reply)
     assert "10.1.0.2/24" in warning and "10.2.0.2/24" in warning
     assert "not_restored" not in codes(node4.rdmactl("start"))
+
+
+def test_an_address_that_was_given_after_a_stop_wins_over_the_saved_one(node4, fabric):
+    node4.run(f"ip link set {LINK} up; ip address add 10.2.0.4/24 dev {LINK}; rdmactl stop --force")
+    node4.run("modprobe -a softib ib_ipoib; udevadm settle")
+    node4.run(f"ip link set {LINK} up; ip address add 10.77.0.4/24 dev {LINK}")
+    assert unrestored(node4.rdmactl("restart --force", timeout=300)) == []
+    assert node4.out(f"ip -4 -brief address show {LINK}").split()[2:] == ["10.77.0.4/24"]
+
+
+def test_the_small_settings_come_back_too_or_are_named(node4, fabric):
+    sysctls = f"net.ipv4.conf.{LINK}.arp_ignore net.ipv4.neigh.{LINK}.gc_stale_time net.ipv6.conf.{LINK}.accept_ra"
+    node4.run(f"""
+        rmmod ib_ipoib; modprobe ib_ipoib send_queue_size=512; udevadm settle
+        ip link set {LINK} txqueuelen 5000 alias 'to rack 7' group 3 allmulticast on up
+        ip link property add dev {LINK} altname rail0
+        ip address add fe80::77/64 dev {LINK}; ip address add 169.254.7.7/16 dev {LINK}
+        ip neighbour add 169.254.7.8 lladdr $(</sys/class/net/{LINK}/address) dev {LINK}
+        for name in {sysctls}; do sysctl -w $name=2; done
+        tc qdisc add dev {LINK} root netem limit 999""")
+    before = ipoib_settings(node4)
+    qdisc, parameter = unrestored(node4.rdmactl("restart --force", timeout=300))
+    assert qdisc.endswith("did not get back: the queueing discipline netem") and "send_queue_size=512" in parameter
+    node4.run(f"tc qdisc add dev {LINK} root netem limit 999")
+    assert ipoib_settings(node4) == before
+    assert node4.out(f"sysctl -n {sysctls}").split() == ["2"] * 3

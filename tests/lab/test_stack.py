@@ -77,6 +77,24 @@ def test_force_ends_holders_in_any_namespace(node):
     assert modules(node) == set()
 
 
+def test_force_ends_a_users_unit_whatever_its_name(node):
+    node.run("systemctl start user@$(id -u alice)")
+    run = "XDG_RUNTIME_DIR=/run/user/$UID systemd-run --user --unit"
+    for unit in ("rdmactl-x", "rdmactl-opensm@x", "rdmactl-responder"):
+        node.run(f"{run} {unit} sh -c '{HOLD_DEVICE}'", user="alice")
+    node.wait_until("test $(pgrep -c -u alice -x sleep) = 3")
+    assert [blocker["kind"] for blocker in node.rdmactl("stop", code=1)["blockers"]] == ["process"] * 3
+    assert list(outcomes(node.rdmactl("stop --force"), "end_process").values()) == ["done"] * 3
+    assert modules(node) == set()
+
+
+def test_the_responder_takes_up_rdma_cm_whenever_that_comes(node):
+    node.run("rdmactl stop; echo 'blacklist rdma_ucm' >/etc/modprobe.d/site.conf")
+    node.run("rdmactl start; rdmactl probe localhost -e -n 1; test ! -e /dev/infiniband/rdma_cm")
+    node.run("rm /etc/modprobe.d/site.conf; rdmactl start; rdmactl probe localhost -e -n 1 --rdma-cm")
+    assert "device_hidden" not in codes(node.rdmactl("doctor", code=None))
+
+
 def test_helpers_are_paused_and_resumed(node):
     # iwpmd runs only while a unit wants it, and ibacm itself only on InfiniBand.
     active = "systemctl is-active ibacm.socket iwpmd srp_daemon"

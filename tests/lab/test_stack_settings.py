@@ -1,4 +1,4 @@
-"""What stop and start make of rdma_cm's configfs, and of an adapter that has no driver."""
+"""What stop and start make of the kernel's RDMA settings, and of an adapter that has no driver."""
 
 from stack_support import outcomes, start_stacks
 
@@ -19,8 +19,24 @@ def test_rdma_cm_defaults_outlast_a_restart(each_debian):
 
     # The value stays in force without its directory.
     node.run(blocker["remedy"])
+    with node.spawn("exec strace -f -e trace=mkdir,mkdirat -p $(systemctl show --value -p MainPID rdmactld)") as trace:
+        node.wait_until(f"grep -q attached /run/{trace.unit}.err")
+        node.run("rdmactl restart --dry-run")
+        assert CONFIGFS not in node.read(f"/run/{trace.unit}.err")
     assert outcomes(node.rdmactl("restart"), "restore_defaults") == {"rxe_fab0": "done"}
     assert node.out(f"ls {CONFIGFS}; mkdir {directory}; cat {tos}") == "106"
+
+
+def test_devices_stay_exclusive_to_their_namespace(node1):
+    # The kernel takes this only while there is no other namespace, and start must not need that.
+    node1.run("modprobe ib_core; rdma system set netns exclusive")
+    start_stacks(node1)
+    node1.run("ip netns add tenant; rdmactl restart --strict; rdmactl stop; rdmactl start --strict")
+    assert "netns exclusive" in node1.out("rdma system")
+
+    node1.run("rdmactl stop; modprobe ib_core")
+    (finding,) = node1.rdmactl("start")["findings"]
+    assert finding["code"] == "not_restored" and "exclusive" in finding["message"]
 
 
 def test_an_adapter_without_its_driver_is_not_taken_for_no_adapter(node1):

@@ -2,9 +2,9 @@
 #include <gmock/gmock.h>
 
 #include "fake_host.hpp"
+#include "stack/ipoib_settings.hpp"
 #include "stack/observe.hpp"
 #include "stack/plan.hpp"
-#include "stack/restore_ipoib.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -104,7 +104,8 @@ TEST(CmDefaults, OnlyThoseThatDifferFromTheKernelsAreKept) {
                         {port + "default_roce_tos", "0\n"}};
     FakeAdapter{"mlx5_0", 1, "mlx5_core", "Ethernet"}.add(tree);
     FakeAdapter{"mlx5_1", 2, "mlx5_core", "Ethernet"}.add(tree);
-    const auto saved = host::read_cm_defaults(tree.root(), host::read_devices(tree.root()));
+    const auto saved = host::read_cm_defaults(tree.root(), host::read_devices(tree.root()),
+                                              host::CmDirectories::make_missing);
     EXPECT_EQ(plan_restore({.cm_defaults = saved}).steps.at(0).detail,
               "ports/1/default_roce_mode=IB/RoCE v1");
     EXPECT_THAT(tree.root().list(host::cm_configfs), ElementsAre("mlx5_0"));
@@ -112,6 +113,14 @@ TEST(CmDefaults, OnlyThoseThatDifferFromTheKernelsAreKept) {
     tree.write(port + "default_roce_mode", "RoCE v2\n");
     ASSERT_TRUE(host::write_cm_defaults(tree.root(), saved.at(0)));
     EXPECT_EQ(tree.root().attribute(port + "default_roce_mode"), "IB/RoCE v1");
+}
+
+TEST(CmDefaults, AValueThatWasSetSinceStays) {
+    const std::string file = "/sys/kernel/config/rdma_cm/mlx5_0/ports/1/default_roce_tos";
+    const TempTree tree{{file, "96\n"}};
+    ASSERT_TRUE(host::write_cm_defaults(tree.root(),
+                                        {"mlx5_0", true, {{"ports/1/default_roce_tos", "106"}}}));
+    EXPECT_EQ(tree.root().attribute(file), "96");
 }
 
 TEST(Ipoib, AnInterfaceIsFoundAgainByItsPortAndThenByItsName) {
@@ -130,7 +139,7 @@ TEST(Ipoib, WhatCannotComeBackWithoutItsModuleIsNamed) {
     config::Config config;
     config.add_file("f", "IPOIB_LOAD=no");
     HostState host;
-    host.marker.saved.ipoib = {{.name = "ib0", .addresses = {{"10.1.0.1/16"}}}};
+    host.saved.ipoib = {{.name = "ib0", .addresses = {{"10.1.0.1/16"}}}};
     const auto plan = plan_start(host, config);
     EXPECT_EQ(plan.steps.back().outcome, api::Outcome::skipped);
     EXPECT_THAT(plan.findings.at(0).message, HasSubstr("10.1.0.1/16"));

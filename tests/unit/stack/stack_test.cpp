@@ -117,11 +117,18 @@ TEST(Stop, EveryBlockerIsListedTogether) {
     host.kernel_users =
         find_kernel_users(tree.root(), {{"rds_rdma", "mlx5_0", true}},
                           {{"ib0", "ib0", {*host::Subnet::parse("10.1.0.1/16")}}, {"ib1", "ib1"}});
-    host.holders = {{812, "alice", "python3", "job.scope", {"mlx5_0"}, {"uverbs0"}},
-                    {90, "root", "opensm", "opensmd.service", {"mlx5_0"}, {"umad0", "issm0"}},
-                    {70, "root", "ibacm", "ibacm.service", {"mlx5_0"}, {"uverbs0"}}};
+    host.holders = {
+        {812, "alice", "python3", "job.scope", {"mlx5_0"}, {"uverbs0"}},
+        {90,
+         "root",
+         "opensm",
+         "opensmd.service",
+         {"mlx5_0"},
+         {"umad0", "issm0"},
+         "opensmd.service"},
+        {70, "root", "ibacm", "ibacm.service", {"mlx5_0"}, {"uverbs0"}, "ibacm.service"}};
     host.running_units = {"ibacm.service"};
-    const auto plan = plan_stop(host, true);
+    const auto plan = plan_stop(host, false);
     EXPECT_TRUE(plan.steps.empty());
     EXPECT_THAT(
         kinds(plan.blockers),
@@ -130,6 +137,29 @@ TEST(Stop, EveryBlockerIsListedTogether) {
                     BlockerKind::subnet_manager, BlockerKind::module, BlockerKind::module));
     EXPECT_THAT(plan.blockers[0].remedy, HasSubstr("port-7:1/delete"));
     EXPECT_EQ(plan.blockers[6].remedy, "systemctl stop opensmd.service");
+    // What --force would remove is then no reason for the refusal.
+    EXPECT_THAT(
+        kinds(plan_stop(host, true).blockers),
+        ElementsAre(BlockerKind::srp_session, BlockerKind::iser_session, BlockerKind::srp_target,
+                    BlockerKind::iser_target, BlockerKind::module, BlockerKind::module));
+}
+
+TEST(Stop, OnlyTheSystemsOwnUnitsCountAsOurs) {
+    const auto blocks = [](const std::string& cgroup, const std::string& top = "") {
+        const TempTree tree{{"/sys/class/infiniband_verbs/uverbs0/dev", "231:192\n"},
+                            {"/proc/1/cgroup", strf("0::{}/init.scope\n", top)},
+                            {"/proc/812/cgroup", strf("0::{}{}\n", top, cgroup)},
+                            {"/proc/812/maps", "0-1 rw-s 0 00:05 77 /dev/infiniband/uverbs0\n"}};
+        const HostState host{.running_units = {"ibacm.service"},
+                             .holders = host::find_holders(tree.root())};
+        return !plan_stop(host, false).blockers.empty();
+    };
+    EXPECT_FALSE(blocks("/system.slice/ibacm.service"));
+    EXPECT_FALSE(blocks("/system.slice/ibacm.service", "/system.slice/docker-1.scope"));
+    EXPECT_FALSE(blocks("/system.slice/system-sm.slice/rdmactl-opensm@0x1.service"));
+    EXPECT_TRUE(blocks("/system.slice/rdmactl-x.service"));
+    EXPECT_TRUE(blocks("/user.slice/user-7.slice/user@7.service/app.slice/rdmactld.service"));
+    EXPECT_TRUE(blocks("/machine.slice/machine-a.scope/system.slice/ibacm.service"));
 }
 
 TEST(Stop, ForceTakesIpoibDownUnlessStorageRunsOverIt) {
