@@ -1,7 +1,8 @@
-"""Runs in a guest, and plays one end of a recorded probe. Prints each message of the other end.
+"""Runs in a guest, and plays one end of a recorded probe. Prints each message that it receives.
 
 replay.py call HOST    sends the requests of the conversation on standard input to a responder
 replay.py answer PORT  answers one caller as the conversation does
+replay.py relay PORT   passes one caller on to this host's responder, to make such a conversation
 """
 
 import json
@@ -11,6 +12,7 @@ import sys
 
 HEADER = struct.Struct(">8sI")
 MAGIC = b"RDMACTL\x01"
+RESPONDER_PORT = 18514
 
 
 def send(link: socket.socket, body: str) -> None:
@@ -29,11 +31,19 @@ def receive(link: socket.socket) -> str:
     return body
 
 
-def main(role: str, where: str) -> None:
+def relay(port: int) -> None:
+    with socket.create_server(("", port)).accept()[0] as caller:
+        with socket.create_connection((caller.getsockname()[0], RESPONDER_PORT)) as responder:
+            while request := receive(caller):
+                send(responder, request)
+                send(caller, receive(responder))
+
+
+def play(role: str, where: str) -> None:
     lines = [line[2:] for line in sys.stdin.read().splitlines()]
     requests, answers = lines[::2], lines[1::2]
     if role == "call":
-        with socket.create_connection((where, 18514)) as link:
+        with socket.create_connection((where, RESPONDER_PORT)) as link:
             for request in requests:
                 send(link, request)
                 receive(link)
@@ -45,4 +55,7 @@ def main(role: str, where: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    if sys.argv[1] == "relay":
+        relay(int(sys.argv[2]))
+    else:
+        play(*sys.argv[1:])

@@ -1,53 +1,67 @@
-"""This build reads the files that the release has stored."""
+"""This build reads all that any release has stored. tests/lab/test_release.py has the rest."""
 
-import json
+import shlex
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import record
 from programs import reply, run
+from verdicts import verdict
 
 
-@pytest.fixture
-def stored(request):
-    files = record.files(request.param)
+@contextmanager
+def in_place(files):
     for name, content in files.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, encoding="utf-8")
-    yield files
-    for name in files:
-        Path(name).unlink()
+    try:
+        yield
+    finally:
+        for name in files:
+            Path(name).unlink(missing_ok=True)
 
 
-started = pytest.mark.parametrize("stored", ["started"], indirect=True)
+def test_keys_of_rdma_conf():
+    assert set(record.lines("keys.txt")) <= {setting["key"] for setting in reply("config", "show")["settings"]}
 
 
-@started
-def test_settings(stored):
-    shown = reply("config", "show")
-    values = {setting["key"]: setting["value"] for setting in shown["settings"]}
-    assert (shown["ok"], shown["findings"]) == (True, [])
-    assert [values[key] for key in ("ISER_LOAD", "RESPONDER_PORT", "EXPECT_RATE")] == ["no", "18600", "400"]
+@pytest.mark.parametrize("key", record.lines("obsolete-keys.txt"))
+def test_an_obsolete_key_fails_only_a_strict_check(key):
+    with in_place({"/etc/rdma/rdma.conf": f"{key}=yes\n"}):
+        assert [finding["code"] for finding in reply("config", "check")["findings"]] == ["obsolete_key"]
+        assert [run("config", "check", *strict).returncode for strict in ((), ("--strict",))] == [0, 1]
 
 
-@started
-def test_the_marker_and_the_monitors_history(stored):
-    status = reply("status")
+@pytest.mark.parametrize("state", record.stored("started") + record.stored("every-key"))
+def test_settings(state):
+    files = record.files(state)
+    text = "\n".join(content for name, content in files.items() if name.startswith("/etc/rdma/"))
+    written = dict(word.split("=", 1) for word in shlex.split(text, comments=True))
+    with in_place(files):
+        shown = reply("config", "show")
+        assert (shown["ok"], shown["findings"]) == (True, [])
+        assert written and {key: run("config", "get", key).stdout.rstrip("\n") for key in written} == written
+
+
+@pytest.mark.parametrize("state", record.stored("started"))
+def test_a_stack_that_is_started(state):
+    with in_place(record.files(state)):
+        status = reply("status")
     assert (status["started"], status["held_down"]) == (True, False)
-    history = json.loads(stored["/run/rdmactl/monitor/health.json"])
-    peers = {peer["host"]: (peer["ok"], peer["since"]) for peer in status["monitor"]["peers"]}
-    assert peers == {host: (peer["latest"]["ok"], peer["latest"]["since"]) for host, peer in history["peers"].items()}
 
 
-@started
-def test_the_monitors_counts(stored):
-    counts = ("rdmactl_probe", "rdmactl_port_drops_total")
-    recorded = {line for line in record.lines("metrics.prom") if line.startswith(counts)}
-    assert recorded and sorted(recorded - set(run("metrics").stdout.splitlines())) == []
-
-
-@pytest.mark.parametrize("stored", ["stopped"], indirect=True)
-def test_a_stack_that_is_held_down(stored):
-    status = reply("status")
+@pytest.mark.parametrize("state", record.stored("stopped") + record.stored("stopped-ipoib"))
+def test_a_stack_that_is_held_down(state):
+    with in_place(record.files(state)):
+        status = reply("status")
     assert (status["state"], status["started"], status["held_down"]) == ("stopped", False, True)
+
+
+@pytest.mark.parametrize("name", record.stored("snapshots/*.json"))
+def test_a_snapshot_keeps_its_verdict(name):
+    snapshot = record.STORED / name
+    _, *recorded = snapshot.with_suffix(".verdict").read_text(encoding="utf-8").splitlines()
+    today = verdict(snapshot)
+    assert recorded and [line for line in recorded if line not in today] == []
