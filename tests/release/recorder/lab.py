@@ -13,10 +13,10 @@ from pathlib import Path
 
 import record
 import scenes
-from harness import Guest, hold
+from harness import Guest, hold, wait_for
 from ibsim import GUID
-from infiniband import install_adapters, set_partitions, start_fabric
-from probing import changed, firewall, server
+from infiniband import PARTITIONS, install_adapters, set_partitions, start_fabric
+from probing import changed, firewall, server, start_soft_roce
 from stack_support import CONF, codes, start_stacks
 
 Files = dict[str, str]
@@ -30,11 +30,12 @@ def keep(guest: Guest, state: str, paths: str) -> Files:
     return {f"stored/{state}{path}": guest.read(path) for path in guest.out(f"ls -d {paths}").split()}
 
 
-def snapshot(guest: Guest, name: str, code: str | None, options: str = "") -> Files:
-    """It must show the finding that it was taken for, or else a host on which all is well."""
-    text = guest.run(f"rdmactl snapshot --timeout 90 {options}").out
+def snapshot(guest: Guest, name: str, findings: str, options: str = "", first: str = "") -> Files:
+    """It must show the findings that it is taken for, or else a healthy host. `first` runs in its shell."""
+    text = guest.run(f"{first}\nrdmactl snapshot --timeout 90 {options}").out
     verdict = guest.rdmactl("doctor --from -", stdin=text, code=None)
-    assert verdict["complete"] and (code in codes(verdict) if code else verdict["ok"]), (name, verdict["findings"])
+    assert set(findings.split()) <= set(codes(verdict)) and (findings or verdict["ok"]), (name, verdict["findings"])
+    assert verdict["complete"] == ("unknown" not in findings), (name, verdict["findings"])
     return {f"stored/snapshots/{name}.json": text}
 
 
@@ -82,7 +83,7 @@ def roce_faults(node1: Guest, node2: Guest) -> Files:
     files = snapshot(node1, "roce-memlock-low", "memlock_low", "--user alice --need 1G")
     node1.run("rdmactl memlock set unlimited; rdmactl baseline save")
     files |= keep(node1, "baseline-roce", f"{BASELINE} {CONF} /etc/security/limits.d/zz-rdmactl.conf")
-    files |= snapshot(node1, "roce-healthy", None, "node2")
+    files |= snapshot(node1, "roce-healthy", "", "node2")
     with firewall(node2, "input", "udp dport 4791 drop"):
         files |= snapshot(node1, "roce-blocked-redacted", "rdma_traffic_blocked", "node2 --redact")
     with changed(node1, f"echo SM_PRIORITY=high >>{CONF}", f"sed -i '$d' {CONF}"):
@@ -97,8 +98,43 @@ def roce_faults(node1: Guest, node2: Guest) -> Files:
         node1.wait_until(f"rdmactl metrics | grep 'port_drops_total.*rxe_fab0.* {drops}$'")
     node1.run("rdmactl config set MONITOR_INTERVAL 1h")
     files |= keep(node1, "link-drops", DROPS) | snapshot(node1, "roce-flapping", "link_flapping")
+    node1.run("rdmactl config unset MONITOR_PEERS; rdmactl stop; systemctl stop rdmactld")
+    node1.run("rm -rf /run/rdmactl/monitor; rdmactl start; rdmactl wait")
+    files |= snapshot(node1, "roce-flapped-earlier", "link_flapping")
     node1.run("rdma link del rxe_fab1")
     return files | snapshot(node1, "roce-adapter-lost", "no_device")
+
+
+def access_faults(node2: Guest) -> Files:
+    start_stacks(node2)
+    node2.run("rdmactl memlock set unlimited")
+    with changed(node2, "chmod 600 /dev/infiniband/uverbs0", "chmod 666 /dev/infiniband/uverbs0"):
+        files = snapshot(node2, "roce-node-denied", "device_node_denied", "--user alice")
+    enter_cgroup = """
+        cd /sys/fs/cgroup; echo +rdma >cgroup.subtree_control; mkdir job
+        echo 'rxe_fab0 hca_object=3' >job/rdma.max; echo $$ >job/cgroup.procs"""
+    files |= snapshot(node2, "roce-cgroup-limit", "cgroup_limit", first=enter_cgroup)
+    node2.run("rm /usr/lib/*/libibverbs/librxe-*")
+    files |= snapshot(node2, "roce-provider-missing", "provider_missing")
+    # Without its trailer the module's signature, which no longer fits, is not seen.
+    node2.run("""
+        rdma link del rxe_fab0; rmmod rdma_rxe; module=$(modinfo -n rdma_rxe)
+        sed -i s/crypto_alloc_shash/crypto_alloc_shusk/g $module; truncate -s -28 $module""")
+    files |= snapshot(node2, "roce-module-failed", "module_failed")
+    node2.run("echo 'blacklist rdma_rxe' >/etc/modprobe.d/site.conf")
+    node2.write(BASELINE, "damaged")
+    return files | snapshot(node2, "roce-module-blocked-and-unread", "module_blocked unknown")
+
+
+def readiness_faults(node3: Guest) -> Files:
+    start_soft_roce(node3, netdevs=("fab0", "fab1"))
+    node3.run("""
+        rdmactl memlock set unlimited; rdmactl config set ROCE_TCLASS 106
+        ip address flush dev fab1; ip address add 192.0.2.103/24 dev fab1
+        modprobe softdcb; dcb app add dev fab0 dscp-prio 26:5; dcb pfc set dev fab0 prio-pfc 3:on
+        echo "mlx5_core 0000:00:03.0: device's health compromised - reached miss count" >/dev/kmsg""")
+    findings = "arp_flux qos_mismatch adapter_fault job_setting"
+    return snapshot(node3, "roce-badly-set-up", findings, first="export UCX_NET_DEVICES=mlx5_9:1")
 
 
 def infiniband_faults(node3: Guest, node4: Guest) -> Files:
@@ -107,8 +143,17 @@ def infiniband_faults(node3: Guest, node4: Guest) -> Files:
     node3.run("rdmactl memlock set unlimited")
     node4.run("rdmactl memlock set unlimited; rdmactl config set EXPECT_PORTS 2; rdmactl baseline save")
     files = keep(node4, "baseline-infiniband", BASELINE)
-    files |= snapshot(node4, "infiniband-healthy", None, "node3")
-    files |= snapshot(node3, "infiniband-master-redacted", None, "--redact")
+    files |= snapshot(node4, "infiniband-healthy", "", "node3")
+    files |= snapshot(node3, "infiniband-master-redacted", "", "--redact")
+    with changed(node3, f"echo 'blue=6: Ox1;' >>{PARTITIONS}", f"sed -i '$d' {PARTITIONS}"):
+        files |= snapshot(node3, "infiniband-bad-partitions", "partition_config")
+    knob = f"/sys/class/infiniband/{first.device}/lab_count"
+    with node4.spawn(f"while echo 'port_rcv_errors 20' >{knob}; do sleep 0.3; done"):
+        wait_for(lambda: first.counter("port_rcv_errors"), "errors")
+        files |= snapshot(node4, "infiniband-rising-errors", "link_degraded")
+    set_partitions(node3, "Default=0x7fff, ipoib: ALL=full;")
+    wait_for(lambda: 0x8005 not in first.pkeys() + second.pkeys(), "the partition to go")
+    files |= snapshot(node4, "infiniband-partition-lost", "drift")
     second.add_to_counter("symbol_error", 65535)
     files |= snapshot(node4, "infiniband-full-counter", "link_degraded")
     first.set_width("1X")
@@ -155,6 +200,8 @@ PARTS: list[Callable[..., Files]] = [
     probes,
     settings,
     roce_faults,
+    access_faults,
+    readiness_faults,
     fabric_replies,
     subnet_manager,
     stopped_ipoib,
