@@ -254,6 +254,13 @@ Result<> set_port(const Context& context, const Step& step) {
     return context.systemd->reload();
 }
 
+// The next caller starts the responder again, through its socket.
+Result<> set_groups(const Context& context, const Step& step) {
+    TRY(write_file(context, {.subject = responder_groups_file, .value = step.value}));
+    TRY(context.systemd->reload());
+    return context.systemd->run(host::Job::stop, responder_service);
+}
+
 Result<> nfs_listen(const Context& context, const Step& step) {
     return as_init_sees(context.root)
         .set_attribute("/proc/fs/nfsd/portlist", strf("rdma {}\n", step.subject));
@@ -297,6 +304,7 @@ constexpr Row rows[] = {
     {Action::restore_link, restore_link},
     {Action::restore_defaults, restore_defaults},
     {Action::set_priority, set_priority},
+    {Action::set_groups, set_groups},
 };
 
 static_assert(is_in_enum_order(rows, &Row::action));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "host/nldev.hpp"
+#include "probe/launch/account.hpp"
 #include "sm/instance.hpp"
 #include "stack/kernel_users.hpp"
 #include "stack/losses.hpp"
@@ -38,6 +39,8 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
                     .netdevs = root.list("/sys/class/net"),
                     .refused_list = root.read(host::refused_file).value_or(""),
                     .responder_port = host::responder_port(root),
+                    .groups_drop_in = root.read(responder_groups_file).value_or(""),
+                    .device_groups = probe::read_device_grants(root).groups,
                     .nfs_rdma_ports = nfs_rdma_ports(root)};
     state.nfsd_running =
         parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;

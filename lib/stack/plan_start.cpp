@@ -68,6 +68,22 @@ void plan_devices(StackPlan& plan, const HostState& host, const config::Config& 
     }
 }
 
+// A site may open the devices to one group only, and the responder's own user is in none.
+void plan_responder_groups(StackPlan& plan, const HostState& host, const config::Config& config) {
+    if (host.devices.empty() || !config.is_yes(Key::responder)) return;
+    Strings groups;
+    groups.reserve(host.device_groups.size());
+    for (const auto gid : host.device_groups) groups.push_back(std::to_string(gid));
+    const auto drop_in =
+        groups.empty() ? "" : strf("[Service]\nSupplementaryGroups={}\n", join(groups, " "));
+    if (drop_in != host.groups_drop_in)
+        plan.steps.push_back({.action = Action::set_groups,
+                              .subject = responder_service,
+                              .detail = groups.empty() ? "none" : join(groups),
+                              .value = drop_in,
+                              .optional = true});
+}
+
 void plan_responder(StackPlan& plan, const HostState& host, const config::Config& config) {
     // A bad value must neither open a port that was meant to be shut, nor move one.
     const bool wanted = config.is_yes(Key::responder) && config.is_certain(Key::responder);
@@ -81,6 +97,7 @@ void plan_responder(StackPlan& plan, const HostState& host, const config::Config
         plan.steps.push_back(
             {Action::set_port, responder_socket, Outcome::planned, "TCP port " + port, "", port});
     if (!wanted) return;
+    plan_responder_groups(plan, host, config);
     const bool listens = !moves && contains(host.running_units, responder_socket);
     plan.steps.push_back({Action::start_unit, responder_socket,
                           listens ? Outcome::unchanged : Outcome::planned, "TCP port " + port});
@@ -259,6 +276,7 @@ StackPlan plan_reconcile(const HostState& host, const config::Config& config) {
     plan_devices(plan, host, config, {});
     std::erase_if(plan.steps,
                   [](const api::Step& step) { return step.outcome != Outcome::planned; });
+    plan_responder_groups(plan, host, config);
     return plan;
 }
 

@@ -18,6 +18,8 @@ namespace rdmactl::stack {
 inline constexpr const char* daemon_unit = "rdmactld.service";
 inline constexpr const char* responder_socket = "rdmactl-responder.socket";
 inline constexpr const char* responder_service = "rdmactl-responder.service";
+inline constexpr const char* responder_groups_file =
+    "/run/systemd/system/rdmactl-responder.service.d/groups.conf";
 
 struct Wanted {
     host::WantedModule module;
@@ -38,9 +40,11 @@ struct HostState {
     std::vector<UnlistedDriver> unlisted_drivers;  // loaded ones; see observe_drivers()
     std::vector<host::Device> devices;
     Strings netdevs;
-    Strings running_units;     // of the responder and the helpers
-    std::string refused_list;  // the content of host::refused_file
-    int responder_port = 0;    // that the socket unit is set to
+    Strings running_units;             // of the responder and the helpers
+    std::string refused_list;          // the content of host::refused_file
+    int responder_port = 0;            // that the socket unit is set to
+    std::string groups_drop_in;        // the content of responder_groups_file
+    std::vector<gid_t> device_groups;  // that may open the devices, where others may not
     Strings nfs_rdma_ports;
     bool nfsd_running = false;
     sm::Outlook sm;

@@ -90,6 +90,8 @@ def test_devices_that_are_open_to_one_group_fail_nothing(node1):
             reply = node1.rdmactl(f"{command} --timeout 60")
             assert (reply["decided"], reply["findings"]) == (True, []), grant
         assert node1.rdmactl("probe --loopback -e")["ok"]
+    assert [node1.rdmactl("reload")["changed"] for _ in range(2)] == [True, False]
+    assert node1.rdmactl("probe localhost -e")["ok"], "the responder is in the group too"
     assert "device_node_denied" in codes(node1.rdmactl("doctor --user alice", code=1))
 
 
