@@ -58,15 +58,27 @@ std::optional<Finding> refused_sends(const Side& side, const Evidence& evidence,
         "Look for a firewall rule or a queue that drops: nft list ruleset; tc -s qdisc");
 }
 
+// A port's packets to itself stay inside its device. Both ends then read the same counters, and any
+// loss that those show is of other traffic.
+bool is_loopback(const Pairing& pairing) {
+    return pairing.local.port.label() == pairing.peer.port.label() &&
+           pairing.local.port.lid == pairing.peer.port.lid &&
+           std::ranges::any_of(pairing.local.port.addresses, [&pairing](const Address& own) {
+               return own.text == pairing.peer.address.text;
+           });
+}
+
 }  // namespace
 
 bool shows_loss(const TrialResult& trial) {
+    if (is_loopback(trial.pairing)) return false;
     return retransmissions(trial.local, trial.peer) + retransmissions(trial.peer, trial.local) +
                sum_of(trial.local, {"send_err"}) + sum_of(trial.peer, {"send_err"}) >
            0;
 }
 
 std::optional<Finding> packet_loss(const TrialResult& trial) {
+    if (!shows_loss(trial)) return std::nullopt;
     const auto out = retransmissions(trial.local, trial.peer);
     const auto in = retransmissions(trial.peer, trial.local);
     if (out + in == 0) {

@@ -5,7 +5,7 @@
 
 namespace rdmactl::probe {
 
-// Whether the counters show any loss, whoever's it is.
+// Whether the counters show any loss that could be the trial's.
 bool shows_loss(const TrialResult& trial);
 // A warning, where the packets may have been another program's.
 std::optional<Finding> packet_loss(const TrialResult& trial);

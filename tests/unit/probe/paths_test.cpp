@@ -282,5 +282,16 @@ TEST(Diagnosis, OrdersFindingsFromTheBottomUp) {
                                              "unknown@local", "mtu_mismatch@local?"));
 }
 
+TEST(Diagnosis, TheLossThatAPortCountsIsNotOnItsPathToItself) {
+    for (const auto& port : {roce(0, {"10.0.0.1"}), infiniband(0, 1)})
+        for (const auto& counters : {host::Counters{{"packet_seq_err", 9}, {"out_of_sequence", 9}},
+                                     host::Counters{{"send_err", 9}}}) {
+            auto trial = trial_at(Stage::finished);
+            trial.pairing = plan({port}, {port}).rails.at(0).candidates.at(0);
+            trial.local.counters = trial.peer.counters = counters;
+            EXPECT_THAT(diagnose(trial, {}), IsEmpty());
+        }
+}
+
 }  // namespace
 }  // namespace rdmactl::probe

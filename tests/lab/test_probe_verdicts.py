@@ -1,0 +1,22 @@
+"""Faults that a probe could miss or misplace, on two Soft-RoCE rails."""
+
+import pytest
+
+from probing import firewall, healthy, server, start_soft_roce
+
+QUICK = "--events --iters 5"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def rails(node1, node2):
+    start_soft_roce(node1, node2, netdevs=("fab0", "fab1"))
+
+
+def test_loss_on_the_way_to_a_peer_does_not_fail_the_loopback(node1, node2):
+    traffic = "rdmactl pingpong --events --size 8192 --iters 100000000"
+    lossy = "udp dport 4791 numgen inc mod 50 == 0 drop"
+    with firewall(node1, "input", lossy), firewall(node2, "input", lossy), server(node2, traffic):
+        with node1.spawn(f"exec {traffic} node2"):
+            node1.wait_until("grep -qvx 0 /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request")
+            (path,) = healthy(node1, "--loopback -d rxe_fab0 --events")["paths"]
+    assert path["local"]["counters"]["out_of_seq_request"] > 0
