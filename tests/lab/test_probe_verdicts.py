@@ -2,7 +2,7 @@
 
 import pytest
 
-from probing import firewall, healthy, server, start_soft_roce
+from probing import cause, firewall, healthy, server, start_soft_roce
 
 QUICK = "--events --iters 5"
 
@@ -20,3 +20,14 @@ def test_loss_on_the_way_to_a_peer_does_not_fail_the_loopback(node1, node2):
             node1.wait_until("grep -qvx 0 /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request")
             (path,) = healthy(node1, "--loopback -d rxe_fab0 --events")["paths"]
     assert path["local"]["counters"]["out_of_seq_request"] > 0
+
+
+def test_this_host_is_checked_while_the_daemon_is_down(node1):
+    node1.run("rdmactl config set EXPECT_PORTS 3; systemctl stop rdmactld.socket rdmactld.service")
+    probe = f"node2 {QUICK} --timeout 60"
+    for user in ("root", "alice"):
+        assert "EXPECT_PORTS" in cause(node1, probe, "no_device", "local", user=user)["message"]
+
+    node1.run("sed -i /^EXPECT_PORTS/d /etc/rdma/rdma.conf; mkdir -p /var/lib/rdmactl; echo '{' >/var/lib/rdmactl/baseline.json")
+    (gap,) = node1.rdmactl(f"probe {probe}", user="alice")["findings"]
+    assert (gap["code"], gap["severity"]) == ("unknown", "warning") and "the baseline" in gap["message"]

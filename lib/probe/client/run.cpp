@@ -1,5 +1,7 @@
 #include "probe/client/run.hpp"
 
+#include <unistd.h>
+
 #include "config/config.hpp"
 #include "health/collect.hpp"
 #include "health/rules.hpp"
@@ -77,14 +79,18 @@ api::ProbeReply assemble(const Strings& hosts, std::vector<HostResult> results) 
 // Traffic may pass on a host that `status` calls degraded: a link is slow, or the master is gone.
 void add_host_errors(api::ProbeReply& reply, const api::Tuning& tuning, const Strings& chosen,
                      Deadline deadline) {
-    auto facts = health::ask_daemon(deadline.within(8s));
-    if (!facts) return;
+    const auto facts = health::ask_daemon_or_observe(
+        {.uid = geteuid(), .pid = getpid(), .deadline = deadline.within(8s)});
     const bool whole_host = tuning.device.empty() && !tuning.ib_port;
-    for (const auto& finding : health::evaluate(*facts)) {
+    for (const auto& finding : health::evaluate(facts)) {
         const bool in_scope = whole_host || (finding.port && contains(chosen, *finding.port));
-        if (!finding.is_error() || finding.code == Code::unknown || !in_scope) continue;
-        // The daemon knows more of a port than the probe does, so its finding takes the other's
-        // place.
+        // What could not be checked is no fault, but must not pass for healthy in silence.
+        if (finding.code == Code::unknown) {
+            if (in_scope || !finding.port) append(reply.findings, as_warnings({finding}));
+            continue;
+        }
+        if (!finding.is_error() || !in_scope) continue;
+        // These facts say more of a port than the probe's, so their finding takes its place.
         const auto is_superseded = [&finding](const Finding& own) {
             return own.where == Where::local &&
                    (finding.port ? own.port == finding.port
