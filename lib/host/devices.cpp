@@ -1,12 +1,11 @@
 #include "host/devices.hpp"
 
-#include <arpa/inet.h>
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <array>
 
 #include "config/config.hpp"
+#include "host/gids.hpp"
 #include "host/roles.hpp"
 
 namespace rdmactl::host {
@@ -31,31 +30,6 @@ std::vector<int> numbered_entries(const Root& root, const std::string& directory
 std::string normal_guid(std::string_view text) {
     const auto guid = parse_guid(text);
     return guid ? format_guid(*guid) : "";
-}
-
-std::optional<Gid> read_gid(const Root& root, const Port& port, int index) {
-    Gid gid{.index = index, .gid = root.attribute(strf("{}/gids/{}", port.sysfs(), index))};
-    in6_addr raw{};
-    if (inet_pton(AF_INET6, gid.gid.c_str(), &raw) != 1) return std::nullopt;
-    // An unused entry is all zeros, but on InfiniBand it keeps the subnet prefix.
-    const bool no_interface_id = raw.s6_addr32[2] == 0 && raw.s6_addr32[3] == 0;
-    if (IN6_IS_ADDR_UNSPECIFIED(&raw) ||
-        (no_interface_id && (gid.is_link_local() || port.transport == Transport::infiniband)))
-        return std::nullopt;
-
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (IN6_IS_ADDR_V4MAPPED(&raw))
-        inet_ntop(AF_INET, &raw.s6_addr32[3], text.data(), text.size());
-    else
-        inet_ntop(AF_INET6, &raw, text.data(), text.size());
-    gid.address = text.data();
-    if (port.link_layer == LinkLayer::ethernet)
-        gid.netdev = root.attribute(strf("{}/gid_attrs/ndevs/{}", port.sysfs(), index));
-    if (port.transport == Transport::roce) {
-        const auto type = root.attribute(strf("{}/gid_attrs/types/{}", port.sysfs(), index));
-        gid.type = mentions(type, "v2") ? GidType::roce_v2 : GidType::roce_v1;
-    }
-    return gid;
 }
 
 std::string netdev_by_mac(const Root& root, const Port& port) {
@@ -87,7 +61,8 @@ std::string find_netdev(const Root& root, const std::string& base, const Port& p
     return "";
 }
 
-Port read_port(const Root& root, const Device& device, const std::string& base, int number) {
+Port read_port(const Root& root, const Device& device, const std::string& base, int number,
+               GidTables& gid_tables) {
     Port port{.device = device.name, .port = number};
     const auto attribute = [&](std::string_view name) {
         return root.attribute(strf("{}/{}", port.sysfs(), name));
@@ -114,15 +89,7 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
         port.transport = Transport::iwarp;
     }
 
-    // The kernel fills a table from the front, so a long run of holes is its end. Tables have up
-    // to 1,024 entries, and each read may go to the firmware.
-    constexpr int longest_hole = 32;
-    for (int index = 0, last_used = -1; index - last_used <= longest_hole; ++index) {
-        if (auto gid = read_gid(root, port, index)) {
-            port.gids.push_back(std::move(*gid));
-            last_used = index;
-        }
-    }
+    port.gids = gid_tables.read(port);
     port.raw_only = port.transport == Transport::roce && port.gids.empty() &&
                     root.entries(port.sysfs() + "/gids") == Strings{};
     port.guid = device.node_guid;
@@ -137,7 +104,7 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
     return port;
 }
 
-Device read_device(const Root& root, const std::string& name) {
+Device read_device(const Root& root, const std::string& name, GidTables& gid_tables) {
     const auto base = strf("{}/{}", class_directory, name);
     Device device{.name = name,
                   .node_guid = normal_guid(root.attribute(base + "/node_guid")),
@@ -156,7 +123,7 @@ Device read_device(const Root& root, const std::string& name) {
         device.virtual_function = root.link(base + "/device/physfn").has_value();
     }
     for (const int number : numbered_entries(root, base + "/ports"))
-        device.ports.push_back(read_port(root, device, base, number));
+        device.ports.push_back(read_port(root, device, base, number, gid_tables));
     return device;
 }
 
@@ -176,7 +143,9 @@ bool Port::matches(const std::string& pattern) const {
 
 std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
     std::vector<Device> devices;
-    for (const auto& name : root.list(class_directory)) devices.push_back(read_device(root, name));
+    GidTables gid_tables(root);
+    for (const auto& name : root.list(class_directory))
+        devices.push_back(read_device(root, name, gid_tables));
     std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) {
         if (a.software != b.software) return b.software;
         return a.pci != b.pci ? a.pci < b.pci : natural_less(a.name, b.name);

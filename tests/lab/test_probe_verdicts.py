@@ -31,3 +31,27 @@ def test_this_host_is_checked_while_the_daemon_is_down(node1):
     node1.run("sed -i /^EXPECT_PORTS/d /etc/rdma/rdma.conf; mkdir -p /var/lib/rdmactl; echo '{' >/var/lib/rdmactl/baseline.json")
     (gap,) = node1.rdmactl(f"probe {probe}", user="alice")["findings"]
     assert (gap["code"], gap["severity"]) == ("unknown", "warning") and "the baseline" in gap["message"]
+
+
+def test_a_gid_behind_many_empty_entries_is_found(node1):
+    def addresses():
+        (port, _) = node1.rdmactl("status")["ports"]
+        return {gid["address"]: gid["index"] for gid in port["gids"]}
+
+    table = "grep -sh :ffff: /sys/class/infiniband/rxe_fab0/ports/1/gids/{?,??}"
+    node1.run("""
+        ip address del 192.0.2.1/24 dev fab0
+        ip link add link fab0 name tenant type vlan id 7; ip link set tenant up
+        printf 'address add 10.9.%d.1/24 dev fab0\\n' {1..40} | ip -batch -""")
+    node1.wait_until(f"[[ $({table} | wc -l) == 40 ]]")
+    node1.run("ip address add 192.0.2.1/24 dev fab0; ip address add 10.7.0.1/24 dev tenant")
+    node1.wait_until(f"[[ $({table} | wc -l) == 42 ]]")
+    node1.run("printf 'address del 10.9.%d.1/24 dev fab0\\n' {1..40} | ip -batch -")
+    node1.wait_until(f"[[ $({table} | wc -l) == 2 ]]")
+    assert addresses()["192.0.2.1"] > 40
+    healthy(node1, f"node2 {QUICK} -d rxe_fab0")
+
+    # Now only the VLAN's GID lies behind the hole.
+    node1.run("ip address del 192.0.2.1/24 dev fab0; ip address add 10.9.1.1/24 dev fab0")
+    node1.wait_until(f"{table} | grep -q 0a09:0101")
+    assert addresses()["10.7.0.1"] > 40

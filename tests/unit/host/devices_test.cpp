@@ -23,6 +23,18 @@ TEST(Devices, GoByPciOrderLinkLayerAndGuid) {
               std::tuple(5, "10.0.9.1"));
 }
 
+TEST(Devices, AGidIsFoundBehindAnyNumberOfEmptyEntries) {
+    const TempTree tree;
+    const FakeAdapter adapter{"roce0", 9, "mlx5_core", "Ethernet"};
+    adapter.add(tree);
+    adapter.gid(tree, 40, "0000:0000:0000:0000:0000:ffff:0a00:0a01");
+    adapter.gid(tree, 254, "0000:0000:0000:0000:0000:ffff:0a00:0b01");
+    const auto ports = read_ports(tree.root());
+    std::vector<int> indexes;
+    for (const auto& gid : ports.at(0).gids) indexes.push_back(gid.index);
+    EXPECT_THAT(indexes, testing::ElementsAre(0, 5, 40, 254));
+}
+
 TEST(Counters, OneThatWasResetCountsFromZero) {
     EXPECT_EQ(counter_rises({{"up", 5}, {"same", 5}, {"reset", 5}, {"cleared", 5}},
                             {{"up", 7}, {"same", 5}, {"reset", 3}, {"cleared", 0}, {"new", 9}}),
