@@ -1,5 +1,7 @@
 #include "base/json.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <nlohmann/json.hpp>
 
 namespace rdmactl::json {
@@ -23,6 +25,79 @@ bool too_deep(std::string_view text) {
     return depth > max_json_depth;
 }
 
+// JSON is Unicode, but the names of devices, interfaces and files are bytes. So that a name is the
+// same after it has been sent or stored, a byte 0xNN that is not UTF-8 travels as the private-use
+// character U+EFNN, and so does each byte of such a character itself.
+constexpr char32_t escape_base = 0xef00;
+constexpr char escape_lead = '\xee';  // the first byte of all these in UTF-8
+
+struct Character {
+    char32_t point = 0;
+    size_t size = 0;  // 0 if the bytes are not UTF-8
+
+    bool is_escape() const { return point >= escape_base + 0x80 && point <= escape_base + 0xff; }
+};
+
+Character first_character(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    if (lead < 0x80) return {lead, 1};
+    const size_t size = std::countl_one(lead);
+    if (size < 2 || size > 4 || size > text.size()) return {};
+    char32_t point = lead & (0x7fU >> size);
+    for (const char byte : text.substr(1, size - 1)) {
+        if ((byte & 0xc0) != 0x80) return {};
+        point = point << 6 | (byte & 0x3f);
+    }
+    constexpr char32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
+    if (point < least[size] || point > 0x10ffff || is_surrogate) return {};
+    return {point, size};
+}
+
+std::string escape_bytes(std::string_view bytes) {
+    if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; }))
+        return std::string(bytes);
+    std::string text;
+    while (!bytes.empty()) {
+        if (const auto next = first_character(bytes); next.size > 0 && !next.is_escape()) {
+            text += bytes.substr(0, next.size);
+            bytes.remove_prefix(next.size);
+        } else {
+            const char32_t point = escape_base + static_cast<unsigned char>(bytes[0]);
+            text += {escape_lead, static_cast<char>(0x80 | (point >> 6 & 0x3f)),
+                     static_cast<char>(0x80 | (point & 0x3f))};
+            bytes.remove_prefix(1);
+        }
+    }
+    return text;
+}
+
+std::string restore_bytes(std::string_view text) {
+    if (text.find(escape_lead) == std::string_view::npos) return std::string(text);
+    std::string bytes;
+    while (!text.empty()) {
+        const auto next = first_character(text);
+        bytes += next.is_escape() ? static_cast<char>(next.point - escape_base) : text[0];
+        text.remove_prefix(next.is_escape() ? next.size : 1);
+    }
+    return bytes;
+}
+
+// Reader::members() lends out the keys, so they are converted where they lie.
+void convert_keys(Source& json, std::string (*convert)(std::string_view)) {
+    if (!json.is_structured()) return;
+    for (auto& child : json) convert_keys(child, convert);
+    if (!json.is_object()) return;
+    auto& members = json.get_ref<Source::object_t&>();
+    Source::object_t converted;
+    while (!members.empty()) {
+        auto member = members.extract(members.begin());
+        member.key() = convert(member.key());
+        converted.insert(converted.end(), std::move(member));
+    }
+    members = std::move(converted);
+}
+
 }  // namespace
 
 std::string dump(const std::function<void(Target&)>& fill, int indent) {
@@ -40,7 +115,7 @@ void make_array(Target& json) {
     json = Target::array();
 }
 Target& add_member(Target& json, std::string_view key) {
-    return json.get_ref<Target::object_t&>().emplace_back(key, nullptr).second;
+    return json.get_ref<Target::object_t&>().emplace_back(escape_bytes(key), nullptr).second;
 }
 Target& add_element(Target& json) {
     return json.emplace_back();
@@ -58,7 +133,7 @@ void put(Target& json, double value) {
     json = value;
 }
 void put(Target& json, std::string_view value) {
-    json = std::string(value);
+    json = escape_bytes(value);
 }
 void put(Target& json, const RawJson& value) {
     json = Target::parse(value.text, nullptr, false);
@@ -84,7 +159,7 @@ void Reader::get(const Source& json, double& value) {
 
 void Reader::get(const Source& json, std::string& value) {
     if (!json.is_string()) return reject("a string");
-    value = json.get<std::string>();
+    value = restore_bytes(json.get_ref<const std::string&>());
     // A C function would see a shorter name than the one that was checked.
     if (unknown_keys == UnknownKeys::refuse && contains(value, '\0'))
         reject("a string without NUL");
@@ -92,7 +167,9 @@ void Reader::get(const Source& json, std::string& value) {
 
 void Reader::get(const Source& json, RawJson& value) {
     if (!json.is_object()) return reject("an object");
-    value.text = json.dump();
+    auto as_sent = json;
+    convert_keys(as_sent, escape_bytes);
+    value.text = as_sent.dump();
 }
 
 int64_t Reader::get_signed(const Source& json, int64_t least, int64_t most) {
@@ -141,6 +218,7 @@ Result<> parse(std::string_view text, UnknownKeys unknown_keys,
     } catch (const Source::out_of_range&) {
         return fail(Code::protocol, "the JSON has a number that is too large");
     }
+    convert_keys(json, restore_bytes);
     Reader reader{unknown_keys};
     take(reader, json);
     if (reader.problem.empty()) return {};

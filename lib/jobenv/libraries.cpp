@@ -77,7 +77,9 @@ class SettingsWriter {
         add("FI_VERBS_GID_IDX", std::nullopt,
             "GID indexes move, and connections find theirs by the address.");
         for (const auto& port : ports_)
-            if (const auto netdev = addressed_netdev(port)) {
+            // A name that is printed with escapes would match no interface.
+            if (const auto netdev = addressed_netdev(port);
+                netdev && printable(*netdev) == *netdev) {
                 add("FI_VERBS_IFACE", netdev,
                     "The interface of the first port that works. Before 2.6, libfabric takes only "
                     "one.");
@@ -87,7 +89,8 @@ class SettingsWriter {
         add("FI_VERBS_DEVICE_NAME", ports_[0].device,
             "The first port that works. Connections also need an IP address on its IPoIB "
             "interface.");
-        add("FI_VERBS_IFACE", std::nullopt, "No port that works has an interface with an address.");
+        add("FI_VERBS_IFACE", std::nullopt,
+            "No port that works has an interface with an address and a printable name.");
     }
 
     std::vector<api::JobSetting> settings;

@@ -55,3 +55,21 @@ def test_a_gid_behind_many_empty_entries_is_found(node1):
     node1.run("ip address del 192.0.2.1/24 dev fab0; ip address add 10.9.1.1/24 dev fab0")
     node1.wait_until(f"{table} | grep -q 0a09:0101")
     assert addresses()["10.7.0.1"] > 40
+
+
+def test_names_that_are_not_utf8_stay_what_they_are(node1, node2):
+    node1.run(r"""
+        rdma dev set rxe_fab1 name $'caf\xe9'
+        ip link set fab0 down; ip link set fab0 name $'fab\xe9'; ip link set $'fab\xe9' up""")
+    node1.wait_until("grep -qs :ffff: /sys/class/infiniband/rxe_fab0/ports/1/gids/?")
+    assert "caf\\xe9" in node1.out("rdmactl status")
+    assert node1.rdmactl("doctor --timeout 60")["ok"]
+    (path,) = healthy(node1, rf"node2 {QUICK} -d $'caf\xe9'")["paths"]
+    assert path["local"]["device"] == "caf\uefe9"
+    assert len(healthy(node2, f"node1 {QUICK}")["paths"]) == 2
+
+    environment = node1.rdmactl("env")
+    variables = environment["variables"]
+    assert (variables["UCX_NET_DEVICES"], variables["FI_VERBS_DEVICE_NAME"]) == ("rxe_fab0:1", "rxe_fab0")
+    assert "FI_VERBS_IFACE" not in variables
+    assert "job_setting" in [finding["code"] for finding in environment["findings"]]

@@ -41,5 +41,18 @@ TEST(Counters, OneThatWasResetCountsFromZero) {
               (Counters{{"up", 2}, {"reset", 3}}));
 }
 
+// The facts cross from one process to another as JSON, some as keys and some undecoded.
+TEST(Devices, ANameOfAnyBytesSurvivesJson) {
+    using ByName = std::map<std::string, std::string>;
+    ByName names;
+    for (const char* name :
+         {"caf\xe9", "caf\xe8", "caf\xc3\xa9", "\xee\xbf\xa9", "\xee", "\xc0\x80", "\xed\xa0\x80",
+          "\xf4\x90\x80\x80", "\xf0\x9f\x98\x80", "\xe2\x82"})
+        names[name] = name;
+    const auto relayed = to_json(from_json<RawJson>(to_json(names)).value());
+    EXPECT_EQ(from_json<ByName>(relayed).value(), names);
+    EXPECT_EQ(to_json(Strings{"caf\xc3\xa9", "caf\xe9"}), R"(["caf\u00e9","caf\uefe9"])");
+}
+
 }  // namespace
 }  // namespace rdmactl::host
