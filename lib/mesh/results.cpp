@@ -21,6 +21,11 @@ std::string guid_of(const api::PathEnd& end) {
     return host::format_guid(host::parse_guid(lower_half).value_or(0));
 }
 
+// A probe names a port only when that port can carry no traffic.
+bool names_a_dead_port(const Finding& finding) {
+    return finding.port && finding.where != Where::path;
+}
+
 bool names_a_port_or_device(const Findings& findings) {
     return !findings.empty() && (findings[0].port || findings[0].code == Code::no_device);
 }
@@ -49,9 +54,10 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
     if (!findings.empty())
         outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
 
-    // In a mesh the peer would find this port dead, were it the one to call.
-    if (const auto dead = std::ranges::find(findings, Code::port_down, &Finding::code);
-        outcome.ok && dead != findings.end()) {
+    // A pair is probed in one direction, so a dead port fails it whichever end has it. It also
+    // outranks the other failures: in a shared subnet its routes take the good rail's replies.
+    const auto dead = std::ranges::find_if(findings, names_a_dead_port);
+    if (dead != findings.end()) {
         outcome.ok = false;
         outcome.finding.emplace(*dead).severity = Severity::error;
     }
@@ -76,13 +82,13 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
             outcome.weak = {ports_of(*latest)};
         else if (gbps(*narrowest) < 0.7 * gbps(*widest))
             outcome.weak = {ports_of(*narrowest)};
-    } else if (std::ranges::any_of(paths, &api::Path::ok)) {
-        // A dead or missing port is in no path, or in that of the port that was tried in its place.
+    } else if (dead != findings.end()) {
         for (const auto& finding : findings)
-            if (finding.port && finding.where != Where::path &&
-                (finding.is_error() || finding.code == Code::port_down))
+            if (names_a_dead_port(finding))
                 outcome.weak.push_back(finding.where == Where::local ? PortPair{*finding.port, ""}
                                                                      : PortPair{"", *finding.port});
+    } else if (std::ranges::any_of(paths, &api::Path::ok)) {
+        // A missing port is in no path, or in that of the port that was tried in its place.
         for (const auto& path : paths)
             if (!path.ok && !names_a_port_or_device(path.findings))
                 outcome.weak.push_back(ports_of(path));

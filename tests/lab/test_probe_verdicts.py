@@ -5,6 +5,7 @@ import pytest
 from probing import cause, firewall, healthy, server, start_soft_roce
 
 QUICK = "--events --iters 5"
+MESH = f"mesh node1-mgmt,node2-mgmt {QUICK} --timeout 40"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -73,3 +74,15 @@ def test_names_that_are_not_utf8_stay_what_they_are(node1, node2):
     assert (variables["UCX_NET_DEVICES"], variables["FI_VERBS_DEVICE_NAME"]) == ("rxe_fab0:1", "rxe_fab0")
     assert "FI_VERBS_IFACE" not in variables
     assert "job_setting" in [finding["code"] for finding in environment["findings"]]
+
+
+def suspects(reply):
+    return [(one["host"], one["port"], one["finding"]["code"]) for one in reply["suspects"]]
+
+
+def test_a_dead_rail_is_named_when_both_are_in_one_subnet(node1, node2):
+    node1.run("rdmactl config set IGNORE_PORTS rxe_fab1")
+    node2.run("ip address flush fab1; ip link set fab1 down; ip address add 192.0.2.102/24 dev fab1")
+    findings = node1.rdmactl(f"probe node2-mgmt {QUICK} --timeout 60")["findings"]
+    assert [(one["code"], one["where"], one["port"]) for one in findings] == [("port_down", "peer", "rxe_fab1/1")]
+    assert suspects(node1.rdmactl(MESH, code=1)) == [("node2-mgmt", "rxe_fab1/1", "port_down")]

@@ -46,14 +46,7 @@ class PortMatcher {
         : local_(local), peer_(peer), request_(request), has_route_(has_route), dialled_(dialled) {}
 
     PortPairing match(const Strings& chosen) {
-        // Every cabled port has a link-local address, so one counts only if there is nothing else.
-        link_local_ = std::ranges::none_of(local_, &PortAdvert::is_usable) &&
-                      std::ranges::none_of(peer_, &PortAdvert::is_usable);
-        // All ports take part, so that -d gets the partner that its port would have had anyway.
-        std::vector<std::vector<Pairing>> candidates;
-        candidates.reserve(local_.size());
-        for (size_t i = 0; i < local_.size(); ++i) candidates.push_back(candidates_for(i));
-
+        const auto candidates = all_candidates();
         PortPairing pairs;
         Findings idle;
         for (size_t i = 0; i < local_.size(); ++i) {
@@ -72,7 +65,29 @@ class PortMatcher {
         return pairs;
     }
 
+    // The indexes of the local ports that do not work, although the peer has a partner for them.
+    std::vector<size_t> dead_ports() {
+        const auto candidates = all_candidates();
+        std::vector<size_t> dead;
+        for (size_t i = 0; i < local_.size(); ++i)
+            if (const auto& port = local_[i]; !port.ignored && !port.is_usable() &&
+                                              candidates[i].empty() && expects_partner(port))
+                dead.push_back(i);
+        return dead;
+    }
+
   private:
+    // All ports take part, so that -d gets the partner that its port would have had anyway.
+    std::vector<std::vector<Pairing>> all_candidates() {
+        // Every cabled port has a link-local address, so one counts only if there is nothing else.
+        link_local_ = std::ranges::none_of(local_, &PortAdvert::is_usable) &&
+                      std::ranges::none_of(peer_, &PortAdvert::is_usable);
+        std::vector<std::vector<Pairing>> candidates;
+        candidates.reserve(local_.size());
+        for (size_t i = 0; i < local_.size(); ++i) candidates.push_back(candidates_for(i));
+        return candidates;
+    }
+
     Affinity affinity(const Side& local, const Side& peer) const {
         const bool near = local.address.subnet().contains(peer.address.ip());
         if (local.port.transport == Transport::infiniband)
@@ -155,7 +170,8 @@ class PortMatcher {
                         (own.transport == Transport::infiniband && own.sm_lid == other.sm_lid));
             };
             if (may_pair(local_[index], other) && ordinal(peer_, i) == ordinal(local_, index))
-                return other.is_usable() && std::ranges::none_of(local_, reaches);
+                return other.is_usable() && !taken_.contains(i) &&
+                       std::ranges::none_of(local_, reaches);
         }
         return false;
     }
@@ -220,6 +236,30 @@ class PortMatcher {
     std::set<uint32_t> taken_;
 };
 
+// Where rails share a subnet, our ports all pass through the peer's good one. So this matches the
+// ports as the peer would, were it the caller. With -d or -i only the like rail counts.
+Findings dead_ports_of_peer(const std::vector<PortAdvert>& local,
+                            const std::vector<PortAdvert>& peer, const Strings& chosen,
+                            const api::ProbeRequest& request, const HasRoute& has_route) {
+    if (request.loopback || std::ranges::all_of(peer, &PortAdvert::is_usable)) return {};
+    const bool whole_host = request.tuning.device.empty() && !request.tuning.ib_port;
+    const auto is_on_a_chosen_rail = [&](size_t theirs) {
+        for (size_t ours = 0; ours < local.size(); ++ours)
+            if (contains(chosen, local[ours].label()) && may_pair(local[ours], peer[theirs]) &&
+                ordinal(local, ours) == ordinal(peer, theirs))
+                return true;
+        return false;
+    };
+    const HasRoute route_back = [&has_route](const Address& theirs, const Address& ours) {
+        return has_route(ours, theirs);
+    };
+    const api::ProbeRequest plain;
+    Findings problems;
+    for (const size_t dead : PortMatcher(peer, local, plain, route_back, {}).dead_ports())
+        if (whole_host || is_on_a_chosen_rail(dead)) append(problems, at_peer(peer[dead].problems));
+    return problems;
+}
+
 std::string list_pkeys(const PortAdvert& port) {
     Strings texts;
     for (const uint16_t pkey : port.pkeys)
@@ -232,7 +272,9 @@ std::string list_pkeys(const PortAdvert& port) {
 PortPairing pair_ports(const std::vector<PortAdvert>& local, const std::vector<PortAdvert>& peer,
                        const Strings& chosen, const api::ProbeRequest& request,
                        const HasRoute& has_route, const host::Ip& dialled) {
-    return PortMatcher(local, peer, request, has_route, dialled).match(chosen);
+    auto pairs = PortMatcher(local, peer, request, has_route, dialled).match(chosen);
+    pairs.dead_at_peer = dead_ports_of_peer(local, peer, chosen, request, has_route);
+    return pairs;
 }
 
 Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& peer,

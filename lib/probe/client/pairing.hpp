@@ -27,7 +27,8 @@ struct Rail {
 
 struct PortPairing {
     std::vector<Rail> rails;
-    Findings findings;  // about ports that cannot even be tried
+    Findings findings;      // about ports that cannot even be tried
+    Findings dead_at_peer;  // the faults of its ports that a probe from there would report
 };
 
 using HasRoute = std::function<bool(const Address& from, const Address& to)>;

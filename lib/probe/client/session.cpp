@@ -56,6 +56,7 @@ void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
     configured_ = caller.configured;
     rails_ = std::move(pairs.rails);
     result_.findings = std::move(pairs.findings);
+    dead_at_peer_ = std::move(pairs.dead_at_peer);
     // Every rail gets its first choice before any gets a second.
     for (size_t rail = 0; rail < rails_.size(); ++rail) queue_.push_back({rail});
     start_next(left);
@@ -156,6 +157,10 @@ void ClientSession::finish() {
             "Probe with a longer --timeout, or with -d for one device."));
     if (result_.paths.empty())
         for (auto& finding : result_.findings) finding.severity = Severity::error;
+    // Each of our ports may have reached the peer all the same, so these only warn.
+    std::erase_if(dead_at_peer_,
+                  [this](const Finding& dead) { return contains(result_.findings, dead); });
+    append(result_.findings, as_warnings(std::move(dead_at_peer_)));
 }
 
 }  // namespace rdmactl::probe

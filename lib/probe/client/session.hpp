@@ -38,6 +38,7 @@ class ClientSession {
     const api::ProbeRequest& request_;
     Qos configured_;
     std::vector<Rail> rails_;
+    Findings dead_at_peer_;
     std::deque<Candidate> queue_;
     std::vector<api::Path> paths_;  // by rail
     std::optional<TrialSpec> next_;

@@ -237,6 +237,23 @@ TEST(ProbeSummary, KeepsTheWorstPathAndTheFirstError) {
     EXPECT_EQ(summarise(fail(Code::timeout, "stuck")).finding->message, "stuck");
 }
 
+TEST(ProbeSummary, ADeadPortFailsThePairAndIsBlamedAlone) {
+    for (const auto code : {Code::port_down, Code::no_address})
+        for (const bool good_rail_passes : {true, false}) {
+            api::ProbeReply reply{
+                .ok = good_rail_passes,
+                .findings = {{code, Severity::warning, Where::peer, "", "", "b/1"}},
+                .paths = {{.ok = good_rail_passes, .local = {"a", 1}, .peer = {"a", 1}},
+                          {.ok = true, .local = {"b", 1}, .peer = {"a", 1}}}};
+            if (!good_rail_passes)
+                reply.findings.push_back(error_finding(Code::route_mismatch, ""));
+            const auto outcome = summarise(reply);
+            EXPECT_FALSE(outcome.ok);
+            EXPECT_EQ(outcome.finding->code, code);
+            EXPECT_EQ(to_json(outcome.weak), R"([{"from":"","to":"b/1"}])");
+        }
+}
+
 TEST(Nodeset, FoldsWhatBothLaunchersCanExpand) {
     EXPECT_EQ(fold_nodeset({"n10", "n9", "n1", "n2", "n3", "n2"}), "n[1-3,9-10]");
     EXPECT_EQ(fold_nodeset({"gpu099", "gpu100", "gpu007", "login", "cpu1"}),

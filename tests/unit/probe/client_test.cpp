@@ -298,5 +298,14 @@ TEST_F(Client, ConnectsTwiceOnIwarp) {
     EXPECT_THAT(verdict(), ElementsAre("rdma_traffic_blocked@path"));
 }
 
+TEST_F(Client, NamesThePeersDeadPortAlthoughItsOtherServesBothRails) {
+    auto peer = two_rails(2);
+    peer[1] = down(peer[1]);
+    hello(two_rails(1), PortList{peer});
+    EXPECT_EQ(run(), "0>0");
+    EXPECT_EQ(run(), "1>0");
+    EXPECT_THAT(verdict(), ElementsAre("port_down@peer?"));
+}
+
 }  // namespace
 }  // namespace rdmactl::probe

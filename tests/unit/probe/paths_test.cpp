@@ -293,5 +293,25 @@ TEST(Diagnosis, TheLossThatAPortCountsIsNotOnItsPathToItself) {
         }
 }
 
+TEST(Pairing, FindsThePeersDeadPortsAsThePeerWould) {
+    const Ports local{infiniband(0, 1), infiniband(1, 1)};
+    Ports peer{infiniband(0, 1), down(infiniband(1, 0))};
+    EXPECT_THAT(codes(plan(local, peer).dead_at_peer), ElementsAre("port_down@peer"));
+    EXPECT_THAT(codes(plan(local, peer, {.tuning = {.device = "mlx5_1"}}).dead_at_peer),
+                ElementsAre("port_down@peer"));
+    EXPECT_THAT(plan(local, peer, {.tuning = {.device = "mlx5_0"}}).dead_at_peer, IsEmpty());
+    EXPECT_THAT(plan({local[0]}, peer).dead_at_peer, IsEmpty());
+    peer[1].spare = true;
+    EXPECT_THAT(plan(local, peer).dead_at_peer, IsEmpty());
+}
+
+TEST(Pairing, ASparePortIsNoFaultWhenARouteReachesThePeer) {
+    auto spare = down(roce(0, {}));
+    spare.spare = true;
+    const auto made = plan({spare, roce(1, {"10.0.0.1"})}, {roce(0, {"10.1.0.2"})}, {},
+                           [](const Address&, const Address&) { return true; });
+    EXPECT_THAT(made.findings, IsEmpty());
+}
+
 }  // namespace
 }  // namespace rdmactl::probe
