@@ -73,7 +73,9 @@ struct HostRecord {
     std::string kernel;
     std::string distribution;
     std::vector<RailRecord> rails;
-    RDMACTL_FIELDS(HostRecord, host, rdmactl, kernel, distribution, rails)
+    // Ports that should work and did not, and whatever kept the host from telling.
+    Findings findings;
+    RDMACTL_FIELDS(HostRecord, host, rdmactl, kernel, distribution, rails, findings)
 };
 
 struct Thresholds {

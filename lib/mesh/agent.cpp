@@ -41,7 +41,7 @@ Report MeshAgent::probe_next(const RunProbe& probe) {
     if (peer == self()) {
         const auto seen = varlink::isolate<api::HostRecord>(
             "the read of the counters", Deadline(from_seconds(request_.timeout)),
-            [] { return inspect_host({}); });
+            [this] { return inspect_host({}, request_.tuning.device); });
         return {.order = order, .inspection = seen ? std::optional(*seen) : std::nullopt};
     }
     if (!addresses_.contains(peer) || (scheduled && is_called_off(peer))) return {.order = order};

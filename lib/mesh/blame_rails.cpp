@@ -68,6 +68,7 @@ class RailSuspectFinder {
         // Any other fault would have caused these at its peers.
         if (reply_.suspects.empty() && !has_error(reply_.findings))
             blame_counters(transport_errors);
+        blame_missed_ports();
         report_gaps();
         finish();
     }
@@ -78,12 +79,22 @@ class RailSuspectFinder {
         return first != blamed_.end() && first->host == host;
     }
 
+    bool are_too_many_to_blame(size_t hosts) const {
+        return std::cmp_greater(hosts, std::max(2, results_.size() / 4));
+    }
+
     // A port that is down also fails the probes that reach its host by another.
     bool is_explained(const Breach& breach) const {
         return std::ranges::any_of(std::array{&breach.from, &breach.to}, [&](const RailEnd* end) {
             return breach.failed ? has_suspect(end->host)
                                  : blamed_.contains(*end) || blamed_.contains({end->host});
         });
+    }
+
+    bool is_missed(const RailEnd& end) const {
+        const auto host = log_.hosts.find(end.host);
+        return host != log_.hosts.end() &&
+               std::ranges::count(host->second.findings, end.port, &Finding::port) > 0;
     }
 
     std::string title(const RailEnd& end) const {
@@ -218,7 +229,7 @@ class RailSuspectFinder {
                 blame_for(end, *example, breaches.size());
                 hosts.insert(end.host);
             }
-        if (std::ssize(hosts) <= std::max(2, results_.size() / 4)) return true;
+        if (!are_too_many_to_blame(hosts.size())) return true;
         std::tie(blamed_, reply_.suspects) = before;
         report_common(example->finding, "too many rails went wrong during the run to blame them");
         return false;
@@ -262,8 +273,58 @@ class RailSuspectFinder {
             }
     }
 
+    // No probe misses a rail that is dead at both ends, but each host knows what it should have.
+    void blame_missed_ports() {
+        std::map<std::string, std::map<HostId, Finding>> by_port;  // unnamed for a missing one
+        for (const auto& [host, record] : log_.hosts)
+            for (const auto& finding : record.findings) {
+                const auto port = finding.port.value_or("");
+                const bool is_known =
+                    port.empty() ? has_suspect(host) : blamed_.contains({host, port});
+                if (finding.code != Code::unknown && !is_known)
+                    by_port[port].emplace(host, finding);
+            }
+        for (const auto& [port, faults] : by_port) {
+            const auto& [first, example] = *faults.begin();
+            if (example.where == Where::local && faults.size() < log_.hosts.size() &&
+                !are_too_many_to_blame(faults.size())) {
+                for (const auto& [host, fault] : faults)
+                    blame({host, port}, on_host(host, fault), "should work, but " + fault.message);
+                continue;
+            }
+            Strings names;
+            for (const auto& [host, fault] : faults) names.push_back(results_.name(host));
+            auto finding = example;
+            finding.message = strf("on {}: {}", results_.name(first), example.message);
+            report_common(finding, strf("a rail is dead or missing on {}", fold_nodeset(names)));
+        }
+    }
+
+    Finding on_host(HostId host, Finding finding) const {
+        if (!finding.remedy.empty())
+            finding.remedy = strf("On {}: {}", results_.name(host), finding.remedy);
+        return finding;
+    }
+
+    // A host that could not read what it should have may lack a port without knowing it.
+    void report_unread() {
+        Strings names;
+        Finding example;
+        for (const auto& [host, record] : log_.hosts) {
+            const auto unread = std::ranges::find(record.findings, Code::unknown, &Finding::code);
+            if (unread == record.findings.end()) continue;
+            if (names.empty()) example = on_host(host, *unread);
+            names.push_back(results_.name(host));
+        }
+        if (names.empty()) return;
+        example.message = strf("the ports of {} cannot be vouched for; on {}: {}",
+                               fold_nodeset(names), names[0], example.message);
+        reply_.findings.push_back(std::move(example));
+    }
+
     // What the run cannot vouch for.
     void report_gaps() {
+        report_unread();
         if (!log_.uninspected.empty())
             reply_.findings.push_back(error_finding(
                 Code::unknown,
@@ -280,7 +341,7 @@ class RailSuspectFinder {
         Strings untested;
         for (const auto& [end, rail] : log_.rails)
             if (rail.counters && rail.record.probes == 0 && rail.breach_count == 0 &&
-                !has_suspect(end.host))
+                !has_suspect(end.host) && !is_missed(end))
                 untested.push_back(title(end));
         if (!untested.empty())
             reply_.findings.push_back(
@@ -288,6 +349,12 @@ class RailSuspectFinder {
                                 strf("{}, such as {}, had a link but carried no probe",
                                      count_of(untested.size(), "port"), untested[0]),
                                 "Give each an address on the fabric, or name it in IGNORE_PORTS."));
+        if (const auto& spare = log_.spare_ports; !spare.empty())
+            reply_.findings.push_back(warning_finding(
+                Code::port_down,
+                strf("{}, such as {}, had no link and went untested",
+                     count_of(spare.size(), "port"), title(*spare.begin())),
+                "Name each in EXPECT_PORTS if it should work, or else in IGNORE_PORTS."));
         if (log_.failure) reply_.findings.push_back(to_finding(*log_.failure));
     }
 
@@ -303,7 +370,7 @@ class RailSuspectFinder {
             auto& record = log_.hosts[end.host].rails.emplace_back(std::move(rail.record));
             record.port = end.port;
             record.ok = !blamed_.contains(end) && !blamed_.contains({end.host}) &&
-                        unexplained(rail).empty();
+                        !is_missed(end) && unexplained(rail).empty();
         }
         reply_.acceptance = {.interrupted = results_.interrupted, .thresholds = log_.thresholds};
         for (auto& [host, record] : log_.hosts)

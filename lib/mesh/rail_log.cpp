@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "health/profile.hpp"
 #include "health/rules.hpp"
+#include "health/sources.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -28,6 +30,19 @@ void add_measurement(RailHistory& rail, const Measurement& measured) {
         rail.narrowest = rail.recent;
 }
 
+// Whether a finding says that a port which should carry traffic is missing or cannot.
+bool is_missed_port(const health::Facts& facts, const Finding& finding, const std::string& device) {
+    if (!finding.port)
+        return finding.code == Code::no_device && finding.is_error() && device.empty();
+    return std::ranges::any_of(facts.ports(), [&](const host::Port& port) {
+        if (port.label() != finding.port || !(device.empty() || port.is_named(device)))
+            return false;
+        const auto fault = health::port_fault(facts, port);
+        // A port with a link and no address may be for Ethernet alone, unless it is expected.
+        return fault && fault->code == finding.code && (finding.is_error() || !port.is_active());
+    });
+}
+
 }  // namespace
 
 double best_rtt_us(const std::deque<Measurement>& run) {
@@ -38,11 +53,22 @@ double best_gbps(const std::deque<Measurement>& run) {
     return std::ranges::max_element(run, {}, &Measurement::gbps)->gbps;
 }
 
-api::HostRecord inspect_host(const Root& root) {
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device) {
+    health::Facts facts;
+    health::Sources sources{health::config_source(), health::hardware_source(),
+                            health::counters_source(), health::service_source()};
+    if (root.exists(health::baseline_file)) sources.push_back(health::baseline_source());
+    health::collect_here(facts, sources, {.root = root});
+    if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
+
     const auto platform = host::read_platform(root, {});
-    const auto config = config::Config::load(root);
     api::HostRecord record{"", platform.rdmactl, platform.kernel, platform.distribution};
-    for (const auto& device : host::read_devices(root, config.list(config::Key::ignore_ports)))
+    for (auto& finding : health::evaluate(facts)) {
+        if (finding.code != Code::unknown && !is_missed_port(facts, finding, only_device)) continue;
+        finding.severity = Severity::error;
+        record.findings.push_back(std::move(finding));
+    }
+    for (const auto& device : facts.hardware->devices)
         for (const auto& port : device.ports)
             if (port.role == host::PortRole::fabric)
                 record.rails.push_back(
@@ -51,8 +77,9 @@ api::HostRecord inspect_host(const Root& root) {
                      .guid = port.guid,
                      .model = device.board_id.empty() ? device.driver : device.board_id,
                      .firmware = device.firmware,
-                     .line_gbps = health::expected_rate(config, port).value_or(port.rate_gbps),
-                     .counters = host::read_health_counters(root, port)});
+                     .line_gbps =
+                         health::expected_rate(facts.settings(), port).value_or(port.rate_gbps),
+                     .counters = facts.counters[port.label()]});
     return record;
 }
 
@@ -60,15 +87,26 @@ void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& 
     if (!inspection && !hosts.contains(host)) missed_at_first_.insert(host);
     if (!inspection) return void(uninspected.insert(host));
     if (!missed_at_first_.contains(host)) uninspected.erase(host);
-    hosts.try_emplace(host, *inspection).first->second.rails.clear();
+    auto& described = hosts.try_emplace(host, *inspection).first->second;
+    described.rails.clear();
+    for (const auto& finding : inspection->findings)
+        if (std::ranges::none_of(described.findings, [&finding](const Finding& known) {
+                return known.code == finding.code && known.port == finding.port;
+            }))
+            described.findings.push_back(finding);
     for (auto known = rails.lower_bound({host}); known != rails.end() && known->first.host == host;
          ++known)
         if (known->second.counters &&
             std::ranges::count(inspection->rails, known->first.port, &api::RailRecord::port) == 0)
             known->second.has_left = true;
     for (const auto& seen : inspection->rails) {
-        // A port that is down from the start has no cable, or else its probes fail.
-        if (!seen.ok && !rails.contains({host, seen.port})) continue;
+        const bool is_missed =
+            std::ranges::count(described.findings, seen.port, &Finding::port) > 0;
+        if (!seen.ok && !is_missed && !rails.contains({host, seen.port})) {
+            spare_ports.insert({host, seen.port});
+            continue;
+        }
+        spare_ports.erase({host, seen.port});
         auto& rail = rails[{host, seen.port}];
         auto& record = rail.record;
         if (!rail.counters) {

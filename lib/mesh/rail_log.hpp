@@ -9,8 +9,8 @@
 
 namespace rdmactl::mesh {
 
-// What an agent tells of its own host.
-api::HostRecord inspect_host(const Root& root);
+// What an agent tells of its own host. With `only_device`, other devices' ports need not work.
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device);
 
 // A port, or with no name the whole host.
 struct RailEnd {
@@ -64,6 +64,7 @@ class RailLog {
     std::map<RailEnd, RailHistory> rails;
     std::set<HostId> uninspected;     // at the first try or the last
     std::set<RailEnd> full_counters;  // they could not rise
+    std::set<RailEnd> spare_ports;    // without a link, and with no sign of being meant for use
     std::optional<Error> failure;     // of the launcher, which ended the run
 
   private:

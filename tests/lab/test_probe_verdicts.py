@@ -86,3 +86,13 @@ def test_a_dead_rail_is_named_when_both_are_in_one_subnet(node1, node2):
     findings = node1.rdmactl(f"probe node2-mgmt {QUICK} --timeout 60")["findings"]
     assert [(one["code"], one["where"], one["port"]) for one in findings] == [("port_down", "peer", "rxe_fab1/1")]
     assert suspects(node1.rdmactl(MESH, code=1)) == [("node2-mgmt", "rxe_fab1/1", "port_down")]
+
+
+def test_a_burn_in_fails_with_a_whole_rail_dead_from_the_start(node1, node2):
+    for node in (node1, node2):
+        node.run("ip address flush fab1; ip link set fab1 down; rdmactl config set EXPECT_PORTS 2")
+    reply = node1.rdmactl(f"{MESH} --duration 1s", code=1)
+    errors = [(one["code"], one["where"]) for one in reply["findings"] if one["severity"] == "error"]
+    assert (errors, suspects(reply)) == ([("port_down", "fabric")], [])
+    for host in reply["acceptance"]["hosts"]:
+        assert {rail["port"]: rail["ok"] for rail in host["rails"]} == {"rxe_fab0/1": True, "rxe_fab1/1": False}

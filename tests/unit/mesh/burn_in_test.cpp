@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "fake_host.hpp"
 #include "mesh/blame.hpp"
 #include "mesh/blame_rails.hpp"
 #include "mesh/picture.hpp"
@@ -168,6 +169,56 @@ TEST(BurnIn, WhatItRemembersDoesNotGrow) {
             rail.breaches.size() + rail.recent.size() + rail.slowest.size() + rail.narrowest.size(),
             17U);
     }
+}
+
+// A host whose adapter "c" has never had a link.
+api::HostRecord inspect_with_dead_rail(const std::string& settings,
+                                       const std::string& device = "") {
+    const TempTree tree;
+    FakeAdapter{"a", 1}.add(tree);
+    FakeAdapter{"b", 2}.add(tree);
+    FakeAdapter{.name = "c", .slot = 3, .state = "1: DOWN"}.add(tree);
+    tree.write("/etc/rdma/rdma.conf", settings);
+    return inspect_host(tree.root(), device).value();
+}
+
+TEST(BurnIn, ARailThatIsDeadFromTheStartFailsIt) {
+    BurnIn one(4, {});
+    one.log = RailLog({});
+    for (HostId host = 0; host < 4; ++host) {
+        const auto seen =
+            inspect_with_dead_rail(host == 1 ? "EXPECT_PORTS=3\n" : "IGNORE_PORTS=c\n");
+        one.log.add_inspection(host, seen);
+    }
+    one.run(3);
+    one.reply = blame(one.results);
+    blame_rails(one.reply, one.results, one.log, {});
+    ASSERT_EQ(one.reply.suspects.size(), 1U);
+    EXPECT_EQ(std::tuple(one.reply.suspect_nodeset, one.reply.suspects[0].port),
+              std::tuple("n1", "c/1"));
+    EXPECT_FALSE(one.reply.acceptance->hosts.at(1).rails.at(2).ok);
+}
+
+TEST(BurnIn, ARailThatNoHostHasBlamesNobody) {
+    const auto verdict = [](const api::HostRecord& seen) {
+        BurnIn all(4, {});
+        for (HostId host = 0; host < 4; ++host) all.log.add_inspection(host, seen);
+        all.run(3);
+        all.reply = blame(all.results);
+        blame_rails(all.reply, all.results, all.log, {});
+        EXPECT_EQ(all.reply.suspect_nodeset, "");
+        Strings words{all.reply.ok ? "passed" : "failed"};
+        for (const auto& finding : all.reply.findings) words.emplace_back(name_of(finding.code));
+        return join(words, " ");
+    };
+    EXPECT_EQ(verdict(inspect_with_dead_rail("EXPECT_PORTS=3\n")), "failed port_down");
+    EXPECT_EQ(verdict(inspect_with_dead_rail("EXPECT_PORTS=d\nIGNORE_PORTS=c\n")),
+              "failed no_device");
+    EXPECT_EQ(verdict(inspect_with_dead_rail("")), "passed port_down");
+    EXPECT_EQ(verdict(inspect_with_dead_rail("EXPECT_PORTS=3\n", "a")), "passed port_down");
+    auto unsure = inspect_with_dead_rail("IGNORE_PORTS=c\n");
+    unsure.findings = {error_finding(Code::unknown, "could not check the baseline")};
+    EXPECT_EQ(verdict(unsure), "failed unknown");
 }
 
 }  // namespace
