@@ -1,4 +1,4 @@
-rdmactl_library(client/client.cpp client/diagnosis.cpp client/driver.cpp client/fallback.cpp
+rdmactl_library(client/client.cpp client/cm_plan.cpp client/diagnosis.cpp client/driver.cpp client/fallback.cpp
   client/histogram.cpp client/loss.cpp client/pairing.cpp client/run.cpp client/session.cpp client/traffic.cpp
   client/trial.cpp launch/account.cpp launch/launch.cpp local/ports.cpp local/side.cpp
   protocol/tcp.cpp protocol/wire.cpp responder/admission.cpp responder/serve.cpp responder/session.cpp

@@ -5,7 +5,7 @@ import re
 import pytest
 
 import preload
-from infiniband import start_fabric
+from infiniband import set_partitions, start_fabric
 from probing import RESPONDER, cause, healthy, server
 
 QUICK = "--events --iters 10"
@@ -68,3 +68,26 @@ def test_only_a_bandwidth_test_moves_to_the_adapter_and_relaxes_ordering(node3, 
             before, access = re.search(r"(.*?)access=(\d+)", trace, re.S).groups()
             assert bool(int(access) & relaxed_ordering) == tuned, trace
             assert ("sys_sched_setaffinity -> 0x0" in before) == tuned, trace
+
+
+def test_rdma_cm_is_tried_in_the_partition_that_was_named(node3, node4, fabric):
+    set_partitions(node3, "Default=0x7fff, ipoib: ALL=full;", "tenant=0x0010, ipoib: ALL=full;")
+    for number, port in enumerate(fabric, 1):
+        port.guest.run("modprobe ib_ipoib")
+        parent = port.ipoib_interface()
+        port.guest.run(f"""
+            ip link add link {parent} name tenant type ipoib pkey 0x8010
+            ip address add 10.1.0.{number}/24 dev {parent}; ip link set {parent} up
+            ip address add 10.16.0.{number}/24 dev tenant; ip link set tenant up""")
+    for address in ("10.1.0.2", "10.16.0.2"):
+        node3.wait_until(f"ping -c 1 -W 2 {address}")
+
+    def reached_at(options):
+        return healthy(node3, f"node4 {QUICK} --rdma-cm {options}")["paths"][0]["rdma_cm_address"]
+
+    assert (reached_at(""), reached_at("--pkey 0x8010")) == ("10.1.0.2", "10.16.0.2")
+    node4.run("ip link set tenant down")
+    fault = cause(node3, f"node4 {QUICK} --rdma-cm --pkey 0x8010 --timeout 60", "cm_unreachable", "peer")
+    node4.run(fault["remedy"])
+    node3.wait_until("ping -c 1 -W 2 10.16.0.2")
+    assert reached_at("--pkey 0x8010") == "10.16.0.2"

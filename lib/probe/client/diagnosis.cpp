@@ -151,8 +151,8 @@ Finding cm_unreachable(const TrialResult& trial) {
     return on_path(
         Code::cm_unreachable,
         strf("verbs traffic passes between {} and {}, but rdma_cm cannot connect to {}: {}",
-             local.title(), peer.title(), peer.rdma_cm_address().value_or(peer.address).text,
-             trial.cm_failure),
+             local.title(), peer.title(),
+             trial.cm.ends ? trial.cm.ends->peer.text : peer.address.text, trial.cm_failure),
         local.port.transport == host::Transport::infiniband
             ? "Check that IPoIB carries a ping to that address, and that the subnet manager "
               "answers saquery."
@@ -230,6 +230,7 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
         findings = cause_of_failure(trial);
     } else {
         findings = trial.findings;
+        append(findings, Findings(trial.cm.findings));
         if (!trial.cm_failure.empty()) findings.push_back(cm_unreachable(trial));
         // Retransmissions are slow, so loss explains any latency.
         if (auto loss = packet_loss(trial)) findings.push_back(*loss);

@@ -1,7 +1,7 @@
 // From what both ends saw to the cause. Pure functions.
 #pragma once
 
-#include "probe/client/pairing.hpp"
+#include "probe/client/cm_plan.hpp"
 
 namespace rdmactl::probe {
 
@@ -24,6 +24,7 @@ struct TrialResult {
     bool port_was_idle = false;  // just after a loss, so its counters show the probe's own packets
     std::string tcp_failure;     // of a connection between the same two addresses, after a silence
     std::string cm_failure;      // of rdma_cm, on a path that carries verbs traffic
+    CmPlan cm;                   // empty unless rdma_cm is wanted or needed
 
     int local_mtu = 0;
     int peer_mtu = 0;

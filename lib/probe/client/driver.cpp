@@ -132,7 +132,7 @@ class TrialDriver {
 
     // Its failure does not fail the trial, whose verbs traffic has passed.
     Result<> try_rdma_cm() {
-        auto bound = CmConnection::bind(local_.port, *local_.rdma_cm_address());
+        auto bound = CmConnection::bind(local_.port, result_.cm.ends->local);
         if (!bound) {
             append(result_.findings, rdma_cm_faults(explain(bound.error(), local_.port.device)));
             return {};
@@ -166,8 +166,8 @@ class TrialDriver {
     }
 
     Result<> connect_by_cm() {
-        const auto address = peer_.rdma_cm_address()->ip();
-        const auto to = address.with_port(trial_.opened.cm_port, local_.rdma_cm_address()->netdev);
+        const auto address = result_.cm.ends->peer.ip();
+        const auto to = address.with_port(trial_.opened.cm_port, result_.cm.ends->local.netdev);
         TRY(cm_->connect(link_->endpoint(), to, trial_.opened.token, path_.tclass,
                          deadline_.within(2 * silence_)));
         auto connected = cm_->established(deadline_.within(silence_));

@@ -16,6 +16,9 @@ Trial::Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpu
     pkeys = common.value_or(PkeyIndexes{});
     failed_ = !common;
     if (failed_) result.findings = {on_path(common.error())};
+    const bool is_iwarp = spec.pairing.local.port.transport == host::Transport::iwarp;
+    if (!failed_ && (request.rdma_cm || is_iwarp))
+        result.cm = plan_rdma_cm(spec.pairing, pkeys, request.pkey.has_value());
 }
 
 std::optional<ControlRequest> Trial::request() const {
@@ -31,7 +34,7 @@ std::optional<ControlRequest> Trial::request() const {
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
-    case Stage::listen: return {{.verb = ControlOp::listen}};
+    case Stage::listen: return {{.verb = ControlOp::listen, .address = result.cm.ends->peer.text}};
     default: return std::nullopt;
     }
 }
@@ -99,13 +102,8 @@ void Trial::on_listening(const ControlReply& reply) {
 
 // On iWARP the trial's own connection has shown it.
 bool Trial::can_use_rdma_cm() const {
-    const auto& [local, peer] = std::tie(result.pairing.local, result.pairing.peer);
-    const auto from = local.rdma_cm_address();
-    const auto to = peer.rdma_cm_address();
-    return request_.rdma_cm && peer.port.takes_rdma_cm && from && to &&
-           (local.port.transport == host::Transport::roce ||
-            (local.port.transport == host::Transport::infiniband &&
-             from->subnet().contains(to->ip())));
+    return result.cm.ends && result.pairing.peer.port.takes_rdma_cm &&
+           result.pairing.local.port.transport != host::Transport::iwarp;
 }
 
 }  // namespace rdmactl::probe

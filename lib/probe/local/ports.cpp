@@ -7,6 +7,7 @@
 #include "base/account.hpp"
 #include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "host/ipoib.hpp"
 #include "host/processes.hpp"
 
 namespace rdmactl::probe {
@@ -70,6 +71,26 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
         for (const auto& text : facts.hardware->interface(port.netdev).addresses)
             if (advert.ipoib.empty() && !text.starts_with("fe80:")) advert.ipoib = text;
     return advert;
+}
+
+void add_ipoib_interfaces(std::vector<PortAdvert>& adverts, const std::vector<host::Port>& ports) {
+    constexpr size_t most_addresses = 8;  // of one interface, so that the list fits in a reply
+    if (std::ranges::count(adverts, host::Transport::infiniband, &PortAdvert::transport) == 0)
+        return;
+    const auto interfaces = host::read_ipoib_interfaces(Root{});
+    if (!interfaces) return;
+    for (auto& advert : adverts) {
+        if (advert.transport != host::Transport::infiniband) continue;
+        const auto port = std::ranges::find(ports, advert.label(), &host::Port::label);
+        auto& listed = advert.ipoib_interfaces.emplace();
+        for (const auto& one : *interfaces) {
+            if (one.port_guid != port->guid) continue;
+            listed.push_back({one.name, one.pkey, one.up, one.carrier, !one.master.empty()});
+            for (const auto& address : one.addresses)
+                if (listed.back().addresses.size() < most_addresses)
+                    listed.back().addresses.push_back(address.text);
+        }
+    }
 }
 
 // The errors that keep any port from being used, once these sources have been read too.
@@ -150,7 +171,10 @@ PortList list_ports() {
     if (!std::ranges::all_of(ports, &host::Port::is_active))
         health::collect_here(facts, {health::counters_source(), health::service_source()}, {});
     PortList list{.ports = adverts_of({}, facts)};
-    if (!list.ports.empty()) return list;
+    if (!list.ports.empty()) {
+        add_ipoib_interfaces(list.ports, host::ports_of(facts.hardware->devices));
+        return list;
+    }
     if (!ports.empty())
         return {.findings = {error_finding(
                     Code::unsupported,

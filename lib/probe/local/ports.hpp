@@ -24,6 +24,17 @@ struct Address {
     host::Subnet subnet() const { return {ip(), prefix}; }
 };
 
+// An IPoIB interface of a port. rdma_cm uses the partition of the one whose address it is given.
+struct IpoibAdvert {
+    std::string netdev;
+    uint16_t pkey = 0;
+    bool up = false;
+    bool carrier = false;
+    bool enslaved = false;
+    Strings addresses;  // ADDRESS/PREFIX
+    RDMACTL_FIELDS(IpoibAdvert, netdev, pkey, up, carrier, enslaved, addresses)
+};
+
 // A port, as it is described to the other end.
 struct PortAdvert {
     std::string device;
@@ -41,9 +52,11 @@ struct PortAdvert {
     bool spare = false;           // it has a problem, and no sign of being meant for use
     bool ignored = false;         // by IGNORE_PORTS or a sandbox, so that only -d chooses it
     bool takes_rdma_cm = false;   // its responder knows the request `listen`
-    std::string ipoib;            // ADDRESS/PREFIX, which rdma_cm needs on InfiniBand
+    std::string ipoib;  // ADDRESS/PREFIX of `netdev`, which is all that 0.2.0 knows of IPoIB
+    std::optional<std::vector<IpoibAdvert>> ipoib_interfaces;  // absent if they are not known
     RDMACTL_FIELDS(PortAdvert, device, port, transport, software, active, lid, sm_lid, netdev,
-                   netdev_mtu, addresses, pkeys, problems, spare, ignored, takes_rdma_cm, ipoib)
+                   netdev_mtu, addresses, pkeys, problems, spare, ignored, takes_rdma_cm, ipoib,
+                   ipoib_interfaces)
 
     std::string label() const { return strf("{}/{}", device, port); }
     bool is_usable() const { return problems.empty(); }

@@ -32,11 +32,22 @@ std::string Side::title() const {
     return strf("{} ({})", port.label(), address.text);
 }
 
-std::optional<Address> Side::rdma_cm_address() const {
+std::optional<Address> Side::rdma_cm_address(const std::string& wanted) const {
     if (port.transport != host::Transport::infiniband) return address;
-    const auto subnet = host::Subnet::parse(port.ipoib);
+    if (wanted.empty()) return parse_address(port.ipoib, port.netdev);
+    for (const auto& interface : port.ipoib_interfaces.value_or(std::vector<IpoibAdvert>{}))
+        for (const auto& text : interface.addresses)
+            if (auto found = parse_address(text, interface.netdev); found && found->text == wanted)
+                return found;
+    // The interfaces may not have been read.
+    auto own = parse_address(port.ipoib, port.netdev);
+    return own && own->text == wanted ? own : std::nullopt;
+}
+
+std::optional<Address> parse_address(const std::string& with_prefix, const std::string& netdev) {
+    const auto subnet = host::Subnet::parse(with_prefix);
     if (!subnet) return std::nullopt;
-    return Address{.text = subnet->address.text(), .prefix = subnet->prefix, .netdev = port.netdev};
+    return Address{.text = subnet->address.text(), .prefix = subnet->prefix, .netdev = netdev};
 }
 
 std::optional<Finding> cause_at_end(const Side& side, const std::string& other,

@@ -63,7 +63,8 @@ struct ControlRequest {
     // poll: how many messages to busy-poll for. sink: how many to receive for each one sent.
     uint32_t count = 0;
     bool failed = false;  // close: look for a cause
-    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed)
+    std::string address;  // listen: on InfiniBand, at which of the port's IPoIB addresses
+    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed, address)
 };
 
 struct ControlReply {

@@ -58,8 +58,8 @@ class EchoServer {
         return {};
     }
 
-    ControlReply listen() {
-        const auto address = side_.rdma_cm_address();
+    ControlReply listen(const std::string& wanted) {
+        const auto address = side_.rdma_cm_address(wanted);
         if (!link_ || cm_ || !address) return {};
         // The kernel's own packets for rdma_cm are no evidence about the probe's.
         rises_before_cm_ = counters_.changes();
@@ -182,7 +182,7 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
         } else if (action == Action::poll) {
             echo->poll_for(request->count);
         } else if (action == Action::listen) {
-            reply = echo->listen();
+            reply = echo->listen(request->address);
         } else if (action == Action::close) {
             reply.evidence = echo->finish(request->failed);
             echo.reset();
