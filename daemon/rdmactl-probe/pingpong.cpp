@@ -79,7 +79,7 @@ class Pingpong {
           size_(tuning_.size.value_or(stock_size)),
           count_(tuning_.iterations.value_or(stock_iterations)),
           tcp_port_(request.port.value_or(stock_port)),
-          path_{.mtu = tuning_.mtu.value_or(stock_mtu), .sl = tuning_.given_sl().value_or(0)} {}
+          path_{.mtu = tuning_.mtu.value_or(stock_mtu), .sl = tuning_.service_level.value_or(0)} {}
 
     Result<> run() {
         TRY(choose_side({}));

@@ -15,7 +15,6 @@ struct Tuning {
     std::optional<int> mtu;
     std::optional<int> rx_depth;
     std::optional<uint32_t> iterations;
-    int sl = 0;  // like service_level, but 0 means that none was given
     std::optional<int> service_level;
     bool events = false;  // sleep until a completion instead of polling
     bool odp = false;
@@ -25,11 +24,9 @@ struct Tuning {
     bool device_memory = false;
     bool new_send = false;
     bool cc_unprotected = false;
-    RDMACTL_FIELDS(Tuning, device, ib_port, gid_index, size, mtu, rx_depth, iterations, sl,
+    RDMACTL_FIELDS(Tuning, device, ib_port, gid_index, size, mtu, rx_depth, iterations,
                    service_level, events, odp, implicit_odp, prefetch, timestamps, device_memory,
                    new_send, cc_unprotected)
-
-    std::optional<int> given_sl() const { return service_level || sl == 0 ? service_level : sl; }
 };
 
 struct ProbeRequest {

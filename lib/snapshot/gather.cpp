@@ -19,11 +19,6 @@ struct ProfileAnswer {
     RDMACTL_FIELDS(ProfileAnswer, format, profile, unread)
 };
 
-Finding cannot_compare() {
-    return error_finding(Code::protocol, "has an rdmactl that cannot be compared with this one",
-                         "Install the same version on all hosts.");
-}
-
 }  // namespace
 
 std::string encode_profile(const api::ProfileReply& reply) {
@@ -72,17 +67,17 @@ void Roster::take(const std::string& line) {
     } else if (text.starts_with(mesh::report_prefix)) {
         auto answer =
             from_json<ProfileAnswer>(host.pieces + text.substr(mesh::report_prefix.size()));
-        if (answer && answer->format == health::baseline_format)
-            host.profile = std::move(answer->profile);
+        if (!answer || answer->format != health::baseline_format)
+            return settle(host,
+                          error_finding(Code::protocol,
+                                        "has an rdmactl that cannot be compared with this one",
+                                        "Install the same version on all hosts."));
+        host.profile = std::move(answer->profile);
         // A trait that is unknown differs from nobody's, which must not pass for being alike.
-        settle(host, !host.profile            ? cannot_compare()
-                     : answer->unread.empty() ? std::optional<Finding>()
-                                              : answer->unread[0]);
+        settle(host, answer->unread.empty() ? std::optional<Finding>() : answer->unread[0]);
     } else if (text.starts_with(mesh::exit_prefix)) {
         const int status = parse_int<int>(text.substr(mesh::exit_prefix.size())).value_or(-1);
-        settle(host, status == static_cast<int>(Exit::usage)
-                         ? cannot_compare()
-                         : mesh::agent_ended("it", status, host.last_line));
+        settle(host, mesh::agent_ended("it", status, host.last_line));
     } else if (!trim(text).empty() && !text.starts_with(trim(mesh::node_prefix))) {
         host.last_line = trim(text).substr(0, max_quoted);
     }

@@ -20,7 +20,7 @@ struct Qos {
     // Takes this for rdma.conf's values, each of which is for one link layer. The request's win.
     Qos for_port(const PortAdvert& port, const api::ProbeRequest& request) const {
         const bool infiniband = port.transport == host::Transport::infiniband;
-        return {request.tuning.given_sl().value_or(infiniband ? sl : 0),
+        return {request.tuning.service_level.value_or(infiniband ? sl : 0),
                 request.tclass.value_or(infiniband ? 0 : tclass)};
     }
 };

@@ -113,7 +113,7 @@ Result<> check_tuning(const api::Tuning& tuning, std::optional<int> port) {
     TRY(in_range(tuning.gid_index, 0, UINT8_MAX, "--gid-idx"));
     TRY(in_range(tuning.rx_depth, 1, 1 << 24, "--rx-depth"));
     TRY(in_range(tuning.iterations, 1, UINT32_MAX, "--iters"));
-    TRY(in_range(tuning.given_sl(), 0, 15, "--sl"));
+    TRY(in_range(tuning.service_level, 0, 15, "--sl"));
     TRY(require(!tuning.mtu || is_mtu(*tuning.mtu), "--mtu must be 256, 512, 1024, 2048 or 4096"));
     const bool paged = tuning.odp || tuning.implicit_odp;
     TRY(require(paged || !tuning.prefetch, "--prefetch needs on-demand paging: add --odp"));

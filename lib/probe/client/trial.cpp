@@ -102,8 +102,7 @@ void Trial::on_listening(const ControlReply& reply) {
 
 // On iWARP the trial's own connection has shown it.
 bool Trial::can_use_rdma_cm() const {
-    return result.cm.ends && result.pairing.peer.port.takes_rdma_cm &&
-           result.pairing.local.port.transport != host::Transport::iwarp;
+    return result.cm.ends && result.pairing.local.port.transport != host::Transport::iwarp;
 }
 
 }  // namespace rdmactl::probe

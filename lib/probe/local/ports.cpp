@@ -66,7 +66,6 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
     advert.spare = problem && !health::is_in_use(facts, port) &&
                    !health::ExpectedPorts(facts.settings()).names_port(port);
     advert.ignored = port.role == host::PortRole::ignored || facts.leaves_out(port.device);
-    advert.takes_rdma_cm = true;
     if (port.transport == host::Transport::infiniband)
         for (const auto& text : facts.hardware->interface(port.netdev).addresses)
             if (advert.ipoib.empty() && !text.starts_with("fe80:")) advert.ipoib = text;

@@ -51,7 +51,7 @@ struct PortAdvert {
     Findings problems;            // what keeps it from carrying traffic
     bool spare = false;           // it has a problem, and no sign of being meant for use
     bool ignored = false;         // by IGNORE_PORTS or a sandbox, so that only -d chooses it
-    bool takes_rdma_cm = false;   // its responder knows the request `listen`
+    bool takes_rdma_cm = true;    // a 0.2.0 caller asks to `listen` only if it is told so
     std::string ipoib;  // ADDRESS/PREFIX of `netdev`, which is all that 0.2.0 knows of IPoIB
     std::optional<std::vector<IpoibAdvert>> ipoib_interfaces;  // absent if they are not known
     RDMACTL_FIELDS(PortAdvert, device, port, transport, software, active, lid, sm_lid, netdev,

@@ -126,7 +126,7 @@ TEST(Qos, EachKeyIsForOneLinkLayerAndAnyOptionWins) {
               std::pair(1, 0));
     EXPECT_EQ(qos(infiniband(0, 1), {}), std::pair(3, 0));
     EXPECT_EQ(qos(infiniband(0, 1), {.tuning = {.service_level = 0}}), std::pair(0, 0));
-    EXPECT_EQ(qos(infiniband(0, 1), {.tuning = {.sl = 5}}), std::pair(5, 0));
+    EXPECT_EQ(qos(infiniband(0, 1), {.tuning = {.service_level = 5}}), std::pair(5, 0));
 }
 
 TEST(ControlConnection, EachFailureNamesItsPlace) {
@@ -310,7 +310,6 @@ TEST_F(Client, NamesThePeersDeadPortAlthoughItsOtherServesBothRails) {
 // It has IPoIB in the default partition and in a tenant's.
 PortAdvert with_tenant(int host) {
     auto port = infiniband(host, 1, {0xffff, 0x8010});
-    port.takes_rdma_cm = true;
     port.ipoib = strf("10.1.0.{}/24", host);
     port.ipoib_interfaces = {{"ib0", 0xffff, true, true, false, {port.ipoib}},
                              {"tenant", 0x8010, true, true, false, {strf("10.16.0.{}/24", host)}}};
