@@ -282,5 +282,36 @@ TEST(Diagnosis, OrdersFindingsFromTheBottomUp) {
                                              "unknown@local", "mtu_mismatch@local?"));
 }
 
+TEST(Diagnosis, TheLossThatAPortCountsIsNotOnItsPathToItself) {
+    for (const auto& port : {roce(0, {"10.0.0.1"}), infiniband(0, 1)})
+        for (const auto& counters : {host::Counters{{"packet_seq_err", 9}, {"out_of_sequence", 9}},
+                                     host::Counters{{"send_err", 9}}}) {
+            auto trial = trial_at(Stage::finished);
+            trial.pairing = plan({port}, {port}).rails.at(0).candidates.at(0);
+            trial.local.counters = trial.peer.counters = counters;
+            EXPECT_THAT(diagnose(trial, {}), IsEmpty());
+        }
+}
+
+TEST(Pairing, FindsThePeersDeadPortsAsThePeerWould) {
+    const Ports local{infiniband(0, 1), infiniband(1, 1)};
+    Ports peer{infiniband(0, 1), down(infiniband(1, 0))};
+    EXPECT_THAT(codes(plan(local, peer).dead_at_peer), ElementsAre("port_down@peer"));
+    EXPECT_THAT(codes(plan(local, peer, {.tuning = {.device = "mlx5_1"}}).dead_at_peer),
+                ElementsAre("port_down@peer"));
+    EXPECT_THAT(plan(local, peer, {.tuning = {.device = "mlx5_0"}}).dead_at_peer, IsEmpty());
+    EXPECT_THAT(plan({local[0]}, peer).dead_at_peer, IsEmpty());
+    peer[1].spare = true;
+    EXPECT_THAT(plan(local, peer).dead_at_peer, IsEmpty());
+}
+
+TEST(Pairing, ASparePortIsNoFaultWhenARouteReachesThePeer) {
+    auto spare = down(roce(0, {}));
+    spare.spare = true;
+    const auto made = plan({spare, roce(1, {"10.0.0.1"})}, {roce(0, {"10.1.0.2"})}, {},
+                           [](const Address&, const Address&) { return true; });
+    EXPECT_THAT(made.findings, IsEmpty());
+}
+
 }  // namespace
 }  // namespace rdmactl::probe
