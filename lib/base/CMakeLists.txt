@@ -1,4 +1,4 @@
-rdmactl_library(account.cpp build.cpp child.cpp codes.cpp deadline.cpp debug.cpp error.cpp files.cpp
+rdmactl_library(account.cpp build.cpp child.cpp deadline.cpp debug.cpp error.cpp files.cpp
   format.cpp json.cpp nodeset.cpp output.cpp replace.cpp text.cpp text_file.cpp)
 target_link_libraries(base PUBLIC tl::expected nlohmann_json::nlohmann_json)
 target_include_directories(base PUBLIC ${PROJECT_SOURCE_DIR}/lib)

@@ -45,55 +45,48 @@ bool could_use_gpudirect(const Facts& facts);
 // A RoCE port's settings, and where they put the traffic of jobs. Empty if none could be read.
 std::string describe_qos(const Facts& facts, const host::Port& port);
 
-// Each rule has a row in rules.cpp, which names the facts that it may take for granted.
-
-// rules_stack.cpp
-Findings missing_modules(const Facts& facts);
-Findings missing_devices(const Facts& facts);
-Findings silent_responder(const Facts& facts);
-Findings refused_stop(const Facts& facts);
-// rules_access.cpp
-Findings unusable_nodes(const Facts& facts);
-Findings missing_providers(const Facts& facts);
-Findings tight_cgroups(const Facts& facts);
-// rules_ports.cpp
-Findings faulty_ports(const Facts& facts);
-Findings missing_ports(const Facts& facts);
-Findings missing_guids(const Facts& facts);
-Findings missing_port_mapper(const Facts& facts);
-// rules_subnet.cpp
-Findings silent_masters(const Facts& facts);
-Findings bad_partitions(const Facts& facts);
-// rules_links.cpp
-Findings slow_links(const Facts& facts);
-Findings weakened_bonds(const Facts& facts);
-Findings full_counters(const Facts& facts);
-Findings rising_errors(const Facts& facts);
-Findings unsteady_links(const Facts& facts);
-Findings earlier_flaps(const Facts& facts);
-Findings wrong_mtus(const Facts& facts);
-// rules_monitor.cpp
-Findings failing_peers(const Facts& facts);
-Findings isolation(const Facts& facts);
-Findings monitor_trouble(const Facts& facts);
-Findings fabric_faults(const Facts& facts);
-// rules_pci.cpp
-Findings slow_pcie_links(const Facts& facts);
-Findings pcie_faults(const Facts& facts);
-Findings acs_redirects(const Facts& facts);
-Findings translating_iommu(const Facts& facts);
-Findings missing_gpudirect(const Facts& facts);
-// rules_adapters.cpp
-Findings mixed_firmware(const Facts& facts);
-Findings logged_faults(const Facts& facts);
-Findings arp_flux(const Facts& facts);
-// rules_qos.cpp
-Findings qos_faults(const Facts& facts);
-// rules_baseline.cpp
-Findings lost_adapters(const Facts& facts);
-Findings drift(const Facts& facts);
-// rules_jobs.cpp
 bool is_job_variable(std::string_view name);
+// These rules have other callers too.
+Findings unsteady_links(const Facts& facts);
+Findings logged_faults(const Facts& facts);
+Findings qos_faults(const Facts& facts);
 Findings bad_job_settings(const Facts& facts);
+
+struct Rule {
+    Check check;                    // the row of `doctor` that shows its findings
+    bool (*applies)(const Facts&);  // false when a fact that it reads was not collected
+    Findings (*find)(const Facts&);
+};
+using Rules = std::vector<Rule>;
+
+template <auto... members>
+bool has(const Facts& facts) {
+    return ((facts.*members).has_value() && ...);
+}
+
+inline bool is_monitored(const Facts& facts) {
+    return facts.is_monitored();
+}
+
+// For a rule whose findings belong to several checks.
+template <Findings (*rule)(const Facts&), Code... codes>
+Findings only(const Facts& facts) {
+    auto findings = rule(facts);
+    std::erase_if(findings, [](const Finding& one) { return ((one.code != codes) && ...); });
+    return findings;
+}
+
+// Each is at the end of its rules_*.cpp. Within a check, an earlier rule names the cause.
+Rules stack_rules();
+Rules access_rules();
+Rules port_rules();
+Rules subnet_rules();
+Rules link_rules();
+Rules monitor_rules();
+Rules pci_rules();
+Rules adapter_rules();
+Rules qos_rules();
+Rules baseline_rules();
+Rules job_rules();
 
 }  // namespace rdmactl::health

@@ -78,8 +78,6 @@ Finding shadowed_library(const Facts& facts, const std::string& device) {
                    unit ? strf(" in the environment of {}, and restart that", *unit) : ""));
 }
 
-}  // namespace
-
 Findings unusable_nodes(const Facts& facts) {
     const auto& access = *facts.access;
     if (access.sysfs_hides_devices && access.exclusive_namespaces)
@@ -148,6 +146,16 @@ Findings tight_cgroups(const Facts& facts) {
                                    shell_quote(file))));
     }
     return findings;
+}
+
+}  // namespace
+
+Rules access_rules() {
+    return {
+        {Check::device_nodes, has<&Facts::access>, unusable_nodes},
+        {Check::provider, has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
+        {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
+    };
 }
 
 }  // namespace rdmactl::health

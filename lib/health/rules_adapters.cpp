@@ -47,8 +47,6 @@ std::string rail_commands(const std::vector<RailFacts>& rails, size_t first_tabl
     return join(commands, " && ");
 }
 
-}  // namespace
-
 // Other boards rightly have other firmware.
 Findings mixed_firmware(const Facts& facts) {
     auto devices = facts.hardware->devices;
@@ -74,6 +72,40 @@ Findings mixed_firmware(const Facts& facts) {
     }
     return findings;
 }
+
+Findings arp_flux(const Facts& facts) {
+    Findings findings;
+    size_t table = 47910;  // after RoCE's UDP port, and unlikely to be taken
+    for (auto rails :
+         grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
+        Strings netdevs;
+        Strings answering;
+        Strings faults;
+        for (auto& rail : rails) {
+            // The routes of a VRF are its own, and a subnet may hold no other address to ask about.
+            if (!rail.vrf.empty() || rail.leaves_by.empty() || rail.leaves_by == "lo")
+                rail.leaves_by = rail.netdev;
+            if (!contains(netdevs, rail.netdev)) netdevs.push_back(rail.netdev);
+            if (rail.answers_for_others) answering.push_back(rail.netdev);
+            if (rail.leaves_by != rail.netdev)
+                faults.push_back(strf("packets from {} on {} leave by {}", rail.address,
+                                      rail.netdev, rail.leaves_by));
+        }
+        if (!answering.empty())
+            faults.insert(faults.begin(), strf("{} can answer ARP for another rail's address",
+                                               fold_nodeset(answering)));
+        if (!faults.empty())
+            findings.push_back(warning_finding(
+                Code::arp_flux,
+                strf("{} share the subnet {}, so traffic may take the wrong adapter: {}",
+                     fold_nodeset(netdevs), rails[0].subnet, join(faults, "; ")),
+                rail_commands(rails, table)));
+        table += rails.size();
+    }
+    return findings;
+}
+
+}  // namespace
 
 Findings logged_faults(const Facts& facts) {
     struct Meaning {
@@ -109,36 +141,12 @@ Findings logged_faults(const Facts& facts) {
     return findings;
 }
 
-Findings arp_flux(const Facts& facts) {
-    Findings findings;
-    size_t table = 47910;  // after RoCE's UDP port, and unlikely to be taken
-    for (auto rails :
-         grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
-        Strings netdevs;
-        Strings answering;
-        Strings faults;
-        for (auto& rail : rails) {
-            // The routes of a VRF are its own, and a subnet may hold no other address to ask about.
-            if (!rail.vrf.empty() || rail.leaves_by.empty() || rail.leaves_by == "lo")
-                rail.leaves_by = rail.netdev;
-            if (!contains(netdevs, rail.netdev)) netdevs.push_back(rail.netdev);
-            if (rail.answers_for_others) answering.push_back(rail.netdev);
-            if (rail.leaves_by != rail.netdev)
-                faults.push_back(strf("packets from {} on {} leave by {}", rail.address,
-                                      rail.netdev, rail.leaves_by));
-        }
-        if (!answering.empty())
-            faults.insert(faults.begin(), strf("{} can answer ARP for another rail's address",
-                                               fold_nodeset(answering)));
-        if (!faults.empty())
-            findings.push_back(warning_finding(
-                Code::arp_flux,
-                strf("{} share the subnet {}, so traffic may take the wrong adapter: {}",
-                     fold_nodeset(netdevs), rails[0].subnet, join(faults, "; ")),
-                rail_commands(rails, table)));
-        table += rails.size();
-    }
-    return findings;
+Rules adapter_rules() {
+    return {
+        {Check::firmware, has<&Facts::hardware, &Facts::pci>, mixed_firmware},
+        {Check::kernel_log, has<&Facts::hardware, &Facts::adapter_events>, logged_faults},
+        {Check::rails, has<&Facts::rails>, arp_flux},
+    };
 }
 
 }  // namespace rdmactl::health

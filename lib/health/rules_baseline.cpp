@@ -29,20 +29,6 @@ api::Profile expected_profile(const Facts& facts, const api::Profile& now) {
     return expected;
 }
 
-}  // namespace
-
-ByPort<double> baseline_rates(const Facts& facts) {
-    ByPort<double> rates;
-    if (!facts.baseline) return rates;
-    const auto now = profile_of(facts);
-    const auto matches = match_adapters(facts.baseline->profile, now);
-    for (size_t i = 0; i < matches.size(); ++i)
-        for (const auto& port : facts.baseline->profile.adapters[i].ports)
-            if (matches[i] != nullptr && port.works)
-                rates[strf("{}/{}", matches[i]->name, port.port)] = port.rate_gbps;
-    return rates;
-}
-
 Findings lost_adapters(const Facts& facts) {
     if (facts.hardware->devices.empty()) return {};  // missing_devices() says why
     const auto now = profile_of(facts);
@@ -97,6 +83,27 @@ Findings drift(const Facts& facts) {
             Code::drift, strf("{} more facts differ from the baseline", found.size() - most_shown),
             "rdmactl baseline show"));
     return findings;
+}
+
+}  // namespace
+
+ByPort<double> baseline_rates(const Facts& facts) {
+    ByPort<double> rates;
+    if (!facts.baseline) return rates;
+    const auto now = profile_of(facts);
+    const auto matches = match_adapters(facts.baseline->profile, now);
+    for (size_t i = 0; i < matches.size(); ++i)
+        for (const auto& port : facts.baseline->profile.adapters[i].ports)
+            if (matches[i] != nullptr && port.works)
+                rates[strf("{}/{}", matches[i]->name, port.port)] = port.rate_gbps;
+    return rates;
+}
+
+Rules baseline_rules() {
+    return {
+        {Check::adapter, has<&Facts::hardware, &Facts::baseline>, lost_adapters},
+        {Check::baseline, has<&Facts::hardware, &Facts::baseline>, drift},
+    };
 }
 
 }  // namespace rdmactl::health

@@ -137,4 +137,10 @@ Findings bad_job_settings(const Facts& facts) {
     return findings;
 }
 
+Rules job_rules() {
+    return {
+        {Check::job_settings, has<&Facts::hardware>, bad_job_settings},
+    };
+}
+
 }  // namespace rdmactl::health

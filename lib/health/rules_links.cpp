@@ -53,12 +53,6 @@ std::optional<double> expected_value(const config::Config& config, config::Key k
     return value;
 }
 
-}  // namespace
-
-std::optional<double> expected_rate(const config::Config& config, const host::Port& port) {
-    return expected_value(config, config::Key::expect_rate, port);
-}
-
 Findings wrong_mtus(const Facts& facts) {
     Findings findings;
     for (const auto& port : facts.ports()) {
@@ -189,6 +183,12 @@ Findings earlier_flaps(const Facts& facts) {
     return findings;
 }
 
+}  // namespace
+
+std::optional<double> expected_rate(const config::Config& config, const host::Port& port) {
+    return expected_value(config, config::Key::expect_rate, port);
+}
+
 Findings unsteady_links(const Facts& facts) {
     constexpr int64_t minutes = trouble_window_s / 60;
     Findings findings;
@@ -203,6 +203,18 @@ Findings unsteady_links(const Facts& facts) {
                 strf("errors are rising on {}: {} within {} minutes", port, join(risen), minutes)));
     }
     return findings;
+}
+
+Rules link_rules() {
+    return {
+        {Check::link_quality, has<&Facts::hardware>, slow_links},
+        {Check::link_quality, has<&Facts::hardware>, weakened_bonds},
+        {Check::link_quality, has<&Facts::hardware>, full_counters},
+        {Check::link_quality, has<&Facts::hardware>, rising_errors},
+        {Check::link_quality, is_monitored, unsteady_links},
+        {Check::link_quality, has<&Facts::hardware>, earlier_flaps},
+        {Check::link_quality, has<&Facts::hardware>, wrong_mtus},
+    };
 }
 
 }  // namespace rdmactl::health

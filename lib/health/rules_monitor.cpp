@@ -4,6 +4,30 @@
 #include "health/rules.hpp"
 
 namespace rdmactl::health {
+namespace {
+
+// When the whole fabric fails, every host reaches none of its peers. So this host is to blame only
+// if two of them have reached somebody since it lost them.
+Findings isolation(const Facts& facts) {
+    Strings witnesses;
+    Finding cause;
+    for (const auto& [host, peer] : facts.history->peers) {
+        if (peer.latest.ok || peer.latest.checked_at == 0) return {};
+        if (!peer.failing_s || !(peer.reached_others_s > peer.failing_s) ||
+            cause_of(peer.latest).where == Where::peer)
+            continue;
+        cause = cause_of(peer.latest);
+        witnesses.push_back(host);
+    }
+    // A port that is at fault has a finding of its own.
+    if (witnesses.size() < 2 || cause.port) return {};
+    return {{cause.code == Code::unknown ? Code::rdma_traffic_blocked : cause.code, Severity::error,
+             Where::local,
+             strf("this host reaches none of its peers, although {} reach others: {}",
+                  fold_nodeset(witnesses), cause.message),
+             cause.remedy, std::nullopt,
+             std::string(config::info(config::Key::monitor_peers).name)}};
+}
 
 // One warning for each cause, however many peers share it.
 Findings failing_peers(const Facts& facts) {
@@ -33,29 +57,6 @@ Findings failing_peers(const Facts& facts) {
     return findings;
 }
 
-// When the whole fabric fails, every host reaches none of its peers. So this host is to blame only
-// if two of them have reached somebody since it lost them.
-Findings isolation(const Facts& facts) {
-    Strings witnesses;
-    Finding cause;
-    for (const auto& [host, peer] : facts.history->peers) {
-        if (peer.latest.ok || peer.latest.checked_at == 0) return {};
-        if (!peer.failing_s || !(peer.reached_others_s > peer.failing_s) ||
-            cause_of(peer.latest).where == Where::peer)
-            continue;
-        cause = cause_of(peer.latest);
-        witnesses.push_back(host);
-    }
-    // A port that is at fault has a finding of its own.
-    if (witnesses.size() < 2 || cause.port) return {};
-    return {{cause.code == Code::unknown ? Code::rdma_traffic_blocked : cause.code, Severity::error,
-             Where::local,
-             strf("this host reaches none of its peers, although {} reach others: {}",
-                  fold_nodeset(witnesses), cause.message),
-             cause.remedy, std::nullopt,
-             std::string(config::info(config::Key::monitor_peers).name)}};
-}
-
 // Every host shares them, so they are no error of this one.
 Findings fabric_faults(const Facts& facts) {
     const auto& scan = facts.history->fabric;
@@ -78,6 +79,17 @@ Findings monitor_trouble(const Facts& facts) {
                                            strf("the monitor has not run for {:.0f} s", age),
                                            "journalctl -u rdmactld -n 20"));
     return findings;
+}
+
+}  // namespace
+
+Rules monitor_rules() {
+    return {
+        {Check::monitor, is_monitored, isolation},
+        {Check::monitor, is_monitored, failing_peers},
+        {Check::monitor, is_monitored, monitor_trouble},
+        {Check::monitor, is_monitored, fabric_faults},
+    };
 }
 
 }  // namespace rdmactl::health

@@ -111,17 +111,6 @@ Strings real_adapters(const Facts& facts) {
     return names;
 }
 
-}  // namespace
-
-bool redirects(const PciFunction& bridge) {
-    return (bridge.acs_control.value_or(0) & (PCI_ACS_RR | PCI_ACS_CR | PCI_ACS_EC)) != 0;
-}
-
-bool could_use_gpudirect(const Facts& facts) {
-    return facts.hardware && facts.pci && facts.platform && !facts.pci->gpus.empty() &&
-           !real_adapters(facts).empty();
-}
-
 Findings slow_pcie_links(const Facts& facts) {
     Findings findings;
     std::set<std::string> reported;
@@ -228,6 +217,27 @@ Findings missing_gpudirect(const Facts& facts) {
              "needs {}",
              old_kernel ? "Linux 5.12" : "NVIDIA's open driver"),
         "Use the open GPU driver on Linux 5.12 or later, or add nvidia_peermem to EXTRA_MODULES.")};
+}
+
+}  // namespace
+
+bool redirects(const PciFunction& bridge) {
+    return (bridge.acs_control.value_or(0) & (PCI_ACS_RR | PCI_ACS_CR | PCI_ACS_EC)) != 0;
+}
+
+bool could_use_gpudirect(const Facts& facts) {
+    return facts.hardware && facts.pci && facts.platform && !facts.pci->gpus.empty() &&
+           !real_adapters(facts).empty();
+}
+
+Rules pci_rules() {
+    return {
+        {Check::pcie, has<&Facts::hardware, &Facts::pci>, slow_pcie_links},
+        {Check::pcie, has<&Facts::pci>, pcie_faults},
+        {Check::acs, could_use_gpudirect, acs_redirects},
+        {Check::iommu, could_use_gpudirect, translating_iommu},
+        {Check::gpudirect, could_use_gpudirect, missing_gpudirect},
+    };
 }
 
 }  // namespace rdmactl::health

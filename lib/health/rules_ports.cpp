@@ -104,32 +104,6 @@ Finding why_no_address(const host::Port& port) {
              shell_quote(port.netdev)));
 }
 
-}  // namespace
-
-std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
-    if (port.raw_only) return about(port.label(), why_raw_only(facts, port));
-    const bool trained = port.state == PortState::init || port.state == PortState::armed;
-    if (trained && port.transport == Transport::infiniband)
-        return about(port.label(), why_not_active(facts, port));
-    if (!port.is_active()) return about(port.label(), why_down(facts, port));
-    if (port.link_layer != host::LinkLayer::ethernet) return std::nullopt;
-    // The master takes the packets before a software device sees them.
-    if (!facts.hardware->interface(port.netdev).master.empty() &&
-        (facts.hardware->device(port.device).software || !has_address(facts, port)))
-        return about(port.label(), why_enslaved(facts, port));
-    if (has_address(facts, port)) return std::nullopt;
-    return about(port.label(), why_no_address(port));
-}
-
-bool is_in_use(const Facts& facts, const host::Port& port) {
-    if (port.state == PortState::init || port.state == PortState::armed ||
-        has_address(facts, port) || had_a_link(facts, port))
-        return true;
-    const bool on_purpose = port.raw_only || (port.link_layer == host::LinkLayer::ethernet &&
-                                              facts.hardware->interface(port.netdev).switched_off);
-    return !on_purpose && most_of_its_kind_work(facts, port);
-}
-
 // A port matters when EXPECT_PORTS or the baseline has it, or when none works. A spare one is no
 // fault.
 Findings faulty_ports(const Facts& facts) {
@@ -205,6 +179,46 @@ Findings missing_port_mapper(const Facts& facts) {
         Code::port_mapper_absent,
         "iwpmd is not running, so iWARP connections may take TCP ports that this host uses",
         "systemctl start iwpmd.service")};
+}
+
+}  // namespace
+
+std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
+    if (port.raw_only) return about(port.label(), why_raw_only(facts, port));
+    const bool trained = port.state == PortState::init || port.state == PortState::armed;
+    if (trained && port.transport == Transport::infiniband)
+        return about(port.label(), why_not_active(facts, port));
+    if (!port.is_active()) return about(port.label(), why_down(facts, port));
+    if (port.link_layer != host::LinkLayer::ethernet) return std::nullopt;
+    // The master takes the packets before a software device sees them.
+    if (!facts.hardware->interface(port.netdev).master.empty() &&
+        (facts.hardware->device(port.device).software || !has_address(facts, port)))
+        return about(port.label(), why_enslaved(facts, port));
+    if (has_address(facts, port)) return std::nullopt;
+    return about(port.label(), why_no_address(port));
+}
+
+bool is_in_use(const Facts& facts, const host::Port& port) {
+    if (port.state == PortState::init || port.state == PortState::armed ||
+        has_address(facts, port) || had_a_link(facts, port))
+        return true;
+    const bool on_purpose = port.raw_only || (port.link_layer == host::LinkLayer::ethernet &&
+                                              facts.hardware->interface(port.netdev).switched_off);
+    return !on_purpose && most_of_its_kind_work(facts, port);
+}
+
+Rules port_rules() {
+    return {
+        {Check::adapter, has<&Facts::hardware>, missing_ports},
+        {Check::adapter, has<&Facts::hardware>, only<faulty_ports, Code::rdma_disabled>},
+        {Check::ports, has<&Facts::hardware>, only<faulty_ports, Code::port_down>},
+        {Check::addresses, has<&Facts::hardware>,
+         only<faulty_ports, Code::no_address, Code::netdev_enslaved>},
+        {Check::addresses, has<&Facts::hardware>, missing_guids},
+        {Check::addresses, has<&Facts::port_mapper_runs>, missing_port_mapper},
+        {Check::subnet_manager, has<&Facts::hardware>,
+         only<faulty_ports, Code::no_subnet_manager, Code::port_initializing>},
+    };
 }
 
 }  // namespace rdmactl::health

@@ -166,4 +166,10 @@ Findings qos_faults(const Facts& facts) {
     return findings.empty() ? unlike_ports(facts) : findings;
 }
 
+Rules qos_rules() {
+    return {
+        {Check::qos, has<&Facts::hardware>, qos_faults},
+    };
+}
+
 }  // namespace rdmactl::health

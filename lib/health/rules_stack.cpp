@@ -68,8 +68,6 @@ Findings absent_modules(const Facts& facts, const ServiceFacts& service) {
     return obstacles;
 }
 
-}  // namespace
-
 Findings missing_modules(const Facts& facts) {
     if (is_in_other_namespace(facts)) return {};
     const auto service = facts.service.value_or(ServiceFacts{});
@@ -151,6 +149,17 @@ Findings silent_responder(const Facts& facts) {
         return silent("its process is suspended", "systemctl restart rdmactl-responder.service");
     if (!facts.responder_trouble) return {};
     return silent(*facts.responder_trouble, "journalctl -u 'rdmactl-responder.*' -n 20");
+}
+
+}  // namespace
+
+Rules stack_rules() {
+    return {
+        {Check::modules, has<&Facts::modules>, missing_modules},
+        {Check::modules, has<&Facts::service>, refused_stop},
+        {Check::adapter, has<&Facts::modules, &Facts::hardware>, missing_devices},
+        {Check::responder, has<&Facts::service>, silent_responder},
+    };
 }
 
 }  // namespace rdmactl::health

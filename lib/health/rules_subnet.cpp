@@ -21,26 +21,6 @@ std::string start_a_manager(const Facts& facts, const host::Port& port) {
                 shell_quote(port.label()));
 }
 
-}  // namespace
-
-// Whoever is told to start a manager will do so on every host, so that takes proof that there is
-// none.
-Finding why_not_active(const Facts& facts, const host::Port& port) {
-    const auto* const subnet = subnet_of(facts, port);
-    if (subnet != nullptr && (subnet->master || subnet->awaited)) {
-        const auto& manager = subnet->master ? *subnet->master : *subnet->awaited;
-        return error_finding(Code::port_initializing,
-                             strf("{} has a link, and is waiting for the subnet manager {} ({})",
-                                  port.label(), manager.guid, manager.node),
-                             "Give it one sweep with `rdmactl wait`. If the port stays so, read "
-                             "that manager's log.");
-    }
-    return error_finding(
-        Code::no_subnet_manager,
-        strf("{} has a link, but no subnet manager has activated it", port.label()),
-        subnet != nullptr && subnet->link ? start_a_manager(facts, port) : "rdmactl sm status");
-}
-
 // A port stays active when its last subnet manager dies, and every host of the subnet sees the
 // same.
 Findings silent_masters(const Facts& facts) {
@@ -77,6 +57,33 @@ Findings bad_partitions(const Facts& facts) {
                       "rdmactl sm status")));
     }
     return findings;
+}
+
+}  // namespace
+
+// Whoever is told to start a manager will do so on every host, so that takes proof that there is
+// none.
+Finding why_not_active(const Facts& facts, const host::Port& port) {
+    const auto* const subnet = subnet_of(facts, port);
+    if (subnet != nullptr && (subnet->master || subnet->awaited)) {
+        const auto& manager = subnet->master ? *subnet->master : *subnet->awaited;
+        return error_finding(Code::port_initializing,
+                             strf("{} has a link, and is waiting for the subnet manager {} ({})",
+                                  port.label(), manager.guid, manager.node),
+                             "Give it one sweep with `rdmactl wait`. If the port stays so, read "
+                             "that manager's log.");
+    }
+    return error_finding(
+        Code::no_subnet_manager,
+        strf("{} has a link, but no subnet manager has activated it", port.label()),
+        subnet != nullptr && subnet->link ? start_a_manager(facts, port) : "rdmactl sm status");
+}
+
+Rules subnet_rules() {
+    return {
+        {Check::subnet_manager, has<&Facts::hardware>, silent_masters},
+        {Check::subnet_manager, has<&Facts::opensm_units>, bad_partitions},
+    };
 }
 
 }  // namespace rdmactl::health

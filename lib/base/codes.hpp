@@ -1,9 +1,44 @@
-// What follows from each code. It does not compile until a new code has its row.
+// The codes of findings and errors, and what follows from each. A code without a row does not
+// compile.
+#pragma once
 
-#include "base/error.hpp"
+#include "base/reflect.hpp"
 
 namespace rdmactl {
-namespace {
+
+// clang-format off
+RDMACTL_ENUM(Code,
+    // What probes and rules find, of either severity. docs/findings.md explains every code.
+    unknown, module_not_loaded, module_blocked, module_missing, no_device, provider_missing,
+    device_node_missing, device_node_denied, device_hidden, memlock_low, memlock_line_misread,
+    pam_limits_missing, cgroup_limit, port_down, no_address, link_degraded, link_flapping,
+    no_subnet_manager, peer_unreachable, responder_absent, responder_denied, responder_busy,
+    rdma_traffic_blocked, mtu_mismatch, large_frames_dropped, route_mismatch, pkey_mismatch,
+    packet_loss, high_latency, data_corrupt, port_initializing, rdma_disabled, guid_missing,
+    port_mapper_absent, cm_unreachable, duplicate_address, neighbour_wrong, netdev_enslaved,
+    library_shadowed, nofile_low, partition_config, link_missing, link_moved, duplicate_guid,
+    duplicate_lid, node_silent, route_broken, congestion, drift, pcie_degraded, pcie_errors,
+    acs_enabled, iommu_translating, gpudirect_missing, firmware_mixed, adapter_fault, qos_mismatch,
+    arp_flux, job_setting,
+    // Why a command could not run.
+    usage, not_permitted, not_installed, bad_config, not_found, unsupported, refused, busy,
+    timeout, too_large, protocol, system, daemon_unavailable, change_stuck, stack_stopped,
+    module_in_use, module_failed, unit_failed, not_infiniband, sm_conflict, sm_failed,
+    package_failed,
+    // Remarks beside a command's own result.
+    unknown_key, obsolete_key, restart_needed, no_standby, fallback, memlock_overridden,
+    capability_missing, huge_pages_missing, not_restored, subnet_prefix)
+// clang-format on
+
+enum class Exit {
+    ok = 0,
+    failed = 1,
+    usage = 2,
+    stopped = 3,
+    not_permitted = 4,
+    not_installed = 5,
+    bad_config = 6,
+};
 
 // "no" for losses and delays, which a peer or a load may cause, and for whatever is unknown.
 enum class Drains { no, yes };
@@ -15,7 +50,7 @@ struct CodeRow {
 };
 
 // clang-format off
-constexpr CodeRow code_rows[] = {
+inline constexpr CodeRow code_rows[] = {
     {Code::unknown, Drains::no},
     {Code::module_not_loaded, Drains::yes},
     {Code::module_blocked, Drains::yes},
@@ -111,13 +146,12 @@ constexpr CodeRow code_rows[] = {
 // clang-format on
 static_assert(is_in_enum_order(code_rows, &CodeRow::code));
 
-}  // namespace
-
-Exit exit_for(Code code) {
+inline Exit exit_for(Code code) {
     return row_of(code_rows, code).exit;
 }
 
-bool drains(Code code) {
+// Whether a local error with this code makes the host unfit for jobs.
+inline bool drains(Code code) {
     return row_of(code_rows, code).drains == Drains::yes;
 }
 
