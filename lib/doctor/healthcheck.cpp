@@ -11,7 +11,7 @@ namespace {
 
 using health::Facts;
 
-constexpr Duration between_looks = 2s;
+constexpr Duration between_passes = 2s;
 // Long enough for a cable to train, and for a subnet manager to sweep a cluster that boots at once.
 constexpr double boot_s = 180;
 constexpr size_t peers_to_try = 4;
@@ -38,14 +38,14 @@ bool has_just_booted(const Facts& facts) {
 }
 
 // True if the port may still be training after the boot.
-bool is_coming_up(const Look& look, const Finding& fault) {
-    const auto port = port_of(look.facts, fault);
-    if (look.is_booting) return true;
-    if (!port || port->is_active() || !has_just_booted(look.facts)) return false;
+bool is_coming_up(const CheckPass& pass, const Finding& fault) {
+    const auto port = port_of(pass.facts, fault);
+    if (pass.is_booting) return true;
+    if (!port || port->is_active() || !has_just_booted(pass.facts)) return false;
     if (port->link_layer == host::LinkLayer::ethernet)
-        return !look.facts.hardware->interface(port->netdev).had_carrier;
-    const auto counters = look.facts.counters.find(port->label());
-    return port->state != host::PortState::down || counters == look.facts.counters.end() ||
+        return !pass.facts.hardware->interface(port->netdev).had_carrier;
+    const auto counters = pass.facts.counters.find(port->label());
+    return port->state != host::PortState::down || counters == pass.facts.counters.end() ||
            host::total_of(counters->second, host::CounterKind::link_drop) == 0;
 }
 
@@ -74,8 +74,8 @@ Findings faults_in(const Facts& facts) {
     return faults_among(health::assess(facts).proven);
 }
 
-api::HealthcheckReply decide(const Findings& earlier, const Look& look) {
-    const auto assessment = health::assess(look.facts);
+api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
+    const auto assessment = health::assess(pass.facts);
     const auto faults = faults_among(assessment.proven);
     api::HealthcheckReply reply{.findings = assessment.findings};
     const bool has_unexplained_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
@@ -86,7 +86,7 @@ api::HealthcheckReply decide(const Findings& earlier, const Look& look) {
             return other.code == finding.code && other.port == finding.port;
         };
         if (!contains(faults, finding) || std::ranges::none_of(earlier, is_same) ||
-            is_coming_up(look, finding))
+            is_coming_up(pass, finding))
             finding.severity = Severity::warning;
     }
     put_errors_first(reply.findings);
@@ -105,23 +105,23 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
     auto call = outer;
     call.deadline = Deadline(from_seconds(request.timeout));
     Findings earlier;
-    for (int looks = 1;; ++looks) {
+    for (int passes = 1;; ++passes) {
         const auto before = call.deadline.left();
-        Look look{TRY(gather({.unit = request.unit, .timeout = request.timeout},
-                             Depth::what_jobs_need, call))};
-        auto faults = faults_in(look.facts);
-        if (faults.empty()) return decide(earlier, look);
+        CheckPass pass{TRY(gather({.unit = request.unit, .timeout = request.timeout},
+                                  Depth::what_jobs_need, call))};
+        auto faults = faults_in(pass.facts);
+        if (faults.empty()) return decide(earlier, pass);
 
-        if (looks > 1 && std::ranges::any_of(faults, is_isolation) &&
-            reaches_a_peer(look.facts, call.deadline))
+        if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&
+            reaches_a_peer(pass.facts, call.deadline))
             std::erase_if(earlier, is_isolation);
-        look.is_booting = is_booting(call);
-        auto reply = decide(earlier, look);
-        const auto next_look = between_looks + (before - call.deadline.left());
-        if (!reply.ok || call.deadline.left() < next_look) return reply;
+        pass.is_booting = is_booting(call);
+        auto reply = decide(earlier, pass);
+        const auto next_pass = between_passes + (before - call.deadline.left());
+        if (!reply.ok || call.deadline.left() < next_pass) return reply;
         call.progress("looking again: " + faults[0].message);
         earlier = std::move(faults);
-        call.deadline.pause(between_looks);
+        call.deadline.pause(between_passes);
     }
 }
 

@@ -9,15 +9,15 @@ namespace rdmactl::doctor {
 
 Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request, const Call& call);
 
-// One look at the host.
-struct Look {
+// One pass over the host.
+struct CheckPass {
     health::Facts facts;
     bool is_booting = false;  // by systemd's word
 };
 
 // The local errors that keep jobs from working.
 Findings faults_in(const health::Facts& facts);
-// `earlier` has the faults of the look before.
-api::HealthcheckReply decide(const Findings& earlier, const Look& look);
+// `earlier` has the faults of the pass before.
+api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass);
 
 }  // namespace rdmactl::doctor

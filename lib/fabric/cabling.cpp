@@ -28,9 +28,9 @@ Guids guids_in(const Links& links) {
 }
 
 // Nodes that only one of the two cablings has, and that hang together.
-struct Island {
+struct DetachedNodes {
     std::vector<LinkEnd> nodes;  // those with the most links to the rest of the fabric first
-    std::vector<LinkEnd> shore;  // the ports of the rest that lead to them
+    std::vector<LinkEnd> boundary_ports;  // the ports of the rest that lead to them
 
     std::string text() const {
         const auto& first = nodes.at(0);
@@ -40,48 +40,50 @@ struct Island {
             return node.kind != api::NodeKind::aggregation;
         });
         if (others > 0) text += strf(", with {} behind it,", count_of(others, "more node"));
-        if (shore.empty()) return text;
-        return strf("{} at {}{}", text, shore[0].text(),
-                    shore.size() > 1 ? " and " + count_of(shore.size() - 1, "other port") : "");
+        if (boundary_ports.empty()) return text;
+        return strf("{} at {}{}", text, boundary_ports[0].text(),
+                    boundary_ports.size() > 1
+                        ? " and " + count_of(boundary_ports.size() - 1, "other port")
+                        : "");
     }
 
     std::vector<LinkEnd> ends() const {
-        auto ends = shore;
+        auto ends = boundary_ports;
         ends.insert(ends.begin(), nodes.at(0));
-        if (shore.size() != 1) ends[0].port.reset();
+        if (boundary_ports.size() != 1) ends[0].port.reset();
         return ends;
     }
 };
 
-std::vector<Island> islands_in(const Links& links, const Guids& mainland) {
-    // For each node outside the mainland: its own end of each link, and the other one.
+std::vector<DetachedNodes> detached_nodes(const Links& links, const Guids& reachable) {
+    // For each node outside `reachable`: its own end of each link, and the other one.
     std::map<std::string, std::vector<std::pair<LinkEnd, LinkEnd>>> outside;
     for (const auto& link : links)
         for (size_t side = 0; side < 2; ++side)
-            if (!mainland.contains(link.ends[side].guid))
+            if (!reachable.contains(link.ends[side].guid))
                 outside[link.ends[side].guid].emplace_back(link.ends[side], link.ends[1 - side]);
-    std::vector<Island> islands;
+    std::vector<DetachedNodes> groups;
     Guids seen;
     for (const auto& [guid, its_links] : outside) {
         if (!seen.insert(guid).second) continue;
-        Island island{.nodes = {its_links[0].first}};
+        DetachedNodes group{.nodes = {its_links[0].first}};
         std::map<std::string, int> landings;
-        for (size_t i = 0; i < island.nodes.size(); ++i)
-            for (const auto& [own, other] : outside.at(island.nodes[i].guid)) {
-                if (mainland.contains(other.guid)) {
-                    island.shore.push_back(other);
-                    island.nodes[i].port = own.port;
+        for (size_t i = 0; i < group.nodes.size(); ++i)
+            for (const auto& [own, other] : outside.at(group.nodes[i].guid)) {
+                if (reachable.contains(other.guid)) {
+                    group.boundary_ports.push_back(other);
+                    group.nodes[i].port = own.port;
                     ++landings[own.guid];
                 } else if (seen.insert(other.guid).second) {
-                    island.nodes.push_back(other);
+                    group.nodes.push_back(other);
                 }
             }
-        std::ranges::stable_sort(island.nodes, std::greater<>(), [&landings](const LinkEnd& node) {
+        std::ranges::stable_sort(group.nodes, std::greater<>(), [&landings](const LinkEnd& node) {
             return std::pair(node.kind == api::NodeKind::switch_, landings[node.guid]);
         });
-        islands.push_back(std::move(island));
+        groups.push_back(std::move(group));
     }
-    return islands;
+    return groups;
 }
 
 class CablingComparison {
@@ -109,7 +111,7 @@ class CablingComparison {
             else if (present_.contains(link.ends[0].guid) && present_.contains(link.ends[1].guid))
                 gone.push_back(&link);
         }
-        for (const auto& island : islands_in(saved_, present_)) note_absent(island);
+        for (const auto& group : detached_nodes(saved_, present_)) note_absent(group);
         for (const auto* link : gone) note_moved_or_missing(*link);
         note_additions();
         return std::move(findings_);
@@ -170,20 +172,20 @@ class CablingComparison {
                                         now.ends));
     }
 
-    void note_absent(const Island& island) {
+    void note_absent(const DetachedNodes& group) {
         const auto is_silent = [this](const LinkEnd& end) {
             return silent_.contains(socket_of(end));
         };
-        if (std::ranges::any_of(island.shore, is_silent))
+        if (std::ranges::any_of(group.boundary_ports, is_silent))
             findings_.push_back(finding(Code::node_silent, Severity::error,
-                                        island.text() + " has a link, and does not answer",
+                                        group.text() + " has a link, and does not answer",
                                         "Look at that host's kernel log, or restart that switch. A "
                                         "wrong M_Key has the same effect.",
-                                        island.ends()));
+                                        group.ends()));
         else
             findings_.push_back(
-                finding(Code::link_missing, Severity::error, island.text() + " is gone",
-                        strf("Check its power and its cables. {}", or_save), island.ends()));
+                finding(Code::link_missing, Severity::error, group.text() + " is gone",
+                        strf("Check its power and its cables. {}", or_save), group.ends()));
     }
 
     // The cable that an adapter has now says more than the one that its old port has.
@@ -191,7 +193,7 @@ class CablingComparison {
         for (const auto& end : {link.ends[1], link.ends[0]}) {
             const auto plug = plugged_.find(socket_of(end));
             if (plug == plugged_.end()) continue;
-            // Another adapter in this port has a story of its own.
+            // Another adapter in this port is reported separately.
             const auto& far_end = *plug->second.far_end;
             const bool is_another = far_end.kind != api::NodeKind::switch_ &&
                                     far_end.guid != link.ends[1].guid &&
@@ -214,9 +216,9 @@ class CablingComparison {
 
     void note_additions() {
         const auto known = guids_in(saved_);
-        for (const auto& island : islands_in(now_, known))
-            findings_.push_back(finding(Code::drift, Severity::warning, island.text() + " is new",
-                                        or_save, island.ends()));
+        for (const auto& group : detached_nodes(now_, known))
+            findings_.push_back(finding(Code::drift, Severity::warning, group.text() + " is new",
+                                        or_save, group.ends()));
         for (const auto& link : now_)
             if (!explained_.contains(&link) && known.contains(link.ends[0].guid) &&
                 known.contains(link.ends[1].guid))

@@ -118,14 +118,14 @@ class Walk {
 
     // Notes the port with which the node answers, and gives the one by which it was entered.
     PortId arrive(int node, const Payload& info, const Route& route) {
-        const PortId entrance{node, static_cast<int>(field(info, IB_NODE_LOCAL_PORT_F))};
-        const PortId own{node, is_switch(info) ? 0 : entrance.port};
+        const PortId login_path{node, static_cast<int>(field(info, IB_NODE_LOCAL_PORT_F))};
+        const PortId own{node, is_switch(info) ? 0 : login_path.port};
         if (auto& port = map_.port(own); port.guid.empty()) {
             port.guid = guid_field(info, IB_NODE_PORT_GUID_F);
             port.route = route;
             unread_.push_back(own);
         }
-        return entrance;
+        return login_path;
     }
 
     void read_new_ports() {

@@ -99,10 +99,10 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     login.limit = after_profile(login.limit, profile);
     reply.pam = logins.dialect().text();
     reply.login = describe(user, login);
-    for (const auto& entrance : logins.entrances()) {
-        const auto row = describe(user, logins.resolve(entrance, user));
-        reply.login_services.push_back({entrance.service, entrance.applies_limits(), row.soft_bytes,
-                                        row.hard_bytes, row.source});
+    for (const auto& login_path : logins.login_paths()) {
+        const auto row = describe(user, logins.resolve(login_path, user));
+        reply.login_services.push_back({login_path.service, login_path.applies_limits(),
+                                        row.soft_bytes, row.hard_bytes, row.source});
     }
 
     // What the caller named is checked first, and is what a registration is tried under.
@@ -138,7 +138,7 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     checker.login(logins, user, profile, lenient);
     if (request.user && !sets_limits_by_pam(root, named)) deciding = checker.findings().size();
     checker.open_files(logins, user, profile);
-    checker.entrances(logins, user, root);
+    checker.login_paths(logins, user, root);
     if (user.name.empty()) checker.exceptions(logins);
     for (auto& launcher : services.launchers(logins, user)) {
         if (launcher.name == named) continue;

@@ -102,12 +102,12 @@ void foresee_logins(const Logins& logins, const Strings& domains, Bytes bytes, c
     if (const auto& refusal = logins.files().refusal)
         add(error_finding(Code::memlock_line_misread,
                           "pam_limits fails every login: " + refusal->message, refusal->remedy));
-    for (const auto& entrance : logins.entrances())
-        if (!entrance.applies_limits()) add(missing_pam_limits(entrance, root));
+    for (const auto& login_path : logins.login_paths())
+        if (!login_path.applies_limits()) add(missing_pam_limits(login_path, root));
 }
 
 // What the edits will do, resolved from the files as they will then be.
-struct Foresight {
+struct PlannedState {
     Strings domains;
     Strings units;
     bool logins = false;
@@ -115,7 +115,7 @@ struct Foresight {
     Size size;
 };
 
-Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
+Result<> foresee(const PlannedState& edit, const Tree& tree, const Call& call,
                  api::EditMemlockReply& reply) {
     Services services(tree, call);
     auto logins = TRY(Logins::read(tree, services.defaults().limit));
@@ -163,7 +163,7 @@ Result<> foresee(const Foresight& edit, const Tree& tree, const Call& call,
     return {};
 }
 
-Result<api::EditMemlockReply> carry_out(const Plan& plan, const Foresight& edit, bool dry_run,
+Result<api::EditMemlockReply> carry_out(const Plan& plan, const PlannedState& edit, bool dry_run,
                                         const Call& call) {
     api::EditMemlockReply reply{.dry_run = dry_run, .changes = plan.changes()};
     reply.changed = !reply.changes.empty();
@@ -192,9 +192,9 @@ Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const C
     if (to_size(bytes) == unlimited) bytes = infinite;
 
     const auto& targets = request.targets;
-    Foresight edit{.domains = TRY(domains_of(targets, Users(call.root), true)),
-                   .services = targets.services,
-                   .size = bytes};
+    PlannedState edit{.domains = TRY(domains_of(targets, Users(call.root), true)),
+                      .services = targets.services,
+                      .size = bytes};
     // On Debian, * does not apply to root.
     if (targets.empty()) edit.domains = {"*", "root"};
     edit.logins = !edit.domains.empty();
@@ -225,7 +225,7 @@ Result<api::EditMemlockReply> reset(const api::ResetMemlockRequest& request, con
 
     Plan plan(root);
     const auto& edits = plan.tree().edits;
-    Foresight edit;
+    PlannedState edit;
     if (targets.empty() || !domains.empty()) TRY(plan.edit_limits(domains, std::nullopt));
     edit.logins = !edits.empty();
     for (const auto& unit : units) {

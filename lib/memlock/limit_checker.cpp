@@ -108,24 +108,24 @@ void LimitChecker::only_warn_from(size_t first) {
     for (size_t i = first; i < findings_.size(); ++i) findings_[i].severity = Severity::warning;
 }
 
-void LimitChecker::entrances(const Logins& logins, const User& user, const Root& root) {
+void LimitChecker::login_paths(const Logins& logins, const User& user, const Root& root) {
     const auto usual = logins.resolve(user).limit.soft;
-    for (const auto& entrance : logins.entrances()) {
-        const auto resolved = logins.resolve(entrance, user);
+    for (const auto& login_path : logins.login_paths()) {
+        const auto resolved = logins.resolve(login_path, user);
         const auto& soft = resolved.limit.soft;
         const bool loses = is_low(soft) && soft.bytes < usual.bytes;
-        if (!entrance.applies_limits()) {
-            auto finding = missing_pam_limits(entrance, root);
+        if (!login_path.applies_limits()) {
+            auto finding = missing_pam_limits(login_path, root);
             // su keeps the limit of the session that runs it, which may well be enough.
-            if (loses && entrance.service != "su") {
+            if (loses && login_path.service != "su") {
                 finding.severity = severity(soft);
                 finding.message += strf(", so they get {}", soft.text());
             }
             add(finding);
-        } else if (loses && !is_low(usual) && entrance.service != "su") {
-            const auto& conf = entrance.stack.calls.back().conf;
+        } else if (loses && !is_low(usual) && login_path.service != "su") {
+            const auto& conf = login_path.stack.calls.back().conf;
             add(low(soft,
-                    strf("through {}, {} gets {} {}", entrance.service, user.label(), soft.text(),
+                    strf("through {}, {} gets {} {}", login_path.service, user.label(), soft.text(),
                          cause_of(resolved)),
                     conf.empty() ? "rdmactl memlock set " + size_argument(need_)
                                  : strf("Raise memlock in {}.", conf)));
@@ -135,15 +135,15 @@ void LimitChecker::entrances(const Logins& logins, const User& user, const Root&
 
 // A line for one user or group may well be deliberate, unless it leaves nobody with enough.
 void LimitChecker::exceptions(const Logins& logins) {
-    const auto audiences = logins.exceptions(Domain::parse("*"), need_, infinite);
+    const auto affected_users = logins.exceptions(Domain::parse("*"), need_, infinite);
     const auto people = logins.users().local_people();
     const auto lacks = [&](const std::string& name) {
         const auto user = logins.users().find(name);
         return user && is_low(logins.resolve(*user).limit.soft);
     };
-    const bool hits_all =
-        !audiences.empty() && !people.empty() && std::all_of(people.begin(), people.end(), lacks);
-    for (const auto& [label, domain, resolved] : audiences) {
+    const bool hits_all = !affected_users.empty() && !people.empty() &&
+                          std::all_of(people.begin(), people.end(), lacks);
+    for (const auto& [label, domain, resolved] : affected_users) {
         const auto user = logins.example_of(domain);
         if (!user || user->uid == 0) continue;
         const auto& soft = resolved.limit.soft;

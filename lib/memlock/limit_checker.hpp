@@ -13,7 +13,7 @@ class LimitChecker {
 
     void login(const Logins& logins, const User& user, const Ulimits& profile, bool causes_only);
     void open_files(const Logins& logins, const User& user, const Ulimits& profile);
-    void entrances(const Logins& logins, const User& user, const Root& root);
+    void login_paths(const Logins& logins, const User& user, const Root& root);
     void exceptions(const Logins& logins);
     void session(const Process& caller, const Bound& login, bool decides);
     void service(const Service& service);

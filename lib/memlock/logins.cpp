@@ -77,23 +77,24 @@ Result<Logins> Logins::read(const Tree& tree, const Limit& service_default, Exte
         auto stack = read_stack(root, service);
         if (stack.file.empty()) continue;
         // su inherits from the session that runs it, which came in one of the other ways.
-        const bool follows = service == "su" && !logins.entrances_.empty();
+        const bool follows = service == "su" && !logins.login_paths_.empty();
         auto inherited =
-            follows ? logins.entrances_[0].inherited : inherited_by(service, tree, fallback);
-        logins.entrances_.push_back({service, std::move(stack), std::move(inherited),
-                                     service == "sshd" && !sshd_uses_pam(root)});
-        TRY(logins.prepare(logins.entrances_.back()));
-        if (extent == Extent::up_to_main && logins.entrances_.back().applies_limits()) break;
+            follows ? logins.login_paths_[0].inherited : inherited_by(service, tree, fallback);
+        logins.login_paths_.push_back({service, std::move(stack), std::move(inherited),
+                                       service == "sshd" && !sshd_uses_pam(root)});
+        TRY(logins.prepare(logins.login_paths_.back()));
+        if (extent == Extent::up_to_main && logins.login_paths_.back().applies_limits()) break;
     }
-    const auto& all = logins.entrances_;
-    const auto first = std::find_if(all.begin(), all.end(), std::mem_fn(&Entrance::applies_limits));
-    logins.main_ = first != all.end() ? *first : Entrance{"login", {"", {{}}}, fallback};
+    const auto& all = logins.login_paths_;
+    const auto first =
+        std::find_if(all.begin(), all.end(), std::mem_fn(&LoginPath::applies_limits));
+    logins.main_ = first != all.end() ? *first : LoginPath{"login", {"", {{}}}, fallback};
     TRY(logins.prepare(logins.main_));
     return logins;
 }
 
-Result<> Logins::prepare(const Entrance& entrance) {
-    for (const auto& options : entrance.stack.calls) {
+Result<> Logins::prepare(const LoginPath& login_path) {
+    for (const auto& options : login_path.stack.calls) {
         if (files_.contains(options.conf)) continue;
         auto& files = files_[options.conf] = TRY(read_limits(tree_, dialect_, options.conf));
         look_up_groups(files.rules, users_);
@@ -111,10 +112,10 @@ const Limit& Logins::start(const PamOptions& options, const Limit& inherited) co
     return options.set_all || dialect_.starts_from_pid1() ? pid1_ : inherited;
 }
 
-Resolved Logins::resolve(const Entrance& entrance, const User& user) const {
-    Resolved resolved{entrance.inherited};
-    if (entrance.bypasses_pam) return resolved;
-    for (const auto& options : entrance.stack.calls) {
+Resolved Logins::resolve(const LoginPath& login_path, const User& user) const {
+    Resolved resolved{login_path.inherited};
+    if (login_path.bypasses_pam) return resolved;
+    for (const auto& options : login_path.stack.calls) {
         const auto& files = files_.at(options.conf);
         const auto before = resolved.limit;
         resolved = memlock::resolve(files.rules, user, dialect_, start(options, before), before);
@@ -139,9 +140,9 @@ std::optional<User> Logins::example_of(const Domain& domain) const {
     return user;
 }
 
-std::vector<Audience> Logins::exceptions(const Domain& within, Bytes least, Bytes most) const {
+std::vector<AffectedUsers> Logins::exceptions(const Domain& within, Bytes least, Bytes most) const {
     const auto fits = [=](Bytes bytes) { return least <= bytes && bytes <= most; };
-    std::vector<Audience> found;
+    std::vector<AffectedUsers> found;
     std::set<std::string_view> tried{"*", within.text};
     for (const auto& rule : files().rules) {
         if (found.size() == max_exceptions || tried.size() > max_domains_tried) break;
@@ -211,16 +212,16 @@ api::LoginLimit describe(const User& user, const Resolved& resolved) {
     return login;
 }
 
-Finding missing_pam_limits(const Entrance& entrance, const Root& root) {
-    const auto ignored = strf("logins through {} ignore limits.conf", entrance.service);
-    if (entrance.bypasses_pam) {
+Finding missing_pam_limits(const LoginPath& login_path, const Root& root) {
+    const auto ignored = strf("logins through {} ignore limits.conf", login_path.service);
+    if (login_path.bypasses_pam) {
         const auto* unit = root.exists("/etc/debian_version") ? "ssh" : "sshd";
         return warning_finding(Code::pam_limits_missing,
                                strf("{}: /etc/ssh/sshd_config does not say UsePAM yes", ignored),
                                strf("{} && systemctl reload {}",
                                     Place{"/etc/ssh/sshd_config", 1}.sed("i UsePAM yes"), unit));
     }
-    const auto& stack = entrance.stack;
+    const auto& stack = login_path.stack;
     return warning_finding(
         Code::pam_limits_missing,
         strf("{}: the session stack of {} {} pam_limits.so", ignored, stack.file,

@@ -10,7 +10,7 @@ namespace rdmactl::memlock {
 inline constexpr const char* our_limits_file = "/etc/security/limits.d/zz-rdmactl.conf";
 
 // A way of logging in.
-struct Entrance {
+struct LoginPath {
     std::string service;
     PamStack stack;
     Limit inherited;            // before PAM runs
@@ -20,7 +20,7 @@ struct Entrance {
 };
 
 // Users for whom a line decides the limit.
-struct Audience {
+struct AffectedUsers {
     std::string label;
     Domain domain;
     Resolved resolved;
@@ -37,20 +37,20 @@ class Logins {
     const Dialect& dialect() const { return dialect_; }
     const Users& users() const { return users_; }
     // Those of sshd, login and su that this host has.
-    const std::vector<Entrance>& entrances() const { return entrances_; }
+    const std::vector<LoginPath>& login_paths() const { return login_paths_; }
     // The first that applies limits, or else one that would.
-    const Entrance& main() const { return main_; }
+    const LoginPath& main() const { return main_; }
     const LimitsFiles& files() const { return files_.at(main_.stack.calls.back().conf); }
 
     // The user to check for a caller who names none.
     User subject(uid_t caller) const;
     Resolved resolve(const User& user) const { return resolve(main_, user); }
-    // The entrance must be one of ours, or have been through prepare().
-    Resolved resolve(const Entrance& entrance, const User& user) const;
-    Result<> prepare(const Entrance& entrance);
+    // The path must be one of ours, or have been through prepare().
+    Resolved resolve(const LoginPath& login_path, const User& user) const;
+    Result<> prepare(const LoginPath& login_path);
 
     // Who, among the users in `within`, is named by a line that does not give [least, most].
-    std::vector<Audience> exceptions(const Domain& within, Bytes least, Bytes most) const;
+    std::vector<AffectedUsers> exceptions(const Domain& within, Bytes least, Bytes most) const;
     // A user who stands for all those of a domain.
     std::optional<User> example_of(const Domain& domain) const;
     // The command after which a login of the user gets at least `need`.
@@ -66,13 +66,13 @@ class Logins {
     Dialect dialect_;
     Users users_;
     Limit pid1_;
-    std::vector<Entrance> entrances_;
-    Entrance main_;
+    std::vector<LoginPath> login_paths_;
+    LoginPath main_;
     std::map<std::string, LimitsFiles> files_;  // by the value of conf=
 };
 
 api::LoginLimit describe(const User& user, const Resolved& resolved);
-// Why the entrance ignores limits.conf, as a warning.
-Finding missing_pam_limits(const Entrance& entrance, const Root& root);
+// Why that way of logging in ignores limits.conf, as a warning.
+Finding missing_pam_limits(const LoginPath& login_path, const Root& root);
 
 }  // namespace rdmactl::memlock

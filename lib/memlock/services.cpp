@@ -21,9 +21,10 @@ constexpr Launcher known_launchers[] = {{"slurmd", "slurmd"},        {"pbs", "pb
                                         {"kubelet", "kubelet"}};
 
 void apply_pam(Service& service, const User& user, const Root& root, Logins& logins) {
-    const Entrance entrance{service.pam_name, read_stack(root, service.pam_name), service.limit};
-    if (service.pam_name.empty() || !entrance.applies_limits() || !logins.prepare(entrance)) return;
-    const auto limit = logins.resolve(entrance, user).limit;
+    const LoginPath login_path{service.pam_name, read_stack(root, service.pam_name), service.limit};
+    if (service.pam_name.empty() || !login_path.applies_limits() || !logins.prepare(login_path))
+        return;
+    const auto limit = logins.resolve(login_path, user).limit;
     if (limit.soft.place == service.limit.soft.place && limit.same_as(service.limit)) return;
     if (const auto& own = service.limit.soft; own.place.line != 0)
         service.overrides.push_back(strf("{} ({})", own.place.text(), own.text()));

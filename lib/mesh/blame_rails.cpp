@@ -84,10 +84,10 @@ class RailSuspectFinder {
     }
 
     // A port that is down also fails the probes that reach its host by another.
-    bool is_explained(const Breach& breach) const {
-        return std::ranges::any_of(std::array{&breach.from, &breach.to}, [&](const RailEnd* end) {
-            return breach.failed ? has_suspect(end->host)
-                                 : blamed_.contains(*end) || blamed_.contains({end->host});
+    bool is_explained(const ThresholdMiss& miss) const {
+        return std::ranges::any_of(std::array{&miss.from, &miss.to}, [&](const RailEnd* end) {
+            return miss.failed ? has_suspect(end->host)
+                               : blamed_.contains(*end) || blamed_.contains({end->host});
         });
     }
 
@@ -119,19 +119,19 @@ class RailSuspectFinder {
                          finding});
     }
 
-    Finding finding_of(const Breach& breach) const {
-        auto finding = breach.finding;
-        if (!breach.failed)
-            finding.remedy = strf("rdmactl probe {} --bandwidth", results_.name(breach.to.host));
-        if (!finding.remedy.empty() && (!breach.failed || finding.where != Where::path))
-            finding.remedy = strf(
-                "On {}: {}",
-                results_.name(finding.where == Where::peer ? breach.to.host : breach.from.host),
-                finding.remedy);
+    Finding finding_of(const ThresholdMiss& miss) const {
+        auto finding = miss.finding;
+        if (!miss.failed)
+            finding.remedy = strf("rdmactl probe {} --bandwidth", results_.name(miss.to.host));
+        if (!finding.remedy.empty() && (!miss.failed || finding.where != Where::path))
+            finding.remedy =
+                strf("On {}: {}",
+                     results_.name(finding.where == Where::peer ? miss.to.host : miss.from.host),
+                     finding.remedy);
         return finding;
     }
 
-    void blame_for(const RailEnd& end, const Breach& example, size_t peers) {
+    void blame_for(const RailEnd& end, const ThresholdMiss& example, size_t peers) {
         auto& suspect =
             blame(end, finding_of(example),
                   strf("{} with {} during the run; from {} to {}: {}",
@@ -158,10 +158,10 @@ class RailSuspectFinder {
                 never.push_back(&rail);
         }
         if (never.size() * 2 <= measured) return false;
-        const auto& breaches = never[0]->breaches;
+        const auto& misses = never[0]->misses;
         const auto slow =
-            std::ranges::find_if(breaches, [](const auto& entry) { return !entry.second.failed; });
-        report_common((slow == breaches.end() ? breaches.begin() : slow)->second.finding,
+            std::ranges::find_if(misses, [](const auto& entry) { return !entry.second.failed; });
+        report_common((slow == misses.end() ? misses.begin() : slow)->second.finding,
                       strf("{} of {} rails never met the thresholds", never.size(), measured));
         return true;
     }
@@ -189,7 +189,7 @@ class RailSuspectFinder {
             const PortKind kind{end.port, rail.record.model};
             if (best_gbps(rail.narrowest) < options.least_share * gbps[kind])
                 for (const auto& one : rail.narrowest)
-                    log_.add_breach(
+                    log_.add_miss(
                         {one.from,
                          one.to,
                          {Code::link_degraded, Severity::error, Where::path,
@@ -197,19 +197,18 @@ class RailSuspectFinder {
                                one.gbps, gbps[kind])}});
             if (best_rtt_us(rail.slowest) > options.slow_factor * rtt_us[kind])
                 for (const auto& one : rail.slowest)
-                    log_.add_breach(
-                        {one.from,
-                         one.to,
-                         {Code::high_latency, Severity::error, Where::path,
-                          strf("a round trip took {:.1f} µs, and the usual is {:.1f} µs",
-                               one.rtt_us, rtt_us[kind])}});
+                    log_.add_miss({one.from,
+                                   one.to,
+                                   {Code::high_latency, Severity::error, Where::path,
+                                    strf("a round trip took {:.1f} µs, and the usual is {:.1f} µs",
+                                         one.rtt_us, rtt_us[kind])}});
         }
     }
 
-    std::vector<const Breach*> unexplained(const RailHistory& rail) const {
-        std::vector<const Breach*> found;
-        for (const auto& [other, breach] : rail.breaches)
-            if (!is_explained(breach)) found.push_back(&breach);
+    std::vector<const ThresholdMiss*> unexplained(const RailHistory& rail) const {
+        std::vector<const ThresholdMiss*> found;
+        for (const auto& [other, miss] : rail.misses)
+            if (!is_explained(miss)) found.push_back(&miss);
         return found;
     }
 
@@ -218,15 +217,15 @@ class RailSuspectFinder {
     bool blame_by_peers() {
         std::vector<std::pair<RailEnd, uint64_t>> order;
         order.reserve(log_.rails.size());
-        for (const auto& [end, rail] : log_.rails) order.emplace_back(end, rail.breach_count);
+        for (const auto& [end, rail] : log_.rails) order.emplace_back(end, rail.miss_count);
         std::ranges::stable_sort(order, std::greater{}, &decltype(order)::value_type::second);
         const auto before = std::pair(blamed_, reply_.suspects);
         std::set<HostId> hosts;
-        const Breach* example = nullptr;
+        const ThresholdMiss* example = nullptr;
         for (const auto& [end, count] : order)
-            if (const auto breaches = unexplained(log_.rails[end]); breaches.size() > 1) {
-                example = breaches[0];
-                blame_for(end, *example, breaches.size());
+            if (const auto misses = unexplained(log_.rails[end]); misses.size() > 1) {
+                example = misses[0];
+                blame_for(end, *example, misses.size());
                 hosts.insert(end.host);
             }
         if (!are_too_many_to_blame(hosts.size())) return true;
@@ -248,16 +247,16 @@ class RailSuspectFinder {
 
     void blame_the_rest() {
         for (const auto& [end, rail] : log_.rails)
-            for (const auto* breach : unexplained(rail))
-                if (breach->finding.where == (end == breach->from ? Where::local : Where::peer))
-                    blame_for(end, *breach, 1);
+            for (const auto* miss : unexplained(rail))
+                if (miss->finding.where == (end == miss->from ? Where::local : Where::peer))
+                    blame_for(end, *miss, 1);
         std::set<std::pair<std::string, std::string>> listed;
         for (const auto& suspect : reply_.suspects)
             if (suspect.peer) listed.insert(std::minmax(suspect.host, *suspect.peer));
         for (const auto& [end, rail] : log_.rails)
-            for (const auto* breach : unexplained(rail)) {
-                const auto& from = results_.name(breach->from.host);
-                const auto& to = results_.name(breach->to.host);
+            for (const auto* miss : unexplained(rail)) {
+                const auto& from = results_.name(miss->from.host);
+                const auto& to = results_.name(miss->to.host);
                 if (listed.insert(std::minmax(from, to)).second)
                     reply_.suspects.push_back(
                         {api::SuspectKind::pair,
@@ -265,9 +264,9 @@ class RailSuspectFinder {
                          {},
                          to,
                          strf("{} with {} during the run; from {} to {}: {}",
-                              breach->failed ? "failed" : "was slow", to, title(breach->from),
-                              title(breach->to), breach->finding.message),
-                         finding_of(*breach),
+                              miss->failed ? "failed" : "was slow", to, title(miss->from),
+                              title(miss->to), miss->finding.message),
+                         finding_of(*miss),
                          from,
                          to});
             }
@@ -340,7 +339,7 @@ class RailSuspectFinder {
                 "Clear the counters with `perfquery -R`, and run the burn-in again."));
         Strings untested;
         for (const auto& [end, rail] : log_.rails)
-            if (rail.counters && rail.record.probes == 0 && rail.breach_count == 0 &&
+            if (rail.counters && rail.record.probes == 0 && rail.miss_count == 0 &&
                 !has_suspect(end.host) && !is_missed(end))
                 untested.push_back(title(end));
         if (!untested.empty())

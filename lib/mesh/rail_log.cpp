@@ -9,7 +9,7 @@
 namespace rdmactl::mesh {
 namespace {
 
-constexpr size_t breaches_kept = 8;
+constexpr size_t misses_kept = 8;
 
 void add_measurement(RailHistory& rail, const Measurement& measured) {
     auto& record = rail.record;
@@ -152,12 +152,11 @@ std::optional<Finding> RailLog::missed_floor(const Measurement& measured) {
     return std::nullopt;
 }
 
-void RailLog::add_breach(const Breach& breach) {
-    for (const auto& [end, other] :
-         {std::tie(breach.from, breach.to), std::tie(breach.to, breach.from)}) {
+void RailLog::add_miss(const ThresholdMiss& miss) {
+    for (const auto& [end, other] : {std::tie(miss.from, miss.to), std::tie(miss.to, miss.from)}) {
         auto& rail = rails[end];
-        ++rail.breach_count;
-        if (rail.breaches.size() < breaches_kept) rail.breaches.emplace(other, breach);
+        ++rail.miss_count;
+        if (rail.misses.size() < misses_kept) rail.misses.emplace(other, miss);
     }
 }
 
@@ -165,7 +164,7 @@ void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {
     for (const auto& [ports, rtt_us, gbps] : outcome.rails) {
         const Measurement measured{{pair.from, ports.from}, {pair.to, ports.to}, rtt_us, gbps};
         const auto missed = missed_floor(measured);
-        if (missed) add_breach({measured.from, measured.to, *missed});
+        if (missed) add_miss({measured.from, measured.to, *missed});
         for (const auto* end : {&measured.from, &measured.to}) {
             add_measurement(rails[*end], measured);
             rails[*end].below_floor += missed ? 1 : 0;
@@ -174,7 +173,7 @@ void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {
     // A responder that serves somebody else's probes has no fault.
     if (outcome.ok || !outcome.finding || outcome.finding->code == Code::responder_busy) return;
     for (const auto& ports : outcome.weak.empty() ? std::vector<PortPair>(1) : outcome.weak)
-        add_breach({{pair.from, ports.from}, {pair.to, ports.to}, *outcome.finding, true});
+        add_miss({{pair.from, ports.from}, {pair.to, ports.to}, *outcome.finding, true});
 }
 
 }  // namespace rdmactl::mesh

@@ -20,7 +20,7 @@ struct RailEnd {
 };
 
 // The probes that went wrong between two ends.
-struct Breach {
+struct ThresholdMiss {
     RailEnd from;
     RailEnd to;
     Finding finding;      // of the first
@@ -41,8 +41,8 @@ struct RailHistory {
     double sum_rtt_us = 0;
     double sum_gbps = 0;
     uint64_t below_floor = 0;
-    uint64_t breach_count = 0;
-    std::map<RailEnd, Breach> breaches;  // by the other end, for the first few
+    uint64_t miss_count = 0;
+    std::map<RailEnd, ThresholdMiss> misses;  // by the other end, for the first few
     // One slow probe is chance. These are runs of probes_to_confirm in a row: the last, and those
     // whose best figure was the worst.
     std::deque<Measurement> recent;
@@ -57,7 +57,7 @@ class RailLog {
     // Absent if the host could not read its counters.
     void add_inspection(HostId host, const std::optional<api::HostRecord>& inspection);
     void add_probe(HostPair pair, const ProbeSummary& outcome);
-    void add_breach(const Breach& breach);
+    void add_miss(const ThresholdMiss& miss);
 
     api::Thresholds thresholds;
     std::map<HostId, api::HostRecord> hosts;  // without their rails

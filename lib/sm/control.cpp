@@ -148,8 +148,8 @@ Result<api::SmReply> apply_priority(const std::string& port, const Call& call) {
     return TRY(Control::begin(call)).apply_priority(port);
 }
 
-Result<Outlook> outlook(const Call& call) {
-    return TRY(Control::begin(call, true)).outlook();
+Result<PendingChanges> pending_changes(const Call& call) {
+    return TRY(Control::begin(call, true)).pending_changes();
 }
 
 }  // namespace rdmactl::sm

@@ -28,7 +28,7 @@ class Control {
     Result<api::SmReply> suspend(const std::string& name);
     Result<api::SmReply> sweep(const Strings& names);
     Result<api::SmReply> apply_priority(const std::string& name);
-    Outlook outlook();
+    PendingChanges pending_changes();
 
   private:
     Control(const Call& call, host::Systemd systemd, Units units, bool dry_run);

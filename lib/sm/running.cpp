@@ -162,19 +162,20 @@ std::optional<int> Control::new_priority(const std::string& guid) const {
     return conf->number("sm_priority") == wanted ? std::nullopt : std::optional(wanted);
 }
 
-Outlook Control::outlook() {
-    Outlook outlook;
+PendingChanges Control::pending_changes() {
+    PendingChanges pending_changes;
     const auto chosen = choose({});
-    outlook.is_started = chosen && std::ranges::all_of(*chosen, [this](const host::Port& port) {
-                             const auto unit = units_.find(port.guid);
-                             return unit != units_.end() &&
-                                    (is_up(port.guid) || (unit->second.running() &&
-                                                          port.state == host::PortState::down));
-                         });
+    pending_changes.is_started =
+        chosen && std::ranges::all_of(*chosen, [this](const host::Port& port) {
+            const auto unit = units_.find(port.guid);
+            return unit != units_.end() &&
+                   (is_up(port.guid) ||
+                    (unit->second.running() && port.state == host::PortState::down));
+        });
     for (const auto& port : ports_)
         if (const auto priority = new_priority(port.guid))
-            outlook.new_priorities[port.label()] = *priority;
-    return outlook;
+            pending_changes.new_priorities[port.label()] = *priority;
+    return pending_changes;
 }
 
 Result<api::SmReply> Control::apply_priority(const std::string& name) {

@@ -25,11 +25,11 @@ enum class Occasion { command, stack, hotplug };
 Result<api::SmReply> start_with_stack(Occasion occasion, const Call& call);
 
 // How the instances differ from what rdma.conf says.
-struct Outlook {
+struct PendingChanges {
     bool is_started = false;                    // on every port that start() would choose
     std::map<std::string, int> new_priorities;  // by DEV/N
 };
-Result<Outlook> outlook(const Call& call);
+Result<PendingChanges> pending_changes(const Call& call);
 Result<api::SmReply> apply_priority(const std::string& port, const Call& call);
 
 // Fails if an instance that runs now could not be started again.

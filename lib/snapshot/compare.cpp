@@ -70,9 +70,9 @@ std::string hardware_text(const api::Profile& profile) {
 }
 
 // The values of one trait of one part: a host, an adapter or a port.
-class Census {
+class TraitCounts {
   public:
-    explicit Census(const Hosts& hosts) : hosts_(hosts) {
+    explicit TraitCounts(const Hosts& hosts) : hosts_(hosts) {
         for (const auto& host : hosts) {
             count(host, "", "", host.profile->traits);
             for (const auto& adapter : host.profile->adapters) count_adapter(host, adapter);
@@ -166,7 +166,7 @@ class Census {
 void find_outliers(const Hosts& hosts, api::CompareReply& reply) {
     for (const auto& group : group_by_hardware(hosts)) {
         reply.groups.push_back({nodeset_of(group), group.size(), hardware_text(*group[0].profile)});
-        append(reply.outliers, Census(group).outliers());
+        append(reply.outliers, TraitCounts(group).outliers());
     }
     std::ranges::stable_sort(reply.outliers, natural_less, &api::Outlier::nodeset);
 }

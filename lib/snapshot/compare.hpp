@@ -11,9 +11,9 @@ inline constexpr const char* compare_agent_command = "compare-agent";
 std::string encode_profile(const api::ProfileReply& reply);
 
 // The profiles of many hosts, from the lines of a launcher.
-class Roster {
+class HostProfiles {
   public:
-    explicit Roster(const mesh::Targets& targets);
+    explicit HostProfiles(const mesh::Targets& targets);
 
     // Of those that have neither answered nor failed.
     Strings awaited() const;

@@ -26,31 +26,31 @@ std::string encode_profile(const api::ProfileReply& reply) {
         to_json(ProfileAnswer{health::baseline_format, reply.profile, reply.findings}));
 }
 
-Roster::Roster(const mesh::Targets& targets)
+HostProfiles::HostProfiles(const mesh::Targets& targets)
     : targets_(targets), sorter_(targets), hosts_(targets.names.size()), awaited_(hosts_.size()) {
     for (const auto& [host, why] : targets.ruled_out) settle(hosts_[host], why);
 }
 
-Strings Roster::awaited() const {
+Strings HostProfiles::awaited() const {
     Strings names;
     for (size_t i = 0; i < hosts_.size(); ++i)
         if (!hosts_[i].profile && !hosts_[i].failure) names.push_back(targets_.names[i]);
     return names;
 }
 
-void Roster::begin_launch() {
+void HostProfiles::begin_launch() {
     sorter_ = mesh::LineSorter(targets_);
     has_lost_a_host_ = false;
     for (auto& host : hosts_) host.pieces.clear();
 }
 
-void Roster::settle(Host& host, std::optional<Finding> failure) {
+void HostProfiles::settle(Host& host, std::optional<Finding> failure) {
     host.failure = std::move(failure);
     std::string().swap(host.pieces);
     --awaited_;
 }
 
-void Roster::take(const std::string& line) {
+void HostProfiles::take(const std::string& line) {
     const auto lost = mesh::parse_lost_host(line);
     const auto [id, text] =
         lost ? mesh::LineSorter::Line{sorter_.find(lost->host)} : sorter_.sort(line);
@@ -83,14 +83,14 @@ void Roster::take(const std::string& line) {
     }
 }
 
-void Roster::give_up(std::string_view why) {
+void HostProfiles::give_up(std::string_view why) {
     const auto failure =
         mesh::unreachable("it", strf("{}{}{}", why, complaint_.empty() ? "" : "; ", complaint_));
     for (auto& host : hosts_)
         if (!host.profile && !host.failure) settle(host, failure);
 }
 
-api::CompareReply Roster::compare() const {
+api::CompareReply HostProfiles::compare() const {
     api::CompareReply reply{.hosts = hosts_.size()};
     std::vector<NamedProfile> answered;
     std::vector<size_t> silent;
@@ -119,26 +119,27 @@ api::CompareReply Roster::compare() const {
 Result<api::CompareReply> compare_hosts(const mesh::Targets& targets, Duration timeout,
                                         const std::function<void(const std::string&)>& progress) {
     constexpr int max_launches = 4;
-    Roster roster(targets);
-    for (int launches = 1; roster.awaited_count() > 0; ++launches) {
+    HostProfiles profiles(targets);
+    for (int launches = 1; profiles.awaited_count() > 0; ++launches) {
         mesh::LauncherProcess launcher;
-        roster.begin_launch();
+        profiles.begin_launch();
         TRY(launcher.start(
-            mesh::launch_command(targets, roster.awaited(), timeout, compare_agent_command)));
+            mesh::launch_command(targets, profiles.awaited(), timeout, compare_agent_command)));
         Deadline deadline(timeout);
-        while (roster.awaited_count() > 0 && launcher.runs() && !deadline.passed()) {
-            const auto awaited = roster.awaited_count();
+        while (profiles.awaited_count() > 0 && launcher.runs() && !deadline.passed()) {
+            const auto awaited = profiles.awaited_count();
             progress(strf("{} of {} hosts have answered", targets.names.size() - awaited,
                           targets.names.size()));
-            for (const auto& line : TRY(launcher.exchange("", deadline))) roster.take(line);
-            if (roster.awaited_count() < awaited) deadline = Deadline(timeout);
+            for (const auto& line : TRY(launcher.exchange("", deadline))) profiles.take(line);
+            if (profiles.awaited_count() < awaited) deadline = Deadline(timeout);
         }
-        if (targets.via == mesh::Via::srun && roster.has_lost_a_host() && launches < max_launches)
+        if (targets.via == mesh::Via::srun && profiles.has_lost_a_host() && launches < max_launches)
             continue;
-        roster.give_up(launcher.runs() ? strf("it gave no answer within {} s", to_seconds(timeout))
-                                       : strf("{} ended without its answer", name_of(targets.via)));
+        profiles.give_up(launcher.runs()
+                             ? strf("it gave no answer within {} s", to_seconds(timeout))
+                             : strf("{} ended without its answer", name_of(targets.via)));
     }
-    return roster.compare();
+    return profiles.compare();
 }
 
 }  // namespace rdmactl::snapshot

@@ -32,7 +32,7 @@ class Change {
         auto state = observe(call_.root, config_, also);
         observe_drivers(state, call_.root);
         TRY(observe_units(state, systemd_));
-        if (!state.devices.empty()) state.sm = TRY(sm::outlook(call_));
+        if (!state.devices.empty()) state.sm = TRY(sm::pending_changes(call_));
         return state;
     }
 

@@ -47,7 +47,7 @@ struct HostState {
     std::vector<gid_t> device_groups;  // that may open the devices, where others may not
     Strings nfs_rdma_ports;
     bool nfsd_running = false;
-    sm::Outlook sm;
+    sm::PendingChanges sm;
 
     // Only observe_users() fills these in, since it reads all of /proc.
     std::vector<host::Holder> holders;

@@ -44,11 +44,11 @@ inline api::CompareReply compare_simulated(int hosts,
                                            const std::function<api::Profile(int)>& profile_of) {
     mesh::Targets targets;
     for (int host = 0; host < hosts; ++host) targets.names.push_back(strf("gpu{}", host));
-    Roster roster(targets);
+    HostProfiles profiles(targets);
     for (int host = 0; host < hosts; ++host)
         for (const auto& line : split(encode_profile({profile_of(host)}), "\n"))
-            roster.take(strf("gpu{}: {}", host, line));
-    return roster.compare();
+            profiles.take(strf("gpu{}: {}", host, line));
+    return profiles.compare();
 }
 
 }  // namespace rdmactl::snapshot

@@ -38,10 +38,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const auto via : {Via::clush, Via::srun}) {
         Targets targets{via, "", {"a", "b"}, {"a", "b"}};
         coordinate(targets, lines);
-        snapshot::Roster roster(targets);
-        for (const auto& line : lines) roster.take(line);
-        roster.give_up("");
-        roster.compare();
+        snapshot::HostProfiles profiles(targets);
+        for (const auto& line : lines) profiles.take(line);
+        profiles.give_up("");
+        profiles.compare();
         apply_node_states(targets, text, false);
     }
     MeshAgent agent(1);

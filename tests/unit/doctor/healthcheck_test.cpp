@@ -92,7 +92,7 @@ TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
 }
 
 TEST(Loopback, RailsThatHadNoTimeAreNoProofOfHealth) {
-    Look look;
+    CheckPass look;
     look.facts.loopback = api::ProbeReply{.ok = true};
     EXPECT_TRUE(decide({}, look).decided);
     look.facts.loopback->findings = {warning_finding(Code::timeout, "only 2 of 80 rails")};

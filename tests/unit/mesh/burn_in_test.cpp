@@ -166,7 +166,7 @@ TEST(BurnIn, WhatItRemembersDoesNotGrow) {
     for (const auto& [end, rail] : cluster.log.rails) {
         EXPECT_EQ(rail.record.probes, 600U);
         EXPECT_EQ(
-            rail.breaches.size() + rail.recent.size() + rail.slowest.size() + rail.narrowest.size(),
+            rail.misses.size() + rail.recent.size() + rail.slowest.size() + rail.narrowest.size(),
             17U);
     }
 }
