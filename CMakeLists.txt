@@ -45,8 +45,8 @@ set(RDMACTL_LAYERS
     finding varlink config
     host mad api
     health
-    probe memlock packages sm stack fabric usage
-    vma mesh status metrics monitor doctor snapshot jobenv)
+    probe memlock packages sm stack fabric
+    views monitor cluster)
 include(cmake/Layers.cmake)
 
 add_subdirectory(cli)

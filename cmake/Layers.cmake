@@ -6,6 +6,17 @@ function(rdmactl_library)
   target_link_libraries(${layer} PUBLIC ${layer_below})
 endfunction()
 
+# After that, so that a program which needs one sub-folder does not link the others' libraries.
+function(batch_by_folder)
+  set_target_properties(${layer} PROPERTIES UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${layer} SOURCES)
+  foreach(source ${sources})
+    get_filename_component(folder ${layer}/${source} DIRECTORY)
+    get_filename_component(group ${folder} NAME)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 foreach(layer ${RDMACTL_LAYERS})
   add_subdirectory(lib/${layer})
   set(layer_below ${layer})

@@ -1,4 +1,4 @@
-#include "snapshot/compare.hpp"
+#include "cluster/compare/compare.hpp"
 
 #include "cli/command.hpp"
 
@@ -34,15 +34,15 @@ Result<Exit> compare_nodeset(const Session& session, const CompareArguments& giv
     const auto targets = TRY(mesh::find_targets(given.via, given.nodeset));
     ProgressLine line;
     const auto reply =
-        TRY(snapshot::compare_hosts(targets, from_seconds(given.timeout),
-                                    [&line](const std::string& text) { line.show(text); }));
+        TRY(cluster::compare_hosts(targets, from_seconds(given.timeout),
+                                   [&line](const std::string& text) { line.show(text); }));
     line.clear();
     session.show(reply, render_comparison);
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
 Result<Exit> print_profile(const Session& session) {
-    write_out(snapshot::encode_profile(TRY(session.call_private(api::get_profile, {}))));
+    write_out(cluster::encode_profile(TRY(session.call_private(api::get_profile, {}))));
     return Exit::ok;
 }
 
@@ -60,7 +60,7 @@ Commands compare_commands() {
                          option("--timeout", "SECONDS", given->timeout, parse_seconds,
                                 "Give up on hosts that stay silent for this long (30)")},
              .run = with(given, compare_nodeset)},
-            {.name = snapshot::compare_agent_command, .run = print_profile}};
+            {.name = cluster::compare_agent_command, .run = print_profile}};
 }
 
 }  // namespace rdmactl::cli

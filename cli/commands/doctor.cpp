@@ -1,8 +1,8 @@
 #include "cli/commands/doctor.hpp"
 
 #include "cli/command.hpp"
-#include "doctor/cause_line.hpp"
-#include "snapshot/snapshot.hpp"
+#include "views/doctor/cause_line.hpp"
+#include "views/snapshot/snapshot.hpp"
 
 namespace rdmactl::cli {
 namespace {

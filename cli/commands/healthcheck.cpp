@@ -2,8 +2,8 @@
 #include "base/account.hpp"
 #include "cli/command.hpp"
 #include "config/config.hpp"
-#include "doctor/cause_line.hpp"
-#include "doctor/slurm.hpp"
+#include "views/doctor/cause_line.hpp"
+#include "views/doctor/slurm.hpp"
 
 namespace rdmactl::cli {
 namespace {

@@ -5,11 +5,11 @@
 
 #include "base/output.hpp"
 #include "cli/command.hpp"
-#include "mesh/agent.hpp"
-#include "mesh/blame.hpp"
-#include "mesh/blame_rails.hpp"
-#include "mesh/launcher.hpp"
-#include "mesh/picture.hpp"
+#include "cluster/mesh/agent.hpp"
+#include "cluster/mesh/blame.hpp"
+#include "cluster/mesh/blame_rails.hpp"
+#include "cluster/mesh/launcher.hpp"
+#include "cluster/mesh/picture.hpp"
 
 namespace rdmactl::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "snapshot/snapshot.hpp"
+#include "views/snapshot/snapshot.hpp"
 
 #include "base/output.hpp"
 #include "cli/command.hpp"

@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
-#include "snapshot/snapshot.hpp"
+#include "views/snapshot/snapshot.hpp"
 
 namespace rdmactl::cli {
 namespace {

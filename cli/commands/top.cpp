@@ -5,7 +5,7 @@
 
 #include "cli/command.hpp"
 #include "cli/screen.hpp"
-#include "usage/meter.hpp"
+#include "views/usage/meter.hpp"
 
 namespace rdmactl::cli {
 namespace {

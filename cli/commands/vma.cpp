@@ -1,4 +1,4 @@
-#include "vma/vma.hpp"
+#include "packages/vma/vma.hpp"
 
 #include "cli/command.hpp"
 

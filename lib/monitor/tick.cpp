@@ -12,9 +12,9 @@
 #include "health/drops.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
-#include "metrics/metrics.hpp"
 #include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
+#include "views/metrics/metrics.hpp"
 
 namespace rdmactl::monitor {
 namespace {

@@ -1,1 +1,2 @@
-rdmactl_library(manager.cpp packages.cpp table.cpp)
+rdmactl_library(manager.cpp packages.cpp table.cpp vma/facts.cpp vma/vma.cpp)
+batch_by_folder()

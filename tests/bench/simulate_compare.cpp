@@ -6,8 +6,8 @@
 
 int main() try {
     using namespace rdmactl;
-    const auto reply = snapshot::compare_simulated(4096, [](int host) {
-        auto profile = snapshot::simulated_profile(host);
+    const auto reply = cluster::compare_simulated(4096, [](int host) {
+        auto profile = cluster::simulated_profile(host);
         if (host % 1500 == 7) profile.adapters[3].traits["firmware"] = "28.36.1010";
         return profile;
     });

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <set>
 
-#include "mesh/picture.hpp"
+#include "cluster/mesh/picture.hpp"
 #include "tests/bench/simulated_cluster.hpp"
 
 namespace rdmactl::mesh {

@@ -4,8 +4,8 @@
 
 #include <random>
 
-#include "mesh/blame.hpp"
-#include "mesh/rounds.hpp"
+#include "cluster/mesh/blame.hpp"
+#include "cluster/mesh/rounds.hpp"
 
 namespace rdmactl::mesh {
 

@@ -1,9 +1,9 @@
 // The profiles of made-up GPU hosts, as their agents would print them through clush.
 #pragma once
 
-#include "snapshot/compare.hpp"
+#include "cluster/compare/compare.hpp"
 
-namespace rdmactl::snapshot {
+namespace rdmactl::cluster {
 
 inline api::Profile simulated_profile(int host, int adapters = 8,
                                       const std::string& machine = "DGX") {
@@ -51,4 +51,4 @@ inline api::CompareReply compare_simulated(int hosts,
     return profiles.compare();
 }
 
-}  // namespace rdmactl::snapshot
+}  // namespace rdmactl::cluster

@@ -1,10 +1,10 @@
 // The same lines as a launcher's output in a burn-in and in a comparison, and as an agent's orders.
 
-#include "mesh/agent_pool.hpp"
-#include "mesh/blame.hpp"
-#include "mesh/blame_rails.hpp"
-#include "mesh/picture.hpp"
-#include "snapshot/compare.hpp"
+#include "cluster/compare/compare.hpp"
+#include "cluster/mesh/agent_pool.hpp"
+#include "cluster/mesh/blame.hpp"
+#include "cluster/mesh/blame_rails.hpp"
+#include "cluster/mesh/picture.hpp"
 
 using namespace rdmactl;
 using namespace rdmactl::mesh;
@@ -38,7 +38,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const auto via : {Via::clush, Via::srun}) {
         Targets targets{via, "", {"a", "b"}, {"a", "b"}};
         coordinate(targets, lines);
-        snapshot::HostProfiles profiles(targets);
+        cluster::HostProfiles profiles(targets);
         for (const auto& line : lines) profiles.take(line);
         profiles.give_up("");
         profiles.compare();

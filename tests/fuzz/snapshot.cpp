@@ -1,11 +1,11 @@
 // A snapshot may come from anybody, and goes through every rule and view.
 
-#include "snapshot/snapshot.hpp"
+#include "views/snapshot/snapshot.hpp"
 
-#include "doctor/checklist.hpp"
 #include "health/profile.hpp"
-#include "snapshot/redact.hpp"
-#include "status/status.hpp"
+#include "views/doctor/checklist.hpp"
+#include "views/snapshot/redact.hpp"
+#include "views/status/status.hpp"
 
 using namespace rdmactl;
 

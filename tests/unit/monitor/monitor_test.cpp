@@ -4,9 +4,9 @@
 #include "config/config.hpp"
 #include "health/rules.hpp"
 #include "host/marker.hpp"
-#include "metrics/metrics.hpp"
 #include "monitor/tick.hpp"
 #include "temp_tree.hpp"
+#include "views/metrics/metrics.hpp"
 
 namespace rdmactl::monitor {
 namespace {

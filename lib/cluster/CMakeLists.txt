@@ -1,0 +1,11 @@
+rdmactl_library(compare/compare.cpp compare/gather.cpp mesh/agent.cpp mesh/agent_pool.cpp
+  mesh/blame.cpp mesh/blame_fabric.cpp mesh/blame_rails.cpp mesh/launcher.cpp
+  mesh/launcher_process.cpp mesh/picture.cpp mesh/rail_log.cpp mesh/results.cpp mesh/rounds.cpp
+  mesh/targets.cpp)
+batch_by_folder()
+
+# The page is compiled in as a string.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS mesh/page.html)
+file(READ mesh/page.html page)
+file(CONFIGURE OUTPUT page.html.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
+target_include_directories(cluster PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,174 @@
+// Groups hosts by their hardware, and counts each trait's values within a group.
+
+#include "cluster/compare/compare.hpp"
+
+#include <algorithm>
+
+#include "base/nodeset.hpp"
+#include "health/profile.hpp"
+
+namespace rdmactl::cluster {
+namespace {
+
+using Hosts = std::vector<NamedProfile>;
+using ModelCounts = std::map<std::string, int>;
+
+ModelCounts models_of(const api::Profile& profile) {
+    ModelCounts models;
+    for (const auto& adapter : profile.adapters) ++models[adapter.model];
+    return models;
+}
+
+// A host that has lost an adapter, or all of them, is a faulty one of its kind and no new kind.
+bool is_variant(const Hosts& few, const Hosts& many) {
+    const auto& odd = *few[0].profile;
+    const auto& usual = *many[0].profile;
+    // The name of the machine ends with its GPUs, which can be lost too.
+    if (!usual.machine.starts_with(odd.machine) || few.size() * 2 > many.size()) return false;
+    auto balance = models_of(usual);
+    for (const auto& adapter : odd.adapters) --balance[adapter.model];
+    size_t unlike = 0;
+    for (const auto& [model, count] : balance) unlike += std::abs(count);
+    const bool only_lacks =
+        std::ranges::all_of(balance, [](auto& model) { return model.second >= 0; });
+    if (only_lacks && few.size() <= std::max<size_t>(1, many.size() / 16)) return true;
+    return odd.machine == usual.machine &&
+           (odd.adapters.empty() || unlike <= std::max<size_t>(1, usual.adapters.size() / 4));
+}
+
+std::vector<Hosts> group_by_hardware(const Hosts& hosts) {
+    auto kinds = grouped(hosts, [](const NamedProfile& host) {
+        return std::pair(host.profile->machine, models_of(*host.profile));
+    });
+    std::ranges::stable_sort(kinds, std::greater{}, &Hosts::size);
+    std::vector<Hosts> groups;
+    for (auto& kind : kinds) {
+        const auto group = std::ranges::find_if(
+            groups, [&kind](const Hosts& many) { return is_variant(kind, many); });
+        if (group == groups.end())
+            groups.push_back(std::move(kind));
+        else
+            append(*group, std::move(kind));
+    }
+    return groups;
+}
+
+std::string nodeset_of(const Hosts& hosts) {
+    Strings names;
+    names.reserve(hosts.size());
+    for (const auto& host : hosts) names.push_back(*host.host);
+    return fold_nodeset(names);
+}
+
+std::string hardware_text(const api::Profile& profile) {
+    Strings parts;
+    if (!profile.machine.empty()) parts.push_back(profile.machine);
+    for (const auto& [model, count] : models_of(profile))
+        parts.push_back(strf("{} × {}", count, model));
+    if (profile.adapters.empty()) parts.emplace_back("no adapter");
+    return join(parts);
+}
+
+// The values of one trait of one part: a host, an adapter or a port.
+class TraitCounts {
+  public:
+    explicit TraitCounts(const Hosts& hosts) : hosts_(hosts) {
+        for (const auto& host : hosts) {
+            count(host, "", "", host.profile->traits);
+            for (const auto& adapter : host.profile->adapters) count_adapter(host, adapter);
+        }
+        note_absences();
+    }
+
+    std::vector<api::Outlier> outliers() const {
+        struct Row {
+            api::Outlier outlier;
+            std::string part;
+        };
+        std::vector<Row> rows;
+        for (const auto& [key, part] : parts_)
+            for (const auto& [trait, values] : part.traits) {
+                const auto add = [&, &trait = trait, &part = part](auto& odd, auto& usual) {
+                    rows.push_back({{nodeset_of(odd.second), trait, odd.first, usual.first,
+                                     odd.second.size(), usual.second.size()},
+                                    part.name});
+                };
+                const auto size = [](auto& value) { return value.second.size(); };
+                const auto usual = std::ranges::max_element(values, {}, size);
+                // In a tie nothing says which side is right, so both are listed.
+                const auto rival =
+                    std::ranges::find(std::next(usual), values.end(), size(*usual), size);
+                for (const auto& value : values) {
+                    if (&value != &*usual)
+                        add(value, *usual);
+                    else if (rival != values.end())
+                        add(value, *rival);
+                }
+            }
+        // Firmware that is old on all eight adapters is one difference.
+        std::vector<api::Outlier> found;
+        for (const auto& alike : grouped(rows, [](const Row& row) {
+                 return std::tuple(row.outlier.nodeset, row.outlier.fact, row.outlier.value,
+                                   row.outlier.usual);
+             })) {
+            Strings parts;
+            for (const auto& row : alike)
+                if (!row.part.empty()) parts.push_back(row.part);
+            auto& outlier = found.emplace_back(alike[0].outlier);
+            if (!parts.empty()) outlier.fact = strf("{} {}", fold_nodeset(parts), outlier.fact);
+        }
+        return found;
+    }
+
+  private:
+    struct Part {
+        std::string name;  // as the first host calls it
+        std::map<std::string, std::map<std::optional<std::string>, Hosts>> traits;
+    };
+
+    void count(const NamedProfile& host, const std::string& key, const std::string& name,
+               const api::Traits& traits) {
+        auto& part = parts_.try_emplace(key, Part{name}).first->second;
+        for (const auto& [trait, value] : traits) part.traits[trait][value].push_back(host);
+    }
+
+    // Names follow the order of discovery, and shift when an adapter is missing. But a guest's PCI
+    // addresses may be made up anew for each.
+    void count_adapter(const NamedProfile& host, const api::AdapterProfile& adapter) {
+        const auto key = host.profile->virtualized && host::is_pci_address(adapter.slot)
+                             ? adapter.name
+                             : adapter.slot;
+        count(host, key, adapter.name, adapter.traits);
+        count(host, key, adapter.name, {{"adapter", key}});
+        for (const auto& port : adapter.ports)
+            count(host, strf("{}/{}", key, port.port), health::port_name(adapter, port.port),
+                  port.traits);
+    }
+
+    void note_absences() {
+        for (auto& [key, part] : parts_) {
+            const auto presence = part.traits.find("adapter");
+            if (presence == part.traits.end()) continue;
+            auto present = presence->second.begin()->second;
+            std::ranges::sort(present, {}, &NamedProfile::host);
+            for (const auto& host : hosts_)
+                if (!std::ranges::binary_search(present, host.host, {}, &NamedProfile::host))
+                    presence->second[std::nullopt].push_back(host);
+        }
+    }
+
+    const Hosts& hosts_;
+    std::map<std::string, Part> parts_;
+};
+
+}  // namespace
+
+void find_outliers(const Hosts& hosts, api::CompareReply& reply) {
+    for (const auto& group : group_by_hardware(hosts)) {
+        reply.groups.push_back({nodeset_of(group), group.size(), hardware_text(*group[0].profile)});
+        append(reply.outliers, TraitCounts(group).outliers());
+    }
+    std::ranges::stable_sort(reply.outliers, natural_less, &api::Outlier::nodeset);
+}
+
+}  // namespace rdmactl::cluster

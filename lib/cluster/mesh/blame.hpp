@@ -1,0 +1,19 @@
+// From the results of all pairs to the hosts, ports and pairs that are at fault.
+#pragma once
+
+#include "cluster/mesh/results.hpp"
+#include "fabric/path.hpp"
+
+namespace rdmactl::mesh {
+
+// The smallest set of suspects that explains the results.
+// With the fabric's routes, a link or a switch can be one.
+api::MeshReply blame(const Results& results, const fabric::Routes& routes = {});
+
+// Whether some InfiniBand pair is bad for no known fault of its hosts.
+bool needs_routes(const Results& results);
+
+// The host of a confirmed failure whose finding needs no other pair, such as "it has no device".
+std::optional<HostId> host_at_fault(const Results& results, HostPair pair);
+
+}  // namespace rdmactl::mesh

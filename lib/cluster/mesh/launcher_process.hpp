@@ -1,0 +1,43 @@
+// One run of clush or srun. While it exists, the signals that would end us wait until it has ended
+// in good order: an srun that is killed outright keeps its allocation.
+#pragma once
+
+#include <array>
+#include <csignal>
+
+#include "base/child.hpp"
+#include "cluster/mesh/agent.hpp"
+
+namespace rdmactl::mesh {
+
+class LauncherProcess {
+  public:
+    LauncherProcess();
+    LauncherProcess(const LauncherProcess&) = delete;
+    LauncherProcess& operator=(const LauncherProcess&) = delete;
+    ~LauncherProcess();
+
+    Result<> start(Launch launch);
+    // Queues the input, waits for something to happen, and gives the lines that have come.
+    Result<Strings> exchange(std::string_view input, Deadline deadline);
+    bool runs() const { return outputs_[0].fd || outputs_[1].fd; }
+    // Whether exchange() has failed because a signal came. That signal then has no further effect.
+    bool take_interrupt();
+
+  private:
+    static constexpr size_t max_line_size = size_t{64} << 10;
+
+    struct Output {
+        Fd fd;
+        LineSplitter lines{max_line_size};
+    };
+
+    sigset_t mask_before_{};
+    Fd signals_;
+    std::optional<Child> child_;
+    Fd in_;
+    std::array<Output, 2> outputs_;  // standard output and error
+    std::string unsent_;
+};
+
+}  // namespace rdmactl::mesh

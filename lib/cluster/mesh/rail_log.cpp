@@ -1,0 +1,179 @@
+#include "cluster/mesh/rail_log.hpp"
+
+#include <algorithm>
+
+#include "health/profile.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
+
+namespace rdmactl::mesh {
+namespace {
+
+constexpr size_t misses_kept = 8;
+
+void add_measurement(RailHistory& rail, const Measurement& measured) {
+    auto& record = rail.record;
+    ++record.probes;
+    record.worst_rtt_us = std::max(record.worst_rtt_us.value_or(0), measured.rtt_us);
+    record.worst_bandwidth_gbps =
+        std::min(record.worst_bandwidth_gbps.value_or(measured.gbps), measured.gbps);
+    rail.sum_rtt_us += measured.rtt_us;
+    rail.sum_gbps += measured.gbps;
+    record.mean_bandwidth_gbps = rail.sum_gbps / static_cast<double>(record.probes);
+
+    if (rail.recent.size() == probes_to_confirm) rail.recent.pop_front();
+    rail.recent.push_back(measured);
+    if (rail.recent.size() < probes_to_confirm) return;
+    if (rail.slowest.empty() || best_rtt_us(rail.recent) > best_rtt_us(rail.slowest))
+        rail.slowest = rail.recent;
+    if (rail.narrowest.empty() || best_gbps(rail.recent) < best_gbps(rail.narrowest))
+        rail.narrowest = rail.recent;
+}
+
+// Whether a finding says that a port which should carry traffic is missing or cannot.
+bool is_missed_port(const health::Facts& facts, const Finding& finding, const std::string& device) {
+    if (!finding.port)
+        return finding.code == Code::no_device && finding.is_error() && device.empty();
+    return std::ranges::any_of(facts.ports(), [&](const host::Port& port) {
+        if (port.label() != finding.port || !(device.empty() || port.is_named(device)))
+            return false;
+        const auto fault = health::port_fault(facts, port);
+        // A port with a link and no address may be for Ethernet alone, unless it is expected.
+        return fault && fault->code == finding.code && (finding.is_error() || !port.is_active());
+    });
+}
+
+}  // namespace
+
+double best_rtt_us(const std::deque<Measurement>& run) {
+    return std::ranges::min_element(run, {}, &Measurement::rtt_us)->rtt_us;
+}
+
+double best_gbps(const std::deque<Measurement>& run) {
+    return std::ranges::max_element(run, {}, &Measurement::gbps)->gbps;
+}
+
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device) {
+    health::Facts facts;
+    health::Sources sources{health::config_source(), health::hardware_source(),
+                            health::counters_source(), health::service_source()};
+    if (root.exists(health::baseline_file)) sources.push_back(health::baseline_source());
+    health::collect_here(facts, sources, {.root = root});
+    if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
+
+    const auto platform = host::read_platform(root, {});
+    api::HostRecord record{"", platform.rdmactl, platform.kernel, platform.distribution};
+    for (auto& finding : health::evaluate(facts)) {
+        if (finding.code != Code::unknown && !is_missed_port(facts, finding, only_device)) continue;
+        finding.severity = Severity::error;
+        record.findings.push_back(std::move(finding));
+    }
+    for (const auto& device : facts.hardware->devices)
+        for (const auto& port : device.ports)
+            if (port.role == host::PortRole::fabric)
+                record.rails.push_back(
+                    {.port = port.label(),
+                     .ok = port.is_active(),
+                     .guid = port.guid,
+                     .model = device.board_id.empty() ? device.driver : device.board_id,
+                     .firmware = device.firmware,
+                     .line_gbps =
+                         health::expected_rate(facts.settings(), port).value_or(port.rate_gbps),
+                     .counters = facts.counters[port.label()]});
+    return record;
+}
+
+void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& inspection) {
+    if (!inspection && !hosts.contains(host)) missed_at_first_.insert(host);
+    if (!inspection) return void(uninspected.insert(host));
+    if (!missed_at_first_.contains(host)) uninspected.erase(host);
+    auto& described = hosts.try_emplace(host, *inspection).first->second;
+    described.rails.clear();
+    for (const auto& finding : inspection->findings)
+        if (std::ranges::none_of(described.findings, [&finding](const Finding& known) {
+                return known.code == finding.code && known.port == finding.port;
+            }))
+            described.findings.push_back(finding);
+    for (auto known = rails.lower_bound({host}); known != rails.end() && known->first.host == host;
+         ++known)
+        if (known->second.counters &&
+            std::ranges::count(inspection->rails, known->first.port, &api::RailRecord::port) == 0)
+            known->second.has_left = true;
+    for (const auto& seen : inspection->rails) {
+        const bool is_missed =
+            std::ranges::count(described.findings, seen.port, &Finding::port) > 0;
+        if (!seen.ok && !is_missed && !rails.contains({host, seen.port})) {
+            spare_ports.insert({host, seen.port});
+            continue;
+        }
+        spare_ports.erase({host, seen.port});
+        auto& rail = rails[{host, seen.port}];
+        auto& record = rail.record;
+        if (!rail.counters) {
+            std::tie(record.guid, record.model, record.firmware, record.line_gbps) =
+                std::tie(seen.guid, seen.model, seen.firmware, seen.line_gbps);
+            auto& highest = line_rates_[{seen.port, seen.model}];
+            highest = std::max(highest, seen.line_gbps);
+            for (const auto& [name, value] : seen.counters)
+                if (const auto* const counter = host::find_counter(name);
+                    counter != nullptr && counter->kind != host::CounterKind::discard &&
+                    value > 0 && value == counter->maximum)
+                    full_counters.insert({host, seen.port});
+        }
+        for (const auto& [name, rise] :
+             host::counter_rises(rail.counters.value_or(seen.counters), seen.counters)) {
+            record.counters[name] += rise;
+            // The device and its interface may each count the same drop.
+            if (const auto* const counter = host::find_counter(name);
+                counter != nullptr && (counter->kind == host::CounterKind::link_drop ||
+                                       counter->kind == host::CounterKind::member_drop))
+                record.link_drops = std::max(record.link_drops, record.counters[name]);
+        }
+        rail.counters = seen.counters;
+    }
+}
+
+double RailLog::line_rate(const RailEnd& end) {
+    return line_rates_[{end.port, rails[end].record.model}];
+}
+
+std::optional<Finding> RailLog::missed_floor(const Measurement& measured) {
+    const auto line = std::min(line_rate(measured.from), line_rate(measured.to));
+    const auto floor = thresholds.min_bandwidth_gbps.value_or(
+        thresholds.min_bandwidth_percent.value_or(0) / 100 * line);
+    if (measured.gbps < floor)
+        return Finding{Code::link_degraded, Severity::error, Where::path,
+                       strf("the bandwidth was {:.3g} Gb/s, and the floor is {:.3g} Gb/s",
+                            measured.gbps, floor)};
+    if (thresholds.max_rtt_us && measured.rtt_us > *thresholds.max_rtt_us)
+        return Finding{Code::high_latency, Severity::error, Where::path,
+                       strf("a round trip took {:.1f} µs, and the limit is {:g} µs",
+                            measured.rtt_us, *thresholds.max_rtt_us)};
+    return std::nullopt;
+}
+
+void RailLog::add_miss(const ThresholdMiss& miss) {
+    for (const auto& [end, other] : {std::tie(miss.from, miss.to), std::tie(miss.to, miss.from)}) {
+        auto& rail = rails[end];
+        ++rail.miss_count;
+        if (rail.misses.size() < misses_kept) rail.misses.emplace(other, miss);
+    }
+}
+
+void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {
+    for (const auto& [ports, rtt_us, gbps] : outcome.rails) {
+        const Measurement measured{{pair.from, ports.from}, {pair.to, ports.to}, rtt_us, gbps};
+        const auto missed = missed_floor(measured);
+        if (missed) add_miss({measured.from, measured.to, *missed});
+        for (const auto* end : {&measured.from, &measured.to}) {
+            add_measurement(rails[*end], measured);
+            rails[*end].below_floor += missed ? 1 : 0;
+        }
+    }
+    // A responder that serves somebody else's probes has no fault.
+    if (outcome.ok || !outcome.finding || outcome.finding->code == Code::responder_busy) return;
+    for (const auto& ports : outcome.weak.empty() ? std::vector<PortPair>(1) : outcome.weak)
+        add_miss({{pair.from, ports.from}, {pair.to, ports.to}, *outcome.finding, true});
+}
+
+}  // namespace rdmactl::mesh

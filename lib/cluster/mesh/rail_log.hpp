@@ -1,0 +1,85 @@
+// What a burn-in remembers of each port. Its size does not depend on how long the run lasts.
+#pragma once
+
+#include <deque>
+#include <set>
+
+#include "base/files.hpp"
+#include "cluster/mesh/results.hpp"
+
+namespace rdmactl::mesh {
+
+// What an agent tells of its own host. With `only_device`, other devices' ports need not work.
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device);
+
+// A port, or with no name the whole host.
+struct RailEnd {
+    HostId host = 0;
+    std::string port;
+    auto operator<=>(const RailEnd&) const = default;
+};
+
+// The probes that went wrong between two ends.
+struct ThresholdMiss {
+    RailEnd from;
+    RailEnd to;
+    Finding finding;      // of the first
+    bool failed = false;  // and was not only slow
+};
+
+struct Measurement {
+    RailEnd from;
+    RailEnd to;
+    double rtt_us = 0;
+    double gbps = 0;
+};
+
+struct RailHistory {
+    api::RailRecord record;
+    std::optional<std::map<std::string, uint64_t>> counters;  // at the last inspection
+    bool has_left = false;                                    // an inspection missed it
+    double sum_rtt_us = 0;
+    double sum_gbps = 0;
+    uint64_t below_floor = 0;
+    uint64_t miss_count = 0;
+    std::map<RailEnd, ThresholdMiss> misses;  // by the other end, for the first few
+    // One slow probe is chance. These are runs of probes_to_confirm in a row: the last, and those
+    // whose best figure was the worst.
+    std::deque<Measurement> recent;
+    std::deque<Measurement> slowest;
+    std::deque<Measurement> narrowest;
+};
+
+class RailLog {
+  public:
+    explicit RailLog(api::Thresholds thresholds) : thresholds(thresholds) {}
+
+    // Absent if the host could not read its counters.
+    void add_inspection(HostId host, const std::optional<api::HostRecord>& inspection);
+    void add_probe(HostPair pair, const ProbeSummary& outcome);
+    void add_miss(const ThresholdMiss& miss);
+
+    api::Thresholds thresholds;
+    std::map<HostId, api::HostRecord> hosts;  // without their rails
+    std::map<RailEnd, RailHistory> rails;
+    std::set<HostId> uninspected;     // at the first try or the last
+    std::set<RailEnd> full_counters;  // they could not rise
+    std::set<RailEnd> spare_ports;    // without a link, and with no sign of being meant for use
+    std::optional<Error> failure;     // of the launcher, which ended the run
+
+  private:
+    double line_rate(const RailEnd& end);
+    std::optional<Finding> missed_floor(const Measurement& measured);
+
+    std::set<HostId> missed_at_first_;
+
+    // The highest of the ports of one name and model: a link that has trained slow must not lower
+    // its own floor.
+    std::map<std::pair<std::string, std::string>, double> line_rates_;
+};
+
+// The best figures of a run.
+double best_rtt_us(const std::deque<Measurement>& run);
+double best_gbps(const std::deque<Measurement>& run);
+
+}  // namespace rdmactl::mesh

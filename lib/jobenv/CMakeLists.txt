@@ -1,1 +1,0 @@
-rdmactl_library(jobenv.cpp libraries.cpp)

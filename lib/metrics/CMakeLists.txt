@@ -1,1 +1,0 @@
-rdmactl_library(metrics.cpp textfile.cpp)

@@ -1,1 +1,0 @@
-rdmactl_library(meter.cpp rates.cpp users.cpp)

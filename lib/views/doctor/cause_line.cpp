@@ -1,0 +1,25 @@
+#include "views/doctor/cause_line.hpp"
+
+#include "base/text.hpp"
+
+namespace rdmactl::doctor {
+
+std::string cause_line(const Finding& cause) {
+    constexpr std::string_view quotes = "'\"`";
+    constexpr std::string_view special = "$\\|!";
+    constexpr std::string_view cut = "...";
+
+    const auto text = replace_all(join(split(cause.message), " "), "µ", "u");
+    auto line = strf("{}: ", name_of(cause.code));
+    for (const char letter : text) {
+        if (contains(quotes, letter)) continue;
+        if (letter >= ' ' && letter <= '~' && !contains(special, letter))
+            line += letter;
+        else if (!line.ends_with('?'))
+            line += '?';
+    }
+    if (line.size() > max_cause_line) line.replace(max_cause_line - cut.size(), line.size(), cut);
+    return line;
+}
+
+}  // namespace rdmactl::doctor

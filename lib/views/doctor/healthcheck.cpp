@@ -1,0 +1,128 @@
+#include "views/doctor/healthcheck.hpp"
+
+#include <algorithm>
+
+#include "health/verdict.hpp"
+#include "probe/launch/launch.hpp"
+#include "views/doctor/doctor.hpp"
+
+namespace rdmactl::doctor {
+namespace {
+
+using health::Facts;
+
+constexpr Duration between_passes = 2s;
+// Long enough for a cable to train, and for a subnet manager to sweep a cluster that boots at once.
+constexpr double boot_s = 180;
+constexpr size_t peers_to_try = 4;
+
+bool is_isolation(const Finding& finding) {
+    return finding.key == config::info(config::Key::monitor_peers).name;
+}
+
+std::optional<host::Port> port_of(const Facts& facts, const Finding& finding) {
+    for (const auto& port : facts.ports())
+        if (port.label() == finding.port) return port;
+    return std::nullopt;
+}
+
+Findings faults_among(Findings errors) {
+    std::erase_if(errors, [](const Finding& one) {
+        return one.where != Where::local || !(drains(one.code) || is_isolation(one));
+    });
+    return errors;
+}
+
+bool has_just_booted(const Facts& facts) {
+    return facts.now && facts.now->uptime_s < boot_s;
+}
+
+// True if the port may still be training after the boot.
+bool is_coming_up(const CheckPass& pass, const Finding& fault) {
+    const auto port = port_of(pass.facts, fault);
+    if (pass.is_booting) return true;
+    if (!port || port->is_active() || !has_just_booted(pass.facts)) return false;
+    if (port->link_layer == host::LinkLayer::ethernet)
+        return !pass.facts.hardware->interface(port->netdev).had_carrier;
+    const auto counters = pass.facts.counters.find(port->label());
+    return port->state != host::PortState::down || counters == pass.facts.counters.end() ||
+           host::total_of(counters->second, host::CounterKind::link_drop) == 0;
+}
+
+bool is_booting(const Call& call) {
+    auto systemd = host::Systemd::connect(call.deadline.within(2s));
+    const auto state = systemd ? systemd->text("", "SystemState").value_or("") : "";
+    return state == "initializing" || state == "starting";
+}
+
+// The monitor's word may be a minute old.
+bool reaches_a_peer(const Facts& facts, Deadline deadline) {
+    api::ProbeRequest request{.tuning = {.events = true},
+                              .timeout = to_seconds(deadline.within(6s).left()),
+                              .fallback = false,
+                              .check_host = false};
+    for (const auto& [host, peer] : facts.history->peers)
+        if (peer.reached_others_s && request.hosts.size() < peers_to_try)
+            request.hosts.push_back(host);
+    const auto reply = probe::launch(request);
+    return !reply || std::ranges::any_of(reply->hosts, &api::HostVerdict::ok);
+}
+
+}  // namespace
+
+Findings faults_in(const Facts& facts) {
+    return faults_among(health::assess(facts).proven);
+}
+
+api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
+    const auto assessment = health::assess(pass.facts);
+    const auto faults = faults_among(assessment.proven);
+    api::HealthcheckReply reply{.findings = assessment.findings};
+    const bool has_unexplained_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
+        return one.is_error() && one.code == Code::unknown;
+    });
+    for (auto& finding : reply.findings) {
+        const auto is_same = [&finding](const Finding& other) {
+            return other.code == finding.code && other.port == finding.port;
+        };
+        if (!contains(faults, finding) || std::ranges::none_of(earlier, is_same) ||
+            is_coming_up(pass, finding))
+            finding.severity = Severity::warning;
+    }
+    put_errors_first(reply.findings);
+    reply.ok = !has_error(reply.findings);
+    // A fault that has come and gone is no proof of health either.
+    if (!reply.ok)
+        reply.verdict = Verdict::unhealthy;
+    else if (assessment.complete && faults.empty() && earlier.empty() && !has_unexplained_error)
+        reply.verdict = Verdict::healthy;
+    reply.decided = reply.verdict != Verdict::undecided;
+    return reply;
+}
+
+Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request,
+                                          const Call& outer) {
+    auto call = outer;
+    call.deadline = Deadline(from_seconds(request.timeout));
+    Findings earlier;
+    for (int passes = 1;; ++passes) {
+        const auto before = call.deadline.left();
+        CheckPass pass{TRY(gather({.unit = request.unit, .timeout = request.timeout},
+                                  Depth::what_jobs_need, call))};
+        auto faults = faults_in(pass.facts);
+        if (faults.empty()) return decide(earlier, pass);
+
+        if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&
+            reaches_a_peer(pass.facts, call.deadline))
+            std::erase_if(earlier, is_isolation);
+        pass.is_booting = is_booting(call);
+        auto reply = decide(earlier, pass);
+        const auto next_pass = between_passes + (before - call.deadline.left());
+        if (!reply.ok || call.deadline.left() < next_pass) return reply;
+        call.progress("looking again: " + faults[0].message);
+        earlier = std::move(faults);
+        call.deadline.pause(between_passes);
+    }
+}
+
+}  // namespace rdmactl::doctor

@@ -1,0 +1,102 @@
+#include "views/snapshot/baseline.hpp"
+
+#include "health/profile.hpp"
+#include "health/rules.hpp"
+#include "health/sources.hpp"
+#include "views/status/status.hpp"
+
+namespace rdmactl::snapshot {
+namespace {
+
+health::Facts observe_setup(const Call& call) {
+    auto first = call;
+    first.deadline = Deadline(call.deadline.left() * 2 / 3);
+    auto facts = observe_with_login(first);
+    health::collect(facts, health::setup_sources(), call);
+    return facts;
+}
+
+// Without them, every adapter would look lost.
+Result<> require_devices(const health::Facts& facts) {
+    for (const auto& unread : facts.unread)
+        if (!facts.hardware && unread.check == health::Check::adapter)
+            return fail(unread.error.code, "the devices could not be read: " + unread.error.message,
+                        unread.error.remedy);
+    return {};
+}
+
+}  // namespace
+
+health::Facts observe_with_login(const Call& call) {
+    auto facts = health::ask_daemon_or_observe(call);
+    health::collect(facts, {status::login_limit_source()}, call);
+    return facts;
+}
+
+Result<api::ProfileReply> describe_profile(const health::Facts& facts) {
+    TRY(require_devices(facts));
+    api::ProfileReply reply{health::profile_of(facts)};
+    using health::Check;
+    constexpr Check profiled[] = {Check::modules, Check::adapter, Check::memlock,
+                                  Check::pcie,    Check::qos,     Check::baseline};
+    for (const auto& unread : facts.unread)
+        if (contains(profiled, unread.check))
+            reply.findings.push_back(warning_finding(
+                Code::unknown, strf("could not read {}: {}", unread.source, unread.error.message)));
+    for (const auto& finding : facts.settings().findings())
+        if (finding.code == Code::bad_config)
+            reply.findings.push_back(
+                warning_finding(finding.code, finding.message, finding.remedy));
+    return reply;
+}
+
+Result<api::ProfileReply> get_profile(const Empty& /*request*/, const Call& call) {
+    return describe_profile(observe_setup(call));
+}
+
+Result<api::BaselineReply> get_baseline(const Empty& /*request*/, const Call& call) {
+    const auto baseline = TRY(health::load_baseline(call.root));
+    const auto now = TRY(describe_profile(observe_setup(call)));
+    return api::BaselineReply{.ok = now.findings.empty(),
+                              .baseline = baseline,
+                              .differences = health::differences(baseline.profile, now.profile),
+                              .findings = now.findings};
+}
+
+Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, const Call& call) {
+    auto facts = observe_setup(call);
+    TRY(require_devices(facts));
+    api::BaselineReply reply{.dry_run = request.dry_run,
+                             .baseline = std::exchange(facts.baseline, std::nullopt)};
+    const auto profile = health::profile_of(facts);
+    if (profile.adapters.empty())
+        return fail(Code::no_device, "nothing was saved, because this host has no RDMA port",
+                    "rdmactl status");
+    // Whoever saves a fault should know that it becomes the expected state.
+    std::erase_if(facts.unread,
+                  [](const auto& unread) { return unread.check == health::Check::baseline; });
+    reply.findings = as_warnings(health::evaluate(facts));
+    if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
+    // One that was saved while a source was silent lacks some traits.
+    reply.changed =
+        !reply.baseline || !reply.differences.empty() ||
+        health::list_traits(profile).size() > health::list_traits(reply.baseline->profile).size();
+    if (!reply.changed) return reply;
+    reply.baseline = {health::baseline_format, time(nullptr), profile};
+    const auto visible = config::Config::load_public(call.root);
+    for (const auto& key : config::all_keys())
+        if (facts.settings().is_private(key.key, visible))
+            reply.baseline->private_settings.emplace_back(key.name);
+    if (!request.dry_run)
+        TRY(call.root.replace(health::baseline_file, to_json(*reply.baseline, 2) + "\n",
+                              private_mode));
+    return reply;
+}
+
+Result<api::BaselineReply> forget_baseline(const api::ChangeRequest& request, const Call& call) {
+    const bool changed = call.root.exists(health::baseline_file);
+    if (!request.dry_run) TRY(call.root.remove(health::baseline_file));
+    return api::BaselineReply{.changed = changed, .dry_run = request.dry_run};
+}
+
+}  // namespace rdmactl::snapshot

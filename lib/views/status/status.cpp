@@ -1,0 +1,161 @@
+#include "views/status/status.hpp"
+
+#include "health/rules.hpp"
+#include "health/sources.hpp"
+#include "health/verdict.hpp"
+#include "memlock/memlock.hpp"
+#include "sm/sm.hpp"
+
+namespace rdmactl::status {
+namespace {
+
+Result<health::Facts> read_login_limit(const health::Facts& /*known*/, const Call& call) {
+    // Limits that cannot be worked out show as unknown, and are for `check memlock` to explain.
+    return health::Facts{.login_limit =
+                             memlock::login_limit(call.root, call.uid).value_or(api::LoginLimit{})};
+}
+
+api::Health describe_monitor(const health::Facts& facts) {
+    const auto& history = *facts.history;
+    api::Health monitor{history.checked.unix_s,
+                        history.interval_s,
+                        history.checked_peers(),
+                        {},
+                        health::unsteady_links(facts)};
+    append(monitor.findings, health::evaluate(facts, health::Check::monitor));
+    put_errors_first(monitor.findings);
+    for (const auto& [label, port] : history.ports)
+        monitor.ports.push_back({port.device, port.port, port.drops, port.is_flapping(),
+                                 !port.excessive_errors().empty()});
+    return monitor;
+}
+
+// The largest of InfiniBand's sizes that fits a frame, with the kernel's allowance for headers.
+int roce_mtu(int interface_mtu) {
+    constexpr int headers = 96;
+    int mtu = 4096;
+    while (mtu > 256 && mtu + headers > interface_mtu) mtu /= 2;
+    return mtu;
+}
+
+api::PortDetails details_of(const health::Facts& facts, const host::Port& port) {
+    api::PortDetails details{port.device, port.port};
+    if (const int mtu = facts.hardware->interface(port.netdev).mtu; mtu > 0) {
+        details.interface_mtu = mtu;
+        if (port.transport == host::Transport::roce) details.mtu = roce_mtu(mtu);
+    }
+    if (const auto view = facts.subnets.find(port.label());
+        view != facts.subnets.end() && view->second.local.active)
+        details.mtu = view->second.local.mtu;
+    if (facts.pci && facts.pci->adapters.contains(port.device)) {
+        const auto& adapter = facts.pci->adapters.at(port.device);
+        const auto& function = adapter.function();
+        details.pci = function.address;
+        if (function.link.is_known()) details.pcie_link = function.link;
+        if (function.max_link.is_known()) details.pcie_max_link = function.max_link;
+        details.numa_node = adapter.numa_node;
+        if (!adapter.local_cpus.empty()) details.local_cpus = adapter.local_cpus;
+        if (!adapter.iommu.empty()) details.iommu = adapter.iommu;
+    }
+    if (auto qos = health::describe_qos(facts, port); !qos.empty()) details.qos = std::move(qos);
+    if (facts.pkeys.contains(port.label())) details.pkeys = facts.pkeys.at(port.label());
+    return details;
+}
+
+// False at the call's deadline. `seen` is how the devices were at the last such change.
+bool await_device_change(const health::Facts& known, std::string& seen, const Call& call) {
+    while (true) {
+        call.deadline.pause(250ms);
+        if (call.deadline.passed()) return false;
+        health::Facts facts{.config = known.config};
+        health::collect(facts, {health::hardware_source()}, call);
+        if (!facts.hardware) continue;
+        const auto now = to_json(facts.hardware->devices);
+        if (std::exchange(seen, now) != now) return true;
+    }
+}
+
+}  // namespace
+
+api::StatusReply describe(const health::Facts& facts) {
+    const auto service = facts.service.value_or(health::ServiceFacts{});
+    const auto assessment = health::assess(facts);
+    api::StatusReply reply{.verdict = assessment.verdict(),
+                           .started = service.started,
+                           .held_down = service.held_down,
+                           .enabled = service.enabled,
+                           .responder_port = service.responder_port,
+                           .memlock = facts.login_limit.value_or(api::LoginLimit{}),
+                           .findings = assessment.findings};
+    for (const auto& module : facts.modules.value_or(std::vector<health::ModuleFacts>{}))
+        reply.modules.push_back({module.name, module.loaded});
+    if (facts.hardware) reply.devices = facts.hardware->devices;
+    for (const auto& port : facts.ports())
+        if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
+            reply.sm.push_back(sm::describe_port(port, view->second,
+                                                 facts.opensm_units.value_or(host::OpensmUnits{})));
+    if (facts.is_monitored()) reply.monitor = describe_monitor(facts);
+    if (reply.started || !reply.devices.empty() || !facts.hardware)
+        reply.state =
+            has_error(reply.findings) ? api::StackState::degraded : api::StackState::running;
+    return reply;
+}
+
+std::vector<api::PortDetails> describe_details(const health::Facts& facts) {
+    std::vector<api::PortDetails> details;
+    for (const auto& port : facts.ports()) details.push_back(details_of(facts, port));
+    return details;
+}
+
+health::Source login_limit_source() {
+    return {.name = "the memlock limit",
+            .check = health::Check::memlock,
+            .read = read_login_limit,
+            .limit = 4s,
+            .quick = true};
+}
+
+Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call) {
+    auto facts = health::observe(call, {login_limit_source()});
+    auto reply = describe(facts);
+    for (auto& port : reply.sm)
+        sm::explain_failure(port, facts.opensm_units.value_or(host::OpensmUnits{}), call.root);
+    if (request.verbose) {
+        if (!facts.pci) health::collect(facts, health::setup_sources(), call);
+        reply.details = describe_details(facts);
+    }
+    return reply;
+}
+
+Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
+    const Deadline deadline(from_seconds(request.timeout));
+    // A whole look asks systemd, which runs no job while it has questions to answer, and a prolog
+    // may wait on every core at once. So looks grow rare while the devices stay as they are.
+    constexpr Duration shortest_gap = 500ms;
+    constexpr Duration longest_gap = 4s;
+    auto gap = shortest_gap;
+    std::string devices;
+    for (Findings last;;) {
+        auto look = call;
+        look.deadline = call.deadline.within(api::status.limit);
+        const auto facts = health::ask_daemon_or_observe(look);
+        TRY(facts.settings().valid({config::Key::expect_ports, config::Key::ignore_ports,
+                                    config::Key::expect_rate, config::Key::expect_mtu}));
+        api::WaitReply reply{.findings = health::evaluate(facts)};
+        for (const auto& port : facts.ports())
+            if (port.is_active()) reply.active_ports.push_back(port.label());
+        reply.ok = !has_error(reply.findings);
+        if (reply.ok || deadline.passed()) return reply;
+        if (std::exchange(last, reply.findings) != reply.findings)
+            call.progress("waiting: " + reply.findings[0].message);
+        look.deadline = deadline.within(gap);
+        gap = await_device_change(facts, devices, look) ? shortest_gap
+                                                        : std::min(2 * gap, longest_gap);
+    }
+}
+
+Result<api::FactsReply> get_facts(const api::FactsRequest& /*request*/, const Call& call) {
+    return api::FactsReply{health::facts_format, {to_json(health::observe(call))}};
+}
+
+}  // namespace rdmactl::status

@@ -1,0 +1,134 @@
+#include "views/usage/meter.hpp"
+
+#include <fcntl.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/debug.hpp"
+#include "config/config.hpp"
+#include "host/ethtool.hpp"
+
+namespace rdmactl::usage {
+namespace {
+
+constexpr std::string_view device_directory = "/sys/class/infiniband";
+
+Fd open_attribute(const Root& root, const std::string& path) {
+    return Fd(open(root.path(path).c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+// Empty if it fails.
+std::string read_again(const Fd& attribute) {
+    std::array<char, 64> text{};
+    const auto size = pread(attribute.get(), text.data(), text.size(), 0);
+    return size > 0 ? std::string(trim({text.data(), static_cast<size_t>(size)})) : "";
+}
+
+}  // namespace
+
+bool Meter::has_changed() const {
+    for (const auto& port : ports_)
+        for (const auto& [file, text] : port.link_files)
+            if (read_again(file) != text) return true;
+    return devices_ != root_.list(device_directory);
+}
+
+Meter::WatchedPort Meter::watch(const host::Device& device, const host::Port& port) const {
+    WatchedPort watched{.netdev = port.netdev};
+    const auto netdev = "/sys/class/net/" + port.netdev;
+    // A software device makes up its rate, and may stay active without a carrier.
+    for (const auto& path : {port.sysfs() + "/state",
+                             device.software ? netdev + "/carrier" : port.sysfs() + "/rate"}) {
+        auto& [file, text] = watched.link_files.emplace_back(open_attribute(root_, path), "");
+        text = read_again(file);
+    }
+    const auto add = [&](const std::string& directory, std::string_view prefix) {
+        for (const auto& file : root_.list(directory))
+            if (const auto name = strf("{}{}", prefix, file);
+                is_shown(name) && !refused_.contains({port.device, port.port, name}))
+                watched.counter_files.emplace(name, open_attribute(root_, directory + "/" + file));
+    };
+    add(port.sysfs() + "/counters", "");
+    add(port.sysfs() + "/hw_counters", "");
+    if (device.software) {
+        add(netdev + "/statistics", netdev_prefix);
+    } else if (port.link_layer == host::LinkLayer::ethernet) {
+        // An adapter's RDMA traffic passes by its interface's count of bytes.
+        for (const auto& statistic : host::read_statistic_names(port.netdev)) {
+            if (const auto name = strf("{}{}", netdev_prefix, statistic);
+                is_shown(name) && !name.ends_with("_bytes"))
+                watched.statistic_indexes[name] = watched.statistics;
+            ++watched.statistics;
+        }
+    }
+    return watched;
+}
+
+void Meter::scan() {
+    if (auto names = root_.list(device_directory); devices_ != names) {
+        refused_.clear();
+        devices_ = std::move(names);
+    }
+    std::map<std::pair<std::string, int>, std::pair<host::Counters, PortRates>> earlier;
+    for (auto& port : std::exchange(ports_, {}))
+        earlier[{port.rates.device, port.rates.port}] = {std::move(port.last), port.rates};
+    for (const auto& device :
+         host::read_devices(root_, config::Config::load(root_).list(config::Key::ignore_ports)))
+        for (const auto& port : device.ports) {
+            if (port.role != host::PortRole::fabric && port.role != host::PortRole::ignored)
+                continue;
+            auto& watched = ports_.emplace_back(watch(device, port));
+            std::tie(watched.last, watched.rates) = earlier[{port.device, port.port}];
+            watched.rates.device = port.device;
+            watched.rates.port = port.port;
+            watched.rates.state = port.state;
+            watched.rates.line_gbps =
+                port.is_active() && !device.software ? std::optional(port.rate_gbps) : std::nullopt;
+        }
+}
+
+host::Counters Meter::read_counters(WatchedPort& port) {
+    host::Counters counters;
+    std::erase_if(port.counter_files, [&](const auto& entry) {
+        const auto value = parse_int<uint64_t>(read_again(entry.second));
+        if (value) counters[*port.readable.insert(entry.first).first] = *value;
+        // One that has worked may be failing only for the length of a reset.
+        if (value || port.readable.contains(entry.first)) return false;
+        refused_.emplace(port.rates.device, port.rates.port, entry.first);
+        return true;
+    });
+    if (port.statistic_indexes.empty()) return counters;
+    if (const auto values = host::read_statistics(port.netdev); values.size() == port.statistics)
+        for (const auto& [name, index] : port.statistic_indexes) counters[name] = values[index];
+    else
+        port.link_files[0].second.clear();  // they have moved, so the next reading scans again
+    return counters;
+}
+
+Usage Meter::read_ports() {
+    if (has_changed()) scan();
+    const auto now = std::chrono::steady_clock::now();
+    Usage usage{std::chrono::duration<double>(now - std::exchange(last_read_, now)).count()};
+    for (auto& port : ports_) {
+        auto counters = read_counters(port);
+        advance(port.rates, port.last, counters, usage.interval_s);
+        port.last = std::move(counters);
+        usage.ports.push_back(port.rates);
+    }
+    return usage;
+}
+
+Usage Meter::read() {
+    const DebugTimer timer("a refresh");
+    auto usage = read_ports();
+    if (usage.ports.empty()) return usage;  // RDMA netlink would load ib_core
+    if (const auto holdings = host::read_holdings())
+        usage.users = name_users(root_, *holdings, user_names_);
+    else
+        usage.findings = {warning_finding(Code::unknown,
+                                          "could not list the users: " + holdings.error().message)};
+    return usage;
+}
+
+}  // namespace rdmactl::usage

@@ -1,1 +1,0 @@
-rdmactl_library(facts.cpp vma.cpp)

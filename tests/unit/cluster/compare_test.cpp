@@ -1,0 +1,61 @@
+#include <gmock/gmock.h>
+
+#include "tests/bench/simulated_profiles.hpp"
+
+namespace rdmactl::cluster {
+namespace {
+
+Strings outliers_of(const api::CompareReply& reply) {
+    Strings rows;
+    rows.reserve(reply.outliers.size());
+    for (const auto& one : reply.outliers)
+        rows.push_back(strf("{}|{}|{}|{}", one.nodeset, one.fact, one.value.value_or("-"),
+                            one.usual.value_or("-")));
+    return rows;
+}
+
+TEST(Compare, IdentityAndOtherHardwareAreNoDifference) {
+    const auto reply = compare_simulated(10, [](int host) {
+        auto profile = host < 8 ? simulated_profile(host) : simulated_profile(host, 2, "storage");
+        if (host >= 8) profile.traits["SOME_SETTING_1"] = "yes";
+        return profile;
+    });
+    EXPECT_TRUE(reply.ok);
+    EXPECT_EQ(reply.groups.at(1).nodeset, "gpu[8-9]");
+}
+
+TEST(Compare, EachDifferenceIsOneRow) {
+    const auto reply = compare_simulated(10, [](int host) {
+        auto profile = simulated_profile(host);
+        for (auto& adapter : profile.adapters)
+            if (host == 1 || host == 2) adapter.traits["firmware"] = "old";
+        if (host == 4) profile.adapters[5].ports[0].traits["PFC"] = "off";
+        if (host == 6) profile.adapters.erase(profile.adapters.begin() + 2);
+        return profile;
+    });
+    EXPECT_THAT(outliers_of(reply),
+                testing::UnorderedElementsAre("gpu[1-2]|mlx5_[0-7] firmware|old|28.39.1002",
+                                              "gpu4|mlx5_5 PFC|off|priority 3",
+                                              "gpu6|mlx5_2 adapter|-|0000:02:00.0"));
+}
+
+TEST(Compare, ATieNamesBothSides) {
+    const auto reply = compare_simulated(2, [](int host) {
+        auto profile = simulated_profile(host);
+        if (host == 1) profile.adapters[5].ports[0].traits["PFC"] = "off";
+        return profile;
+    });
+    EXPECT_THAT(outliers_of(reply),
+                testing::UnorderedElementsAre("gpu0|mlx5_5 PFC|priority 3|off",
+                                              "gpu1|mlx5_5 PFC|off|priority 3"));
+}
+
+TEST(Compare, AHostThatHasLostHalfItsAdaptersIsNoNewKind) {
+    const auto reply =
+        compare_simulated(10, [](int host) { return simulated_profile(host, host == 3 ? 4 : 8); });
+    EXPECT_EQ(reply.groups.size(), 1U);
+    EXPECT_EQ(reply.outliers.size(), 4U);
+}
+
+}  // namespace
+}  // namespace rdmactl::cluster

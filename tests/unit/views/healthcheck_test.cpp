@@ -1,0 +1,104 @@
+// What may take a node out of service, and what never does.
+
+#include "views/doctor/healthcheck.hpp"
+
+#include <gmock/gmock.h>
+
+#include "fake_facts.hpp"
+
+namespace rdmactl::doctor {
+namespace {
+
+using health::Facts;
+
+Facts host_with(const std::string& state, double uptime_s = 3600) {
+    const TempTree tree;
+    FakeAdapter{.name = "mlx5_0", .slot = 1, .state = state}.add(tree);
+    auto facts = facts_of(tree);
+    facts.now = {.uptime_s = uptime_s};
+    return facts;
+}
+
+api::HealthcheckReply seen_twice(const Facts& facts, bool is_booting = false) {
+    return decide(faults_in(facts), {facts, is_booting});
+}
+
+TEST(Healthcheck, FailsOnlyForAFaultThatItSeesTwice) {
+    const auto dead = host_with("1: DOWN");
+    const auto first = decide({}, {dead});
+    EXPECT_TRUE(first.ok && !first.decided);
+    const auto second = seen_twice(dead);
+    EXPECT_FALSE(second.ok);
+    EXPECT_EQ(second.findings.at(0).code, Code::port_down);
+
+    const auto healthy = host_with("4: ACTIVE");
+    EXPECT_TRUE(decide({}, {healthy}).decided);
+    const auto recovered = decide(faults_in(dead), {healthy});
+    EXPECT_TRUE(recovered.ok && !recovered.decided);
+}
+
+TEST(Healthcheck, APortMayStillBeComingUpAtBoot) {
+    for (const auto* const state : {"1: DOWN", "2: INIT"}) {
+        EXPECT_TRUE(seen_twice(host_with(state, 40)).ok) << state;
+        EXPECT_TRUE(seen_twice(host_with(state, 900), true).ok) << state;
+        EXPECT_FALSE(seen_twice(host_with(state, 900)).ok) << state;
+    }
+    auto lost_its_link = host_with("1: DOWN", 40);
+    lost_its_link.counters["mlx5_0/1"] = {{"link_downed", 1}};
+    EXPECT_FALSE(seen_twice(lost_its_link).ok);
+}
+
+TEST(Healthcheck, WhatIsNotThisHostsFaultIsAWarning) {
+    const std::function<void(Facts&)> troubles[] = {
+        [](Facts& facts) { facts.subnets["mlx5_0/1"] = {}; },
+        [](Facts& facts) { facts.counter_rises["mlx5_0/1"] = {{"packet_seq_err", 5000}}; },
+        [](Facts& facts) { facts.loopback = {.findings = {error_finding(Code::packet_loss, "")}}; },
+        [](Facts& facts) {
+            facts.path = {.findings = {{Code::port_down, Severity::error, Where::peer}}};
+        },
+        [](Facts& facts) { facts.unread = {{.vital = true}}; },
+    };
+    for (const auto& trouble : troubles) {
+        auto facts = host_with("4: ACTIVE");
+        trouble(facts);
+        const auto reply = seen_twice(facts);
+        ASSERT_EQ(reply.findings.size(), 1U);
+        EXPECT_TRUE(reply.ok && !reply.findings[0].is_error()) << reply.findings[0].message;
+    }
+}
+
+TEST(Healthcheck, ACheckThatCouldNotRunResumesNothing) {
+    auto facts = host_with("4: ACTIVE");
+    facts.unread = {{.source = "the devices"}};
+    EXPECT_FALSE(seen_twice(facts).decided);
+}
+
+TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
+    auto facts = host_with("4: ACTIVE");
+    facts.history = {.checked = *facts.now, .started = true};
+    const Finding silence{Code::peer_unreachable, Severity::error, Where::path};
+    for (const auto* const host : {"a", "b", "c"})
+        facts.history->peers[host] = {
+            .latest = {.host = host, .checked_at = 1, .findings = {silence}},
+            .failing_s = 3000,
+            .reached_others_s = 2900};
+    EXPECT_TRUE(seen_twice(facts).ok) << "the whole fabric may be down";
+    facts.history->peers["a"].reached_others_s = 3100;
+    EXPECT_TRUE(seen_twice(facts).ok) << "one witness is not enough";
+    facts.history->peers["b"].reached_others_s = 3100;
+    EXPECT_FALSE(seen_twice(facts).ok);
+    facts.history->peers["c"].latest.ok = true;
+    EXPECT_TRUE(seen_twice(facts).ok);
+}
+
+TEST(Loopback, RailsThatHadNoTimeAreNoProofOfHealth) {
+    CheckPass look;
+    look.facts.loopback = api::ProbeReply{.ok = true};
+    EXPECT_TRUE(decide({}, look).decided);
+    look.facts.loopback->findings = {warning_finding(Code::timeout, "only 2 of 80 rails")};
+    EXPECT_TRUE(decide({}, look).ok);
+    EXPECT_FALSE(decide({}, look).decided);
+}
+
+}  // namespace
+}  // namespace rdmactl::doctor
