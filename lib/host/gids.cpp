@@ -1,9 +1,11 @@
 #include "host/gids.hpp"
 
 #include <arpa/inet.h>
+#include <ifaddrs.h>
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 namespace rdmactl::host {
 namespace {
@@ -44,6 +46,26 @@ Strings with_upper_interfaces(const Root& root, const std::string& netdev) {
     return found;
 }
 
+// Through libc, because not every program that reads the ports links libmnl. Empty if some address
+// cannot be told to belong to an interface.
+std::vector<InterfaceAddress> list_interface_addresses(const Root& root) {
+    Owned<ifaddrs, freeifaddrs> list;
+    if (getifaddrs(Out(list)) != 0) return {};
+    std::vector<InterfaceAddress> found;
+    for (const auto* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
+        const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
+        if (family != AF_INET && family != AF_INET6) continue;
+        // An IPv4 address goes by its label, which is NETDEV or NETDEV:ALIAS only by convention.
+        std::string netdev(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
+        if (family == AF_INET && !root.exists("/sys/class/net/" + netdev)) return {};
+        sockaddr_storage address{};
+        std::memcpy(&address, entry->ifa_addr,
+                    family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
+        found.push_back({std::move(netdev), {Ip::of(address)}});
+    }
+    return found;
+}
+
 }  // namespace
 
 std::vector<Gid> GidTables::read(const Port& port) {
@@ -67,7 +89,7 @@ bool GidTables::is_whole_soft_roce_table(const Port& port, const std::vector<Gid
     if (gids.empty() || !root_.is_live()) return false;
     const auto parent = root_.attribute(strf("/sys/class/infiniband/{}/parent", port.device));
     if (parent.empty()) return false;
-    if (!addresses_) addresses_ = read_addresses().value_or(std::vector<InterfaceAddress>{});
+    if (!addresses_) addresses_ = list_interface_addresses(root_);
 
     const auto netdevs = with_upper_interfaces(root_, parent);
     // With no address at all, they could not be read or are in another network namespace.

@@ -36,8 +36,12 @@ def test_this_host_is_checked_while_the_daemon_is_down(node1):
 
 def test_a_gid_behind_many_empty_entries_is_found(node1):
     def addresses():
-        (port, _) = node1.rdmactl("status")["ports"]
+        (port,) = node1.rdmactl("status")["devices"][0]["ports"]
         return {gid["address"]: gid["index"] for gid in port["gids"]}
+
+    # Of two tables with 1,024 entries each, a healthy host's probe reads only the front.
+    opened = node1.run("strace -f -e trace=openat rdmactl probe --loopback -e -n 1 --timeout 60", user="alice").err
+    assert 0 < opened.count("/gids/") < 200
 
     table = "grep -sh :ffff: /sys/class/infiniband/rxe_fab0/ports/1/gids/{?,??}"
     node1.run("""

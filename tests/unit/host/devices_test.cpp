@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/json.hpp"
 #include "fake_host.hpp"
 #include "host/counters.hpp"
 
