@@ -12,6 +12,11 @@
 namespace rdmactl::cli {
 namespace {
 
+constexpr std::pair<const char*, const char*> common_flags[] = {
+    {"--json", "Print one JSON document"},
+    {"--strict", "Fail on warnings too"},
+    {"--debug", "Log each source, step and child process, with its time"}};
+
 void add_option(CLI::App& app, const Option& option) {
     const auto take = [&option](const CLI::results_t& values) {
         for (const auto& value : values)
@@ -96,10 +101,8 @@ class CommandLine {
         chosen_ = &command;
         app.footer(example_text(command))->require_subcommand(0, 1);
         for (const auto& option : command.options) add_option(app, option);
-        app.add_flag("--json", "Print one JSON document")->disable_flag_override();
-        app.add_flag("--strict", "Fail on warnings too")->disable_flag_override();
-        app.add_flag("--debug", "Log each source, step and child process, with its time")
-            ->disable_flag_override();
+        for (const auto& [name, help] : common_flags)
+            app.add_flag(name)->description(help)->disable_flag_override();
         app.set_version_flag("--version", "", "Show the version");
         for (const auto& sub : command.subcommands) {
             auto* const child = app.add_subcommand(sub.name, sub.summary);

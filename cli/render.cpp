@@ -71,7 +71,7 @@ std::string_view verdict_text(Verdict verdict) {
                                          : name_of(verdict);
 }
 
-Tone tone_of(Verdict verdict) {
+Tone verdict_tone(Verdict verdict) {
     constexpr Tone tones[] = {Tone::good, Tone::bad, Tone::warning};
     return row_of(tones, verdict);
 }

@@ -27,7 +27,7 @@ bool use_colour();
 std::string paint(std::string_view word, Tone tone);
 
 std::string_view verdict_text(Verdict verdict);
-Tone tone_of(Verdict verdict);
+Tone verdict_tone(Verdict verdict);
 
 // Whether it is a terminal that can do more than print lines.
 bool is_terminal(int fd);

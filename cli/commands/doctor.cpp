@@ -19,7 +19,7 @@ void print_cause(const Finding& cause, const std::string& peer) {
 
 void render_checklist(api::DoctorReply reply, const std::string& peer) {
     constexpr Tone tones[] = {Tone::plain, Tone::good, Tone::warning, Tone::bad};
-    print_headline("RDMA health", verdict_text(reply.verdict), tone_of(reply.verdict));
+    print_headline("RDMA health", verdict_text(reply.verdict), verdict_tone(reply.verdict));
     Table table({"CHECK", "RESULT", "DETAIL"});
     for (const auto& check : reply.checks)
         if (check.verdict != api::CheckState::skipped || !check.detail.empty())

@@ -130,7 +130,7 @@ void render_status(const api::StatusReply& status, bool all) {
     constexpr Tone tones[] = {Tone::plain, Tone::warning, Tone::good};
     print_headline("RDMA stack", name_of(status.state), row_of(tones, status.state));
     if (status.verdict == Verdict::undecided)
-        print_field("Health", paint(verdict_text(status.verdict), tone_of(status.verdict)));
+        print_field("Health", paint(verdict_text(status.verdict), verdict_tone(status.verdict)));
     print_field("Started", state_text(status));
     print_field("At boot", status.enabled ? "enabled" : "disabled");
     print_field("Modules", modules_text(status));

@@ -1,8 +1,8 @@
 #include "base/json.hpp"
 
-#include <algorithm>
-#include <bit>
 #include <nlohmann/json.hpp>
+
+#include "base/text_file.hpp"
 
 namespace rdmactl::json {
 namespace {
@@ -31,35 +31,15 @@ bool too_deep(std::string_view text) {
 constexpr char32_t escape_base = 0xef00;
 constexpr char escape_lead = '\xee';  // the first byte of all these in UTF-8
 
-struct Character {
-    char32_t point = 0;
-    size_t size = 0;  // 0 if the bytes are not UTF-8
-
-    bool is_escape() const { return point >= escape_base + 0x80 && point <= escape_base + 0xff; }
-};
-
-Character first_character(std::string_view text) {
-    const auto lead = static_cast<unsigned char>(text[0]);
-    if (lead < 0x80) return {lead, 1};
-    const size_t size = std::countl_one(lead);
-    if (size < 2 || size > 4 || size > text.size()) return {};
-    char32_t point = lead & (0x7fU >> size);
-    for (const char byte : text.substr(1, size - 1)) {
-        if ((byte & 0xc0) != 0x80) return {};
-        point = point << 6 | (byte & 0x3f);
-    }
-    constexpr char32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    const bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
-    if (point < least[size] || point > 0x10ffff || is_surrogate) return {};
-    return {point, size};
+bool is_escape(Character character) {
+    return character.point >= escape_base + 0x80 && character.point <= escape_base + 0xff;
 }
 
 std::string escape_bytes(std::string_view bytes) {
-    if (std::ranges::all_of(bytes, [](unsigned char byte) { return byte < 0x80; }))
-        return std::string(bytes);
+    if (is_ascii(bytes)) return std::string(bytes);
     std::string text;
     while (!bytes.empty()) {
-        if (const auto next = first_character(bytes); next.size > 0 && !next.is_escape()) {
+        if (const auto next = first_character(bytes); next.size > 0 && !is_escape(next)) {
             text += bytes.substr(0, next.size);
             bytes.remove_prefix(next.size);
         } else {
@@ -77,8 +57,8 @@ std::string restore_bytes(std::string_view text) {
     std::string bytes;
     while (!text.empty()) {
         const auto next = first_character(text);
-        bytes += next.is_escape() ? static_cast<char>(next.point - escape_base) : text[0];
-        text.remove_prefix(next.is_escape() ? next.size : 1);
+        bytes += is_escape(next) ? static_cast<char>(next.point - escape_base) : text[0];
+        text.remove_prefix(is_escape(next) ? next.size : 1);
     }
     return bytes;
 }
@@ -218,7 +198,7 @@ Result<> parse(std::string_view text, UnknownKeys unknown_keys,
     } catch (const Source::out_of_range&) {
         return fail(Code::protocol, "the JSON has a number that is too large");
     }
-    convert_keys(json, restore_bytes);
+    if (mentions(text, "\\u") || !is_ascii(text)) convert_keys(json, restore_bytes);
     Reader reader{unknown_keys};
     take(reader, json);
     if (reader.problem.empty()) return {};

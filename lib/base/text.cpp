@@ -5,6 +5,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "base/text_file.hpp"
+
 namespace rdmactl {
 namespace {
 
@@ -23,21 +25,14 @@ Quantity split_quantity(std::string_view text) {
 
 // The length of the harmless character at the start of `text`, or 0 if there is none.
 size_t harmless_prefix(std::string_view text) {
-    const auto lead = static_cast<unsigned char>(text[0]);
-    if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-    if (lead < 0xc2 || lead > 0xf4) return 0;
-    const size_t length = lead >= 0xf0 ? 4 : (lead >= 0xe0 ? 3 : 2);
-    if (text.size() < length) return 0;
-    char32_t point = lead & (0x7fU >> length);
-    for (const char byte : text.substr(1, length - 1)) {
-        if ((byte & 0xc0) != 0x80) return 0;
-        point = point << 6 | (byte & 0x3f);
-    }
-    constexpr char32_t least[] = {0, 0, 0xa0, 0x800, 0x10000};  // bars C1 controls and overlongs
-    const auto in = [point](char32_t low, char32_t high) { return point >= low && point <= high; };
-    const bool invisible = in(0x200b, 0x200f) || in(0x2028, 0x202e) || in(0x2066, 0x2069) ||
-                           in(0xd800, 0xdfff) || point == 0xfeff;
-    return in(least[length], 0x10ffff) && !invisible ? length : 0;
+    const auto first = first_character(text);
+    const auto in = [&first](char32_t low, char32_t high) {
+        return first.point >= low && first.point <= high;
+    };
+    const bool is_control = in(0, 0x1f) || in(0x7f, 0x9f);
+    const bool is_invisible =
+        in(0x200b, 0x200f) || in(0x2028, 0x202e) || in(0x2066, 0x2069) || first.point == 0xfeff;
+    return is_control || is_invisible ? 0 : first.size;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "base/handle.hpp"
@@ -39,6 +40,22 @@ Result<> check_is_text(std::string_view bytes, const std::string& path) {
 
 bool is_ascii(std::string_view text) {
     return std::ranges::all_of(text, [](unsigned char byte) { return byte < 0x80; });
+}
+
+Character first_character(std::string_view text) {
+    const auto lead = static_cast<unsigned char>(text[0]);
+    if (lead < 0x80) return {lead, 1};
+    const size_t size = std::countl_one(lead);
+    if (size < 2 || size > 4 || size > text.size()) return {};
+    char32_t point = lead & (0x7fU >> size);
+    for (const char byte : text.substr(1, size - 1)) {
+        if ((byte & 0xc0) != 0x80) return {};
+        point = point << 6 | (byte & 0x3f);
+    }
+    constexpr char32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
+    const bool is_surrogate = point >= 0xd800 && point <= 0xdfff;
+    if (point < least[size] || point > 0x10ffff || is_surrogate) return {};
+    return {point, size};
 }
 
 std::string plain_text(std::string_view text) {

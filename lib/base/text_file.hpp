@@ -1,4 +1,4 @@
-// Text files as people save them.
+// The encoding of text, and text files as people save them.
 #pragma once
 
 #include "base/error.hpp"
@@ -14,6 +14,13 @@ inline constexpr std::string_view no_break_space = "\xc2\xa0";  // comes with te
 Result<> check_is_text(std::string_view bytes, const std::string& path = {});
 
 bool is_ascii(std::string_view text);
+
+struct Character {
+    char32_t point = 0;
+    size_t size = 0;  // 0 if the bytes are not UTF-8
+};
+// The text must not be empty.
+Character first_character(std::string_view text);
 
 // Without byte order marks, with plain spaces for no-break ones, and with "\n" ending every line.
 std::string plain_text(std::string_view text);
