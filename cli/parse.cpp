@@ -19,6 +19,8 @@ constexpr std::pair<const char*, const char*> common_flags[] = {
 
 void add_option(CLI::App& app, const Option& option) {
     const auto take = [&option](const CLI::results_t& values) {
+        if (values.size() > 1 && !option.repeats)
+            throw CLI::ValidationError(option.names + " is given more than once");
         for (const auto& value : values)
             if (const auto taken = option.set(value); !taken)
                 throw CLI::ValidationError(std::string(option.long_name()), taken.error().message);
@@ -33,8 +35,9 @@ void add_option(CLI::App& app, const Option& option) {
     } else {
         added = app.add_option(option.names, take, option.help)
                     ->type_name(option.value)
-                    ->required(option.is_required);
-        if (option.repeats) added->take_all()->allow_extra_args(option.is_positional());
+                    ->required(option.is_required)
+                    ->take_all()
+                    ->allow_extra_args(option.repeats && option.is_positional());
     }
     if (option.is_rare) added->group("Less common options");
 }
@@ -75,7 +78,11 @@ class CommandLine {
     } catch (const CLI::Success&) {
         return true;
     } catch (const CLI::ExtrasError&) {
-        return fail(Code::usage, explain_extra(app_.remaining(true).at(0)));
+        const auto word = app_.remaining(true).at(0);
+        if (word != "help" || chosen_->subcommands.empty())
+            return fail(Code::usage, explain_extra(word));
+        print("{}", app_.help());
+        return false;
     } catch (const CLI::ParseError& error) {
         return fail(Code::usage, error.what());
     }

@@ -129,8 +129,9 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
                 key ? std::vector{*key} : keys_named_in(line));
         };
         if (const auto meant =
-                find_misspelt_key(assignment.key.empty() ? first_word(line) : assignment.key);
-            !key && meant && !contains(misspelt_, *meant))
+                key ? std::nullopt
+                    : find_misspelt_key(assignment.key.empty() ? first_word(line) : assignment.key);
+            meant && !contains(misspelt_, *meant))
             misspelt_.push_back(*meant);
         if (!assignment.problem.empty()) {
             bad(assignment.problem, "");

@@ -182,7 +182,7 @@ TEST(FullCounters, AreAWarningUnlessTheyCountCongestion) {
     EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("link_degraded?"));
 }
 
-TEST(SlowLinks, HalfTheRateMayBeByDesignAndLessIsNot) {
+TEST(SlowLinks, HalfTheLanesOrAnOlderCableMayBeByDesign) {
     const auto verdict_at = [](mad::LinkMode active, const std::string& settings = "") {
         const TempTree tree;
         FakeAdapter{.name = "mlx5_0", .slot = 1, .rate = strf("{} Gb/sec", active.gbps())}.add(
@@ -196,7 +196,8 @@ TEST(SlowLinks, HalfTheRateMayBeByDesignAndLessIsNot) {
     EXPECT_THAT(verdict_at({2, mad::Speed::hdr}), ElementsAre("link_degraded?"));
     EXPECT_THAT(verdict_at({2, mad::Speed::hdr}, "EXPECT_RATE=HDR100"), IsEmpty());
     EXPECT_THAT(verdict_at({1, mad::Speed::hdr}), ElementsAre("link_degraded"));
-    EXPECT_THAT(verdict_at({4, mad::Speed::fdr}), ElementsAre("link_degraded"));
+    EXPECT_THAT(verdict_at({4, mad::Speed::fdr}), ElementsAre("link_degraded?"));
+    EXPECT_THAT(verdict_at({4, mad::Speed::sdr}), ElementsAre("link_degraded"));
 }
 
 TEST(PortInInit, IsToldToStartAManagerOnlyIfTheNeighbourKnowsOfNone) {

@@ -53,19 +53,6 @@ TEST(Verdict, ASubnetThatCannotBeAskedIsUndecidedUnlessByDesign) {
     EXPECT_EQ(assess(facts).verdict(), Verdict::healthy);
 }
 
-TEST(Verdict, CablesOfAnOlderGenerationAreNoError) {
-    const auto with_link = [](mad::LinkMode mode) {
-        auto facts = one_dead_rail("");
-        facts.hardware->devices[0].ports[0].rate_gbps = mode.gbps();
-        facts.subnets["mlx5_0/1"] = {.master = mad::Manager{},
-                                     .link = mad::Link{mode, {4, mad::Speed::edr}}};
-        return verdict(facts);
-    };
-    EXPECT_EQ(with_link({4, mad::Speed::qdr}), Strings{"link_degraded?"});
-    EXPECT_EQ(with_link({4, mad::Speed::sdr}), Strings{"link_degraded"});
-    EXPECT_EQ(with_link({1, mad::Speed::edr}), Strings{"link_degraded"});
-}
-
 TEST(Verdict, ABaselineWithoutAdaptersCannotBeUsed) {
     const TempTree tree{{baseline_file, R"({"format":1})"}};
     EXPECT_THAT(load_baseline(tree.root()).error().message, testing::HasSubstr("no adapter"));
