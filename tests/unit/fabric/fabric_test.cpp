@@ -183,9 +183,8 @@ TEST(Names, StayText) {
 TEST(Names, AMapAsPeopleSaveItEqualsACleanOne) {
     for (const auto* const text :
          {"0x0002c90300000010 \"a # b\"\n", "# x\n\n 0x0002C90300000010\t\"a # b\" # c\r\n",
-          "\xef\xbb\xbf"
-          "0x0002c90300000010 \"a # b\"",
-          "0x0002c90300000010\xc2\xa0\"a # b\"\n", "# x\r0x0002c90300000010 “a # b”\r"}) {
+          "\ufeff0x0002c90300000010 \"a # b\"", "0x0002c90300000010\xc2\xa0\"a # b\"\n",
+          "# x\r0x0002c90300000010 “a # b”\r"}) {
         const auto map = NameMap::parse("f", text);
         EXPECT_THAT(map.names, testing::ElementsAre(testing::Pair("0x0002c90300000010", "a # b")));
         EXPECT_TRUE(map.findings.empty()) << text;
