@@ -34,6 +34,6 @@ auto with(std::shared_ptr<Arguments> arguments, Run run) {
 Command all_commands();
 
 // Parses the words, runs the command and reports any error.
-Exit run(const Command& root, Strings words);
+Exit run(const Command& root, const Strings& words);
 
 }  // namespace rdmactl::cli

@@ -50,14 +50,36 @@ std::string example_text(const Command& command) {
     return text;
 }
 
+// The names of the commands first, with "help" among them as --help. "--name=" becomes two words,
+// or CLI11 would take the next word for its value, even if that is --dry-run.
+Strings in_usual_order(const Command& root, const Strings& words) {
+    Strings names;
+    Strings rest;
+    const Command* command = &root;
+    for (const auto& word : words) {
+        const bool has_options = !contains(rest, "--");
+        const bool is_name = has_options && command != nullptr && !command->subcommands.empty() &&
+                             !word.starts_with('-');
+        if (is_name && word == "help") {
+            rest.emplace_back("--help");
+        } else if (is_name) {
+            const auto sub = std::ranges::find(command->subcommands, word, &Command::name);
+            command = sub == command->subcommands.end() ? nullptr : &*sub;
+            names.push_back(word);
+        } else if (has_options && word.starts_with("--") && word.find('=') == word.size() - 1) {
+            append(rest, {word.substr(0, word.size() - 1), ""});
+        } else {
+            rest.push_back(word);
+        }
+    }
+    append(names, std::move(rest));
+    return names;
+}
+
 class CommandLine {
   public:
-    CommandLine(const Command& root, Strings words)
-        : app_(root.summary, root.name), words_(std::move(words)), path_(root.name) {
-        if (!words_.empty() && words_[0] == "help") {
-            words_.erase(words_.begin());
-            words_.emplace_back("--help");
-        }
+    CommandLine(const Command& root, const Strings& words)
+        : app_(root.summary, root.name), words_(in_usual_order(root, words)), path_(root.name) {
         app_.get_formatter()->column_width(26);
         app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
         app_.get_formatter()->label("Positionals", "Arguments");
@@ -78,11 +100,7 @@ class CommandLine {
     } catch (const CLI::Success&) {
         return true;
     } catch (const CLI::ExtrasError&) {
-        const auto word = app_.remaining(true).at(0);
-        if (word != "help" || chosen_->subcommands.empty())
-            return fail(Code::usage, explain_extra(word));
-        print("{}", app_.help());
-        return false;
+        return fail(Code::usage, explain_extra(app_.remaining(true).at(0)));
     } catch (const CLI::ParseError& error) {
         return fail(Code::usage, error.what());
     }
@@ -90,7 +108,9 @@ class CommandLine {
     // Not from CLI11, which gives no flags when it fails, and its errors must obey --json.
     bool has_flag(std::string_view flag) const {
         const auto end = std::ranges::find(words_, "--");
-        return std::find(words_.begin(), end, flag) != end;
+        return std::any_of(words_.begin(), end, [flag](const std::string& word) {
+            return word == flag || word == strf("{}=true", flag);
+        });
     }
 
     Result<Exit> run(const Session& session) const {
@@ -146,8 +166,8 @@ class CommandLine {
 
 }  // namespace
 
-Exit run(const Command& root, Strings words) {
-    CommandLine line(root, std::move(words));
+Exit run(const Command& root, const Strings& words) {
+    CommandLine line(root, words);
     if (line.has_flag("--debug")) start_debugging();
     const Session session(line.has_flag("--json"), line.has_flag("--strict"));
     auto exit = line.parse().and_then(

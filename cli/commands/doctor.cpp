@@ -35,7 +35,7 @@ void render_checklist(api::DoctorReply reply, const std::string& peer) {
 
 // One line, for a health check's log or a node's drain reason.
 void render_brief(const api::DoctorReply& reply) {
-    if (!reply.ok) print("{}\n", doctor::cause_line(reply.findings.at(0)));
+    if (!reply.ok) print("{}\n", doctor::cause_line(doctor::public_cause(reply.findings.at(0))));
 }
 
 struct Options {

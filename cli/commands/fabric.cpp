@@ -48,7 +48,10 @@ Result<Exit> scan_fabric(const Session& session, FabricArguments given) {
     const auto page = TRY(Output::open_if_given(given.html));
     given.request.links = given.html.has_value();
     auto reply = TRY(session.call(api::scan_fabric, given.request));
-    if (const auto written = page ? page->write(fabric::html_page(reply), public_mode) : Result<>{};
+    if (const auto written = page
+                                 ? page->write(fabric::html_page(reply),
+                                               reply.has_private_names ? private_mode : public_mode)
+                                 : Result<>{};
         !written) {
         reply.ok = false;
         reply.findings.push_back({to_finding(written.error())});

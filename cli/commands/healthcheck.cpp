@@ -1,7 +1,5 @@
 #include "api/doctor.hpp"
-#include "base/account.hpp"
 #include "cli/command.hpp"
-#include "config/config.hpp"
 #include "views/doctor/cause_line.hpp"
 #include "views/doctor/slurm.hpp"
 
@@ -18,12 +16,8 @@ void render_verdict(const api::HealthcheckReply& reply) {
     if (!reply.ok) print("{}\n", doctor::cause_line(reply.findings.at(0)));
 }
 
-// The cause becomes the node's reason, which every user can see, and it may quote any setting.
 api::HealthcheckReply without_private_words(api::HealthcheckReply reply) {
-    if (reply.ok || !is_host_root() || config::is_public({})) return reply;
-    auto& cause = reply.findings.at(0);
-    cause.message = strf("{}sudo rdmactl doctor gives the details",
-                         cause.port ? strf("on {}; ", *cause.port) : "");
+    if (!reply.ok) reply.findings.at(0) = doctor::public_cause(reply.findings[0]);
     return reply;
 }
 

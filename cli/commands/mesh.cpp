@@ -10,6 +10,7 @@
 #include "cluster/mesh/blame_rails.hpp"
 #include "cluster/mesh/launcher.hpp"
 #include "cluster/mesh/picture.hpp"
+#include "fabric/names.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -152,7 +153,8 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     if (page) {
         // The results took minutes, and are shown whatever becomes of the page.
         const auto written =
-            page->write(mesh::html_page(results, reply, local_time()), public_mode);
+            page->write(mesh::html_page(results, reply, local_time()),
+                        fabric::NameMap::load({}).is_public ? public_mode : private_mode);
         if (!written) reply.findings.push_back(to_finding(written.error()));
     }
     session.apply_strictness(reply);

@@ -94,6 +94,8 @@ Result<> run(const Instance& instance) {
 Result<> hand_over(const Instance& instance) {
     const auto pid = parse_int<pid_t>(environment("MAINPID"));
     if (!pid) return {};
+    // A stop that was asked for is no crash, so the next start is checked like any other.
+    TRY(instance.discard<Run>());
     auto fabric = TRY(mad::Fabric::open({}, TRY(port_of(instance)), Deadline(step_limit)));
     const auto port = TRY(fabric.local_port());
     if (!port.has_manager) return {};
@@ -131,7 +133,7 @@ Result<> hand_over(const Instance& instance) {
 Result<> record_end(const Instance& instance) {
     const auto code = environment("EXIT_CODE");
     const auto run = instance.find<Run>();
-    if (code.empty() || !run) return {};  // opensm never ran, and prepare() has said why
+    if (code.empty() || !run) return {};  // it was stopped, or prepare() has said why it never ran
     const auto status = environment("EXIT_STATUS");
     const auto how = environment("SERVICE_RESULT") == "oom-kill" ? "ran out of memory"
                      : code == "exited" ? strf("exited with status {}", status)

@@ -124,7 +124,7 @@ inline constexpr CodeRow code_rows[] = {
     {Code::system, Drains::no},
     {Code::daemon_unavailable, Drains::no},
     {Code::change_stuck, Drains::no},
-    {Code::stack_stopped, Drains::yes},
+    {Code::stack_stopped, Drains::no},
     {Code::module_in_use, Drains::no},
     {Code::module_failed, Drains::yes},
     {Code::unit_failed, Drains::no},

@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "fabric/names.hpp"
 #include "health/privacy.hpp"
 
 namespace rdmactl::fabric {
@@ -74,7 +75,12 @@ Result<api::FabricReply> load_last_result(const Root& root) {
                     "only root may scan the fabric, and root has not scanned it since the boot",
                     remedy);
     auto scan = root.read(last_result_file, max_stored_size).and_then(parse_last_result);
-    if (scan) return scan;
+    if (scan) {
+        // The map may have been closed since.
+        scan->has_private_names =
+            scan->has_private_names || !NameMap::load(root.with_full_access()).is_public;
+        return health::public_scan(std::move(*scan));
+    }
     return fail(Code::not_permitted,
                 strf("only root may scan the fabric, and its last result in {} cannot be used: {}",
                      last_result_file, scan.error().message),
@@ -82,7 +88,7 @@ Result<api::FabricReply> load_last_result(const Root& root) {
 }
 
 Result<> save_last_result(const Root& root, const api::FabricReply& reply) {
-    return root.replace(last_result_file, to_json(LastResult{.scan = health::public_scan(reply)}));
+    return root.replace(last_result_file, to_json(LastResult{.scan = reply}), private_mode);
 }
 
 CounterHistory CounterHistory::load(const Root& root) {

@@ -20,6 +20,11 @@ Result<api::SmReply> Control::stop(const api::SmStopRequest& request) {
     auto reply = halt_all(guids);
     for (const auto& guid : guids)
         if (!units_.contains(guid)) TRY(Instance(call_.root, guid).leave(Stopped{}));
+    // Otherwise the repeat of a killed restart would bring these back.
+    for (const auto& port : ports_)
+        if (const Instance instance(call_.root, port.guid);
+            request.ports.empty() && !outcome_.dry_run && instance.find<Suspended>())
+            TRY(instance.leave(Stopped{}));
     return reply;
 }
 

@@ -156,7 +156,7 @@ class IpoibRestorer {
         // Before it is up, since some of them decide what happens then.
         const auto sysctls = as_init_sees(call_.root);
         for (const auto& sysctl : wanted.sysctls)
-            restore(!host::custom_sysctl(sysctls, wanted.name, sysctl.first),
+            restore(host::custom_sysctl(sysctls, wanted.name, sysctl.first) != sysctl.second,
                     strf("{}={}", sysctl.first, sysctl.second), [&] {
                         return host::write_sysctl(sysctls, wanted.name, sysctl.first,
                                                   sysctl.second);

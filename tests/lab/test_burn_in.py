@@ -42,6 +42,13 @@ def rails(reply):
     return {(host["host"], rail["port"]): rail for host in reply["acceptance"]["hosts"] for rail in host["rails"]}
 
 
+def test_a_user_can_run_it_on_hosts_with_a_baseline(node1, node2):
+    for node in (node1, node2):
+        node.run("rdmactl baseline save")
+    command = MESH.removeprefix("rdmactl ").replace("1-3", "1-2")
+    assert node1.rdmactl(f"{command} --duration 1s {ANY_BANDWIDTH}", user="alice", timeout=300)["ok"]
+
+
 def test_a_healthy_cluster_is_accepted_with_a_record(node1, node3):
     reply = node1.run(f"{MESH} --duration 5s {ANY_BANDWIDTH} --max-rtt 1s --html page.html --json").json
     record = reply["acceptance"]

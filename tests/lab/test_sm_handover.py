@@ -52,6 +52,7 @@ def test_a_standby_needs_the_masters_partitions(node3, node4, fabric):
     node4.run("rdmactl config set SM_PRIORITY 15")
     assert DROPPED in failure(node4, "reload")
     assert 0x8010 in master.pkeys() and node4.rdmactl("sm status")["ports"][0]["state"] == "standby"
+    assert not node4.ok(f"systemctl restart rdmactl-opensm@{other.guid}") and 0x8010 in master.pkeys()
 
 
 def test_a_handover_says_what_it_changed_and_is_not_repeated(node3, node4, fabric):

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/account.hpp"
 #include "health/profile.hpp"
 #include "health/rules.hpp"
 #include "health/sources.hpp"
@@ -57,7 +58,12 @@ Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_d
     health::Facts facts;
     health::Sources sources{health::config_source(), health::hardware_source(),
                             health::counters_source(), health::service_source()};
-    if (root.exists(health::baseline_file)) sources.push_back(health::baseline_source());
+    if (root.exists(health::baseline_file)) {
+        // Only root may read it, and the daemon shows it to anyone.
+        if (root.is_live() && !is_host_root())
+            facts.baseline = health::ask_daemon(Deadline(5s)).value_or(health::Facts{}).baseline;
+        if (!facts.baseline) sources.push_back(health::baseline_source());
+    }
     health::collect_here(facts, sources, {.root = root});
     if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
 

@@ -1,6 +1,7 @@
 #include "views/doctor/cause_line.hpp"
 
-#include "base/text.hpp"
+#include "base/account.hpp"
+#include "config/config.hpp"
 
 namespace rdmactl::doctor {
 
@@ -20,6 +21,13 @@ std::string cause_line(const Finding& cause) {
     }
     if (line.size() > max_cause_line) line.replace(max_cause_line - cut.size(), line.size(), cut);
     return line;
+}
+
+Finding public_cause(Finding cause) {
+    if (is_host_root() && !config::is_public({}))
+        cause.message = strf("{}sudo rdmactl doctor gives the details",
+                             cause.port ? strf("on {}; ", *cause.port) : "");
+    return cause;
 }
 
 }  // namespace rdmactl::doctor

@@ -13,4 +13,8 @@ inline constexpr size_t max_cause_line = 200;
 // double quotes, and no "|", which separates the columns of Slurm's parsable output.
 std::string cause_line(const Finding& cause);
 
+// Every user can see a node's reason, and a message may quote any setting. So if this host's
+// rdma.conf is private, root's finding keeps only its code and its port.
+Finding public_cause(Finding cause);
+
 }  // namespace rdmactl::doctor

@@ -78,8 +78,9 @@ api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
     const auto assessment = health::assess(pass.facts);
     const auto faults = faults_among(assessment.proven);
     api::HealthcheckReply reply{.findings = assessment.findings};
-    const bool has_unexplained_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
-        return one.is_error() && one.code == Code::unknown;
+    // An unfinished change may or may not have left a stack that works.
+    const bool has_open_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
+        return one.is_error() && (one.code == Code::unknown || one.code == Code::stack_stopped);
     });
     for (auto& finding : reply.findings) {
         const auto is_same = [&finding](const Finding& other) {
@@ -94,7 +95,7 @@ api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
     // A fault that has come and gone is no proof of health either.
     if (!reply.ok)
         reply.verdict = Verdict::unhealthy;
-    else if (assessment.complete && faults.empty() && earlier.empty() && !has_unexplained_error)
+    else if (assessment.complete && faults.empty() && earlier.empty() && !has_open_error)
         reply.verdict = Verdict::healthy;
     reply.decided = reply.verdict != Verdict::undecided;
     return reply;

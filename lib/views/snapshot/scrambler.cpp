@@ -1,6 +1,7 @@
 #include "views/snapshot/scrambler.hpp"
 
 #include <algorithm>
+#include <array>
 
 namespace rdmactl::snapshot {
 namespace {
@@ -47,7 +48,7 @@ host::Ip Scrambler::scramble_ip(host::Ip ip) {
     };
     if (ip.is_ipv4()) {
         if (ip.bytes[12] != 127) scramble_bytes(12, 4, 8);
-    } else if (ip.bytes[0] != 0) {
+    } else if (ip.text() != "::1") {
         if (!ip.is_link_local()) scramble_bytes(1, 7, 0);
         scramble_bytes(8, 8, 0);  // as a GUID, which it often is
     }
@@ -71,13 +72,18 @@ std::optional<Substitution> Scrambler::address_at(std::string_view text) {
     for (const auto candidate : {run, trim(run, ":."), run.substr(0, run.find(':'))}) {
         const std::string word(candidate);
         if (!text.starts_with(word) || word.size() < 3) continue;
+        // Bytes, as in a MAC address, an EUI-64 and IPoIB's address, which ends with a GUID.
+        if (const auto bytes = split(word, ":"); contains(std::array{6U, 8U, 20U}, bytes.size()) &&
+                                                 word.size() == 3 * bytes.size() - 1 &&
+                                                 !mentions(word, ".")) {
+            const size_t kept = bytes.size() == 20 ? 3 * 12 : 0;
+            return Substitution{word.size(),
+                                word.substr(0, kept) + scramble_hex(word.substr(kept))};
+        }
         if (const auto ip = host::Ip::parse(word))
             return Substitution{word.size(), word.size() == gid_size ? scramble_ip(*ip).gid_text()
                                                                      : scramble_ip(*ip).text()};
-        const auto groups = std::ranges::count(word, ':') + 1;
-        const bool is_guid = groups == 4 && word.size() == 19;
-        const bool is_mac = groups == 6 && word.size() == 17;
-        if ((is_guid || is_mac) && !mentions(word, "."))
+        if (std::ranges::count(word, ':') == 3 && word.size() == 19 && !mentions(word, "."))
             return Substitution{word.size(), scramble_hex(word)};
     }
     return std::nullopt;

@@ -80,6 +80,8 @@ TEST(Cli, TheHelpGroupsEveryCommandByTask) {
     for (const auto& command : all_commands().subcommands)
         EXPECT_TRUE(command.summary.empty() || command.group != Command{}.group) << command.name;
     EXPECT_THAT(parse({"--help"}).text, testing::ContainsRegex("Start here:\n +start "));
+    EXPECT_EQ(parse({"sm", "help", "start"}).text, parse({"sm", "start", "-h"}).text);
+    EXPECT_EQ(parse({"-v", "status"}).exit, Exit::ok);
     EXPECT_EQ(parse({"help", "sm", "start"}).text, parse({"sm", "start", "-h"}).text);
 }
 
@@ -100,6 +102,9 @@ TEST(Cli, ValuesArriveAsTheyWereTyped) {
         EXPECT_EQ(first, word);
         EXPECT_EQ(seen, (Strings{word, "z", "n[1,2]", "b"}));
     }
+    seen.clear();
+    EXPECT_EQ(run(root, {"run", "--with=", "a"}), Exit::ok);
+    EXPECT_EQ(std::pair(seen, first), std::pair(Strings{""}, std::string("a")));
 }
 
 TEST(Cli, BadUsageIsExitTwoAndNamesTheCause) {

@@ -73,6 +73,13 @@ TEST(Healthcheck, ACheckThatCouldNotRunResumesNothing) {
     EXPECT_FALSE(seen_twice(facts).decided);
 }
 
+TEST(Healthcheck, AnUnfinishedChangeAloneNeitherDrainsNorResumes) {
+    auto facts = host_with("4: ACTIVE");
+    facts.modules.emplace();
+    facts.service = {.started = true, .held_down = true};
+    EXPECT_EQ(seen_twice(facts).verdict, Verdict::undecided);
+}
+
 TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
     auto facts = host_with("4: ACTIVE");
     facts.history = {.checked = *facts.now, .started = true};

@@ -39,11 +39,14 @@ TEST(Snapshot, RedactionKeepsOnlyWhatIsKnownToBeHarmless) {
                                      "EXPECT_RATE='100 stor*[0-3]=400'\n")};
     taken.facts.platform = {.host = "vault7.corp.example.com", .kernel = "6.1.0.4"};
     taken.facts.responder_trouble = "login[1-4] and Zoë said: Connection refused";
+    taken.facts.job_variables = {
+        {"A", "00:02:c9:03:00:a1:12:34 64:ff9b::8307:d701"},
+        {"B", "00:00:10:49:fe:80:00:00:00:00:00:00:00:02:c9:03:00:a1:12:34"}};
     const auto before = verdict(taken.all_facts());
     redact(taken, {});
     const auto text = to_json(taken);
     for (const auto* secret : {"vault", "corp", "example", "login1", "login[", "131.215", "ACME",
-                               "90210", "zebra", "payroll", "Zo"})
+                               "90210", "zebra", "payroll", "Zo", "a1:12:34", "8307:d701"})
         EXPECT_FALSE(mentions(text, secret)) << secret;
     for (const auto* harmless : {"roce_host-2", "storage0", "6.1.0.4", "rdma.conf:3: ", ".service",
                                  "Connection refused", "0000:01:00.0"})
