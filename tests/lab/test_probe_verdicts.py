@@ -64,6 +64,7 @@ def test_a_gid_behind_many_empty_entries_is_found(node1):
 
 def test_names_that_are_not_utf8_stay_what_they_are(node1, node2):
     node1.run(r"""
+        sed -i /^SOFT_ROCE/d /etc/rdma/rdma.conf
         rdma dev set rxe_fab1 name $'caf\xe9'
         ip link set fab0 down; ip link set fab0 name $'fab\xe9'; ip link set $'fab\xe9' up""")
     node1.wait_until("grep -qs :ffff: /sys/class/infiniband/rxe_fab0/ports/1/gids/?")
