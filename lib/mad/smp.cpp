@@ -40,10 +40,7 @@ bool send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload
                                  static_cast<int>(attempt_timeout.count()), 0) == 0;
 }
 
-Failure open_failure(const Root& root, const host::Port& port, int number) {
-    if (root.list("/sys/class/infiniband_mad").empty())
-        return fail(Code::module_not_loaded,
-                    "ib_umad is not loaded, and subnet management needs it", "rdmactl start");
+Failure open_failure(const host::Port& port, int number) {
     if (geteuid() != 0)
         return fail(Code::not_permitted,
                     strf("only root may send management packets on {}", port.label()),
@@ -56,9 +53,13 @@ Failure open_failure(const Root& root, const host::Port& port, int number) {
 Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<uint64_t> m_keys,
                           Deadline deadline) {
     if (!root.is_live()) return fail(Code::unsupported, "an image has no fabric to ask");
+    // Once libibumad has missed the module, it fails for the rest of the process's life.
+    if (root.list("/sys/class/infiniband_mad").empty())
+        return fail(Code::module_not_loaded,
+                    "ib_umad is not loaded, and subnet management needs it", "rdmactl start");
     const int id = port.smi_device.empty() ? umad_open_port(port.device.c_str(), port.port)
                                            : umad_open_port(port.smi_device.c_str(), port.smi_port);
-    if (id < 0) return open_failure(root, port, -id);
+    if (id < 0) return open_failure(port, -id);
     Agent agent(id, port, std::move(m_keys), deadline);
     agent.by_route_ = umad_register(id, IB_SMI_DIRECT_CLASS, 1, 0, nullptr);
     agent.by_lid_ = umad_register(id, IB_SMI_CLASS, 1, 0, nullptr);
