@@ -100,6 +100,12 @@ Result<> store(const Root& root, host::Marker marker, const Saved& saved) {
     return host::write_marker(root, marker);
 }
 
+bool is_taken_away(const api::Step& step) {
+    return step.outcome == Outcome::done &&
+           contains(std::array{Action::unload, Action::remove_device, Action::stop_sm},
+                    step.action);
+}
+
 Strings paused_by_stop(const HostState& state) {
     auto paused = state.marker.paused;
     for (const auto& unit : state.running_units)
@@ -245,7 +251,9 @@ Result<Saved> Change::bring_down(Down purpose, bool force) {
         });
     if (acts && !stopped) {
         run(plan_restore(*saved), OnFailure::carry_on);
-        TRY(store(call_.root, state.marker, state.saved));
+        // What the rollback could not bring back is left for the next start.
+        const bool is_whole = std::ranges::none_of(reply_.steps, is_taken_away);
+        TRY(store(call_.root, state.marker, is_whole ? state.saved : *saved));
     } else if (acts && purpose == Down::stop) {
         saved->running = {};
         TRY(store(call_.root, {.paused = paused_by_stop(state)}, *saved));

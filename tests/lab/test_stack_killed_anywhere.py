@@ -21,8 +21,8 @@ def test_the_repeat_ends_in_the_state_that_the_host_had(node3):
             break
         print(number, step, flush=True)
         steps.append(step.split()[0])
-        # Until the hold is in place, nothing has been touched.
-        if "hold" in steps[:-1] and "stop_sm" in steps:
+        # The manager is the first thing to go.
+        if "stop_sm" in steps:
             assert_unfinished(node3)
         assert node3.rdmactl("restart --force", timeout=400)["findings"] == [], step
         assert host_state(node3) == before, step
