@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.20)
-project(rdmactl VERSION 0.2.0 LANGUAGES CXX
+project(rdmactl VERSION 0.3.0 LANGUAGES CXX
         DESCRIPTION "Start, check and prove the RDMA stack of a Linux host")
 
 option(RDMACTL_TESTS "Build the tests" ON)

@@ -137,7 +137,7 @@ def test_completion_knows_devices(node3):
         'try() { COMP_WORDS=(rdmactl "$@"); COMP_CWORD=$#; _rdmactl || true; echo "${COMPREPLY[*]}"; }\n'
         "try sta; try probe -d ''; try soft add fa; try stop --f; try doctor --user ali; try config set ISERT"
     )
-    assert node3.out(script).splitlines() == ["status start", "rxe_fab0", "fab0 fab1", "--force", "alice", "ISERT_LOAD"]
+    assert node3.out(script).splitlines() == ["start status", "rxe_fab0", "fab0 fab1", "--force", "alice", "ISERT_LOAD"]
     zsh = "words=(rdmactl probe -d ''); CURRENT=4; compadd() { print $found }; . /usr/share/zsh/vendor-completions/_rdmactl"
     assert node3.out("zsh", stdin=zsh) == "rxe_fab0"
 
