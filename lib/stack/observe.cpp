@@ -51,6 +51,12 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
         state.saved_unread = {warning_finding(
             Code::not_restored, "what the last stop saved is lost: " + saved.error().message,
             "Check the IPoIB interfaces and the subnet manager.")};
+    // Without the module they are all gone, and no later interface is one of them, whatever its
+    // index.
+    if (!root.exists("/sys/module/ib_ipoib"))
+        for (auto& interface : state.saved.ipoib)
+            if (interface.index != 0)
+                interface.other_indexes.push_back(std::exchange(interface.index, 0));
     // `sm stop` has the last word over a restart that was killed.
     std::erase_if(state.saved.running.managers, [&root](const SavedManager& manager) {
         return sm::Instance(root, manager.guid).find<sm::Stopped>().has_value();
