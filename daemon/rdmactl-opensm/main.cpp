@@ -62,6 +62,7 @@ Result<> check_and_configure(const Instance& instance) {
     if (!instance.find<Admitted>().value_or(Admitted{}).holds())
         log_findings(TRY(check_takeover(fabric, fabric.discover(discovery_limit), ours, partitions,
                                         overrides.force ? Consent::forced : Consent::configured)));
+    TRY(instance.discard<Admitted>());  // it is good for one start
 
     TRY(instance.adopt_cache());
     TRY(instance.write_conf(settings, priority));

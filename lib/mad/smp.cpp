@@ -54,7 +54,7 @@ Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<
                           Deadline deadline) {
     if (!root.is_live()) return fail(Code::unsupported, "an image has no fabric to ask");
     // Once libibumad has missed the module, it fails for the rest of the process's life.
-    if (root.list("/sys/class/infiniband_mad").empty())
+    if (root.exists(port.sysfs()) && root.list("/sys/class/infiniband_mad").empty())
         return fail(Code::module_not_loaded,
                     "ib_umad is not loaded, and subnet management needs it", "rdmactl start");
     const int id = port.smi_device.empty() ? umad_open_port(port.device.c_str(), port.port)

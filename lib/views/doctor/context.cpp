@@ -1,6 +1,5 @@
 #include "views/doctor/context.hpp"
 
-#include <linux/keyctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -74,9 +73,10 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
 
 // The terminal, the keys and the environment of whoever called us are not the service's to have.
 void leave_session() {
+    constexpr int join_session_keyring = 1;  // linux/keyctl.h of Linux 4.18 is not valid C++
     const bool debugs = is_debugging();
     setsid();
-    syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, nullptr);
+    syscall(SYS_keyctl, join_session_keyring, nullptr);
     clearenv();
     if (debugs) start_debugging();
 }
