@@ -38,9 +38,9 @@ endforeach()
 # With the unit tests, this is all that a plain `./run test` runs.
 set_property(TEST lab.spine APPEND PROPERTY LABELS quick)
 
-# These do not fit into CI's hour on two emulating cores. `./run test long` runs them.
-foreach(name burn_in changes healthcheck infiniband_restart mesh monitor pingpong probe_faults
-             readiness sick_host stack_killed_anywhere)
+# These do not fit into CI's time on two emulating cores. `./run test long` runs them.
+foreach(name burn_in changes infiniband_restart mesh monitor pingpong probe_faults readiness
+             sick_host stack_killed_anywhere)
   set_property(TEST lab.${name} APPEND PROPERTY LABELS long)
 endforeach()
 # It makes two restarts for each step of one.

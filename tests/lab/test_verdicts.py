@@ -10,7 +10,8 @@ CONF = "/etc/rdma/rdma.conf.d/site.conf"
 def one_dead_rail(node1):
     start_soft_roce(node1, netdevs=("fab0", "fab1"))
     node1.run("rdmactl memlock set unlimited; rdmactl baseline save; mv /var/lib/rdmactl/baseline.json saved.json")
-    node1.run("ip link set fab1 down")
+    # Without an address, only a setting or the baseline says that the rail should work.
+    node1.run("ip address flush dev fab1; ip link set fab1 down")
 
 
 def verdicts(node):
@@ -49,7 +50,8 @@ def test_a_misspelt_unit_hides_no_fault(node1, one_dead_rail):
 
 
 def test_the_views_find_the_same_drift(node1, one_dead_rail):
-    node1.run("ip link set fab1 up; rdmactl config set EXPECT_PORTS 2; rdmactl wait; rdmactl baseline save")
+    node1.run("ip address add 203.0.113.1/24 dev fab1; ip link set fab1 up")
+    node1.run("rdmactl config set EXPECT_PORTS 2; rdmactl wait; rdmactl baseline save")
     node1.run("rdmactl memlock set 64G; rdmactl snapshot -o host.json")
     drifts = [
         [one["message"] for one in node1.rdmactl(view, code=None)["findings"] if one["code"] == "drift"]
