@@ -22,8 +22,8 @@ size_t width_of(std::string_view text) {
     return width;
 }
 
-std::string remedy_line(const std::string& remedy) {
-    return remedy.empty() ? "" : strf("  → {}\n", remedy);
+std::string remedy_line(const Remedy& remedy) {
+    return remedy.empty() ? "" : strf("  → {}\n", remedy.line());
 }
 
 }  // namespace

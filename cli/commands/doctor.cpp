@@ -14,7 +14,7 @@ void print_cause(const Finding& cause, const std::string& peer) {
     print_field("Cause", paint(name_of(cause.code), Tone::bad));
     print_field("Where", row_of(places, cause.where));
     print_field("Evidence", cause.message);
-    if (!cause.remedy.empty()) print_field("Remedy", cause.remedy);
+    if (!cause.remedy.empty()) print_field("Remedy", cause.remedy.line());
 }
 
 void render_checklist(api::DoctorReply reply, const std::string& peer) {

@@ -97,7 +97,7 @@ void print_suspects(const api::MeshReply& reply) {
         const auto& suspect = reply.suspects[i];
         print("{} ({}): {}\n", paint(name_of(suspect.kind), Tone::bad),
               name_of(suspect.finding.code), trim(suspect.host + " " + suspect.message));
-        if (!suspect.finding.remedy.empty()) print("  → {}\n", suspect.finding.remedy);
+        if (!suspect.finding.remedy.empty()) print("  → {}\n", suspect.finding.remedy.line());
     }
     if (reply.suspects.size() > max_suspects_shown)
         print("and {} more; --json and --html list them\n",

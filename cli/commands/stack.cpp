@@ -46,9 +46,9 @@ void render_change(api::ChangeReply reply, std::string_view success) {
     if (!reply.error) return;
     for (const auto& blocker : reply.blockers) {
         reply.error->details.push_back(blocker.message);
-        reply.error->details.push_back("  → " + blocker.remedy);
+        reply.error->details.push_back("  → " + blocker.remedy.line());
     }
-    if (!reply.blockers.empty()) reply.error->remedy.clear();
+    if (!reply.blockers.empty()) reply.error->remedy = {};
     print_failure(*reply.error);
 }
 

@@ -150,7 +150,7 @@ Result<> check_stop() {
     const auto obstacles = stop_impact({.deadline = Deadline(step_limit)}).only;
     for (const auto& obstacle : obstacles)
         std::fprintf(stderr, "rdmactl: %s\n  %s\n", printable(obstacle.message).c_str(),
-                     printable(obstacle.remedy).c_str());
+                     printable(obstacle.remedy.line()).c_str());
     if (obstacles.empty()) return {};
     return fail(Code::refused, "the fabric depends on this host's subnet manager");
 }

@@ -34,7 +34,7 @@ void announce(const monitor::Change& change) {
     if (const auto& cause = change.cause) {
         fields.push_back(strf("RDMACTL_CODE={}", name_of(cause->code)));
         fields.push_back(strf("RDMACTL_WHERE={}", name_of(cause->where)));
-        if (!cause->remedy.empty()) fields.push_back("RDMACTL_REMEDY=" + cause->remedy);
+        if (!cause->remedy.empty()) fields.push_back("RDMACTL_REMEDY=" + cause->remedy.line());
     }
     const int priority = !change.cause                               ? LOG_NOTICE
                          : change.cause->severity == Severity::error ? LOG_ERR

@@ -34,7 +34,7 @@ RDMACTL_ENUM(BlockerKind, process, nfs_mount, nfs_listener, nvme_host, nvme_targ
 struct Blocker {
     BlockerKind kind = BlockerKind::process;
     std::string message;
-    std::string remedy;
+    Remedy remedy;
     bool forceable = false;
     std::optional<int> pid;
     std::string module;   // the one that it keeps busy, if it is in the kernel

@@ -4,7 +4,7 @@
 
 namespace rdmactl {
 
-Failure fail(Code code, std::string message, std::string remedy) {
+Failure fail(Code code, std::string message, Remedy remedy) {
     return Failure(Error{code, std::move(message), std::move(remedy)});
 }
 

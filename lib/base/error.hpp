@@ -8,13 +8,14 @@
 
 #include "base/codes.hpp"
 #include "base/format.hpp"
+#include "base/remedy.hpp"
 
 namespace rdmactl {
 
 struct Error {
     Code code = Code::unknown;
     std::string message;
-    std::string remedy;                // a bare command where one mends it, else a sentence
+    Remedy remedy;
     std::vector<std::string> details;  // evidence, a line each
     int number = 0;                    // errno, where a system call failed
     RDMACTL_FIELDS(Error, code, message, remedy, details)
@@ -24,7 +25,7 @@ template <class T = void>
 using Result = tl::expected<T, Error>;
 using Failure = tl::unexpected<Error>;
 
-Failure fail(Code code, std::string message, std::string remedy = {});
+Failure fail(Code code, std::string message, Remedy remedy = {});
 
 // "what: reason", with the errno kept in Error::number.
 Failure fail_errno(std::string_view what, int number = errno);

@@ -90,11 +90,19 @@ consteval bool is_in_enum_order(const Row (&table)[size], E Row::* enumerator) {
     return true;
 }
 
-// Calls visit(name, member) for each listed member, in order.
+// Calls visit(name, member) for each listed member, in order. A member whose type declares
+// `is_inline` is replaced by its own members.
 template <class T, class Visit>
 void for_each_field(T& record, Visit visit) {
     [[maybe_unused]] auto names = std::remove_const_t<T>::field_names;
-    std::apply([&](auto&... member) { (visit(pop_name(names), member), ...); }, record.fields());
+    [[maybe_unused]] const auto take = [&]<class Member>(Member& member) {
+        const auto name = pop_name(names);
+        if constexpr (requires { Member::is_inline; })
+            for_each_field(member, visit);
+        else
+            visit(name, member);
+    };
+    std::apply([&](auto&... member) { (take(member), ...); }, record.fields());
 }
 
 }  // namespace rdmactl

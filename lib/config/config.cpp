@@ -119,7 +119,7 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
         const auto key = find_key(assignment.key);
         const auto line =
             lines.at(std::min<size_t>(assignment.line, lines.size()) - 1).substr(0, 200);
-        const auto bad = [&](std::string_view problem, std::string remedy) {
+        const auto bad = [&](std::string_view problem, Remedy remedy) {
             reject(
                 error_finding(Code::bad_config,
                               strf("{}: {}{}{}", place, assignment.key.substr(0, 60),

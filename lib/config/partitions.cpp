@@ -51,7 +51,7 @@ std::string_view take_until(char separator, std::optional<std::string_view>& res
     return taken;
 }
 
-Failure no_isolation(const std::string& problem, std::string remedy) {
+Failure no_isolation(const std::string& problem, Remedy remedy) {
     return fail(Code::partition_config,
                 problem + "; opensm would drop every partition, and let all ports reach each other",
                 std::move(remedy));
@@ -271,7 +271,7 @@ class PartitionsParser {
         if (!unseen_) add_warning(problem, strf("Correct line {} of {}.", line_, file_.path));
     }
 
-    void add_warning(const std::string& problem, std::string remedy) {
+    void add_warning(const std::string& problem, Remedy remedy) {
         if (file_.warnings.size() < max_partition_warnings)
             file_.warnings.push_back(warning_finding(Code::partition_config,
                                                      strf("{}:{}: {}", file_.path, line_, problem),

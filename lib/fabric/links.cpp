@@ -35,7 +35,7 @@ api::FabricCounts count(const api::Links& links) {
     return {switches.size(), adapters.size(), links.size()};
 }
 
-api::FabricFinding finding(Code code, Severity severity, std::string message, std::string remedy,
+api::FabricFinding finding(Code code, Severity severity, std::string message, Remedy remedy,
                            std::vector<api::LinkEnd> ends) {
     return {{code, severity, Where::fabric, std::move(message), std::move(remedy)},
             std::move(ends)};

@@ -13,7 +13,7 @@ api::LinkEnd end_of(const Topology& topology, PortId id);
 api::Links links_of(const Topology& topology);
 api::FabricCounts count(const api::Links& links);
 
-api::FabricFinding finding(Code code, Severity severity, std::string message, std::string remedy,
+api::FabricFinding finding(Code code, Severity severity, std::string message, Remedy remedy,
                            std::vector<api::LinkEnd> ends = {});
 
 // Whether the scan that found it may lack nodes that are there.

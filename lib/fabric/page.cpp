@@ -231,7 +231,7 @@ std::string html_page(const api::FabricReply& reply) {
     for (size_t number = 0; const auto& one : reply.findings)
         page += strf("<tr id=f{0}><td>{0}<td>{1}<td>{2}<td>{3}<br><small>→ {4}</small>\n", ++number,
                      name_of(one.severity), name_of(one.code), html_text(one.message),
-                     html_text(one.remedy));
+                     html_text(one.remedy.line()));
     return page + "</table>\n";
 }
 

@@ -4,11 +4,11 @@
 
 namespace rdmactl {
 
-Finding error_finding(Code code, std::string message, std::string remedy) {
+Finding error_finding(Code code, std::string message, Remedy remedy) {
     return {code, Severity::error, Where::local, std::move(message), std::move(remedy)};
 }
 
-Finding warning_finding(Code code, std::string message, std::string remedy) {
+Finding warning_finding(Code code, std::string message, Remedy remedy) {
     return {code, Severity::warning, Where::local, std::move(message), std::move(remedy)};
 }
 

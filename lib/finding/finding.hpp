@@ -18,7 +18,7 @@ struct Finding {
     Severity severity = Severity::error;
     Where where = Where::local;
     std::string message;
-    std::string remedy;
+    Remedy remedy;
     // What it is about, so that no code has to search the message.
     std::optional<std::string>
         port;  // DEVICE/N, of the peer if `where` says so, and else of this host
@@ -30,8 +30,8 @@ struct Finding {
 };
 using Findings = std::vector<Finding>;
 
-Finding error_finding(Code code, std::string message, std::string remedy = {});
-Finding warning_finding(Code code, std::string message, std::string remedy = {});
+Finding error_finding(Code code, std::string message, Remedy remedy = {});
+Finding warning_finding(Code code, std::string message, Remedy remedy = {});
 Finding to_finding(const Error& error, Severity severity = Severity::error);
 Error to_error(const Finding& finding);
 

@@ -178,7 +178,7 @@ Findings earlier_flaps(const Facts& facts) {
         auto& finding = findings.emplace_back(link_finding(
             Code::link_flapping, Severity::warning, port.label(),
             strf("{} has lost its link {} times within a day", port.label(), drops->second)));
-        finding.remedy += strf(" Once that is mended, remove {}.", drops_file);
+        finding.remedy.text += strf(" Once that is mended, remove {}.", drops_file);
     }
     return findings;
 }

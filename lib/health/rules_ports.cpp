@@ -51,7 +51,7 @@ bool had_a_link(const Facts& facts, const host::Port& port) {
 }
 
 Finding why_down(const Facts& facts, const host::Port& port) {
-    const auto down = [&port](const std::string& why, std::string remedy) {
+    const auto down = [&port](const std::string& why, Remedy remedy) {
         return error_finding(Code::port_down, strf("{} is down: {}", port.label(), why),
                              std::move(remedy));
     };
@@ -123,7 +123,7 @@ Findings faulty_ports(const Facts& facts) {
         if (!named && !too_few) {
             fault->severity = Severity::warning;
             if (port.state == PortState::down && port.physical_state == "Polling")
-                fault->remedy += " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
+                fault->remedy.text += " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
         }
         (named || is_in_use(facts, port) ? findings : spare).push_back(std::move(*fault));
     }

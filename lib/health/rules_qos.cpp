@@ -47,7 +47,7 @@ std::string chain_text(int traffic_class, int priority) {
 std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> traffic_class,
                                     bool tagged) {
     const auto netdev = shell_quote(qos.netdev);
-    const auto broken = [&qos](const std::string& why, std::string remedy) {
+    const auto broken = [&qos](const std::string& why, Remedy remedy) {
         if (qos.negotiated)
             remedy =
                 "The firmware takes these settings from the switch by DCBX, so mend them there.";

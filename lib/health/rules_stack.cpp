@@ -137,7 +137,7 @@ Findings silent_responder(const Facts& facts) {
     if (!service.started || service.held_down || !facts.settings().is_yes(config::Key::responder) ||
         !facts.settings().valid({config::Key::responder, config::Key::responder_port}))
         return {};
-    const auto silent = [](const std::string& why, std::string remedy) {
+    const auto silent = [](const std::string& why, Remedy remedy) {
         return Findings{warning_finding(Code::responder_absent,
                                         "this host's responder answers no probes: " + why,
                                         std::move(remedy))};

@@ -58,7 +58,7 @@ bool denies(const Strings& words, std::string_view line, const std::string& modu
 // libkmod knows that a module is denied, but not where, and that is what the reader needs.
 std::optional<Error> find_denial(const Root& root, const Strings& modules) {
     const auto blocked = [&modules](const std::string& module, const std::string& how,
-                                    std::string remedy) {
+                                    Remedy remedy) {
         const auto subject =
             module == modules[0] ? module : strf("{} needs {}, which", modules[0], module);
         return Error{Code::module_blocked, strf("{} is denied by {}", subject, how),

@@ -165,7 +165,7 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     put_errors_first(reply.findings);
     reply.ok = !has_error(reply.findings);
     if (!root.is_live())
-        for (auto& finding : reply.findings) finding.remedy = "In the image: " + finding.remedy;
+        for (auto& finding : reply.findings) finding.remedy = "In the image: " + finding.remedy.text;
     return reply;
 }
 

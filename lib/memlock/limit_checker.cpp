@@ -10,7 +10,7 @@ namespace {
 constexpr size_t max_misreads_shown = 20;
 constexpr Bytes usual_open_files = 1024;
 
-Finding few_open_files(const std::string& who, Bytes count, std::string remedy) {
+Finding few_open_files(const std::string& who, Bytes count, Remedy remedy) {
     return warning_finding(Code::nofile_low,
                            strf("{} may have only {} open files, and the usual limit is {}", who,
                                 count, usual_open_files),
@@ -46,7 +46,7 @@ Severity LimitChecker::severity(const Bound& bound) const {
 }
 
 Finding LimitChecker::low(const Bound& bound, const std::string& message,
-                          std::string remedy) const {
+                          Remedy remedy) const {
     return {Code::memlock_low, severity(bound), Where::local,
             strf("{}; the need is {}", message, format_size(to_size(need_))), std::move(remedy)};
 }

@@ -27,7 +27,7 @@ class LimitChecker {
   private:
     bool is_low(const Bound& bound) const { return bound.bytes < need_; }
     Severity severity(const Bound& bound) const;
-    Finding low(const Bound& bound, const std::string& message, std::string remedy) const;
+    Finding low(const Bound& bound, const std::string& message, Remedy remedy) const;
 
     Bytes need_;
     bool tolerant_;

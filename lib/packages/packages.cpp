@@ -202,7 +202,7 @@ Result<api::PackageList> list(const Request& request) {
 
 Result<> check_harmless(const api::PackagePlan& plan, Operation operation,
                         const Activity& activity) {
-    const auto refuse = [](std::string message, std::string remedy, Strings details) {
+    const auto refuse = [](std::string message, Remedy remedy, Strings details) {
         return Failure(
             Error{Code::refused, std::move(message), std::move(remedy), std::move(details)});
     };

@@ -236,7 +236,7 @@ Result<> check_partitions_in_force(const host::Port& port, const Root& root) {
                 "rdmactl sm sweep"};
     // If the file is private, root's sweep names the line.
     if (!file && file.error().number != EACCES) {
-        error.remedy = file.error().remedy + " Then run: rdmactl sm sweep";
+        error.remedy = file.error().remedy.text + " Then run: rdmactl sm sweep";
         error.details = {file.error().message};
     }
     return Failure(error);

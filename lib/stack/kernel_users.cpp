@@ -18,7 +18,7 @@ struct Host {
     const std::vector<IpoibLink>& links;
 };
 
-Blocker storage(BlockerKind kind, std::string module, std::string message, std::string remedy) {
+Blocker storage(BlockerKind kind, std::string module, std::string message, Remedy remedy) {
     return {.kind = kind,
             .message = std::move(message),
             .remedy = std::move(remedy),

@@ -316,7 +316,7 @@ class SuspectFinder {
                strf("there were too many bad pairs to retest {} of them", unconfirmed.size()));
     }
 
-    void report(HostPair example, std::string_view what, const std::string& remedy = {}) {
+    void report(HostPair example, std::string_view what, const Remedy& remedy = {}) {
         auto finding = results_.finding(example);
         finding.message = strf("{}; from {} to {}: {}", what, results_.name(example.from),
                                results_.name(example.to), finding.message);

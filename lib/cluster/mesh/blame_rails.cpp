@@ -127,7 +127,7 @@ class RailSuspectFinder {
             finding.remedy =
                 strf("On {}: {}",
                      results_.name(finding.where == Where::peer ? miss.to.host : miss.from.host),
-                     finding.remedy);
+                     finding.remedy.text);
         return finding;
     }
 
@@ -300,8 +300,7 @@ class RailSuspectFinder {
     }
 
     Finding on_host(HostId host, Finding finding) const {
-        if (!finding.remedy.empty())
-            finding.remedy = strf("On {}: {}", results_.name(host), finding.remedy);
+        finding.remedy = finding.remedy.on_host(results_.name(host));
         return finding;
     }
 

@@ -87,7 +87,7 @@ std::string table_row(const Strings& cells, std::string_view tag = "td") {
 std::string message_html(const std::string& message, const Finding& finding) {
     return html_text(message) + (finding.remedy.empty()
                                      ? ""
-                                     : strf("<br><small>→ {}</small>", html_text(finding.remedy)));
+                                     : strf("<br><small>→ {}</small>", html_text(finding.remedy.line())));
 }
 
 std::string suspects_html(const api::MeshReply& reply) {

@@ -201,8 +201,7 @@ Finding Results::with_host_in_remedy(Finding finding, HostPair pair) const {
     if (finding.where == Where::path || finding.code == Code::responder_busy ||
         finding.remedy.empty())
         return finding;
-    finding.remedy = strf("On {}: {}", name(finding.where == Where::local ? pair.from : pair.to),
-                          finding.remedy);
+    finding.remedy = finding.remedy.on_host(name(finding.where == Where::local ? pair.from : pair.to));
     return finding;
 }
 

@@ -41,7 +41,7 @@ std::string partition_title(int partition) {
     return strf("partition {:#06x}", partition | (partition_bits + 1));
 }
 
-Finding cm_unusable(int partition, const std::string& why, std::string remedy) {
+Finding cm_unusable(int partition, const std::string& why, Remedy remedy) {
     return error_finding(Code::cm_unreachable,
                          strf("verbs traffic passes in {}, but rdma_cm cannot use it: {}",
                               partition_title(partition), why),
@@ -71,7 +71,7 @@ Findings end_fault(const PortAdvert& port, const IpoibAdverts& interfaces, int p
                         "Give the partition's IPoIB interface an address.")};
 }
 
-Findings cm_untried(int partition, std::string_view why, std::string remedy) {
+Findings cm_untried(int partition, std::string_view why, Remedy remedy) {
     return {warning_finding(
         Code::unknown, strf("rdma_cm was not tried in {}: {}", partition_title(partition), why),
         std::move(remedy))};

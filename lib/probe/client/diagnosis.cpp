@@ -205,7 +205,7 @@ Findings cause_of_failure(const TrialResult& trial) {
 
 }  // namespace
 
-Finding on_path(Code code, std::string message, std::string remedy) {
+Finding on_path(Code code, std::string message, Remedy remedy) {
     return {code, Severity::error, Where::path, std::move(message), std::move(remedy)};
 }
 

@@ -46,7 +46,7 @@ Findings with_qos(Findings findings, const api::Path& path);
 Findings rdma_cm_faults(Findings findings);
 
 Finding on_path(const Error& error);
-Finding on_path(Code code, std::string message, std::string remedy);
+Finding on_path(Code code, std::string message, Remedy remedy);
 
 // Pieces of messages.
 std::string describe_counters(const host::Counters& counters);

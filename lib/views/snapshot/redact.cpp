@@ -18,7 +18,7 @@ constexpr std::string_view device_fields[] = {"device", "driver",     "leaves_by
                                               "netdev", "smi_device", "vlans",     "vrf"};
 
 // A line that could not be understood may hold anything, even in digits, so only its place stays.
-void drop_quoted_line(Code code, std::string& message, std::string& remedy) {
+void drop_quoted_line(Code code, std::string& message, Remedy& remedy) {
     const auto quote = message.find(": ");
     if ((code != Code::bad_config && code != Code::unknown_key) || quote == std::string::npos)
         return;

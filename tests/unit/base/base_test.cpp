@@ -94,7 +94,7 @@ TEST(Files, TheRemedyForUtf16KeepsAllOfTheFileAndItsMode) {
     const auto root = tree.root();
     tree.link("/file", "it's real");
     ASSERT_EQ(chmod(root.path("/file").c_str(), 0640), 0);
-    const auto remedy = root.read_text("/file").error().remedy;
+    const auto remedy = root.read_text("/file").error().remedy.text;
     EXPECT_EQ(capture({.argv = {"sh", "-c", remedy}}, Deadline(60s))->status, 0);
     EXPECT_EQ(root.read_text("/file"), text);
     EXPECT_EQ(tree.mode("/file"), 0640U);

@@ -209,7 +209,7 @@ TEST(Blame, ARemedyNamesTheHostThatItIsFor) {
     const auto remedy = [](Code code, Where where) {
         Results results({"a", "b"});
         results.record({0, 1}, {.finding = Finding{code, Severity::error, where, "", "Mend it."}});
-        return results.finding({0, 1}).remedy;
+        return results.finding({0, 1}).remedy.text;
     };
     EXPECT_EQ(remedy(Code::port_down, Where::local), "On a: Mend it.");
     EXPECT_EQ(remedy(Code::port_down, Where::peer), "On b: Mend it.");

@@ -35,7 +35,7 @@ case $2 in many*) seq -f n%.0f "${2#many}";; bad) echo 'Parse error' >&2; exit 1
     };
     EXPECT_EXIT(with_few_descriptors(), testing::ExitedWithCode(0), "");
     tree.write("/clush", "#!/bin/sh\necho clush 1.8.3\n");
-    EXPECT_THAT(find_targets(std::nullopt, "a b").error().remedy, HasSubstr("1.8.4"));
+    EXPECT_THAT(find_targets(std::nullopt, "a b").error().remedy.text, HasSubstr("1.8.4"));
     EXPECT_THAT(refusal(strf("many{}", max_hosts + 1)), HasSubstr("at most 16384 hosts"));
     // This nodeset would call each of them "not a host name", so it was not asked.
     for (const auto* const huge : {"n[1-99999999]", "n[1-99999999999999999999]", "r[1-999]n[1-999]",

@@ -42,7 +42,7 @@ TEST(Rails, OneDeadOfEightIsAWarningUntilItIsExpectedOrIgnored) {
     EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("port_down?"));
     const auto finding = evaluate(facts_of(tree)).at(0);
     EXPECT_EQ(finding.port, "mlx5_5/1");
-    EXPECT_THAT(finding.remedy, HasSubstr("EXPECT_PORTS"));
+    EXPECT_THAT(finding.remedy.text, HasSubstr("EXPECT_PORTS"));
     EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS=8")), ElementsAre("port_down"));
     EXPECT_THAT(verdict(facts_of(tree, "IGNORE_PORTS=mlx5_5")), IsEmpty());
 }
@@ -133,7 +133,7 @@ TEST(RawPorts, OneMeansRoceIsOffAndManyMeanSwitchdev) {
     tree.link(adapter.sysfs() + "/device", "/sys/devices/" + adapter.address());
     add_raw_port(tree, adapter, 1);
     EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("rdma_disabled"));
-    EXPECT_THAT(evaluate(facts_of(tree)).at(0).remedy,
+    EXPECT_THAT(evaluate(facts_of(tree)).at(0).remedy.text,
                 AllOf(HasSubstr("enable_roce"), HasSubstr("pci/0000:02:00.0")));
     FakeAdapter{"mlx5_0", 1}.add(tree);
     EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
@@ -205,9 +205,9 @@ TEST(PortInInit, IsToldToStartAManagerOnlyIfTheNeighbourKnowsOfNone) {
     FakeAdapter{.name = "mlx5_0", .slot = 1, .state = "2: INIT"}.add(tree);
     auto facts = facts_of(tree);
     auto& subnet = facts.subnets["mlx5_0/1"];
-    EXPECT_EQ(evaluate(facts).at(0).remedy, "rdmactl sm status");
+    EXPECT_EQ(evaluate(facts).at(0).remedy.text, "rdmactl sm status");
     subnet.link = mad::Link{};
-    EXPECT_EQ(evaluate(facts).at(0).remedy, "rdmactl sm start --port mlx5_0/1");
+    EXPECT_EQ(evaluate(facts).at(0).remedy.text, "rdmactl sm start --port mlx5_0/1");
     subnet.awaited = mad::Manager{};
     EXPECT_THAT(verdict(facts), ElementsAre("port_initializing"));
 }

@@ -56,7 +56,7 @@ TEST_F(Image, NamesTheWinningLineAndTheLosers) {
     EXPECT_EQ(reply.login.soft_bytes, 65536);
     EXPECT_EQ(reply.login.source, "/etc/security/limits.d/a.conf:2");
     EXPECT_THAT(reply.login.overrides, ElementsAre(limits_conf + ":1 (unlimited)"));
-    EXPECT_THAT(reply.findings.at(0).remedy,
+    EXPECT_THAT(reply.findings.at(0).remedy.text,
                 HasSubstr("rdmactl memlock set unlimited --user alice"));
     EXPECT_TRUE(checked({.user = "alice", .need_bytes = 65536}).ok);
     EXPECT_TRUE(checked({.user = "bob"}).ok);
@@ -177,7 +177,7 @@ TEST_F(Image, LaunchersDecideAndDefaultsDoNot) {
 
     tree.write("/etc/systemd/system/slurmd.service.d/b.conf",
                "[Service]\nLimitMEMLOCK=infinity\nExecStart=-+/bin/slurmd\n");
-    EXPECT_THAT(checked().findings.at(0).remedy, HasSubstr("Remove the + from ExecStart="));
+    EXPECT_THAT(checked().findings.at(0).remedy.text, HasSubstr("Remove the + from ExecStart="));
 
     tree.link("/etc/systemd/system/slurmd.service", "/dev/null");
     EXPECT_TRUE(checked().ok);

@@ -74,7 +74,7 @@ TEST(Harm, IsRefusedWithTheList) {
                            {PackageAction::remove, "libosmvendor5"}}};
     EXPECT_TRUE(check_harmless(plan, Operation::remove, {}));
     EXPECT_FALSE(check_harmless(plan, Operation::install, {}));
-    EXPECT_EQ(check_harmless(plan, Operation::remove, {.stack_runs = true}).error().remedy,
+    EXPECT_EQ(check_harmless(plan, Operation::remove, {.stack_runs = true}).error().remedy.text,
               "rdmactl stop");
     EXPECT_THAT(
         check_harmless(plan, Operation::remove, {.daemons = {{"opensm", 7}}}).error().details,

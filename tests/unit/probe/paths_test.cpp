@@ -182,9 +182,9 @@ TEST(Diagnosis, LossNamesTheLinkErrorsOfTheReceiverAndSuitsTheLinkLayer) {
     trial.local.counters = {{"packet_seq_err", 9}, {"symbol_error", 4}};
     trial.peer.counters = {{"out_of_sequence", 9}, {"port_xmit_discards", 2}};
     EXPECT_THAT(diagnose(trial, {}).at(0).message, testing::EndsWith("about 1000 packets"));
-    EXPECT_THAT(diagnose(trial, {}).at(0).remedy, HasSubstr("PFC"));
+    EXPECT_THAT(diagnose(trial, {}).at(0).remedy.text, HasSubstr("PFC"));
     trial.pairing.local.port.transport = host::Transport::infiniband;
-    EXPECT_THAT(diagnose(trial, {}).at(0).remedy, HasSubstr("ibqueryerrors"));
+    EXPECT_THAT(diagnose(trial, {}).at(0).remedy.text, HasSubstr("ibqueryerrors"));
     trial.peer.counters["port_rcv_errors"] = 9;
     EXPECT_THAT(diagnose(trial, {}).at(0).message,
                 testing::EndsWith("the peer's port counted port_rcv_errors +9"));
@@ -234,7 +234,7 @@ TEST(Diagnosis, NamesAHostsFirewallOnlyIfItSeesTheTraffic) {
         trial.pairing.local.port.transport = transport;
         trial.pairing.local.port.software = local_is_software;
         trial.pairing.peer.port.software = peer_is_software;
-        return diagnose(trial, {}).at(0).remedy;
+        return diagnose(trial, {}).at(0).remedy.text;
     };
     using host::Transport;
     using testing::AllOf, testing::Not;

@@ -93,7 +93,7 @@ TEST(Wire, ChecksEveryRange) {
 TEST(Stock, ChecksEveryByteOfThePayload) {
     std::vector<std::byte> payload(70000);
     fill_stock(payload);
-    EXPECT_THAT(check_stock(payload).error().remedy, HasSubstr("-c"));
+    EXPECT_THAT(check_stock(payload).error().remedy.text, HasSubstr("-c"));
     mark_pages(payload);
     EXPECT_EQ(outcome(check_stock(payload)), "ok");
     payload.back() = std::byte{1};

@@ -87,7 +87,7 @@ TEST(SmElection, OnlyWinningATieIsRefused) {
 
 TEST(SmElection, RemedyOffersOnlyPrioritiesThatExist) {
     const auto remedy = [](int priority) {
-        return check_tie(manager(1, priority), manager(2, priority)).error().remedy;
+        return check_tie(manager(1, priority), manager(2, priority)).error().remedy.text;
     };
     EXPECT_THAT(remedy(0), testing::AllOf(HasSubstr("--priority 1"), Not(HasSubstr("-1"))));
     EXPECT_THAT(remedy(15), testing::AllOf(HasSubstr("--priority 14"), Not(HasSubstr("16"))));

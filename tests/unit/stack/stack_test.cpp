@@ -135,8 +135,8 @@ TEST(Stop, EveryBlockerIsListedTogether) {
         ElementsAre(BlockerKind::srp_session, BlockerKind::iser_session, BlockerKind::srp_target,
                     BlockerKind::iser_target, BlockerKind::ipoib_link, BlockerKind::process,
                     BlockerKind::subnet_manager, BlockerKind::module, BlockerKind::module));
-    EXPECT_THAT(plan.blockers[0].remedy, HasSubstr("port-7:1/delete"));
-    EXPECT_EQ(plan.blockers[6].remedy, "systemctl stop opensmd.service");
+    EXPECT_THAT(plan.blockers[0].remedy.text, HasSubstr("port-7:1/delete"));
+    EXPECT_EQ(plan.blockers[6].remedy.text, "systemctl stop opensmd.service");
     // What --force would remove is then no reason for the refusal.
     EXPECT_THAT(
         kinds(plan_stop(host, true).blockers),
@@ -174,7 +174,7 @@ TEST(Stop, ForceTakesIpoibDownUnlessStorageRunsOverIt) {
     tree.write("/proc/1/mountinfo",
                "1 2 0:3 / /my\\040data rw - nfs4 s:/h rw,proto=tcp,addr=10.1.7.9\n");
     host.kernel_users = find_kernel_users(tree.root(), {}, links);
-    EXPECT_EQ(plan_stop(host, true).blockers.at(0).remedy, "umount '/my data'");
+    EXPECT_EQ(plan_stop(host, true).blockers.at(0).remedy.text, "umount '/my data'");
 }
 
 TEST(Stop, AContainersIpoibLinkBlocksWhileItHasAnAddress) {
@@ -191,7 +191,7 @@ TEST(Stop, AContainersIpoibLinkBlocksWhileItHasAnAddress) {
     const auto blockers =
         plan_stop({.kernel_users = find_kernel_users(tree.root(), {}, {})}, true).blockers;
     ASSERT_THAT(kinds(blockers), ElementsAre(BlockerKind::ipoib_link, BlockerKind::ipoib_link));
-    EXPECT_EQ(blockers[0].remedy, "nsenter -n -t 77 ip address flush dev net1");
+    EXPECT_EQ(blockers[0].remedy.text, "nsenter -n -t 77 ip address flush dev net1");
     EXPECT_THAT(blockers[1].message, HasSubstr("net3"));
 }
 
