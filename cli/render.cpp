@@ -108,7 +108,7 @@ std::string findings_text(const Findings& findings) {
         auto message = one.message;
         const auto at = one.port ? message.find(*one.port) : std::string::npos;
         if (at != std::string::npos) message.erase(at, one.port->size());
-        return std::tuple(one.code, one.severity, one.where, message, one.remedy);
+        return std::tuple(one.code, one.severity, one.where, message, one.remedy.line());
     };
     std::string text;
     auto sorted = findings;
