@@ -1,4 +1,5 @@
-rdmactl_library(collect.cpp drops.cpp facts.cpp history.cpp privacy.cpp profile.cpp rules.cpp
-  rules_access.cpp rules_adapters.cpp rules_baseline.cpp rules_jobs.cpp rules_links.cpp rules_monitor.cpp
-  rules_pci.cpp rules_ports.cpp rules_qos.cpp rules_stack.cpp rules_subnet.cpp sources_host.cpp
-  sources_process.cpp sources_readiness.cpp sources_responder.cpp verdict.cpp)
+rdmactl_library(drops.cpp facts.cpp gather.cpp history.cpp observe.cpp privacy.cpp profile.cpp rules.cpp
+  traits.cpp verdict.cpp rules/access.cpp rules/adapters.cpp rules/baseline.cpp rules/jobs.cpp
+  rules/links.cpp rules/memlock.cpp rules/monitor.cpp rules/pci.cpp rules/ports.cpp rules/probes.cpp
+  rules/qos.cpp rules/stack.cpp rules/subnet.cpp sources/host.cpp sources/process.cpp
+  sources/readiness.cpp sources/responder.cpp)

@@ -1,7 +1,7 @@
 // The sources that need nothing above this folder. None changes anything or loads a module.
 #pragma once
 
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 
 namespace rdmactl::health {
 

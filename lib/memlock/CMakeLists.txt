@@ -1,2 +1,2 @@
-rdmactl_library(check.cpp drop_ins.cpp edit.cpp limit.cpp limit_checker.cpp logins.cpp pam.cpp
+rdmactl_library(check.cpp drop_ins.cpp edit.cpp evidence.cpp limit.cpp logins.cpp pam.cpp
   process.cpp profile.cpp rules.cpp services.cpp units.cpp users.cpp)

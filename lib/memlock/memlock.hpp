@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/memlock.hpp"
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 
 namespace rdmactl::memlock {
 

@@ -8,7 +8,7 @@
 
 #include "config/config.hpp"
 #include "fabric/scan.hpp"
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 #include "health/drops.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "config/config.hpp"
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 #include "health/rules.hpp"
 #include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"

@@ -1,7 +1,7 @@
 // This host's health in the Prometheus text format.
 #pragma once
 
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 
 namespace rdmactl::metrics {
 

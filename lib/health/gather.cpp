@@ -1,4 +1,4 @@
-#include "health/collect.hpp"
+#include "health/gather.hpp"
 
 #include "api/client.hpp"
 #include "api/status.hpp"
