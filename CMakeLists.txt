@@ -47,6 +47,7 @@ set(RDMACTL_LAYERS
     health
     probe memlock packages sm stack fabric
     views monitor cluster)
+include(cmake/Codes.cmake)
 include(cmake/Layers.cmake)
 
 add_subdirectory(cli)

@@ -9,13 +9,6 @@ target_link_libraries(cli PUBLIC all-layers PkgConfig::mnl)
 target_include_directories(cli SYSTEM PRIVATE ${CLI11_INCLUDE_DIR})
 set_source_files_properties(parse.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-# `explain` has the manual's page compiled in, because many hosts install no documentation.
-set(findings ${PROJECT_SOURCE_DIR}/docs/findings.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${findings})
-file(READ ${findings} page)
-file(CONFIGURE OUTPUT findings.md.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
-target_include_directories(cli PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-
 add_executable(rdmactl main.cpp)
 target_link_libraries(rdmactl PRIVATE cli)
 # Relocating the shared libstdc++ takes longer than the whole of `status`.

@@ -1,9 +1,9 @@
-# cmake -DLIB=DIR -DOUTPUT=FILE -P Vocabulary.cmake: writes the source of snapshot::vocabulary(), from
-# the string literals and the enumerations under DIR.
+# cmake -DLIB=DIR -DCODES=FILE -DOUTPUT=FILE -P Vocabulary.cmake: writes the source of snapshot::vocabulary(), from
+# the string literals and the enumerations under DIR, and from the enumeration of codes.
 
 cmake_minimum_required(VERSION 3.20)
 file(GLOB_RECURSE sources ${LIB}/*.[ch]pp)
-foreach(source ${sources})
+foreach(source ${sources} ${CODES})
   file(READ ${source} text)
   # Escapes would stick to words, and the rest would upset CMake's lists.
   string(REGEX REPLACE "\\\\.|[][;]|#include [^\n]*" " " text "${text}")

@@ -5,9 +5,9 @@
 namespace rdmactl::cli {
 namespace {
 
+// docs/findings.md is compiled in, because many hosts install no documentation.
 constexpr std::string_view findings_page =
-
-#include "findings.md.inc"
+#include "codes_page.inc"
     ;
 
 struct Explanation {
@@ -15,10 +15,11 @@ struct Explanation {
     std::string meaning;
     std::string evidence;
     std::string remedy;
-    RDMACTL_FIELDS(Explanation, code, meaning, evidence, remedy)
+    Drains drains = rdmactl::drains(code);
+    RDMACTL_FIELDS(Explanation, code, meaning, evidence, remedy, drains)
 };
 
-// An entry is a heading and a paragraph, and then the items "Evidence" and "Remedy".
+// An entry is a heading and a paragraph, and then the items "Evidence", "Remedy" and others.
 Explanation explanation_of(Code code) {
     Explanation found{code};
     std::string* part = nullptr;
@@ -27,12 +28,13 @@ Explanation explanation_of(Code code) {
             part = line == strf("### {}", name_of(code)) ? &found.meaning : nullptr;
             continue;
         }
-        if (part == nullptr) continue;
-        if (line.starts_with("- ")) {
-            part = line.starts_with("- Evidence:") ? &found.evidence : &found.remedy;
+        if (part != nullptr && line.starts_with("- ")) {
+            part = line.starts_with("- Evidence:") ? &found.evidence
+                   : line.starts_with("- Remedy:") ? &found.remedy
+                                                   : nullptr;
             line.remove_prefix(line.find(':') + 1);
         }
-        *part = join(split(strf("{} {}", *part, line)), " ");
+        if (part != nullptr) *part = join(split(strf("{} {}", *part, line)), " ");
     }
     return found;
 }
@@ -61,6 +63,9 @@ Result<Exit> explain_code(const Session& session, const std::string& given) {
         print_paragraph("Meaning", shown.meaning);
         print_paragraph("Evidence", shown.evidence);
         print_paragraph("Remedy", shown.remedy);
+        print_field("Drains", name_of(shown.drains));
+        if (const auto exit = exit_for(shown.code); exit != Exit::failed)
+            print_field("Exit code", std::to_string(static_cast<int>(exit)));
     });
     return Exit::ok;
 }

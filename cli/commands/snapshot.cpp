@@ -1,5 +1,6 @@
 #include "views/snapshot/snapshot.hpp"
 
+#include "base/account.hpp"
 #include "base/output.hpp"
 #include "cli/command.hpp"
 #include "cli/commands/doctor.hpp"
@@ -62,7 +63,8 @@ Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
 }
 
 Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& given) {
-    session.show(TRY(session.call(api::save_baseline, {given.dry_run})),
+    const auto seen = session.call_private(api::get_profile, {}).value_or(api::ProfileReply{});
+    session.show(TRY(session.call(api::save_baseline, {given.dry_run, seen.profile})),
                  [](const api::BaselineReply& shown) {
                      const auto adapters =
                          count_of(shown.baseline->profile.adapters.size(), "adapter");
@@ -79,7 +81,10 @@ Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& give
 }
 
 Result<Exit> show_baseline(const Session& session, const SnapshotArguments& /*given*/) {
-    session.show(TRY(session.call(api::get_baseline, {})), [](const api::BaselineReply& shown) {
+    // Root's own process can read ACS, which the daemon cannot.
+    const auto reply = is_host_root() ? session.call_private(api::get_baseline, {})
+                                      : session.call(api::get_baseline, {});
+    session.show(TRY(reply), [](const api::BaselineReply& shown) {
         const bool same = shown.differences.empty();
         print_headline("Baseline of " + local_time(shown.baseline->saved_at),
                        !same      ? count_of(shown.differences.size(), "difference")

@@ -22,11 +22,12 @@ struct JobSetting {
 
 struct JobEnvironmentReply {
     bool ok = false;
+    Verdict verdict = Verdict::undecided;  // on the host, as `status` gives it
     Strings ports;
     std::map<std::string, std::string> variables;  // those of `settings` that have a value
     std::vector<JobSetting> settings;
     Findings findings;
-    RDMACTL_FIELDS(JobEnvironmentReply, ok, ports, variables, settings, findings)
+    RDMACTL_FIELDS(JobEnvironmentReply, ok, verdict, ports, variables, settings, findings)
 };
 
 inline constexpr Method<JobEnvironmentRequest, JobEnvironmentReply> get_job_environment{

@@ -80,8 +80,7 @@ struct CheckMemlockRequest {
     RDMACTL_FIELDS(CheckMemlockRequest, user, unit, need_bytes, register_bytes)
 };
 
-struct MemlockReply {
-    bool ok = true;
+struct MemlockLimits {
     int64_t need_bytes = unlimited;
     std::string pam;  // the pam_limits whose rules were followed
     LoginLimit login;
@@ -89,6 +88,10 @@ struct MemlockReply {
     std::vector<ServiceLimit> services;
     std::optional<SlurmLimit> slurm;
     std::optional<ProcessLimit> process;
+};
+
+struct MemlockReply : MemlockLimits {
+    bool ok = true;
     std::optional<Registration> registration;
     Findings findings;
     RDMACTL_FIELDS(MemlockReply, ok, need_bytes, pam, login, login_services, services, slurm,

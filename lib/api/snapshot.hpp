@@ -6,7 +6,7 @@
 
 namespace rdmactl::api {
 
-// Values by name, such as "firmware". One that could not be read is left out.
+// Values by the keys of health/traits.hpp and of rdma.conf. One that was not read is left out.
 using Traits = std::map<std::string, std::string>;
 
 struct PortProfile {
@@ -71,6 +71,14 @@ struct Baseline {
     RDMACTL_FIELDS(Baseline, format, saved_at, profile, private_settings)
 };
 
+struct SaveBaselineRequest {
+    bool dry_run = false;
+    // From GetProfile in the caller's own process. It supplies the adapters' traits that the
+    // daemon's sandbox hides, since reading ACS takes CAP_SYS_ADMIN.
+    Profile callers_profile;
+    RDMACTL_FIELDS(SaveBaselineRequest, dry_run, callers_profile)
+};
+
 struct BaselineReply {
     bool ok = true;
     bool changed = false;
@@ -126,7 +134,7 @@ inline constexpr Method<Empty, ProfileReply> get_profile{
     "GetProfile", Access::anyone, 20s, "The facts that traffic and a reboot leave as they are."};
 inline constexpr Method<Empty, BaselineReply> get_baseline{
     "GetBaseline", Access::anyone, 20s, "The baseline, and how this host differs from it."};
-inline constexpr Method<ChangeRequest, BaselineReply> save_baseline{
+inline constexpr Method<SaveBaselineRequest, BaselineReply> save_baseline{
     "SaveBaseline", Access::change, 30s, "Keeps this host's facts as the expected ones."};
 inline constexpr Method<ChangeRequest, BaselineReply> forget_baseline{
     "ForgetBaseline", Access::change, 20s, "Removes what SaveBaseline kept."};

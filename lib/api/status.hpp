@@ -64,9 +64,10 @@ struct WaitRequest {
 
 struct WaitReply {
     bool ok = false;
+    Verdict verdict = Verdict::undecided;
     Strings active_ports;
     Findings findings;
-    RDMACTL_FIELDS(WaitReply, ok, active_ports, findings)
+    RDMACTL_FIELDS(WaitReply, ok, verdict, active_ports, findings)
 };
 
 struct FactsRequest {

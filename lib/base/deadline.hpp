@@ -28,6 +28,10 @@ class Deadline {
     int poll_timeout() const;
     // This deadline, or `limit` from now if that is sooner.
     Deadline within(Duration limit) const;
+    // For a step that must leave time for later ones, however long it hangs.
+    Deadline half() const { return Deadline(left() / 2); }
+    // For work that must still have the time to report before this deadline ends it.
+    Deadline most() const { return Deadline(left() * 7 / 8); }
     // Sleeps for `interval`, but not past the deadline.
     void pause(Duration interval) const;
 

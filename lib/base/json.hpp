@@ -122,9 +122,11 @@ void read(Reader& reader, const Source& json, T& value) {
     } else if constexpr (NamedEnum<T>) {
         std::string name;
         reader.get(json, name);
-        const auto known = enum_from<T>(name);
-        if (known) value = *known;
-        if (!known && reader.unknown_keys == UnknownKeys::refuse) reader.reject(enum_names(value));
+        auto known = enum_from<T>(name);
+        // A later release may have more enumerators. None of them is ever taken for the default.
+        if (!known && reader.unknown_keys == UnknownKeys::ignore) known = enum_from<T>("unknown");
+        if (!known) return reader.reject(enum_names(value));
+        value = *known;
     } else if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
         value = static_cast<T>(reader.get_signed(json, Limits::min(), Limits::max()));
     } else if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

@@ -20,9 +20,8 @@ struct Finding {
     std::string message;
     Remedy remedy;
     // What it is about, so that no code has to search the message.
-    std::optional<std::string>
-        port;  // DEVICE/N, of the peer if `where` says so, and else of this host
-    std::optional<std::string> key;  // of rdma.conf
+    std::optional<std::string> port;  // DEVICE/N: the peer's if `where` is peer, else this host's
+    std::optional<std::string> key;   // of rdma.conf
     RDMACTL_FIELDS(Finding, code, severity, where, message, remedy, port, key)
 
     bool operator==(const Finding&) const = default;

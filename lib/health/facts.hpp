@@ -15,11 +15,6 @@
 
 namespace rdmactl::health {
 
-// The rows of `doctor`, from the bottom of the stack up. Each rule and source belongs to one.
-RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
-             link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder,
-             pcie, acs, iommu, gpudirect, firmware, kernel_log, rails, qos, baseline, job_settings)
-
 struct ServiceFacts {
     bool started = false;
     bool held_down = false;
@@ -31,7 +26,7 @@ struct ServiceFacts {
                    refused_stop)
 };
 
-// One that this host should have, or else one of the stack that is loaded.
+// A module that this host should have, or any other module of the stack that is loaded.
 struct ModuleFacts {
     std::string name;
     host::Need need = host::Need::configured;
@@ -131,17 +126,42 @@ struct RailFacts {
     RDMACTL_FIELDS(RailFacts, netdev, address, subnet, vrf, answers_for_others, leaves_by)
 };
 
-// A source that hung, crashed or was denied.
+// Whom a memlock limit applies to.
+RDMACTL_ENUM(LimitReach,
+             some,      // certain users or logins, which may well be deliberate
+             session,   // the caller's own session
+             everyone,  // all logins, or all that a launcher starts
+             named)     // the unit, process or user that the caller asked about
+
+// A memlock limit that is below the need, or a flaw in the files that set limits.
+struct LimitEvidence {
+    Error cause;
+    std::optional<int64_t> soft_bytes;  // absent if the cause is not known to lower the limit
+    LimitReach reach = LimitReach::some;
+    bool follows_from_last = false;  // the entry before this one is its cause
+    RDMACTL_FIELDS(LimitEvidence, cause, soft_bytes, reach, follows_from_last)
+};
+
+struct MemlockFacts : api::MemlockLimits {
+    bool need_is_stated = false;  // by the caller or by rdma.conf
+    bool unit_is_named = false;
+    std::vector<LimitEvidence> evidence;
+    RDMACTL_FIELDS(MemlockFacts, need_bytes, pam, login, login_services, services, slurm, process,
+                   need_is_stated, unit_is_named, evidence)
+};
+
+// The one way to say that something could not be read or understood: a source hung, crashed or was
+// denied, or a setting is damaged. Any of these keeps the host from counting as healthy.
 struct Unread {
     std::string source;
     Check check = Check::modules;
-    bool vital = false;  // without it there is no verdict
+    bool vital = false;  // it is reported as an error, and not as a warning
     Error error;
     RDMACTL_FIELDS(Unread, source, check, vital, error)
 };
 
 // Goes up when a member changes its meaning.
-inline constexpr int facts_format = 1;
+inline constexpr int facts_format = 2;
 
 template <class T>
 using ByPort = std::map<std::string, T>;  // by DEVICE/N
@@ -178,7 +198,7 @@ struct Facts {
     std::map<std::string, Error> refusals;  // why the kernel will not load a module
     std::optional<VerbsFacts> verbs;
     std::optional<std::vector<CgroupLimit>> cgroup_limits;
-    std::optional<api::MemlockReply> memlock;
+    std::optional<MemlockFacts> memlock;
     std::optional<api::ProbeReply> loopback;
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;

@@ -1,4 +1,4 @@
-// From sources to facts. A source that hangs or is denied costs only its own.
+// From sources to facts. A source that hangs, crashes or is denied costs only its own.
 #pragma once
 
 #include "health/facts.hpp"
@@ -6,27 +6,35 @@
 
 namespace rdmactl::health {
 
+enum class Isolation {
+    own_child,
+    // For reads of files that a well host answers at once, where a fork costs more than the read.
+    // If the shared child hangs or crashes, each gets its own.
+    shared_child,
+    none,  // for what cannot hang
+};
+
 struct Source {
     std::string name;  // completes "could not check ..."
     Check check;
     // Gives only its own members. It should end by the call's deadline, and is killed soon after.
     std::function<Result<Facts>(const Facts& known, const Call& call)> read;
     Duration limit = 8s;
-    bool vital = false;
-    bool quick = false;  // it only reads files, so observe() lets it share a child
+    bool vital = false;  // its failure is an error, and not only a warning
+    Isolation isolation = Isolation::own_child;
 };
 using Sources = std::vector<Source>;
 
-// Reads the sources side by side, each in a child, and adds what they give to the facts.
-void collect(Facts& facts, const Sources& sources, const Call& call);
-// The same within this process, for a caller that is itself a child with a deadline.
-void collect_here(Facts& facts, const Sources& sources, const Call& call);
+// Reads the sources side by side, and gives the known facts with theirs added.
+Facts gather(const Sources& sources, const Call& call, Facts known = {});
 
-// What every view starts from: all that is quick to read and opens no device, and the `more`.
-Facts observe(const Call& call, Sources more = {});
-// The same from the system's daemon, which may ask the subnet manager on anybody's behalf.
-Result<Facts> ask_daemon(Deadline deadline);
-// From the daemon if it answers and sees the same devices as the caller, and otherwise first hand.
-Facts ask_daemon_or_observe(const Call& call);
+// Chooses sources by what the earlier stages have found.
+using Stage = std::function<Sources(const Facts& known)>;
+// Each stage but the last may use half of the time that is left, so that one which hangs leaves
+// time for the others.
+Facts gather_in_stages(const std::vector<Stage>& stages, const Call& call, Facts known = {});
+
+// Reads the sources in turn within this process, which must itself be a child with a deadline.
+void collect_here(Facts& facts, const Sources& sources, const Call& call);
 
 }  // namespace rdmactl::health

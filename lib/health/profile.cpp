@@ -5,6 +5,7 @@
 
 #include "health/privacy.hpp"
 #include "health/rules.hpp"
+#include "health/traits.hpp"
 #include "host/network.hpp"
 
 namespace rdmactl::health {
@@ -19,44 +20,46 @@ std::string or_none(const std::string& text) {
 
 // Where the members of a bond disagree, each value is given.
 template <class Describe>
-void add_qos_trait(Traits& traits, const char* name, const host::PortQos& qos, Describe describe) {
+void add_qos_trait(Traits& traits, Trait trait, const host::PortQos& qos, Describe describe) {
     Strings values;
     for (const auto& netdev : qos.netdevs)
         if (const std::string value = describe(netdev); !value.empty() && !contains(values, value))
             values.push_back(value);
-    if (!values.empty()) traits[name] = join(values, " and ");
+    if (!values.empty()) traits[key_of(trait)] = join(values, " and ");
 }
 
 void add_qos_traits(Traits& traits, const host::PortQos& qos) {
     using Qos = const host::NetdevQos&;
-    add_qos_trait(traits, "PFC", qos, [](Qos one) { return one.pfc_mask ? one.pfc_text() : ""; });
-    add_qos_trait(traits, "trust", qos, [](Qos one) {
+    add_qos_trait(traits, Trait::pfc, qos,
+                  [](Qos one) { return one.pfc_mask ? one.pfc_text() : ""; });
+    add_qos_trait(traits, Trait::trust, qos, [](Qos one) {
         return std::string(one.trust ? name_of(*one.trust) : one.pfc_mask ? "default" : "");
     });
-    add_qos_trait(traits, "DSCP priorities", qos,
+    add_qos_trait(traits, Trait::dscp_priorities, qos,
                   [](Qos one) { return one.pfc_mask ? one.map_text() : ""; });
-    add_qos_trait(traits, "global pause", qos, [](Qos one) {
+    add_qos_trait(traits, Trait::global_pause, qos, [](Qos one) {
         return !one.global_pause ? "" : *one.global_pause ? "on" : "off";
     });
-    add_qos_trait(traits, "ECN", qos, [](Qos one) {
+    add_qos_trait(traits, Trait::ecn, qos, [](Qos one) {
         return one.ecn_mask ? host::NetdevQos{.pfc_mask = one.ecn_mask}.pfc_text() : "";
     });
-    traits["forced traffic class"] = qos.forced_class ? std::to_string(*qos.forced_class) : "none";
-    if (qos.cm_class) traits["rdma_cm traffic class"] = std::to_string(*qos.cm_class);
+    traits[key_of(Trait::forced_class)] =
+        qos.forced_class ? std::to_string(*qos.forced_class) : "none";
+    if (qos.cm_class) traits[key_of(Trait::cm_class)] = std::to_string(*qos.cm_class);
 }
 
 api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
     const auto fault = port_fault(facts, port);
     api::PortProfile profile{port.port, port.guid, port.netdev, !fault, fault ? 0 : port.rate_gbps};
     auto& traits = profile.traits;
-    traits["link layer"] = name_of(port.transport);
-    traits["state"] = fault ? name_of(fault->code) : "active";
+    traits[key_of(Trait::link_layer)] = name_of(port.transport);
+    traits[key_of(Trait::state)] = fault ? name_of(fault->code) : "active";
     if (const auto qos = facts.qos.find(port.label()); qos != facts.qos.end())
         add_qos_traits(traits, qos->second);
-    // The rest follows from a link that is down, and would say the same thing again.
+    // A port that does not work has no rate, MTU or P_Keys worth comparing.
     if (fault) return profile;
 
-    traits["rate"] = strf("{} Gb/s", port.rate_gbps);
+    traits[key_of(Trait::rate)] = strf("{} Gb/s", port.rate_gbps);
     std::set<std::string> mtus;
     std::set<std::string> addresses;
     for (const auto& netdev : facts.netdevs_of(port)) {
@@ -68,22 +71,26 @@ api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
                 subnet && !subnet->address.is_link_local())
                 addresses.insert(subnet->address.is_ipv4() ? text : subnet->text());
     }
-    traits["MTU"] = or_none(join({mtus.begin(), mtus.end()}));
-    profile.identity["addresses"] = or_none(join({addresses.begin(), addresses.end()}));
+    traits[key_of(Trait::mtu)] = or_none(join({mtus.begin(), mtus.end()}));
+    profile.identity[key_of(Trait::addresses)] =
+        or_none(join({addresses.begin(), addresses.end()}));
     if (const auto pkeys = facts.pkeys.find(port.label()); pkeys != facts.pkeys.end()) {
         Strings texts;
         for (const auto pkey : pkeys->second) texts.push_back(strf("{:#06x}", pkey));
-        traits["P_Keys"] = or_none(join(texts));
+        traits[key_of(Trait::pkeys)] = or_none(join(texts));
     }
     return profile;
 }
 
 void add_pci_traits(Traits& traits, const host::PciEndpoint& adapter) {
-    if (adapter.function().link.is_known()) traits["PCIe link"] = adapter.function().link.text();
-    traits["NUMA node"] = adapter.numa_node ? std::to_string(*adapter.numa_node) : "none";
-    if (!adapter.iommu.empty()) traits["IOMMU"] = adapter.iommu;
+    if (adapter.function().link.is_known())
+        traits[key_of(Trait::pcie_link)] = adapter.function().link.text();
+    traits[key_of(Trait::numa_node)] =
+        adapter.numa_node ? std::to_string(*adapter.numa_node) : "none";
+    if (!adapter.iommu.empty()) traits[key_of(Trait::iommu)] = adapter.iommu;
     if (adapter.path.size() > 1 && adapter.path[0].acs_control)
-        traits["ACS redirect"] = std::ranges::any_of(adapter.path, redirects) ? "on" : "off";
+        traits[key_of(Trait::acs_redirect)] =
+            std::ranges::any_of(adapter.path, redirects) ? "on" : "off";
 }
 
 AdapterProfile adapter_profile(const Facts& facts, const host::Device& device) {
@@ -95,11 +102,11 @@ AdapterProfile adapter_profile(const Facts& facts, const host::Device& device) {
         adapter.slot = device.software && !device.ports.empty()
                            ? strf("{} on {}", device.driver, device.ports[0].netdev)
                            : device.name;
-    adapter.traits["model"] = or_none(adapter.model);
-    if (!device.software) adapter.traits["firmware"] = or_none(device.firmware);
+    adapter.traits[key_of(Trait::model)] = or_none(adapter.model);
+    if (!device.software) adapter.traits[key_of(Trait::firmware)] = or_none(device.firmware);
     if (facts.platform && !device.software) {
         const auto version = facts.platform->driver_versions.find(device.driver);
-        adapter.traits["driver version"] =
+        adapter.traits[key_of(Trait::driver_version)] =
             version == facts.platform->driver_versions.end() ? "the kernel's own" : version->second;
     }
     if (facts.pci && facts.pci->adapters.contains(device.name))
@@ -109,7 +116,7 @@ AdapterProfile adapter_profile(const Facts& facts, const host::Device& device) {
 
 void add_settings(api::Profile& profile, const config::Config& config) {
     using config::Key;
-    // These give single hosts a duty, so hosts rightly differ in them.
+    // These give one host a special job, so `compare` must not expect them to be alike.
     constexpr Key duties[] = {Key::sm_start,      Key::sm_ports,         Key::sm_priority,
                               Key::sm_config,     Key::sm_fast_takeover, Key::monitor_peers,
                               Key::monitor_fabric};
@@ -120,7 +127,7 @@ void add_settings(api::Profile& profile, const config::Config& config) {
 }
 
 Traits identity_of(const AdapterProfile& adapter) {
-    Traits identity{{"slot", adapter.slot}, {"GUID", adapter.guid}};
+    Traits identity{{key_of(Trait::slot), adapter.slot}, {key_of(Trait::guid), adapter.guid}};
     std::erase_if(identity, [](const auto& trait) { return trait.second.empty(); });
     return identity;
 }
@@ -157,21 +164,23 @@ api::Profile profile_of(const Facts& facts) {
     if (const auto& platform = facts.platform) {
         profile.machine = platform->product.empty() ? platform->architecture : platform->product;
         profile.virtualized = platform->virtualized;
-        profile.identity["host name"] = platform->host;
-        profile.traits = {{"kernel", platform->kernel},
-                          {"distribution", platform->distribution},
-                          {"rdmactl", platform->rdmactl}};
+        profile.identity[key_of(Trait::host_name)] = platform->host;
+        profile.traits = {{key_of(Trait::kernel), platform->kernel},
+                          {key_of(Trait::distribution), platform->distribution},
+                          {key_of(Trait::rdmactl), platform->rdmactl}};
     }
     if (facts.pci) {
         if (!facts.pci->gpus.empty())
             profile.machine += strf(" with GPU {:04x}", facts.pci->gpus[0].function().device);
-        profile.traits["GPUs"] = std::to_string(facts.pci->gpus.size());
-        profile.traits["GPU peer memory"] = facts.pci->has_peer_memory ? "loaded" : "not loaded";
+        profile.traits[key_of(Trait::gpus)] = std::to_string(facts.pci->gpus.size());
+        profile.traits[key_of(Trait::gpu_peer_memory)] =
+            facts.pci->has_peer_memory ? "loaded" : "not loaded";
     }
     if (facts.config) add_settings(profile, *facts.config);
-    if (facts.service) profile.traits["start at boot"] = facts.service->enabled ? "yes" : "no";
+    if (facts.service)
+        profile.traits[key_of(Trait::start_at_boot)] = facts.service->enabled ? "yes" : "no";
     if (const auto& limit = facts.login_limit; limit && limit->user.empty() && limit->soft_bytes)
-        profile.traits["memlock limit of a login"] = format_size(*limit->soft_bytes);
+        profile.traits[key_of(Trait::login_memlock)] = format_size(*limit->soft_bytes);
     // Virtual functions come and go with the containers and guests that borrow them.
     for (const auto& device : facts.hardware.value_or(DeviceFacts{}).devices)
         if (auto adapter = adapter_profile(facts, device);
@@ -211,6 +220,19 @@ api::Differences differences(const api::Profile& from, const api::Profile& to) {
     add_differences(found, "", from.identity, to.identity);
     add_differences(found, "", from.traits, to.traits);
     return found;
+}
+
+std::vector<Unread> hidden_traits(const api::Profile& from, const api::Profile& to) {
+    const auto has_acs = [](const api::Profile& profile) {
+        return std::ranges::any_of(profile.adapters, [](const AdapterProfile& adapter) {
+            return adapter.traits.contains(key_of(Trait::acs_redirect));
+        });
+    };
+    if (!has_acs(from) || has_acs(to) || to.adapters.empty()) return {};
+    return {{.source = "ACS",
+             .check = Check::acs,
+             .error = {Code::not_permitted, "only root can read it",
+                       "Run the command again with sudo."}}};
 }
 
 std::vector<std::pair<std::string, std::string>> list_traits(const api::Profile& profile) {

@@ -7,12 +7,12 @@
 
 namespace rdmactl::health {
 
-// Errors first, and among them the most fundamental cause first.
-Findings evaluate(const Facts& facts);
-// The part of it that one check gives.
-Findings evaluate(const Facts& facts, Check check);
-// The same, without the findings for what could not be read.
-Findings apply_rules(const Facts& facts, Check check);
+struct Graded : Finding {
+    Check check = Check::modules;  // the row of `doctor` that shows it
+};
+
+// In the order of the rules. health/verdict.hpp makes a verdict of them.
+std::vector<Graded> apply_rules(const Facts& facts);
 
 // EXPECT_PORTS: a count, or names, or neither.
 struct ExpectedPorts {
@@ -52,10 +52,20 @@ Findings logged_faults(const Facts& facts);
 Findings qos_faults(const Facts& facts);
 Findings bad_job_settings(const Facts& facts);
 
+enum class Grading {
+    strict,   // any memlock limit under the need is an error
+    lenient,  // only one at 8 MiB or less, or under a need that somebody stated
+};
+Findings judge_memlock(const MemlockFacts& facts, Grading grading);
+
+// Whether a probe of a peer, which has two ends to ask, could name the cause better.
+bool is_vague(const Finding& of_loopback);
+
 struct Rule {
-    Check check;                    // the row of `doctor` that shows its findings
-    bool (*applies)(const Facts&);  // false when a fact that it reads was not collected
+    bool (*applies)(const Facts&);  // false when a fact that it reads was not gathered
     Findings (*find)(const Facts&);
+    // Only for a rule whose codes may be any check's. Otherwise the table of codes gives the row.
+    std::optional<Check> check;
 };
 using Rules = std::vector<Rule>;
 
@@ -68,20 +78,14 @@ inline bool is_monitored(const Facts& facts) {
     return facts.is_monitored();
 }
 
-// For a rule whose findings belong to several checks.
-template <Findings (*rule)(const Facts&), Code... codes>
-Findings only(const Facts& facts) {
-    auto findings = rule(facts);
-    std::erase_if(findings, [](const Finding& one) { return ((one.code != codes) && ...); });
-    return findings;
-}
-
-// Each is at the end of its rules_*.cpp. Within a check, an earlier rule names the cause.
+// Each is at the end of its file in rules/. Within a check, an earlier rule names the cause.
 Rules stack_rules();
 Rules access_rules();
 Rules port_rules();
 Rules subnet_rules();
 Rules link_rules();
+Rules memlock_rules();
+Rules probe_rules();
 Rules monitor_rules();
 Rules pci_rules();
 Rules adapter_rules();

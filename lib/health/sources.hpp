@@ -15,7 +15,7 @@ Source subnet_source(const host::Port& port);
 Source counters_source();
 Source counter_rises_source();
 
-// These tell of the process that reads them.
+// The facts of these depend on the process that reads them.
 Source access_source();
 Source verbs_source();
 Source cgroup_source(const std::string& group = {});  // by default its own
@@ -23,17 +23,17 @@ AccessFacts look_at_nodes(const Root& root);
 // Why the kernel would refuse the modules that are not loaded. It is slow.
 Source refusals_source();
 
-// sources_readiness.cpp
-Source platform_source();
+// sources/readiness.cpp
 Source baseline_source();
 // The platform, PCIe, QoS and P_Keys: what a profile needs beyond observe().
 Sources setup_sources();
 // Those, and the rest of what the readiness rules judge.
 Sources readiness_sources();
 
-// sources_responder.cpp
+// sources/responder.cpp
 bool is_listened_on(int port);
-// It should answer and has no process. That is normal until the first call, or else it has failed.
+// True if the stack is started and the responder has no process: it awaits its first call, or
+// failed.
 bool is_responder_idle(const Root& root);
 // Whether its process is stopped by a signal or a frozen cgroup.
 bool is_responder_suspended(const Root& root);

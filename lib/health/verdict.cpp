@@ -1,13 +1,11 @@
 #include "health/verdict.hpp"
 
-#include "health/rules.hpp"
-
 namespace rdmactl::health {
 namespace {
 
 using config::Key;
 
-// Those that can make an error, or excuse one.
+// The keys that can make or excuse an error of the check.
 std::vector<Key> keys_of(Check check) {
     switch (check) {
     case Check::modules:
@@ -51,14 +49,50 @@ std::optional<Unread> unread_subnet(const Facts& facts, const host::Port& port) 
          "If the fabric has an M_Key, set m_key in opensm.conf, or else set EXPECT_RATE."}};
 }
 
-}  // namespace
+std::optional<Unread> unread_settings(const Facts& facts) {
+    Strings keys;
+    for (size_t check = 0; check < enum_size<Check>; ++check)
+        for (const auto& key : doubtful_keys(facts, static_cast<Check>(check)))
+            if (!contains(keys, key)) keys.push_back(key);
+    if (keys.empty()) return std::nullopt;
+    return Unread{.source = "against " + join(keys),
+                  .check = Check::rdma_conf,
+                  .error = {Code::bad_config,
+                            strf("a part of rdma.conf that cannot be read may set {}",
+                                 keys.size() == 1 ? "it" : "them"),
+                            "rdmactl config check"}};
+}
 
+// The sources that failed, and what the others could not find out.
 std::vector<Unread> all_unread(const Facts& facts) {
     auto unread = facts.unread;
     for (const auto& port : facts.ports())
         if (auto subnet = unread_subnet(facts, port)) unread.push_back(std::move(*subnet));
+    if (auto settings = unread_settings(facts)) unread.push_back(std::move(*settings));
     return unread;
 }
+
+Graded finding_for(const Unread& unread) {
+    // A busy responder leaves the path untested, and is nobody's fault.
+    const bool is_error = unread.vital && unread.error.code != Code::responder_busy;
+    return {
+        {Code::unknown, is_error ? Severity::error : Severity::warning, Where::local,
+         strf("could not check {}: {}", unread.source, unread.error.message), unread.error.remedy},
+        unread.check};
+}
+
+// Probes and later checks run into the faults that an earlier check has named.
+bool explains(const Graded& earlier, const Graded& later) {
+    const bool lowers_limit =
+        earlier.is_error() && earlier.check == Check::memlock && later.code == Code::memlock_low;
+    const bool same_cause =
+        earlier.code == later.code && (!earlier.port || !later.port || earlier.port == later.port);
+    return later.check >= Check::loopback && earlier.check < later.check &&
+           earlier.code != Code::unknown && earlier.where == later.where &&
+           earlier.severity <= later.severity && (same_cause || lowers_limit);
+}
+
+}  // namespace
 
 Strings doubtful_keys(const Facts& facts, Check check) {
     Strings names;
@@ -68,21 +102,48 @@ Strings doubtful_keys(const Facts& facts, Check check) {
 }
 
 Assessment assess(const Facts& facts) {
-    Assessment assessment{.findings = evaluate(facts), .complete = all_unread(facts).empty()};
-    Findings sure;
-    for (size_t index = 0; index < enum_size<Check>; ++index) {
-        const auto check = static_cast<Check>(index);
-        if (!doubtful_keys(facts, check).empty())
+    const auto by_rules = apply_rules(facts);
+    Assessment assessment{.graded = by_rules};
+    auto& graded = assessment.graded;
+    for (const auto& unread : all_unread(facts)) graded.push_back(finding_for(unread));
+    std::ranges::stable_sort(graded, {}, &Graded::check);
+
+    for (const auto& one : graded) {
+        // A peer's trouble that the monitor cannot name says nothing about this host.
+        if (drains(one.code) == Drains::undecided &&
+            (one.where == Where::local || one.check != Check::monitor))
             assessment.complete = false;
-        else if (has_error(assessment.findings))
-            append(sure, apply_rules(facts, check));
+        if (std::ranges::any_of(graded, [&one](auto& other) { return explains(other, one); }))
+            continue;
+        assessment.findings.push_back(one);
+        if (one.is_error() && contains(by_rules, one) && doubtful_keys(facts, one.check).empty())
+            assessment.proven.push_back(one);
     }
-    for (const auto& finding : assessment.findings) {
-        if (finding.is_error() && contains(sure, finding)) assessment.proven.push_back(finding);
-        // As for rails that a probe had no time for.
-        if (finding.code == Code::timeout) assessment.complete = false;
-    }
+    put_errors_first(assessment.findings);
     return assessment;
+}
+
+Verdict Assessment::verdict() const {
+    if (!proven.empty()) return Verdict::unhealthy;
+    return complete && !has_error(findings) ? Verdict::healthy : Verdict::undecided;
+}
+
+Findings Assessment::of(Check check) const {
+    Findings found;
+    for (const auto& one : graded)
+        if (one.check == check) found.push_back(one);
+    put_errors_first(found);
+    return found;
+}
+
+std::vector<Graded> Assessment::draining() const {
+    auto faults = proven;
+    // The monitor's one error is that this host alone is cut off, whatever the code of its probes.
+    std::erase_if(faults, [](const Graded& one) {
+        return one.where != Where::local ||
+               (drains(one.code) != Drains::yes && one.check != Check::monitor);
+    });
+    return faults;
 }
 
 }  // namespace rdmactl::health

@@ -6,10 +6,11 @@
 #include <algorithm>
 
 #include "config/config.hpp"
+#include "health/rules.hpp"
 #include "host/devices.hpp"
 #include "host/processes.hpp"
 #include "host/verbs.hpp"
-#include "memlock/limit_checker.hpp"
+#include "memlock/evidence.hpp"
 #include "memlock/memlock.hpp"
 
 namespace rdmactl::memlock {
@@ -31,14 +32,15 @@ Result<> check_request(const api::CheckMemlockRequest& request, const Call& call
 
 // Registers memory as the user and under the limit, and adds any failure to the findings.
 Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit, Bytes bytes,
-                                                   const Call& call, LimitChecker& checker) {
+                                                   const Call& call, Findings& findings) {
     const auto account = TRY(host::trial_user(user, call.uid));
     if (rlimit own{}; geteuid() != 0 && getrlimit(RLIMIT_MEMLOCK, &own) == 0)
         limit = std::min<Bytes>(limit, own.rlim_max);
     const auto ports = host::read_ports(call.root);
     if (ports.empty()) {
-        checker.add(error_finding(
-            Code::no_device, "there is no RDMA device to register memory with", "rdmactl start"));
+        findings.push_back(error_finding(Code::no_device,
+                                         "there is no RDMA device to register memory with",
+                                         persistent_fix("rdmactl start")));
         return std::nullopt;
     }
     const host::VerbsTrial trial{std::ranges::min_element(ports, {}, &host::Port::role)->device,
@@ -65,27 +67,24 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
     finding.message = strf("{} cannot register {} under a limit of {}: {}", registration.user,
                            format_size(registration.bytes), format_size(registration.limit_bytes),
                            finding.message);
-    checker.add(finding);
+    findings.push_back(finding);
     return registration;
 }
 
-}  // namespace
+struct Survey {
+    health::MemlockFacts facts;
+    User user;
+    Bytes limit_asked_about = 0;  // the soft one of the named process or unit, or else of a login
+};
 
-Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call,
-                                Grading grading) {
-    TRY(check_request(request, call));
+Result<Survey> survey(const api::CheckMemlockRequest& request, const config::Config& config,
+                      bool reads_home, const Call& call) {
     const auto& root = call.root;
-    const auto config = config::Config::load(root);
-    const bool lenient = grading == Grading::lenient;
-    for (const auto& finding : config.findings())
-        if (!lenient && !request.need_bytes &&
-            finding.key == config::info(config::Key::memlock_need).name)
-            return fail(Code::bad_config, finding.message, finding.remedy);
-    const bool stated =
-        request.need_bytes || config.setting(config::Key::memlock_need).source != "default";
-    api::MemlockReply reply{
-        .need_bytes = request.need_bytes.value_or(config.bytes(config::Key::memlock_need))};
-    LimitChecker checker(reply.need_bytes, lenient && !stated);
+    health::MemlockFacts facts;
+    facts.need_bytes = request.need_bytes.value_or(config.bytes(config::Key::memlock_need));
+    facts.need_is_stated = request.need_bytes || config.is_given(config::Key::memlock_need);
+    facts.unit_is_named = request.unit.has_value();
+    EvidenceList evidence(facts.need_bytes);
 
     const Tree tree{root};
     Services services(tree, call);
@@ -93,87 +92,103 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     const auto user =
         request.user ? TRY(logins.users().find(*request.user)) : logins.subject(call.uid);
     auto profile = read_profile(root);
-    // A home directory may be on a dead file server, and is nobody else's business.
-    if (lenient && !call.privileged) append(profile, read_home_profile(root, user, call.deadline));
+    if (reads_home) append(profile, read_home_profile(root, user, call.deadline));
     auto login = logins.resolve(user);
     login.limit = after_profile(login.limit, profile);
-    reply.pam = logins.dialect().text();
-    reply.login = describe(user, login);
+    facts.pam = logins.dialect().text();
+    facts.login = describe(user, login);
     for (const auto& login_path : logins.login_paths()) {
         const auto row = describe(user, logins.resolve(login_path, user));
-        reply.login_services.push_back({login_path.service, login_path.applies_limits(),
+        facts.login_services.push_back({login_path.service, login_path.applies_limits(),
                                         row.soft_bytes, row.hard_bytes, row.source});
     }
 
-    // What the caller named is checked first, and is what a registration is tried under.
-    auto limit_to_try = login.limit.soft.bytes;
+    // What the caller named comes first.
+    auto asked_about = login.limit.soft.bytes;
     std::vector<Service> shown{services.defaults()};
     if (auto manager = services.user_manager(user, logins)) shown.push_back(std::move(*manager));
     std::string named;
     if (request.unit) {
         auto service = TRY(services.named(*request.unit, logins, user));
         named = service.name;
-        limit_to_try = (service.live && !service.jobs_use_pam ? service.live->limit : service.limit)
-                           .soft.bytes;
-        checker.service(service);
+        asked_about = (service.live && !service.jobs_use_pam ? service.live->limit : service.limit)
+                          .soft.bytes;
+        evidence.service(service);
         std::erase_if(shown, [&named](const Service& other) { return other.name == named; });
         shown.push_back(std::move(service));
     }
     if (call.scope.pid) {
         const auto process = TRY(read_process(root, *call.scope.pid));
-        limit_to_try = process.limit.soft.bytes;
-        checker.process(process);
-        reply.process = {process.pid,
-                         process.command,
-                         user_name(process.uid),
-                         process.unit,
-                         to_size(process.limit.soft.bytes),
-                         to_size(process.limit.hard.bytes),
-                         to_size(process.pinned),
-                         process.has(CAP_IPC_LOCK)};
+        asked_about = process.limit.soft.bytes;
+        evidence.process(process);
+        facts.process = {.pid = process.pid,
+                         .command = process.command,
+                         .user = user_name(process.uid),
+                         .unit = process.unit,
+                         .soft_bytes = to_size(process.limit.soft.bytes),
+                         .hard_bytes = to_size(process.limit.hard.bytes),
+                         .pinned_bytes = to_size(process.pinned),
+                         .cap_ipc_lock = process.has(CAP_IPC_LOCK)};
     }
 
-    // With a unit, only what its jobs get can be an error.
-    size_t deciding = checker.findings().size();
-    checker.login(logins, user, profile, lenient);
-    if (request.user && !sets_limits_by_pam(root, named)) deciding = checker.findings().size();
-    checker.open_files(logins, user, profile);
-    checker.login_paths(logins, user, root);
-    if (user.name.empty()) checker.exceptions(logins);
+    evidence.login(logins, user, profile,
+                   request.user && !sets_limits_by_pam(root, named) ? LimitReach::named
+                                                                    : LimitReach::everyone);
+    evidence.open_files(logins, user, profile);
+    evidence.login_paths(logins, user, root);
+    if (user.name.empty()) evidence.exceptions(logins);
     for (auto& launcher : services.launchers(logins, user)) {
         if (launcher.name == named) continue;
-        checker.service(launcher);
+        evidence.service(launcher);
         shown.push_back(std::move(launcher));
     }
     if (root.is_live() && call.uid != 0 && user.uid == call.uid)
         if (const auto caller = read_process(root, call.pid))
-            checker.session(*caller, login.limit.soft, lenient);
+            evidence.session(*caller, login.limit.soft);
 
-    checker.misreads(logins.files().misreads);
-    for (auto& finding : find_misnamed_files(root)) checker.add(std::move(finding));
+    evidence.misreads(logins.files().misreads);
+    for (auto& misnamed : find_misnamed_files(root)) evidence.remark(std::move(misnamed));
     for (const auto& service : shown) {
-        checker.misreads(service.misreads);
-        reply.services.push_back(describe(service));
+        evidence.misreads(service.misreads);
+        facts.services.push_back(describe(service));
     }
-    if (request.unit) checker.only_warn_from(deciding);
-    reply.slurm = read_slurm(root);
-    if (request.register_bytes)
-        reply.registration =
-            TRY(try_limit(user, limit_to_try, *request.register_bytes, call, checker));
+    facts.slurm = read_slurm(root);
+    facts.evidence = evidence.all();
+    return Survey{std::move(facts), user, asked_about};
+}
 
-    reply.findings = checker.findings();
+}  // namespace
+
+Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call) {
+    TRY(check_request(request, call));
+    const auto config = config::Config::load(call.root);
+    for (const auto& finding : config.findings())
+        if (!request.need_bytes && finding.key == config::info(config::Key::memlock_need).name)
+            return fail(Code::bad_config, finding.message, finding.remedy);
+    const auto surveyed = TRY(survey(request, config, false, call));
+    api::MemlockReply reply{surveyed.facts};
+    reply.findings = health::judge_memlock(surveyed.facts, health::Grading::strict);
+    if (request.register_bytes)
+        reply.registration = TRY(try_limit(surveyed.user, surveyed.limit_asked_about,
+                                           *request.register_bytes, call, reply.findings));
     put_errors_first(reply.findings);
     reply.ok = !has_error(reply.findings);
-    if (!root.is_live())
-        for (auto& finding : reply.findings) finding.remedy = "In the image: " + finding.remedy.text;
+    if (!call.root.is_live())
+        for (auto& finding : reply.findings)
+            finding.remedy = "In the image: " + finding.remedy.text;
     return reply;
 }
 
 health::Source health_source(const api::CheckMemlockRequest& request) {
-    return {"the memlock limits", health::Check::memlock,
-            [request](const health::Facts&, const Call& call) -> Result<health::Facts> {
-                return health::Facts{.memlock = TRY(check(request, call, Grading::lenient))};
-            }};
+    const auto read = [request](const health::Facts&, const Call& call) -> Result<health::Facts> {
+        TRY(check_request(request, call));
+        // The system's daemon keeps out of home directories, which may be on a dead file server.
+        const bool reads_home = !call.privileged;
+        return health::Facts{
+            .memlock =
+                TRY(survey(request, config::Config::load(call.root), reads_home, call)).facts};
+    };
+    return {"the memlock limits", Check::memlock, read};
 }
 
 }  // namespace rdmactl::memlock

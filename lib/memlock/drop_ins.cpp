@@ -135,7 +135,7 @@ Result<> Plan::apply(const Call& call, Findings& findings) const {
     if (const auto loaded = systemd ? systemd->reload() : Failure(systemd.error()); !loaded)
         findings.push_back(warning_finding(
             Code::restart_needed, "systemd has not loaded the change: " + loaded.error().message,
-            "systemctl daemon-reload"));
+            persistent_fix("systemctl daemon-reload")));
     return {};
 }
 

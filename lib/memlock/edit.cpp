@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t max_name_length = 256;
 
-// Any other name, such as "domain users", is written as its number, so none can break a line.
+// Whether limits.conf can hold the name. Others, such as "domain users", are written as numbers.
 bool is_plain(std::string_view name) {
     constexpr std::string_view plain =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.$@";
@@ -51,25 +51,27 @@ Result<> guard_logins(const Root& root, Bytes bytes) {
                  "not raise its limit of {} and would refuse the login",
                  parent->limit.hard.place.text(), parent->limit.hard.text()),
             parent->unit.ends_with(".service")
-                ? strf("rdmactl memlock set {0} --unit {1} && systemctl restart {1}",
-                       size_argument(bytes), shell_quote(parent->unit))
+                ? persistent_fix(strf("rdmactl memlock set {0} --unit {1} && systemctl restart {1}",
+                                      size_argument(bytes), shell_quote(parent->unit)),
+                                 Jobs::disturbed)
                 : "Raise the limit of this container, on its host.");
     }
     return {};
 }
 
-std::optional<Finding> beaten(const std::string& whom, const Limit& limit, Bytes bytes,
-                              Severity severity) {
+std::optional<Finding> overriding_line(const std::string& whom, const Limit& limit, Bytes bytes,
+                                       Severity severity) {
     const bool on_soft = limit.soft.bytes != bytes;
     const auto& winner = on_soft ? limit.soft : limit.hard;
     if (winner.bytes == bytes) return std::nullopt;
     return Finding{Code::memlock_overridden, severity, Where::local,
                    strf("{} still wins for {}, with {}{}", winner.place.text(), whom,
                         on_soft ? "" : "a hard limit of ", winner.text()),
-                   winner.place.line != 0 ? winner.place.comment_out() : "rdmactl check memlock"};
+                   winner.place.line != 0 ? persistent_fix(winner.place.comment_out())
+                                          : "rdmactl check memlock"};
 }
 
-void foresee_logins(const Logins& logins, const Strings& domains, Bytes bytes, const Root& root,
+void predict_logins(const Logins& logins, const Strings& domains, Bytes bytes, const Root& root,
                     Findings& findings) {
     const auto add = [&findings](const std::optional<Finding>& finding) {
         const auto same_line = [&finding](const Finding& other) {
@@ -87,26 +89,26 @@ void foresee_logins(const Logins& logins, const Strings& domains, Bytes bytes, c
     for (const auto& text : domains) {
         const auto domain = Domain::parse(text);
         if (const auto user = logins.example_of(domain))
-            add(beaten(domain.label(), logins.resolve(*user).limit, bytes, Severity::error));
+            add(overriding_line(domain.label(), logins.resolve(*user).limit, bytes,
+                                Severity::error));
         for (const auto& other : logins.exceptions(domain, bytes, bytes)) {
             const auto& limit = other.resolved.limit;
             // An earlier `memlock set` for one user or group is meant to stand.
-            auto finding = beaten(other.label, limit, bytes, Severity::warning);
+            auto finding = overriding_line(other.label, limit, bytes, Severity::warning);
             if (finding && limit.soft.place.file == our_limits_file)
-                finding->remedy = strf("rdmactl memlock reset --{} {}",
-                                       other.domain.text[0] == '@' ? "group" : "user",
-                                       trim(other.domain.text, "@:"));
+                finding->remedy = persistent_fix(strf(
+                    "rdmactl memlock reset --{} {}", other.domain.text[0] == '@' ? "group" : "user",
+                    shell_quote(trim(other.domain.text, "@:"))));
             if (!contains(domains, other.domain.text)) add(finding);
         }
     }
-    if (const auto& refusal = logins.files().refusal)
-        add(error_finding(Code::memlock_line_misread,
-                          "pam_limits fails every login: " + refusal->message, refusal->remedy));
+    if (const auto& refusal = logins.files().refusal) add(to_finding(*refusal));
     for (const auto& login_path : logins.login_paths())
-        if (!login_path.applies_limits()) add(missing_pam_limits(login_path, root));
+        if (!login_path.applies_limits())
+            add(to_finding(missing_pam_limits(login_path, root), Severity::warning));
 }
 
-// What the edits will do, resolved from the files as they will then be.
+// What the edits are meant to change.
 struct PlannedState {
     Strings domains;
     Strings units;
@@ -115,18 +117,20 @@ struct PlannedState {
     Size size;
 };
 
-Result<> foresee(const PlannedState& edit, const Tree& tree, const Call& call,
+// Resolves the limits from the files as they will be, and reports what would still be wrong.
+Result<> predict(const PlannedState& edit, const Tree& tree, const Call& call,
                  api::EditMemlockReply& reply) {
     Services services(tree, call);
     auto logins = TRY(Logins::read(tree, services.defaults().limit));
     const auto check = [&](const Service& service, Severity severity) {
         const auto whom = service.role == api::ServiceRole::default_ ? "services" : service.name;
-        if (auto finding =
-                edit.size ? beaten(whom, service.limit, *edit.size, severity) : std::nullopt) {
+        if (auto finding = edit.size ? overriding_line(whom, service.limit, *edit.size, severity)
+                                     : std::nullopt) {
             // A launcher's own line is best overridden, as it may belong to a package.
             if (severity == Severity::warning)
-                finding->remedy = strf("rdmactl memlock set {} --unit {}",
-                                       size_argument(*edit.size), shell_quote(service.name));
+                finding->remedy =
+                    persistent_fix(strf("rdmactl memlock set {} --unit {}",
+                                        size_argument(*edit.size), shell_quote(service.name)));
             reply.findings.push_back(std::move(*finding));
         }
         if (service.live && !service.live->limit.same_as(service.limit))
@@ -135,7 +139,7 @@ Result<> foresee(const PlannedState& edit, const Tree& tree, const Call& call,
                                          shell_quote(service.name)));
     };
     if (edit.logins) {
-        if (edit.size) foresee_logins(logins, edit.domains, *edit.size, tree.root, reply.findings);
+        if (edit.size) predict_logins(logins, edit.domains, *edit.size, tree.root, reply.findings);
         reply.pending.emplace_back("Open sessions keep their limit until a new login.");
     }
     Strings named;
@@ -168,7 +172,7 @@ Result<api::EditMemlockReply> carry_out(const Plan& plan, const PlannedState& ed
     api::EditMemlockReply reply{.dry_run = dry_run, .changes = plan.changes()};
     reply.changed = !reply.changes.empty();
     // A reset must work even when some other file cannot be read.
-    if (const auto seen = foresee(edit, plan.tree(), call, reply); !seen && edit.size)
+    if (const auto seen = predict(edit, plan.tree(), call, reply); !seen && edit.size)
         return Failure(seen.error());
     const auto need =
         static_cast<Bytes>(config::Config::load(call.root).bytes(config::Key::memlock_need));

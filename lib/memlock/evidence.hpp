@@ -1,38 +1,41 @@
-// Holds each limit to the need, and words the findings.
+// Notes each limit that is below the need, and what causes it. lib/health grades these notes.
 #pragma once
 
+#include "health/facts.hpp"
 #include "memlock/profile.hpp"
 #include "memlock/services.hpp"
 
 namespace rdmactl::memlock {
 
-class LimitChecker {
-  public:
-    // With `tolerant`, a limit above the kernel's default is only a warning.
-    LimitChecker(Bytes need, bool tolerant) : need_(need), tolerant_(tolerant) {}
+using health::LimitReach;
 
-    void login(const Logins& logins, const User& user, const Ulimits& profile, bool causes_only);
+class EvidenceList {
+  public:
+    explicit EvidenceList(Bytes need) : need_(need) {}
+
+    void login(const Logins& logins, const User& user, const Ulimits& profile, LimitReach reach);
     void open_files(const Logins& logins, const User& user, const Ulimits& profile);
     void login_paths(const Logins& logins, const User& user, const Root& root);
     void exceptions(const Logins& logins);
-    void session(const Process& caller, const Bound& login, bool decides);
+    void session(const Process& caller, const Bound& login);
     void service(const Service& service);
     void process(const Process& process);
     void misreads(const std::vector<Misread>& misreads);
-    void add(Finding finding) { findings_.push_back(std::move(finding)); }
-    const Findings& findings() const { return findings_; }
-    // Turns the errors from the `first` finding on into warnings.
-    void only_warn_from(size_t first);
+    // For a flaw that is not known to lower the limit.
+    void remark(Error cause) { all_.push_back({std::move(cause)}); }
+
+    const std::vector<health::LimitEvidence>& all() const { return all_; }
 
   private:
     bool is_low(const Bound& bound) const { return bound.bytes < need_; }
-    Severity severity(const Bound& bound) const;
-    Finding low(const Bound& bound, const std::string& message, Remedy remedy) const;
+    void shortfall(Error cause, const Bound& bound, LimitReach reach);
+    void low(std::string message, const Bound& bound, LimitReach reach, Remedy remedy);
+    void few_open_files(const std::string& who, Bytes count, Remedy remedy);
 
     Bytes need_;
-    bool tolerant_;
-    Findings findings_;
-    std::vector<Place> reported_;
+    std::vector<health::LimitEvidence> all_;
+    std::vector<Place> noted_lines_;
+    bool has_noted_open_files_ = false;
 };
 
 }  // namespace rdmactl::memlock

@@ -17,11 +17,16 @@ std::string Bound::text() const {
     return known ? format_size(to_size(bytes)) : "an unknown limit";
 }
 
-Finding Misread::finding() const {
+Error Misread::error() const {
     const bool sed_takes_it = !mended.empty() && !mentions(mended, "\\");
-    return warning_finding(
-        Code::memlock_line_misread, strf("{}: {}", place.text(), problem),
-        sed_takes_it ? place.sed("c " + mended) : strf("Correct or remove {}.", place.text()));
+    return {Code::memlock_line_misread, strf("{}: {}", place.text(), problem),
+            sed_takes_it ? persistent_fix(place.sed("c " + mended))
+                         : strf("Correct or remove {}.", place.text())};
+}
+
+Remedy raise_live_limit(std::string_view pid, Bytes need) {
+    return fix_until_reboot(strf("prlimit --memlock={} --pid {}",
+                                 need == infinite ? "unlimited" : std::to_string(need), pid));
 }
 
 std::string size_argument(Bytes bytes) {

@@ -52,7 +52,7 @@ struct Limit {
     static Limit of(Bytes soft, Bytes hard, const Place& place) {
         return {{soft, place}, {hard, place}};
     }
-    // A default that only the running host could tell. No default is infinite.
+    // For a default that only a running host could tell. It is known only to be finite.
     static Limit unknown_default(const std::string& source) {
         const Bound bound{infinite - 1, {source}, false};
         return {bound, bound};
@@ -68,11 +68,14 @@ struct Misread {
     std::string problem;
     std::string mended;  // the line as it was meant, where that is clear
 
-    Finding finding() const;
+    Error error() const;
 };
 
 // The exact size as `memlock set` takes it: "unlimited", "64G".
 std::string size_argument(Bytes bytes);
+
+// `pid` is shell text that gives the process.
+Remedy raise_live_limit(std::string_view pid, Bytes need);
 
 // A root as it will be once some edits are made, so that a dry run resolves like a real one.
 struct Tree {

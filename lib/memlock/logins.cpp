@@ -28,7 +28,7 @@ Limit inherited_by(const std::string& service, const Tree& tree, const Limit& fa
     return debian.found ? debian.limit : read_unit(tree, "sshd.service", fallback).limit;
 }
 
-// Makes a user who stands for a kind of user one of the domain too.
+// Changes a made-up user so that the domain covers them.
 void enrol(User& user, const Domain& domain) {
     if (domain.kind == Kind::group) user.group_names.push_back(domain.text.substr(1));
     if (domain.gid) user.groups.push_back(*domain.gid);
@@ -168,7 +168,7 @@ std::vector<AffectedUsers> Logins::exceptions(const Domain& within, Bytes least,
     return found;
 }
 
-std::string Logins::remedy(const User& user, Bytes need) const {
+Remedy Logins::remedy(const User& user, Bytes need) const {
     const auto& options = main_.stack.calls.back();
     if (!options.conf.empty())
         return strf("Raise memlock in {}, the only file that {} has pam_limits read.", options.conf,
@@ -180,14 +180,14 @@ std::string Logins::remedy(const User& user, Bytes need) const {
     // The widest edit that is enough; else the narrowest, with the lines that still beat it gone.
     auto command = "rdmactl memlock set " + size_argument(need);
     auto rules = with_ours(files().rules, user.uid == 0 ? "root" : "*", need);
-    if (limit_under(rules).soft.bytes >= need) return command;
+    if (limit_under(rules).soft.bytes >= need) return persistent_fix(command);
     if (!user.name.empty()) {
         command += " --user " + shell_quote(user.name);
         rules = with_ours(files().rules, user.name, need);
     }
     for (size_t removed = 0; removed < max_lines_in_remedy; ++removed) {
         const auto soft = limit_under(rules).soft;
-        if (soft.bytes >= need) return command;
+        if (soft.bytes >= need) return persistent_fix(command);
         if (soft.place.line == 0) break;
         command = strf("{} && {}", soft.place.comment_out(), command);
         std::erase_if(rules, [&soft](const Rule& rule) { return rule.place == soft.place; });
@@ -212,22 +212,20 @@ api::LoginLimit describe(const User& user, const Resolved& resolved) {
     return login;
 }
 
-Finding missing_pam_limits(const LoginPath& login_path, const Root& root) {
+Error missing_pam_limits(const LoginPath& login_path, const Root& root) {
     const auto ignored = strf("logins through {} ignore limits.conf", login_path.service);
-    if (login_path.bypasses_pam) {
-        const auto* unit = root.exists("/etc/debian_version") ? "ssh" : "sshd";
-        return warning_finding(Code::pam_limits_missing,
-                               strf("{}: /etc/ssh/sshd_config does not say UsePAM yes", ignored),
-                               strf("{} && systemctl reload {}",
-                                    Place{"/etc/ssh/sshd_config", 1}.sed("i UsePAM yes"), unit));
-    }
+    if (login_path.bypasses_pam)
+        return {Code::pam_limits_missing,
+                strf("{}: /etc/ssh/sshd_config does not say UsePAM yes", ignored),
+                persistent_fix(strf("{} && systemctl reload {}",
+                                    Place{"/etc/ssh/sshd_config", 1}.sed("i UsePAM yes"),
+                                    root.exists("/etc/debian_version") ? "ssh" : "sshd"))};
     const auto& stack = login_path.stack;
-    return warning_finding(
-        Code::pam_limits_missing,
-        strf("{}: the session stack of {} {} pam_limits.so", ignored, stack.file,
-             stack.ends_early ? "ends at a sufficient module, before any" : "lacks"),
-        strf("sed -i --follow-symlinks '{} session required pam_limits.so' {}",
-             stack.ends_early ? "1i" : "$a", shell_quote(stack.file)));
+    return {Code::pam_limits_missing,
+            strf("{}: the session stack of {} {} pam_limits.so", ignored, stack.file,
+                 stack.ends_early ? "ends at a sufficient module, before any" : "lacks"),
+            persistent_fix(strf("sed -i --follow-symlinks '{} session required pam_limits.so' {}",
+                                stack.ends_early ? "1i" : "$a", shell_quote(stack.file)))};
 }
 
 Result<api::LoginLimit> login_limit(const Root& root, uid_t caller) {

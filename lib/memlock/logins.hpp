@@ -53,8 +53,8 @@ class Logins {
     std::vector<AffectedUsers> exceptions(const Domain& within, Bytes least, Bytes most) const;
     // A user who stands for all those of a domain.
     std::optional<User> example_of(const Domain& domain) const;
-    // The command after which a login of the user gets at least `need`.
-    std::string remedy(const User& user, Bytes need) const;
+    // What to do so that a login of the user gets at least `need`.
+    Remedy remedy(const User& user, Bytes need) const;
 
   private:
     explicit Logins(const Tree& tree)
@@ -72,7 +72,7 @@ class Logins {
 };
 
 api::LoginLimit describe(const User& user, const Resolved& resolved);
-// Why that way of logging in ignores limits.conf, as a warning.
-Finding missing_pam_limits(const LoginPath& login_path, const Root& root);
+// Why that way of logging in ignores limits.conf.
+Error missing_pam_limits(const LoginPath& login_path, const Root& root);
 
 }  // namespace rdmactl::memlock

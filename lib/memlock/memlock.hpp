@@ -13,16 +13,10 @@ Result<api::LoginLimit> login_limit(const Root& root, uid_t caller);
 // Whether the service's jobs get their limits from PAM, and not from its own process.
 bool sets_limits_by_pam(const Root& root, const std::string& unit);
 
-enum class Grading {
-    strict,   // anything under the need is an error
-    lenient,  // only at 8 MiB or less, or under a need that somebody stated; else a warning
-};
-
 // Findings come errors first. The process is that of call.scope.pid.
-Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call,
-                                Grading grading = Grading::strict);
+Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call);
 
-// The lenient check, as a source of facts.
+// The same limits, as a source of facts.
 health::Source health_source(const api::CheckMemlockRequest& request);
 
 Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const Call& call);

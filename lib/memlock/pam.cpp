@@ -172,7 +172,7 @@ Result<LimitsFiles> read_limits(const Tree& tree, const Dialect& dialect, const 
             parse_limits(path, *text, dialect, files);
             continue;
         }
-        auto error = text.error();
+        const auto& error = text.error();
         if (error.code == Code::too_large) return Failure(error);
         const bool skips_missing = conf.empty() && dialect.version > PamVersion::v1_5_2;
         if (error.number == EISDIR || (error.number == ENOENT && skips_missing)) continue;
@@ -180,15 +180,16 @@ Result<LimitsFiles> read_limits(const Tree& tree, const Dialect& dialect, const 
             files.hidden = error;
         } else if (!files.refusal) {
             const bool is_drop_in = path != paths[0];
-            error.remedy = strf("{} {}", is_drop_in ? "rm" : "touch", shell_quote(path));
-            files.refusal = error;
+            files.refusal = Error{
+                Code::memlock_line_misread, "pam_limits fails every login: " + error.message,
+                persistent_fix(strf("{} {}", is_drop_in ? "rm" : "touch", shell_quote(path)))};
         }
     }
     return files;
 }
 
-Findings find_misnamed_files(const Root& root) {
-    Findings findings;
+std::vector<Error> find_misnamed_files(const Root& root) {
+    std::vector<Error> found;
     for (const auto& name : root.list(limits_directory)) {
         // Other endings, such as .bak and .dpkg-old, are how a file is put aside on purpose.
         const auto dot = name.rfind('.');
@@ -200,12 +201,12 @@ Findings find_misnamed_files(const Root& root) {
         LimitsFile file;
         parse_limits(path, root.read(path).value_or(""), {}, file);
         if (file.rules.empty()) continue;
-        findings.push_back(warning_finding(
-            Code::memlock_line_misread,
-            strf("{}: pam_limits never reads it, because its name does not end in .conf", path),
-            strf("mv -n {} {}", shell_quote(path), shell_quote(path + ".conf"))));
+        found.push_back(
+            {Code::memlock_line_misread,
+             strf("{}: pam_limits never reads it, because its name does not end in .conf", path),
+             persistent_fix(strf("mv -n {} {}", shell_quote(path), shell_quote(path + ".conf")))});
     }
-    return findings;
+    return found;
 }
 
 }  // namespace rdmactl::memlock

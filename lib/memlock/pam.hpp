@@ -35,6 +35,6 @@ struct LimitsFiles : LimitsFile {
 Result<LimitsFiles> read_limits(const Tree& tree, const Dialect& dialect, const std::string& conf);
 
 // Files in limits.d that set memlock, and that are never read because of their names.
-Findings find_misnamed_files(const Root& root);
+std::vector<Error> find_misnamed_files(const Root& root);
 
 }  // namespace rdmactl::memlock

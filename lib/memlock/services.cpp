@@ -201,17 +201,16 @@ api::ServiceLimit describe(const Service& service) {
     return row;
 }
 
-std::string remedy_for(const Service& service, Bytes need) {
+Remedy remedy_for(const Service& service, Bytes need) {
     const auto size = size_argument(need);
-    if (!service.found)
-        return strf("prlimit --memlock={} --pid $(pidof -s {})",
-                    need == infinite ? size : std::to_string(need), service.name);
+    if (!service.found) return raise_live_limit(strf("$(pidof -s {})", service.name), need);
     if (service.privileged)
         return strf("Remove the + from ExecStart= in {}: it makes systemd skip LimitMEMLOCK=.",
                     service.privileged->text());
     if (service.jobs_use_pam)
-        return strf("rdmactl memlock set {}{}", size,
-                    service.user.empty() ? "" : " --user " + shell_quote(service.user));
+        return persistent_fix(
+            strf("rdmactl memlock set {}{}", size,
+                 service.user.empty() ? "" : " --user " + shell_quote(service.user)));
     const auto unit = shell_quote(service.name);
     const auto& soft = service.limit.soft;
     Strings steps;
@@ -225,9 +224,9 @@ std::string remedy_for(const Service& service, Bytes need) {
             steps.push_back(soft.place.comment_out());
         steps.push_back(strf("rdmactl memlock set {} --unit {}", size, unit));
     }
-    if (service.live && service.live->limit.soft.bytes < need)
-        steps.push_back("systemctl restart " + unit);
-    return join(steps, " && ");
+    const bool restarts = service.live && service.live->limit.soft.bytes < need;
+    if (restarts) steps.push_back("systemctl restart " + unit);
+    return persistent_fix(join(steps, " && "), restarts ? Jobs::disturbed : Jobs::undisturbed);
 }
 
 bool sets_limits_by_pam(const Root& root, const std::string& unit) {

@@ -48,8 +48,8 @@ class Services {
 Result<std::string> find_service(const Tree& tree, const std::string& unit);
 
 api::ServiceLimit describe(const Service& service);
-// The command after which the service, and what it starts from then on, gets at least `need`.
-std::string remedy_for(const Service& service, Bytes need);
+// What to do so that the service, and what it starts from then on, gets at least `need`.
+Remedy remedy_for(const Service& service, Bytes need);
 
 std::optional<api::SlurmLimit> read_slurm(const Root& root);
 

@@ -8,8 +8,8 @@
 
 #include "config/config.hpp"
 #include "fabric/scan.hpp"
-#include "health/gather.hpp"
 #include "health/drops.hpp"
+#include "health/observe.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "probe/launch/launch.hpp"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "health/rules.hpp"
+#include "health/verdict.hpp"
 
 namespace rdmactl::monitor {
 namespace {
@@ -69,7 +69,7 @@ bool has_like(const Findings& findings, const Finding& wanted) {
 // The peers, and the monitor itself, have their own announcements.
 Findings findings_to_announce(const Facts& facts) {
     auto findings = evaluate(facts);
-    for (const auto& other : evaluate(facts, Check::monitor))
+    for (const auto& other : assess(facts).of(Check::monitor))
         if (!other.port && !other.is_error()) std::erase(findings, other);
     return findings;
 }

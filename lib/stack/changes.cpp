@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 #include "stack/apply.hpp"
 #include "stack/losses.hpp"
 #include "stack/observe.hpp"
@@ -332,7 +332,7 @@ Findings remaining_faults(const Call& call) {
     health::collect_here(
         facts, {health::config_source(), health::modules_source(), health::hardware_source()},
         call);
-    health::collect(facts, health::port_sources(facts), call);
+    facts = health::gather(health::port_sources(facts), call, facts);
     return as_warnings(health::evaluate(facts));
 }
 

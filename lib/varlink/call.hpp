@@ -28,6 +28,13 @@ struct Call {
     // The worker is killed shortly after this, so a wait that ends here can still explain itself.
     Deadline deadline{0ms};
     std::function<void(const std::string&)> progress = [](const std::string&) {};
+
+    // The same call, with another deadline.
+    Call by(Deadline other) const {
+        auto call = *this;
+        call.deadline = other;
+        return call;
+    }
 };
 
 }  // namespace rdmactl

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "fake_host.hpp"
-#include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 
 namespace rdmactl {
 

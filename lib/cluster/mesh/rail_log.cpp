@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "base/account.hpp"
+#include "health/observe.hpp"
 #include "health/profile.hpp"
-#include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 
 namespace rdmactl::mesh {
 namespace {

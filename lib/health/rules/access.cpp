@@ -8,15 +8,15 @@ namespace rdmactl::health {
 namespace {
 
 // A command that overrides a setting of the service that the process is in, if it is in one.
-std::string override_unit(const AccessFacts& access, std::string_view settings,
-                          std::string otherwise) {
+Remedy override_unit(const AccessFacts& access, std::string_view settings, std::string otherwise) {
     const auto& unit = access.service;
     if (!unit) return otherwise;
     const auto directory = shell_quote(strf("/etc/systemd/system/{}.d", *unit));
-    return strf(
-        "mkdir -p {0} && printf '[Service]\\n{1}\\n' >{0}/zz-rdma-devices.conf && "
-        "systemctl daemon-reload && systemctl restart {2}",
-        directory, settings, shell_quote(*unit));
+    return persistent_fix(
+        strf("mkdir -p {0} && printf '[Service]\\n{1}\\n' >{0}/zz-rdma-devices.conf && "
+             "systemctl daemon-reload && systemctl restart {2}",
+             directory, settings, shell_quote(*unit)),
+        Jobs::disturbed);
 }
 
 Finding absent_node(const AccessFacts& access, const NodeFacts& node) {
@@ -31,12 +31,13 @@ Finding absent_node(const AccessFacts& access, const NodeFacts& node) {
         return error_finding(Code::device_node_denied,
                              strf("{} may not enter /dev/infiniband",
                                   access.user.empty() ? "this user" : access.user),
-                             "chmod 755 /dev/infiniband");
-    return error_finding(Code::device_node_missing,
-                         strf("{}, the node of {}, {}", node.path, node.device,
-                              node.stat_errno == 0 ? "is not that device" : "does not exist"),
-                         strf("mkdir -p /dev/infiniband && rm -f {0} && mknod -m 666 {0} c {1}",
-                              node.path, join(split(node.number, ":"), " ")));
+                             fix_until_reboot("chmod 755 /dev/infiniband"));
+    return error_finding(
+        Code::device_node_missing,
+        strf("{}, the node of {}, {}", node.path, node.device,
+             node.stat_errno == 0 ? "is not that device" : "does not exist"),
+        fix_until_reboot(strf("mkdir -p /dev/infiniband && rm -f {0} && mknod -m 666 {0} c {1}",
+                              node.path, join(split(node.number, ":"), " "))));
 }
 
 Finding closed_node(const AccessFacts& access, const NodeFacts& node) {
@@ -45,7 +46,7 @@ Finding closed_node(const AccessFacts& access, const NodeFacts& node) {
             Code::device_node_denied,
             strf("{} may not open {} (owner {}, mode {:04o})", access.user, node.path,
                  node.owner == 0 ? "root" : strf("uid {}", node.owner), node.mode),
-            "chmod 666 " + node.path);
+            fix_until_reboot("chmod 666 " + node.path));
     if (node.open_errno != EPERM)
         return error_finding(Code::unknown,
                              strf("cannot open {}: {}", node.path, errno_text(node.open_errno)),
@@ -113,10 +114,10 @@ Findings unusable_nodes(const Facts& facts) {
 Findings missing_providers(const Facts& facts) {
     if (!unusable_nodes(facts).empty()) return {};
     const auto& manager = facts.verbs->package_manager;
-    const auto* const remedy = manager == "apt-get"
-                                   ? "apt-get install --reinstall -y ibverbs-providers"
-                               : manager == "zypper" ? "zypper install --force libibverbs"
-                                                     : "dnf reinstall libibverbs";
+    const auto* const reinstall = manager == "apt-get"
+                                      ? "apt-get install --reinstall -y ibverbs-providers"
+                                  : manager == "zypper" ? "zypper install --force libibverbs"
+                                                        : "dnf reinstall libibverbs";
     Findings findings;
     for (const auto& device : facts.hardware->devices) {
         if (contains(facts.verbs->devices, device.name) || facts.leaves_out(device.name) ||
@@ -127,7 +128,7 @@ Findings missing_providers(const Facts& facts) {
             Code::provider_missing,
             strf("the kernel has {} and its node opens, but libibverbs has no provider for {}",
                  device.name, device.driver.empty() ? "it" : device.driver),
-            remedy));
+            persistent_fix(reinstall)));
     }
     return findings;
 }
@@ -138,12 +139,13 @@ Findings tight_cgroups(const Facts& facts) {
         // The least for one RC connection: a context, then a PD, an MR, a CQ and a QP.
         const int need = resource == "hca_handle" ? 1 : 4;
         if (limit - used < need && !facts.leaves_out(device))
-            findings.push_back(
-                error_finding(Code::cgroup_limit,
-                              strf("{} allows {}={} on {}, with {} in use; one connection needs {}",
-                                   file, resource, limit, device, used, need),
-                              strf("echo {} >{}", shell_quote(strf("{} {}=max", device, resource)),
-                                   shell_quote(file))));
+            findings.push_back(error_finding(
+                Code::cgroup_limit,
+                strf("{} allows {}={} on {}, with {} in use; one connection needs {}", file,
+                     resource, limit, device, used, need),
+                fix_until_reboot(strf("echo {} >{}",
+                                      shell_quote(strf("{} {}=max", device, resource)),
+                                      shell_quote(file)))));
     }
     return findings;
 }
@@ -152,9 +154,9 @@ Findings tight_cgroups(const Facts& facts) {
 
 Rules access_rules() {
     return {
-        {Check::device_nodes, has<&Facts::access>, unusable_nodes},
-        {Check::provider, has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
-        {Check::cgroup, has<&Facts::cgroup_limits>, tight_cgroups},
+        {has<&Facts::access>, unusable_nodes, Check::device_nodes},
+        {has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
+        {has<&Facts::cgroup_limits>, tight_cgroups},
     };
 }
 

@@ -15,7 +15,7 @@ std::string age_text(double seconds) {
                           : strf("{:.0f} hours", seconds / 3600);
 }
 
-// Empty unless RDMA uses the function, or would if its driver had made a device of it.
+// The name of the RDMA adapter at a PCI address. Empty if RDMA has no use for that function.
 std::string adapter_at(const Facts& facts, const std::string& address) {
     for (const auto& device : facts.hardware->devices)
         if (device.pci == address ||
@@ -47,7 +47,7 @@ std::string rail_commands(const std::vector<RailFacts>& rails, size_t first_tabl
     return join(commands, " && ");
 }
 
-// Other boards rightly have other firmware.
+// Only adapters of one model are compared, because each model has its own firmware.
 Findings mixed_firmware(const Facts& facts) {
     auto devices = facts.hardware->devices;
     std::erase_if(devices, [&facts](const host::Device& device) {
@@ -99,7 +99,7 @@ Findings arp_flux(const Facts& facts) {
                 Code::arp_flux,
                 strf("{} share the subnet {}, so traffic may take the wrong adapter: {}",
                      fold_nodeset(netdevs), rails[0].subnet, join(faults, "; ")),
-                rail_commands(rails, table)));
+                fix_until_reboot(rail_commands(rails, table), Jobs::disturbed)));
         table += rails.size();
     }
     return findings;
@@ -111,7 +111,7 @@ Findings logged_faults(const Facts& facts) {
     struct Meaning {
         const char* what;
         const char* remedy;
-        bool passes;  // it is forgotten after a day
+        bool is_transient;  // no longer reported after a day
     };
     constexpr Meaning meanings[] = {
         {"had a firmware fault",
@@ -132,7 +132,7 @@ Findings logged_faults(const Facts& facts) {
             std::any_of(event, events.end(), [&event](const host::AdapterEvent& later) {
                 return later.pci == event->pci && later.kind == AdapterTrouble::recovered;
             });
-        if (adapter.empty() || is_over || (meaning.passes && event->age_s > 86400)) continue;
+        if (adapter.empty() || is_over || (meaning.is_transient && event->age_s > 86400)) continue;
         findings.push_back(warning_finding(
             Code::adapter_fault,
             strf("{} {} {} ago: {}", adapter, meaning.what, age_text(event->age_s), event->line),
@@ -143,9 +143,9 @@ Findings logged_faults(const Facts& facts) {
 
 Rules adapter_rules() {
     return {
-        {Check::firmware, has<&Facts::hardware, &Facts::pci>, mixed_firmware},
-        {Check::kernel_log, has<&Facts::hardware, &Facts::adapter_events>, logged_faults},
-        {Check::rails, has<&Facts::rails>, arp_flux},
+        {has<&Facts::hardware, &Facts::pci>, mixed_firmware},
+        {has<&Facts::hardware, &Facts::adapter_events>, logged_faults},
+        {has<&Facts::rails>, arp_flux},
     };
 }
 

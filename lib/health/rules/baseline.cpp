@@ -2,6 +2,7 @@
 
 #include "health/profile.hpp"
 #include "health/rules.hpp"
+#include "health/traits.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -64,8 +65,8 @@ Findings drift(const Facts& facts) {
             for (const auto& port :
                  matches[i] != nullptr ? matches[i]->ports : std::vector<api::PortProfile>{}) {
                 if (port.port != was.port) continue;
-                if (was.works) was.traits.erase("state");
-                if (port.rate_gbps < was.rate_gbps) was.traits.erase("rate");
+                if (was.works) was.traits.erase(key_of(Trait::state));
+                if (port.rate_gbps < was.rate_gbps) was.traits.erase(key_of(Trait::rate));
             }
     auto found = differences(expected, now);
     std::erase_if(found, [](const api::Difference& one) { return !one.to; });
@@ -101,8 +102,8 @@ ByPort<double> baseline_rates(const Facts& facts) {
 
 Rules baseline_rules() {
     return {
-        {Check::adapter, has<&Facts::hardware, &Facts::baseline>, lost_adapters},
-        {Check::baseline, has<&Facts::hardware, &Facts::baseline>, drift},
+        {has<&Facts::hardware, &Facts::baseline>, lost_adapters},
+        {has<&Facts::hardware, &Facts::baseline>, drift},
     };
 }
 

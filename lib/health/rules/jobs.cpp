@@ -76,7 +76,8 @@ class ListChecker {
 
     void warn(std::string message, std::optional<std::string> port = {}) {
         findings_.push_back({Code::job_setting, Severity::warning, Where::local, std::move(message),
-                             strf("eval \"$(rdmactl env {})\"", list_.library), std::move(port)});
+                             fix_until_reboot(strf("eval \"$(rdmactl env {})\"", list_.library)),
+                             std::move(port)});
     }
 
     void check_item(const std::string& item) {
@@ -139,7 +140,7 @@ Findings bad_job_settings(const Facts& facts) {
 
 Rules job_rules() {
     return {
-        {Check::job_settings, has<&Facts::hardware>, bad_job_settings},
+        {has<&Facts::hardware>, bad_job_settings},
     };
 }
 

@@ -207,13 +207,10 @@ Findings unsteady_links(const Facts& facts) {
 
 Rules link_rules() {
     return {
-        {Check::link_quality, has<&Facts::hardware>, slow_links},
-        {Check::link_quality, has<&Facts::hardware>, weakened_bonds},
-        {Check::link_quality, has<&Facts::hardware>, full_counters},
-        {Check::link_quality, has<&Facts::hardware>, rising_errors},
-        {Check::link_quality, is_monitored, unsteady_links},
-        {Check::link_quality, has<&Facts::hardware>, earlier_flaps},
-        {Check::link_quality, has<&Facts::hardware>, wrong_mtus},
+        {has<&Facts::hardware>, slow_links},    {has<&Facts::hardware>, weakened_bonds},
+        {has<&Facts::hardware>, full_counters}, {has<&Facts::hardware>, rising_errors},
+        {is_monitored, unsteady_links},         {has<&Facts::hardware>, earlier_flaps},
+        {has<&Facts::hardware>, wrong_mtus},
     };
 }
 

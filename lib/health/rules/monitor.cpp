@@ -36,10 +36,10 @@ Findings failing_peers(const Facts& facts) {
     for (const auto& peer : facts.history->checked_peers()) {
         if (peer.ok) continue;
         const auto cause = cause_of(peer);
-        // Other rules name these causes, of which the failing probes are only the consequence.
+        // The rules for this host's own modules, adapters and ports have newer facts than a probe.
+        const auto check = check_of(cause.code);
         if (cause.where == Where::local &&
-            (cause.code == Code::port_down || cause.code == Code::no_device ||
-             cause.code == Code::module_not_loaded))
+            (check == Check::modules || check == Check::adapter || check == Check::ports))
             continue;
         by_cause.try_emplace(cause.code, cause, Strings{})
             .first->second.second.push_back(peer.host);
@@ -57,7 +57,7 @@ Findings failing_peers(const Facts& facts) {
     return findings;
 }
 
-// Every host shares them, so they are no error of this one.
+// A fault of the fabric is shared by every host, so it is only a warning on each.
 Findings fabric_faults(const Facts& facts) {
     const auto& scan = facts.history->fabric;
     if (!scan || scan->findings.empty()) return {};
@@ -85,10 +85,10 @@ Findings monitor_trouble(const Facts& facts) {
 
 Rules monitor_rules() {
     return {
-        {Check::monitor, is_monitored, isolation},
-        {Check::monitor, is_monitored, failing_peers},
-        {Check::monitor, is_monitored, monitor_trouble},
-        {Check::monitor, is_monitored, fabric_faults},
+        {is_monitored, isolation, Check::monitor},
+        {is_monitored, failing_peers, Check::monitor},
+        {is_monitored, monitor_trouble, Check::monitor},
+        {is_monitored, fabric_faults, Check::monitor},
     };
 }
 

@@ -232,11 +232,11 @@ bool could_use_gpudirect(const Facts& facts) {
 
 Rules pci_rules() {
     return {
-        {Check::pcie, has<&Facts::hardware, &Facts::pci>, slow_pcie_links},
-        {Check::pcie, has<&Facts::pci>, pcie_faults},
-        {Check::acs, could_use_gpudirect, acs_redirects},
-        {Check::iommu, could_use_gpudirect, translating_iommu},
-        {Check::gpudirect, could_use_gpudirect, missing_gpudirect},
+        {has<&Facts::hardware, &Facts::pci>, slow_pcie_links},
+        {has<&Facts::pci>, pcie_faults},
+        {could_use_gpudirect, acs_redirects},
+        {could_use_gpudirect, translating_iommu},
+        {could_use_gpudirect, missing_gpudirect},
     };
 }
 

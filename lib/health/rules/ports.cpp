@@ -11,11 +11,10 @@ namespace {
 using host::PortState;
 using host::Transport;
 
-// Every cabled port has a link-local address, so that one does not count.
-bool has_address(const Facts& facts, const host::Port& port) {
-    if (port.transport != Transport::iwarp)
-        return !std::ranges::all_of(port.gids, &host::Gid::is_link_local);
-    // An iWARP port's GID is its MAC address.
+// Whether the Ethernet interface or one of its VLANs has been given an address. Every cabled port
+// has a link-local one, so that does not count.
+bool has_own_address(const Facts& facts, const host::Port& port) {
+    if (port.link_layer != host::LinkLayer::ethernet) return false;
     auto netdevs = facts.hardware->interface(port.netdev).vlans;
     netdevs.push_back(port.netdev);
     for (const auto& netdev : netdevs)
@@ -25,7 +24,14 @@ bool has_address(const Facts& facts, const host::Port& port) {
     return false;
 }
 
-// Half is not enough: many hosts have one cable in each adapter with two ports.
+bool has_address(const Facts& facts, const host::Port& port) {
+    // An iWARP port's GID is its MAC address.
+    return port.transport == Transport::iwarp
+               ? has_own_address(facts, port)
+               : !std::ranges::all_of(port.gids, &host::Gid::is_link_local);
+}
+
+// It takes more than half, because many hosts have one cable in each adapter with two ports.
 bool most_of_its_kind_work(const Facts& facts, const host::Port& port) {
     const auto& device = facts.hardware->device(port.device);
     if (device.board_id.empty() || device.virtual_function) return false;
@@ -58,13 +64,14 @@ Finding why_down(const Facts& facts, const host::Port& port) {
     const auto* const cable = "Check the cable and the switch port.";
     if (port.link_layer == host::LinkLayer::infiniband) {
         if (port.physical_state == "Disabled")
-            return down("it is disabled", strf("ibportstate -C {0} -P {1} -D 0 {1} enable",
-                                               shell_quote(port.device), port.port));
+            return down("it is disabled",
+                        fix_until_reboot(strf("ibportstate -C {0} -P {1} -D 0 {1} enable",
+                                              shell_quote(port.device), port.port)));
         return down(strf("its physical state is {}", port.physical_state), cable);
     }
     if (facts.hardware->interface(port.netdev).switched_off)
         return down(strf("{} is switched off", port.netdev),
-                    strf("ip link set {} up", shell_quote(port.netdev)));
+                    fix_until_reboot(strf("ip link set {} up", shell_quote(port.netdev))));
     return down(strf("{} has no carrier", port.netdev.empty() ? "it" : port.netdev), cable);
 }
 
@@ -86,8 +93,10 @@ Finding why_enslaved(const Facts& facts, const host::Port& port) {
         strf("{} is on {}, which is under {}, {}", port.label(), port.netdev, interface.master,
              software ? "and RDMA does not follow it there" : "and has no address from either"),
         software && interface.master_takes_devices
-            ? strf("rdmactl soft remove {0}{2} && rdmactl soft add {1}{2}",
-                   shell_quote(port.netdev), shell_quote(interface.master), kind.flag)
+            ? persistent_fix(
+                  strf("rdmactl soft remove {0}{2} && rdmactl soft add {1}{2}",
+                       shell_quote(port.netdev), shell_quote(interface.master), kind.flag),
+                  Jobs::disturbed)
             : strf("Take {} out of {}, or use another interface for RDMA.", port.netdev,
                    interface.master));
 }
@@ -104,8 +113,8 @@ Finding why_no_address(const host::Port& port) {
              shell_quote(port.netdev)));
 }
 
-// A port matters when EXPECT_PORTS or the baseline has it, or when none works. A spare one is no
-// fault.
+// A port is needed if EXPECT_PORTS or the baseline has it, if it is down although its interface has
+// an address, or if too few others work. Any other is a warning if it looks used, and else a spare.
 Findings faulty_ports(const Facts& facts) {
     const ExpectedPorts expected(facts.settings());
     const auto ports = facts.ports();
@@ -119,13 +128,16 @@ Findings faulty_ports(const Facts& facts) {
     for (const auto& port : ports) {
         auto fault = port_fault(facts, port);
         if (!fault) continue;
-        const bool named = expected.names_port(port) || worked_before.contains(port.label());
-        if (!named && !too_few) {
+        const bool is_needed =
+            expected.names_port(port) || worked_before.contains(port.label()) ||
+            (!port.is_active() && !port.raw_only && has_own_address(facts, port));
+        if (!is_needed && !too_few) {
             fault->severity = Severity::warning;
             if (port.state == PortState::down && port.physical_state == "Polling")
-                fault->remedy.text += " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
+                fault->remedy.text +=
+                    " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
         }
-        (named || is_in_use(facts, port) ? findings : spare).push_back(std::move(*fault));
+        (is_needed || is_in_use(facts, port) ? findings : spare).push_back(std::move(*fault));
     }
     if (too_few && (expected.count || findings.empty())) append(findings, std::move(spare));
     return findings;
@@ -178,7 +190,7 @@ Findings missing_port_mapper(const Facts& facts) {
     return {warning_finding(
         Code::port_mapper_absent,
         "iwpmd is not running, so iWARP connections may take TCP ports that this host uses",
-        "systemctl start iwpmd.service")};
+        fix_until_reboot("systemctl start iwpmd.service"))};
 }
 
 }  // namespace
@@ -209,15 +221,10 @@ bool is_in_use(const Facts& facts, const host::Port& port) {
 
 Rules port_rules() {
     return {
-        {Check::adapter, has<&Facts::hardware>, missing_ports},
-        {Check::adapter, has<&Facts::hardware>, only<faulty_ports, Code::rdma_disabled>},
-        {Check::ports, has<&Facts::hardware>, only<faulty_ports, Code::port_down>},
-        {Check::addresses, has<&Facts::hardware>,
-         only<faulty_ports, Code::no_address, Code::netdev_enslaved>},
-        {Check::addresses, has<&Facts::hardware>, missing_guids},
-        {Check::addresses, has<&Facts::port_mapper_runs>, missing_port_mapper},
-        {Check::subnet_manager, has<&Facts::hardware>,
-         only<faulty_ports, Code::no_subnet_manager, Code::port_initializing>},
+        {has<&Facts::hardware>, missing_ports},
+        {has<&Facts::hardware>, faulty_ports},
+        {has<&Facts::hardware>, missing_guids},
+        {has<&Facts::port_mapper_runs>, missing_port_mapper},
     };
 }
 

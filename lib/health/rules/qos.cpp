@@ -21,7 +21,7 @@ int dscp_of(int traffic_class) {
     return (traffic_class & 0xff) >> 2;
 }
 
-// Programs disagree on the default, so none is assumed.
+// The traffic class that jobs use. Libraries have different defaults, so none is assumed.
 std::optional<int> class_of_jobs(const Facts& facts, const host::PortQos& qos) {
     if (qos.forced_class) return qos.forced_class;
     if (facts.settings().is_given(config::Key::roce_tclass))
@@ -58,15 +58,19 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
     const bool has_pfc = qos.pfc_mask != 0;
     if (has_pfc && qos.trust == Trust::pcp && !tagged && !has_priority(qos.pfc_mask, 0)) {
         const int lossless = std::countr_zero(static_cast<unsigned>(*qos.pfc_mask));
-        return broken(strf("PFC is on for {}, but the adapter trusts the VLAN tag, and traffic "
-                           "without one has priority 0",
-                           qos.pfc_text()),
-                      strf("dcb app add dev {} dscp-prio {}:{}", netdev,
-                           traffic_class ? dscp_of(*traffic_class) : lossless * 8 + 2, lossless));
+        return broken(
+            strf("PFC is on for {}, but the adapter trusts the VLAN tag, and traffic "
+                 "without one has priority 0",
+                 qos.pfc_text()),
+            fix_until_reboot(
+                strf("dcb app add dev {} dscp-prio {}:{}", netdev,
+                     traffic_class ? dscp_of(*traffic_class) : lossless * 8 + 2, lossless),
+                Jobs::disturbed));
     }
     if (has_pfc && qos.global_pause == true)
-        return broken("PFC and global pause are both on, so a pause may stop every priority",
-                      strf("ethtool -A {} rx off tx off", netdev));
+        return broken(
+            "PFC and global pause are both on, so a pause may stop every priority",
+            fix_until_reboot(strf("ethtool -A {} rx off tx off", netdev), Jobs::disturbed));
     const auto priority = traffic_class ? priority_of(qos, *traffic_class, tagged) : std::nullopt;
     if (!priority || has_priority(qos.pfc_mask, *priority)) return std::nullopt;
     if (has_pfc)
@@ -90,13 +94,14 @@ std::optional<Finding> stray_cm_class(const Facts& facts, const host::Port& port
     // Any other class was chosen on purpose, perhaps for storage.
     if (qos.forced_class || qos.cm_class != 0 || dscp_of(wanted.value_or(0)) == 0)
         return std::nullopt;
-    return warning_finding(Code::qos_mismatch,
-                           strf("programs that connect through rdma_cm use traffic class 0 on {}, "
-                                "and ROCE_TCLASS is {}",
-                                port.label(), *wanted),
-                           strf("echo {} >{}", *wanted,
-                                shell_quote(strf("{}/{}/ports/{}/default_roce_tos",
-                                                 host::cm_configfs, port.device, port.port))));
+    return warning_finding(
+        Code::qos_mismatch,
+        strf("programs that connect through rdma_cm use traffic class 0 on {}, "
+             "and ROCE_TCLASS is {}",
+             port.label(), *wanted),
+        fix_until_reboot(strf("echo {} >{}", *wanted,
+                              shell_quote(strf("{}/{}/ports/{}/default_roce_tos", host::cm_configfs,
+                                               port.device, port.port)))));
 }
 
 std::string settings_text(const NetdevQos& qos) {
@@ -168,7 +173,7 @@ Findings qos_faults(const Facts& facts) {
 
 Rules qos_rules() {
     return {
-        {Check::qos, has<&Facts::hardware>, qos_faults},
+        {has<&Facts::hardware>, qos_faults},
     };
 }
 

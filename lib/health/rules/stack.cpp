@@ -1,4 +1,4 @@
-// Modules and devices.
+// Modules, devices, the responder and rdma.conf.
 
 #include <algorithm>
 
@@ -9,7 +9,11 @@ namespace {
 
 using host::Need;
 
-// Then the stack is in order, and unusable_nodes() names the cause.
+Remedy start_the_stack() {
+    return persistent_fix("rdmactl start");
+}
+
+// True if the devices are only hidden from this process. unusable_nodes() reports that.
 bool is_in_other_namespace(const Facts& facts) {
     return facts.access && facts.access->sysfs_hides_devices;
 }
@@ -25,8 +29,9 @@ Findings missing_soft_devices(const Facts& facts) {
                 Code::no_device,
                 strf("{} names {}, {}", config::info(kind.key).name, netdev,
                      exists ? "which has no RDMA device" : "and there is no such interface"),
-                exists ? "rdmactl start"
-                       : "Create the interface, or run: rdmactl soft remove " + netdev));
+                exists
+                    ? start_the_stack()
+                    : "Create the interface, or run: rdmactl soft remove " + shell_quote(netdev)));
         }
     }
     return findings;
@@ -64,7 +69,7 @@ Findings absent_modules(const Facts& facts, const ServiceFacts& service) {
         {Code::module_not_loaded, severity, Where::local,
          strf("{} {} not loaded{}", join(loadable), loadable.size() == 1 ? "is" : "are",
               service.held_down && !service.started ? "; rdmactl stop holds the stack down" : ""),
-         "rdmactl start"});
+         start_the_stack()});
     return obstacles;
 }
 
@@ -78,7 +83,7 @@ Findings missing_modules(const Facts& facts) {
                         error_finding(Code::stack_stopped,
                                       "a stop, start or restart has not finished, so the stack is "
                                       "only partly up",
-                                      "rdmactl start"));
+                                      start_the_stack()));
     return findings;
 }
 
@@ -111,9 +116,10 @@ Findings missing_devices(const Facts& facts) {
     if (adapters.empty())
         return {error_finding(
             Code::no_device, "this host has no RDMA adapter, and no software device is set up",
-            strf("rdmactl soft add {} && rdmactl start",
-                 hardware.interfaces.size() == 1 ? shell_quote(hardware.interfaces.begin()->first)
-                                                 : "NETDEV"))};
+            hardware.interfaces.size() == 1
+                ? persistent_fix(strf("rdmactl soft add {} && rdmactl start",
+                                      shell_quote(hardware.interfaces.begin()->first)))
+                : "rdmactl soft add NETDEV && rdmactl start")};
     if (lacks_driver) return {};
     return {error_finding(
         Code::no_device,
@@ -144,21 +150,30 @@ Findings silent_responder(const Facts& facts) {
     };
     // From another network namespace its port looks closed too, so systemd has the last word.
     if (!service.responder_port && facts.responder_trouble)
-        return silent("nothing listens on its port", "rdmactl start");
+        return silent("nothing listens on its port", start_the_stack());
     if (service.responder_suspended)
-        return silent("its process is suspended", "systemctl restart rdmactl-responder.service");
+        return silent("its process is suspended",
+                      persistent_fix("systemctl restart rdmactl-responder.service"));
     if (!facts.responder_trouble) return {};
     return silent(*facts.responder_trouble, "journalctl -u 'rdmactl-responder.*' -n 20");
+}
+
+// A bad value costs only its own feature.
+Findings config_problems(const Facts& facts) {
+    auto findings = facts.settings().findings();
+    std::erase_if(findings, [](const Finding& one) { return one.code == Code::obsolete_key; });
+    return as_warnings(std::move(findings));
 }
 
 }  // namespace
 
 Rules stack_rules() {
     return {
-        {Check::modules, has<&Facts::modules>, missing_modules},
-        {Check::modules, has<&Facts::service>, refused_stop},
-        {Check::adapter, has<&Facts::modules, &Facts::hardware>, missing_devices},
-        {Check::responder, has<&Facts::service>, silent_responder},
+        {has<&Facts::modules>, missing_modules},
+        {has<&Facts::service>, refused_stop, Check::modules},
+        {has<&Facts::modules, &Facts::hardware>, missing_devices},
+        {has<&Facts::service>, silent_responder},
+        {has<&Facts::config>, config_problems, Check::rdma_conf},
     };
 }
 

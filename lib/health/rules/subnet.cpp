@@ -81,8 +81,8 @@ Finding why_not_active(const Facts& facts, const host::Port& port) {
 
 Rules subnet_rules() {
     return {
-        {Check::subnet_manager, has<&Facts::hardware>, silent_masters},
-        {Check::subnet_manager, has<&Facts::opensm_units>, bad_partitions},
+        {has<&Facts::hardware>, silent_masters},
+        {has<&Facts::opensm_units>, bad_partitions},
     };
 }
 

@@ -1,4 +1,4 @@
-// What is the same for every process of this host.
+// The sources whose facts are the same for every process of this host.
 
 #include <net/if.h>
 
@@ -154,13 +154,19 @@ Result<Facts> read_port_mapper(const Facts& /*known*/, const Call& call) {
 }  // namespace
 
 Source config_source() {
-    return {"rdma.conf", Check::rdma_conf, [](const Facts&, const Call& call) {
-                return Facts{.config = config::Config::load(call.root)};
-            }};
+    return {
+        .name = "rdma.conf",
+        .check = Check::rdma_conf,
+        .read = [](const Facts&,
+                   const Call& call) { return Facts{.config = config::Config::load(call.root)}; },
+        .isolation = Isolation::none};
 }
 
 Source service_source() {
-    return {"the stack's state", Check::modules, read_service};
+    return {.name = "the stack's state",
+            .check = Check::modules,
+            .read = read_service,
+            .isolation = Isolation::none};
 }
 
 Source modules_source() {

@@ -106,16 +106,21 @@ Result<Facts> read_kernel_log(const Facts& /*known*/, const Call& call) {
     return Facts{.adapter_events = TRY(host::read_adapter_events(call.root, call.deadline))};
 }
 
-}  // namespace
+Result<Facts> read_baseline(const Facts& /*known*/, const Call& call) {
+    return Facts{.baseline = TRY(load_baseline(call.root))};
+}
 
 Source platform_source() {
     return {"the platform", Check::baseline, read_host_platform};
 }
 
+}  // namespace
+
 Source baseline_source() {
-    return {"the baseline", Check::baseline, [](const Facts&, const Call& call) -> Result<Facts> {
-                return Facts{.baseline = TRY(load_baseline(call.root))};
-            }};
+    return {.name = "the baseline",
+            .check = Check::baseline,
+            .read = read_baseline,
+            .isolation = Isolation::none};
 }
 
 Sources setup_sources() {

@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "config/config.hpp"
-#include "health/gather.hpp"
-#include "health/rules.hpp"
+#include "health/observe.hpp"
+#include "health/verdict.hpp"
 #include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"
 #include "probe/protocol/wire.hpp"

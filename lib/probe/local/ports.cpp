@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "base/account.hpp"
-#include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 #include "host/ipoib.hpp"
 #include "host/processes.hpp"
 

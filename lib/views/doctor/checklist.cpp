@@ -1,7 +1,6 @@
 #include "views/doctor/checklist.hpp"
 
 #include "base/nodeset.hpp"
-#include "health/rules.hpp"
 #include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
 #include "views/status/status.hpp"
@@ -9,7 +8,6 @@
 namespace rdmactl::doctor {
 namespace {
 
-using health::Check;
 using health::Facts;
 
 std::string modules(const Facts& facts) {
@@ -74,7 +72,7 @@ std::string login_limit(const Facts& facts) {
 template <auto member>
 std::string round_trip(const Facts& facts) {
     const auto& reply = facts.*member;
-    if (!reply) return "";
+    if (!reply || !reply->ok) return "";
     double slowest = 0;
     for (const auto& path : reply->paths) slowest = std::max(slowest, path.rtt_us.p50);
     return strf("{}, round trip {:.1f} µs", count_of(reply->paths.size(), "path"), slowest);
@@ -237,7 +235,7 @@ api::DoctorReply checklist(const Facts& facts) {
                            .findings = assessment.findings};
     for (const auto& row : rows) {
         auto& result = reply.checks.emplace_back(api::CheckResult{std::string(row.name)});
-        if (const auto findings = health::evaluate(facts, row.check); !findings.empty()) {
+        if (const auto findings = assessment.of(row.check); !findings.empty()) {
             result.verdict =
                 has_error(findings) ? api::CheckState::failed : api::CheckState::warning;
             result.detail = name_of(findings[0].code);
@@ -255,8 +253,9 @@ api::DoctorReply checklist(const Facts& facts) {
 }
 
 bool is_traffic_hopeless(const Facts& facts) {
-    return std::ranges::any_of(rows, [&facts](const Row& row) {
-        return row.traffic == Traffic::needs_it && has_error(health::evaluate(facts, row.check));
+    return std::ranges::any_of(health::assess(facts).graded, [](const health::Graded& one) {
+        return one.is_error() && row_of(rows, one.check).traffic == Traffic::needs_it &&
+               !(one.check == Check::loopback && health::is_vague(one));
     });
 }
 

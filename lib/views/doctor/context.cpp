@@ -27,11 +27,11 @@ Result<pid_t> main_process(const std::string& name, const Call& call) {
             pid = parse_int<pid_t>(members[0]).value_or(0);
     if (pid == 0)
         return fail(Code::unknown, "it has no process, so only its memlock setting counts",
-                    "systemctl start " + shell_quote(name));
+                    fix_until_reboot("systemctl start " + shell_quote(name)));
     return pid;
 }
 
-// An ordinary user, where the caller names none and the service is not one itself.
+// Checks as an ordinary account, for when neither the caller nor the service gives one.
 void use_stand_in(ProcessContext& context, const Root& root) {
     constexpr uid_t nobody = 65534;
     const auto grants = probe::read_device_grants(root);

@@ -16,21 +16,14 @@ constexpr Duration between_passes = 2s;
 constexpr double boot_s = 180;
 constexpr size_t peers_to_try = 4;
 
-bool is_isolation(const Finding& finding) {
-    return finding.key == config::info(config::Key::monitor_peers).name;
+bool is_isolation(const health::Graded& fault) {
+    return fault.check == Check::monitor;
 }
 
 std::optional<host::Port> port_of(const Facts& facts, const Finding& finding) {
     for (const auto& port : facts.ports())
         if (port.label() == finding.port) return port;
     return std::nullopt;
-}
-
-Findings faults_among(Findings errors) {
-    std::erase_if(errors, [](const Finding& one) {
-        return one.where != Where::local || !(drains(one.code) || is_isolation(one));
-    });
-    return errors;
 }
 
 bool has_just_booted(const Facts& facts) {
@@ -55,7 +48,7 @@ bool is_booting(const Call& call) {
     return state == "initializing" || state == "starting";
 }
 
-// The monitor's word may be a minute old.
+// Probes again, because the monitor's last result may be a minute old.
 bool reaches_a_peer(const Facts& facts, Deadline deadline) {
     api::ProbeRequest request{.tuning = {.events = true},
                               .timeout = to_seconds(deadline.within(6s).left()),
@@ -70,18 +63,10 @@ bool reaches_a_peer(const Facts& facts, Deadline deadline) {
 
 }  // namespace
 
-Findings faults_in(const Facts& facts) {
-    return faults_among(health::assess(facts).proven);
-}
-
-api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
+api::HealthcheckReply decide(const Faults& earlier, const CheckPass& pass) {
     const auto assessment = health::assess(pass.facts);
-    const auto faults = faults_among(assessment.proven);
+    const auto faults = assessment.draining();
     api::HealthcheckReply reply{.findings = assessment.findings};
-    // An unfinished change may or may not have left a stack that works.
-    const bool has_open_error = std::ranges::any_of(reply.findings, [](const Finding& one) {
-        return one.is_error() && (one.code == Code::unknown || one.code == Code::stack_stopped);
-    });
     for (auto& finding : reply.findings) {
         const auto is_same = [&finding](const Finding& other) {
             return other.code == finding.code && other.port == finding.port;
@@ -95,7 +80,7 @@ api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
     // A fault that has come and gone is no proof of health either.
     if (!reply.ok)
         reply.verdict = Verdict::unhealthy;
-    else if (assessment.complete && faults.empty() && earlier.empty() && !has_open_error)
+    else if (assessment.complete && faults.empty() && earlier.empty())
         reply.verdict = Verdict::healthy;
     reply.decided = reply.verdict != Verdict::undecided;
     return reply;
@@ -103,14 +88,13 @@ api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass) {
 
 Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request,
                                           const Call& outer) {
-    auto call = outer;
-    call.deadline = Deadline(from_seconds(request.timeout));
-    Findings earlier;
+    const auto call = outer.by(Deadline(from_seconds(request.timeout)));
+    Faults earlier;
     for (int passes = 1;; ++passes) {
         const auto before = call.deadline.left();
-        CheckPass pass{TRY(gather({.unit = request.unit, .timeout = request.timeout},
-                                  Depth::what_jobs_need, call))};
-        auto faults = faults_in(pass.facts);
+        CheckPass pass{TRY(gather_facts({.unit = request.unit, .timeout = request.timeout},
+                                        Depth::what_jobs_need, call))};
+        auto faults = health::assess(pass.facts).draining();
         if (faults.empty()) return decide(earlier, pass);
 
         if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/doctor.hpp"
-#include "health/facts.hpp"
+#include "health/rules.hpp"
 #include "varlink/call.hpp"
 
 namespace rdmactl::doctor {
@@ -12,12 +12,11 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
 // One pass over the host.
 struct CheckPass {
     health::Facts facts;
-    bool is_booting = false;  // by systemd's word
+    bool is_booting = false;  // systemd has not finished starting
 };
 
-// The local errors that keep jobs from working.
-Findings faults_in(const health::Facts& facts);
-// `earlier` has the faults of the pass before.
-api::HealthcheckReply decide(const Findings& earlier, const CheckPass& pass);
+using Faults = std::vector<health::Graded>;
+// Only a draining error that the pass before had too, in `earlier`, stays an error.
+api::HealthcheckReply decide(const Faults& earlier, const CheckPass& pass);
 
 }  // namespace rdmactl::doctor

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "health/rules.hpp"
+#include "health/observe.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 #include "probe/launch/launch.hpp"
 #include "views/jobenv/libraries.hpp"
 
@@ -65,7 +66,9 @@ Ports widest_transport(const health::Facts& facts, const Ports& ports) {
 
 api::JobEnvironmentReply describe(const health::Facts& facts,
                                   std::optional<api::JobLibrary> library) {
-    api::JobEnvironmentReply reply{.findings = health::evaluate(facts)};
+    const auto assessment = health::assess(facts);
+    api::JobEnvironmentReply reply{.verdict = assessment.verdict(),
+                                   .findings = assessment.findings};
     auto ports = working_ports(facts, reply.findings);
     if (ports.empty()) {
         if (!has_error(reply.findings))
@@ -95,11 +98,9 @@ api::JobEnvironmentReply describe(const health::Facts& facts,
 
 Result<api::JobEnvironmentReply> get_environment(const api::JobEnvironmentRequest& request,
                                                  const Call& call) {
-    auto first = call;
-    first.deadline = Deadline(call.deadline.left() / 2);
-    auto facts = health::ask_daemon_or_observe(first);
     // A container may have been given only some of the devices.
-    health::collect(facts, {health::access_source()}, first);
+    auto facts = health::gather({health::observation_source(), health::access_source()},
+                                call.by(call.deadline.half()));
     if (request.peer && !facts.ports().empty()) {
         call.progress("probing " + *request.peer);
         facts.path = TRY(probe::launch({.hosts = {*request.peer},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/build.hpp"
+#include "health/observe.hpp"
 #include "health/privacy.hpp"
 #include "health/rules.hpp"
 #include "memlock/memlock.hpp"
@@ -161,7 +162,7 @@ void add_subnets(Exposition& out, const api::StatusReply& stack) {
     }
 }
 
-void add_memlock(Exposition& out, const api::MemlockReply& memlock, bool shows_need) {
+void add_memlock(Exposition& out, const MemlockFacts& memlock, bool shows_need) {
     const auto bytes = [](int64_t size) {
         return size == unlimited ? INFINITY : static_cast<double>(size);
     };
@@ -172,7 +173,8 @@ void add_memlock(Exposition& out, const api::MemlockReply& memlock, bool shows_n
                       {{"launcher", launcher}});
     };
     if (shows_need) out.gauge("memlock_need_bytes", "MEMLOCK_NEED.", bytes(memlock.need_bytes));
-    out.flag("memlock_ok", "Whether no memlock limit is low enough to be an error.", memlock.ok);
+    out.flag("memlock_ok", "Whether no memlock limit is low enough to be an error.",
+             !has_error(judge_memlock(memlock, Grading::lenient)));
     limit("login", memlock.login.soft_bytes);
     for (const auto& service : memlock.services)
         if (service.role == api::ServiceRole::launcher)

@@ -1,25 +1,23 @@
 #include "views/snapshot/baseline.hpp"
 
 #include "health/profile.hpp"
-#include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "health/verdict.hpp"
 #include "views/status/status.hpp"
 
 namespace rdmactl::snapshot {
 namespace {
 
 health::Facts observe_setup(const Call& call) {
-    auto first = call;
-    first.deadline = Deadline(call.deadline.left() * 2 / 3);
-    auto facts = observe_with_login(first);
-    health::collect(facts, health::setup_sources(), call);
-    return facts;
+    return health::gather_in_stages(
+        {[](auto&) { return status::sources(); }, [](auto&) { return health::setup_sources(); }},
+        call);
 }
 
 // Without them, every adapter would look lost.
 Result<> require_devices(const health::Facts& facts) {
     for (const auto& unread : facts.unread)
-        if (!facts.hardware && unread.check == health::Check::adapter)
+        if (!facts.hardware && unread.check == Check::adapter)
             return fail(unread.error.code, "the devices could not be read: " + unread.error.message,
                         unread.error.remedy);
     return {};
@@ -27,22 +25,22 @@ Result<> require_devices(const health::Facts& facts) {
 
 }  // namespace
 
-health::Facts observe_with_login(const Call& call) {
-    auto facts = health::ask_daemon_or_observe(call);
-    health::collect(facts, {status::login_limit_source()}, call);
-    return facts;
+Findings unread_warnings(const std::vector<health::Unread>& unread) {
+    Findings findings;
+    for (const auto& one : unread)
+        findings.push_back(warning_finding(
+            Code::unknown, strf("could not read {}: {}", one.source, one.error.message),
+            one.error.remedy));
+    return findings;
 }
 
 Result<api::ProfileReply> describe_profile(const health::Facts& facts) {
     TRY(require_devices(facts));
-    api::ProfileReply reply{health::profile_of(facts)};
-    using health::Check;
     constexpr Check profiled[] = {Check::modules, Check::adapter, Check::memlock,
                                   Check::pcie,    Check::qos,     Check::baseline};
-    for (const auto& unread : facts.unread)
-        if (contains(profiled, unread.check))
-            reply.findings.push_back(warning_finding(
-                Code::unknown, strf("could not read {}: {}", unread.source, unread.error.message)));
+    auto unread = facts.unread;
+    std::erase_if(unread, [&profiled](const auto& one) { return !contains(profiled, one.check); });
+    api::ProfileReply reply{health::profile_of(facts), unread_warnings(unread)};
     for (const auto& finding : facts.settings().findings())
         if (finding.code == Code::bad_config)
             reply.findings.push_back(
@@ -56,25 +54,30 @@ Result<api::ProfileReply> get_profile(const Empty& /*request*/, const Call& call
 
 Result<api::BaselineReply> get_baseline(const Empty& /*request*/, const Call& call) {
     const auto baseline = TRY(health::load_baseline(call.root));
-    const auto now = TRY(describe_profile(observe_setup(call)));
+    auto now = TRY(describe_profile(observe_setup(call)));
+    append(now.findings, unread_warnings(health::hidden_traits(baseline.profile, now.profile)));
     return api::BaselineReply{.ok = now.findings.empty(),
                               .baseline = baseline,
                               .differences = health::differences(baseline.profile, now.profile),
                               .findings = now.findings};
 }
 
-Result<api::BaselineReply> save_baseline(const api::ChangeRequest& request, const Call& call) {
+Result<api::BaselineReply> save_baseline(const api::SaveBaselineRequest& request,
+                                         const Call& call) {
     auto facts = observe_setup(call);
     TRY(require_devices(facts));
     api::BaselineReply reply{.dry_run = request.dry_run,
                              .baseline = std::exchange(facts.baseline, std::nullopt)};
-    const auto profile = health::profile_of(facts);
+    auto profile = health::profile_of(facts);
+    const auto seen = health::match_adapters(profile, request.callers_profile);
+    for (size_t i = 0; i < seen.size(); ++i)
+        if (seen[i] != nullptr)
+            profile.adapters[i].traits.insert(seen[i]->traits.begin(), seen[i]->traits.end());
     if (profile.adapters.empty())
         return fail(Code::no_device, "nothing was saved, because this host has no RDMA port",
                     "rdmactl status");
     // Whoever saves a fault should know that it becomes the expected state.
-    std::erase_if(facts.unread,
-                  [](const auto& unread) { return unread.check == health::Check::baseline; });
+    std::erase_if(facts.unread, [](const auto& unread) { return unread.check == Check::baseline; });
     reply.findings = as_warnings(health::evaluate(facts));
     if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
     // One that was saved while a source was silent lacks some traits.

@@ -2,6 +2,7 @@
 
 #include "base/account.hpp"
 #include "base/nodeset.hpp"
+#include "health/traits.hpp"
 #include "views/snapshot/redactor.hpp"
 
 namespace rdmactl::snapshot {
@@ -122,7 +123,7 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
 }
 
 void drop_stand_ins(api::Profile& profile) {
-    profile.identity.erase("host name");
+    profile.identity.erase(health::key_of(health::Trait::host_name));
     for (auto* const traits : {&profile.traits, &profile.identity})
         std::erase_if(*traits, [](const auto& trait) {
             return !contains(product_fields, trait.first) && holds_stand_in(trait.second);

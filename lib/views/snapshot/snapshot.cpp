@@ -12,6 +12,7 @@
 #include "views/doctor/checklist.hpp"
 #include "views/doctor/doctor.hpp"
 #include "views/snapshot/baseline.hpp"
+#include "views/snapshot/migrate.hpp"
 #include "views/snapshot/redact.hpp"
 #include "views/status/status.hpp"
 
@@ -36,7 +37,7 @@ void drop_if_known(Member& now, const Member& known) {
         now = {};
 }
 
-// What Facts::add() must be given to make `all` of `known`.
+// The part of `all` that `known` lacks, so that Facts::add() puts the two together again.
 Facts beyond(Facts all, const Facts& known) {
     std::apply(
         [&known](auto&... now) {
@@ -60,7 +61,7 @@ Result<std::string> read_document(const std::string& file) {
     return fail(Code::too_large, strf("it is larger than {}", format_size(max_snapshot_size)));
 }
 
-// A made-up snapshot can be slow to judge, or take all the memory that is allowed.
+// Works in a child, because a hostile snapshot can be slow to judge or use up the memory.
 template <class Reply>
 Result<Reply> judge(const std::string& file,
                     const std::function<Result<Reply>(const Snapshot&)>& work) {
@@ -85,19 +86,17 @@ Facts Snapshot::all_facts() const {
 }
 
 Result<Snapshot> take(const api::DoctorRequest& checks, const Call& call) {
-    auto first = call;
-    first.deadline = Deadline(call.deadline.left() / 3);
-    Snapshot snapshot{snapshot_format, false, checks, observe_with_login(first)};
+    Snapshot snapshot{.format = snapshot_format,
+                      .checks = checks,
+                      .facts = health::gather(status::sources(), call.by(call.deadline.half()))};
     snapshot.examination =
-        beyond(TRY(doctor::gather(checks, doctor::Depth::everything, call, snapshot.facts)),
+        beyond(TRY(doctor::gather_facts(checks, doctor::Depth::everything, call, snapshot.facts)),
                snapshot.facts);
     return snapshot;
 }
 
-Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, const Call& outer) {
-    auto call = outer;
-    call.deadline = Deadline(from_seconds(request.timeout));
-    auto snapshot = TRY(take(request.checks, call));
+Result<api::SnapshotReply> take_document(const api::SnapshotRequest& request, const Call& call) {
+    auto snapshot = TRY(take(request.checks, call.by(Deadline(from_seconds(request.timeout)))));
     if (request.redact) redact(snapshot, local_names(call.root));
     return api::SnapshotReply{{to_json(snapshot)}};
 }
@@ -118,11 +117,12 @@ Result<Snapshot> parse(std::string_view text) {
                     strf("it has format {}, and this release reads {}", format, snapshot_format),
                     "Read it with the release that wrote it.");
     auto snapshot = TRY(from_json<Snapshot>(text));
-    if (snapshot.format != snapshot_format || !snapshot.facts.config ||
+    if (snapshot.format < 1 || !snapshot.facts.config ||
         (!snapshot.facts.hardware && snapshot.facts.unread.empty()))
         return fail(Code::protocol, "it is JSON, but does not hold a host's facts");
     for (auto* facts : {&snapshot.facts, &snapshot.examination})
         if (facts->config) facts->config->align_keys();
+    if (snapshot.format == 1) TRY(migrate_from_format_1(text, snapshot));
     return snapshot;
 }
 
@@ -156,6 +156,7 @@ api::DiffReply diff(const api::ProfileReply& from, const api::ProfileReply& to) 
                          .findings = from.findings,
                          .redacted = from.redacted || to.redacted};
     append(reply.findings, to.findings);
+    append(reply.findings, unread_warnings(health::hidden_traits(from.profile, to.profile)));
     // What one side could not read may differ.
     reply.ok = reply.differences.empty() && reply.findings.empty();
     return reply;

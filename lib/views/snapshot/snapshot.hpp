@@ -7,7 +7,7 @@
 
 namespace rdmactl::snapshot {
 
-inline constexpr int snapshot_format = 1;
+inline constexpr int snapshot_format = 2;
 inline constexpr size_t max_snapshot_size = size_t{8} << 20;
 
 struct Snapshot {

@@ -1,6 +1,6 @@
 #include "views/status/status.hpp"
 
-#include "health/rules.hpp"
+#include "health/observe.hpp"
 #include "health/sources.hpp"
 #include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
@@ -10,19 +10,17 @@ namespace rdmactl::status {
 namespace {
 
 Result<health::Facts> read_login_limit(const health::Facts& /*known*/, const Call& call) {
-    // Limits that cannot be worked out show as unknown, and are for `check memlock` to explain.
-    return health::Facts{.login_limit =
-                             memlock::login_limit(call.root, call.uid).value_or(api::LoginLimit{})};
+    return health::Facts{.login_limit = TRY(memlock::login_limit(call.root, call.uid))};
 }
 
-api::Health describe_monitor(const health::Facts& facts) {
+api::Health describe_monitor(const health::Facts& facts, const health::Assessment& assessment) {
     const auto& history = *facts.history;
     api::Health monitor{history.checked.unix_s,
                         history.interval_s,
                         history.checked_peers(),
                         {},
                         health::unsteady_links(facts)};
-    append(monitor.findings, health::evaluate(facts, health::Check::monitor));
+    append(monitor.findings, assessment.of(Check::monitor));
     put_errors_first(monitor.findings);
     for (const auto& [label, port] : history.ports)
         monitor.ports.push_back({port.device, port.port, port.drops, port.is_flapping(),
@@ -62,13 +60,13 @@ api::PortDetails details_of(const health::Facts& facts, const host::Port& port) 
     return details;
 }
 
-// False at the call's deadline. `seen` is how the devices were at the last such change.
+// Waits until the devices differ from `seen`, and updates that. False at the call's deadline.
 bool await_device_change(const health::Facts& known, std::string& seen, const Call& call) {
     while (true) {
         call.deadline.pause(250ms);
         if (call.deadline.passed()) return false;
-        health::Facts facts{.config = known.config};
-        health::collect(facts, {health::hardware_source()}, call);
+        const auto facts =
+            health::gather({health::hardware_source()}, call, {.config = known.config});
         if (!facts.hardware) continue;
         const auto now = to_json(facts.hardware->devices);
         if (std::exchange(seen, now) != now) return true;
@@ -94,7 +92,7 @@ api::StatusReply describe(const health::Facts& facts) {
         if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
             reply.sm.push_back(sm::describe_port(port, view->second,
                                                  facts.opensm_units.value_or(host::OpensmUnits{})));
-    if (facts.is_monitored()) reply.monitor = describe_monitor(facts);
+    if (facts.is_monitored()) reply.monitor = describe_monitor(facts, assessment);
     if (reply.started || !reply.devices.empty() || !facts.hardware)
         reply.state =
             has_error(reply.findings) ? api::StackState::degraded : api::StackState::running;
@@ -109,10 +107,14 @@ std::vector<api::PortDetails> describe_details(const health::Facts& facts) {
 
 health::Source login_limit_source() {
     return {.name = "the memlock limit",
-            .check = health::Check::memlock,
+            .check = Check::memlock,
             .read = read_login_limit,
             .limit = 4s,
-            .quick = true};
+            .isolation = health::Isolation::shared_child};
+}
+
+health::Sources sources() {
+    return {health::observation_source(), login_limit_source()};
 }
 
 Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call) {
@@ -121,7 +123,7 @@ Result<api::StatusReply> status(const api::StatusRequest& request, const Call& c
     for (auto& port : reply.sm)
         sm::explain_failure(port, facts.opensm_units.value_or(host::OpensmUnits{}), call.root);
     if (request.verbose) {
-        if (!facts.pci) health::collect(facts, health::setup_sources(), call);
+        if (!facts.pci) facts = health::gather(health::setup_sources(), call, facts);
         reply.details = describe_details(facts);
     }
     return reply;
@@ -129,28 +131,28 @@ Result<api::StatusReply> status(const api::StatusRequest& request, const Call& c
 
 Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
     const Deadline deadline(from_seconds(request.timeout));
-    // A whole look asks systemd, which runs no job while it has questions to answer, and a prolog
-    // may wait on every core at once. So looks grow rare while the devices stay as they are.
+    // A full check queries systemd, which runs no job while it has queries to answer, and a prolog
+    // may wait on every core at once. So checks back off for as long as the devices do not change.
     constexpr Duration shortest_gap = 500ms;
     constexpr Duration longest_gap = 4s;
     auto gap = shortest_gap;
     std::string devices;
     for (Findings last;;) {
-        auto look = call;
-        look.deadline = call.deadline.within(api::status.limit);
-        const auto facts = health::ask_daemon_or_observe(look);
+        const auto facts =
+            health::ask_daemon_or_observe(call.by(call.deadline.within(api::status.limit)));
         TRY(facts.settings().valid({config::Key::expect_ports, config::Key::ignore_ports,
                                     config::Key::expect_rate, config::Key::expect_mtu}));
-        api::WaitReply reply{.findings = health::evaluate(facts)};
+        const auto assessment = health::assess(facts);
+        api::WaitReply reply{.verdict = assessment.verdict(), .findings = assessment.findings};
         for (const auto& port : facts.ports())
             if (port.is_active()) reply.active_ports.push_back(port.label());
         reply.ok = !has_error(reply.findings);
         if (reply.ok || deadline.passed()) return reply;
         if (std::exchange(last, reply.findings) != reply.findings)
             call.progress("waiting: " + reply.findings[0].message);
-        look.deadline = deadline.within(gap);
-        gap = await_device_change(facts, devices, look) ? shortest_gap
-                                                        : std::min(2 * gap, longest_gap);
+        gap = await_device_change(facts, devices, call.by(deadline.within(gap)))
+                  ? shortest_gap
+                  : std::min(2 * gap, longest_gap);
     }
 }
 

@@ -10,6 +10,8 @@ api::StatusReply describe(const health::Facts& facts);
 // It needs health::setup_sources() for all but the MTU.
 std::vector<api::PortDetails> describe_details(const health::Facts& facts);
 health::Source login_limit_source();
+// What `status` reads, for a view that may not be running in the system's daemon.
+health::Sources sources();
 
 // The methods of api/status.hpp.
 Result<api::StatusReply> status(const api::StatusRequest& request, const Call& call);

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "fake_facts.hpp"
+#include "health/observe.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -19,15 +20,15 @@ Source raising(int signal, Duration limit) {
             limit};
 }
 
-TEST(Collect, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
+TEST(Gather, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
     const TempTree tree;
     FakeAdapter{.name = "mlx5_0", .slot = 1, .state = "1: DOWN"}.add(tree);
     const Source denied{"a secret", Check::memlock, [](const Facts&, const Call&) {
                             return Result<Facts>(fail_errno("open", EACCES));
                         }};
-    Facts facts;
-    collect(facts, {raising(SIGSTOP, 100ms), raising(SIGKILL, 60s), denied, hardware_source()},
-            {.root = tree.root(), .deadline = Deadline(60s)});
+    const auto facts =
+        gather({raising(SIGSTOP, 100ms), raising(SIGKILL, 60s), denied, hardware_source()},
+               {.root = tree.root(), .deadline = Deadline(60s)});
     EXPECT_THAT(verdict(facts), ElementsAre("port_down", "unknown?", "unknown?", "unknown?"));
     const auto findings = evaluate(facts);
     EXPECT_THAT(findings.at(1).message, HasSubstr("did not finish in time"));
@@ -35,11 +36,11 @@ TEST(Collect, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
     EXPECT_EQ(findings.at(3).message, "could not check a secret: open: Permission denied");
 }
 
-TEST(Collect, SoDoesOneThatSharesAChild) {
+TEST(Gather, SoDoesOneThatSharesAChild) {
     const TempTree tree;
     FakeAdapter{.name = "mlx5_0", .slot = 1, .state = "1: DOWN"}.add(tree);
     for (auto source : {raising(SIGSTOP, 100ms), raising(SIGKILL, 60s)}) {
-        source.quick = true;
+        source.isolation = Isolation::shared_child;
         const auto facts = observe({.root = tree.root(), .deadline = Deadline(60s)}, {source});
         EXPECT_EQ(facts.ports().size(), 1U);
         EXPECT_TRUE(facts.modules);
@@ -48,11 +49,20 @@ TEST(Collect, SoDoesOneThatSharesAChild) {
     }
 }
 
-TEST(Collect, AHostWhoseDevicesCannotBeReadIsNotHealthy) {
+TEST(Gather, AStageThatHangsLeavesTimeForTheNext) {
+    const TempTree tree;
+    FakeAdapter{"mlx5_0", 1}.add(tree);
+    const auto facts = gather_in_stages({[](auto&) { return Sources{raising(SIGSTOP, 1h)}; },
+                                         [](auto&) { return Sources{hardware_source()}; }},
+                                        {.root = tree.root(), .deadline = Deadline(6s)});
+    EXPECT_EQ(facts.ports().size(), 1U);
+    EXPECT_EQ(facts.unread.size(), 1U);
+}
+
+TEST(Gather, AHostWhoseDevicesCannotBeReadIsNotHealthy) {
     auto devices = hardware_source();
     devices.read = raising(SIGKILL, 60s).read;
-    Facts facts;
-    collect(facts, {devices}, {.deadline = Deadline(60s)});
+    const auto facts = gather({devices}, {.deadline = Deadline(60s)});
     EXPECT_THAT(verdict(facts), ElementsAre("unknown"));
 }
 

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "fake_facts.hpp"
+#include "health/observe.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -62,12 +63,32 @@ TEST(Links, OnlyManyErrorsOfTheLinkItselfFailAHost) {
 
 TEST(Probes, ACauseThatACheckHasNamedIsListedOnce) {
     const auto low = error_finding(Code::memlock_low, "");
-    Facts facts{
-        .memlock = api::MemlockReply{.findings = {error_finding(Code::pam_limits_missing, "")}},
-        .loopback = api::ProbeReply{.findings = {low}}};
+    Facts facts{.memlock = MemlockFacts{}, .loopback = api::ProbeReply{.findings = {low}}};
+    facts.memlock->evidence = {{{Code::pam_limits_missing}, 65536, LimitReach::everyone}};
     EXPECT_THAT(verdict(facts), ElementsAre("pam_limits_missing"));
     facts.loopback->findings[0].where = Where::peer;
     EXPECT_THAT(verdict(facts), ElementsAre("pam_limits_missing", "memlock_low"));
+}
+
+TEST(Probes, AVagueLoopbackGivesWayToThePathAndStaysInTheFacts) {
+    Facts facts{.loopback =
+                    api::ProbeReply{.findings = {error_finding(Code::rdma_traffic_blocked, "")}}};
+    EXPECT_THAT(verdict(facts), ElementsAre("rdma_traffic_blocked"));
+    facts.path = {.findings = {{Code::route_mismatch}, {Code::cm_unreachable}}};
+    EXPECT_THAT(verdict(facts), ElementsAre("route_mismatch", "cm_unreachable"));
+    EXPECT_EQ(assess(facts).of(Check::rdma_cm).size(), 1U);
+}
+
+TEST(Ports, OneThatIsDownIsNeededIfItsInterfaceHasAnAddress) {
+    const TempTree tree;
+    FakeAdapter{"mlx5_0", 1}.add(tree);
+    FakeAdapter{.name = "mlx5_1", .slot = 2, .link_layer = "Ethernet", .state = "1: DOWN"}.add(
+        tree);
+    auto facts = facts_of(tree);
+    auto& addresses = facts.hardware->interfaces["eth2"].addresses = {"fe80::1/64"};
+    EXPECT_EQ(assess(facts).verdict(), Verdict::healthy);
+    addresses.emplace_back("10.0.0.1/24");
+    EXPECT_EQ(assess(facts).draining().at(0).code, Code::port_down);
 }
 
 TEST(Modules, ADeniedAdapterDriverIsTheCauseOfNoDevice) {
@@ -75,7 +96,7 @@ TEST(Modules, ADeniedAdapterDriverIsTheCauseOfNoDevice) {
     FakeAdapter{"", 1, "bnxt_en"}.plug(tree);
     load_fake_modules(tree, {"ib_core 1 ib_uverbs,", "ib_uverbs 0 -"});
     const auto observed = [&tree] {
-        return evaluate(observe({.root = tree.root(), .deadline = Deadline(60s)}), Check::modules);
+        return assess(observe({.root = tree.root(), .deadline = Deadline(60s)})).of(Check::modules);
     };
     const auto findings = observed();
     ASSERT_EQ(findings.size(), 1U);

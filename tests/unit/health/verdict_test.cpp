@@ -43,7 +43,7 @@ TEST(Verdict, ASubnetThatCannotBeAskedIsUndecidedUnlessByDesign) {
     auto facts = one_dead_rail("");
     facts.subnets["mlx5_0/1"] = {.error = Error{Code::module_not_loaded, "ib_umad is not loaded"}};
     EXPECT_EQ(assess(facts).verdict(), Verdict::undecided);
-    EXPECT_THAT(evaluate(facts, Check::subnet_manager).at(0).message,
+    EXPECT_THAT(assess(facts).of(Check::subnet_manager).at(0).message,
                 testing::HasSubstr("ib_umad"));
     facts.subnets["mlx5_0/1"].error->code = Code::unsupported;
     EXPECT_EQ(assess(facts).verdict(), Verdict::healthy);

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "health/verdict.hpp"
 #include "memlock/services.hpp"
 #include "temp_tree.hpp"
 
@@ -29,9 +30,12 @@ Strings codes(const Findings& findings) {
 class Image : public testing::Test {
   protected:
     Call call() const { return {.root = tree.root()}; }
-    api::MemlockReply checked(const api::CheckMemlockRequest& request = {},
-                              Grading grading = Grading::strict) const {
-        return check(request, call(), grading).value();
+    api::MemlockReply checked(const api::CheckMemlockRequest& request = {}) const {
+        return check(request, call()).value();
+    }
+    // As `doctor` grades the same limits.
+    Findings in_doctor(const api::CheckMemlockRequest& request = {}) const {
+        return health::evaluate(health_source(request).read({}, call()).value());
     }
     api::EditMemlockReply set_to(int64_t bytes, const api::MemlockTargets& targets = {}) const {
         return set({bytes, targets}, call()).value();
@@ -106,15 +110,15 @@ TEST_F(Image, IsNotHealthyWhenOnlyRootIs) {
 
 TEST_F(Image, LenientGradingTakesAStatedNeedSeriously) {
     tree.write(limits_conf, "* - memlock 8193\n");
-    EXPECT_THAT(codes(checked({}, Grading::lenient).findings), ElementsAre("warning memlock_low"));
-    EXPECT_FALSE(checked({.need_bytes = unlimited}, Grading::lenient).ok);
+    EXPECT_THAT(codes(in_doctor()), ElementsAre("warning memlock_low"));
+    EXPECT_TRUE(has_error(in_doctor({.need_bytes = unlimited})));
     tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=9M\n");
-    EXPECT_FALSE(checked({}, Grading::lenient).ok);
+    EXPECT_TRUE(has_error(in_doctor()));
     tree.write("/etc/rdma/rdma.conf", "MEMLOCK_NEED=lots\n");
     EXPECT_EQ(check({}, call()).error().code, Code::bad_config);
     tree.write("/etc/rdma/rdma.conf", "");
     tree.write(limits_conf, "* - memlock 8192\n");
-    EXPECT_FALSE(checked({}, Grading::lenient).ok);
+    EXPECT_TRUE(has_error(in_doctor()));
 }
 
 TEST_F(Image, AMisreadLineComesBeforeItsConsequence) {
@@ -122,8 +126,7 @@ TEST_F(Image, AMisreadLineComesBeforeItsConsequence) {
         tree.write(limits_conf, line);
         EXPECT_THAT(codes(checked().findings),
                     ElementsAre("error memlock_line_misread", "error memlock_low"));
-        EXPECT_THAT(codes(checked({}, Grading::lenient).findings),
-                    ElementsAre("error memlock_line_misread"));
+        EXPECT_THAT(codes(in_doctor()), ElementsAre("error memlock_line_misread"));
     }
     tree.write(limits_conf, "* - memlock unlimited\n");
     tree.write("/etc/security/limits.d/rdma", "* - memlock 1\n");

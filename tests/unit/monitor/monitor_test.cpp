@@ -2,7 +2,7 @@
 #include <sys/file.h>
 
 #include "config/config.hpp"
-#include "health/rules.hpp"
+#include "health/verdict.hpp"
 #include "host/marker.hpp"
 #include "monitor/tick.hpp"
 #include "temp_tree.hpp"
@@ -186,7 +186,7 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
     facts.hardware = {{{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200},
                                   {.device = "mlx5_0", .port = 1, .guid = "ours"},
                                   {.device = "mlx5_1", .port = 1}}}}};
-    facts.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
+    facts.memlock = health::MemlockFacts{{.login = {.soft_bytes = 65536}}};
     facts.subnets = {{"mlx5_0/1", {.local_manager = mad::Manager{.state = mad::SmState::standby}}},
                      {"mlx5_1/1", {.error = Error{}}}};
     observe_probe(*facts.history, probed("b"), at(0));

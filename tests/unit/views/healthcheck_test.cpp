@@ -20,7 +20,7 @@ Facts host_with(const std::string& state, double uptime_s = 3600) {
 }
 
 api::HealthcheckReply seen_twice(const Facts& facts, bool is_booting = false) {
-    return decide(faults_in(facts), {facts, is_booting});
+    return decide(health::assess(facts).draining(), {facts, is_booting});
 }
 
 TEST(Healthcheck, FailsOnlyForAFaultThatItSeesTwice) {
@@ -33,7 +33,7 @@ TEST(Healthcheck, FailsOnlyForAFaultThatItSeesTwice) {
 
     const auto healthy = host_with("4: ACTIVE");
     EXPECT_TRUE(decide({}, {healthy}).decided);
-    const auto recovered = decide(faults_in(dead), {healthy});
+    const auto recovered = decide(health::assess(dead).draining(), {healthy});
     EXPECT_TRUE(recovered.ok && !recovered.decided);
 }
 

@@ -90,7 +90,7 @@ TEST(Snapshot, WhatIsNoJsonIsNamed) {
 
 TEST(Snapshot, ItsSizeDepthAndFormatAreBounded) {
     EXPECT_EQ(parse(std::string(max_snapshot_size + 1, ' ')).error().code, Code::too_large);
-    EXPECT_EQ(parse(R"({"format":2})").error().code, Code::unsupported);
+    EXPECT_EQ(parse(R"({"format":3})").error().code, Code::unsupported);
     EXPECT_FALSE(
         parse(R"({"format":1,"x":)" + std::string(100, '[') + std::string(100, ']') + "}"));
     EXPECT_FALSE(parse(R"({"format":1})"));

@@ -1,0 +1,61 @@
+#include "health/observe.hpp"
+
+#include "api/client.hpp"
+#include "api/status.hpp"
+#include "health/profile.hpp"
+#include "health/sources.hpp"
+
+namespace rdmactl::health {
+
+Facts observe(const Call& call, const Sources& more) {
+    Sources first{config_source(), modules_source(), hardware_source(), counters_source()};
+    for (auto& source : first)
+        if (source.isolation == Isolation::own_child) source.isolation = Isolation::shared_child;
+    Sources second;
+    for (const auto& source : more)
+        (source.isolation == Isolation::shared_child ? first : second).push_back(source);
+    // With all that a baseline holds, so that every view finds the same drift.
+    if (call.root.exists(baseline_file)) {
+        second.push_back(baseline_source());
+        append(second, setup_sources());
+    }
+    if (is_responder_idle(call.root)) second.push_back(responder_unit_source());
+    const Stage with_ports = [&second](const Facts& known) {
+        append(second, port_sources(known));
+        return second;
+    };
+    auto facts = gather_in_stages({[&first](const Facts&) { return first; }, with_ports}, call);
+    // Last, because `stop` says that it is stopping before it takes any device away.
+    return gather({service_source()}, call, std::move(facts));
+}
+
+Result<Facts> ask_daemon(Deadline deadline) {
+    // One that is stopped, or that waits for systemd to start it, must not use up all the time.
+    const auto greeting = deadline.half().within(4s);
+    auto daemon = TRY(api::Client::connect(greeting));
+    TRY(daemon.ping(greeting));
+    const auto reply =
+        TRY(daemon.call(api::get_facts, {to_seconds(deadline.most().left())}, {}, deadline));
+    if (reply.format != facts_format) return fail(Code::protocol, "rdmactld is of another release");
+    auto facts = TRY(from_json<Facts>(reply.facts.text));
+    if (facts.config) facts.config->align_keys();
+    return facts;
+}
+
+Facts ask_daemon_or_observe(const Call& call) {
+    if (call.privileged) return observe(call);
+    auto facts = ask_daemon(call.deadline.most());
+    const auto own_namespace = call.root.link("/proc/self/ns/net");
+    if (facts && (!facts->hardware || facts->hardware->network_namespace == own_namespace))
+        return std::move(*facts);
+    return observe(call);
+}
+
+Source observation_source() {
+    return {.name = "the stack",
+            .check = Check::modules,
+            .read = [](const Facts&, const Call& call) { return ask_daemon_or_observe(call); },
+            .isolation = Isolation::none};  // it isolates its own sources
+}
+
+}  // namespace rdmactl::health

@@ -1,0 +1,50 @@
+// Whether programs may lock enough memory.
+
+#include "health/rules.hpp"
+
+namespace rdmactl::health {
+namespace {
+
+// The kernel's own limit since Linux 5.16. No RDMA job runs within it.
+constexpr int64_t kernel_default_bytes = int64_t{8} << 20;
+
+bool decides(const LimitEvidence& evidence, const MemlockFacts& facts, Grading grading) {
+    switch (evidence.reach) {
+    case LimitReach::named: return true;
+    case LimitReach::everyone: return !facts.unit_is_named;
+    case LimitReach::session: return !facts.unit_is_named && grading == Grading::lenient;
+    case LimitReach::some: break;
+    }
+    return false;
+}
+
+Findings low_limits(const Facts& facts) {
+    return judge_memlock(*facts.memlock, Grading::lenient);
+}
+
+}  // namespace
+
+Findings judge_memlock(const MemlockFacts& facts, Grading grading) {
+    const bool lenient = grading == Grading::lenient;
+    Findings findings;
+    for (const auto& evidence : facts.evidence) {
+        if (lenient && evidence.follows_from_last) continue;
+        // A session that is short because every login is adds nothing.
+        if (evidence.reach == LimitReach::session && has_error(findings)) continue;
+        const auto& bytes = evidence.soft_bytes;
+        const bool is_grave =
+            bytes && (!lenient || facts.need_is_stated || *bytes <= kernel_default_bytes);
+        auto& finding = findings.emplace_back(to_finding(
+            evidence.cause,
+            is_grave && decides(evidence, facts, grading) ? Severity::error : Severity::warning));
+        if (bytes && finding.code == Code::memlock_low)
+            finding.message += strf("; the need is {}", format_size(facts.need_bytes));
+    }
+    return findings;
+}
+
+Rules memlock_rules() {
+    return {{has<&Facts::memlock>, low_limits, Check::memlock}};
+}
+
+}  // namespace rdmactl::health
