@@ -18,7 +18,8 @@ find_package(PkgConfig REQUIRED)
 # Each program names the system libraries that it may use, so that it cannot gain one unnoticed.
 add_library(system-libraries INTERFACE)
 # The versions are those of systemd 239, kmod 25 and rdma-core 32.
-foreach(library systemd>=239 kmod>=25 mnl>=1.0.4 ibverbs>=1.11 rdmacm>=1.3 ibumad>=3.1 ibmad>=5.3)
+foreach(library systemd>=239 udev>=239 kmod>=25 mnl>=1.0.4 ibverbs>=1.11 rdmacm>=1.3
+        ibumad>=3.1 ibmad>=5.3)
   string(REGEX MATCH "^[a-z]+" name ${library})
   pkg_check_modules(${name} REQUIRED IMPORTED_TARGET GLOBAL lib${library})
   include_directories(SYSTEM ${${name}_INCLUDE_DIRS})

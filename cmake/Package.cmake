@@ -14,8 +14,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "systemd, ibverbs-providers")
 if(RDMACTL_TOOLCHAIN) # tools/check-symbols holds the programs to these
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
-         ", libc6 (>= 2.28), libsystemd0 (>= 239), libkmod2, libmnl0, libibverbs1 (>= 32), "
-         "librdmacm1, libibumad3, libibmad5")
+         ", libc6 (>= 2.28), libsystemd0 (>= 239), libudev1, libkmod2, libmnl0, "
+         "libibverbs1 (>= 32), librdmacm1, libibumad3, libibmad5")
 else()
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 endif()

@@ -5,4 +5,5 @@ target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(daemon PUBLIC all-layers)
 
 rdmactl_program(rdmactld SOURCES main.cpp
-  USES daemon PkgConfig::systemd PkgConfig::kmod PkgConfig::mnl PkgConfig::ibumad PkgConfig::ibmad)
+  USES daemon PkgConfig::systemd PkgConfig::udev PkgConfig::kmod PkgConfig::mnl PkgConfig::ibumad
+  PkgConfig::ibmad)

@@ -1,10 +1,5 @@
 #include "daemon/rdmactld/hotplug.hpp"
 
-#include <linux/netlink.h>
-#include <sys/socket.h>
-
-#include <algorithm>
-
 #include "daemon/rdmactld/journal.hpp"
 
 namespace rdmactl::daemon {
@@ -26,41 +21,41 @@ void journal_outcome(const Result<api::ChangeReply>& reply) {
 
 }  // namespace
 
-// It reads udev's socket itself, because systemd 239 has no sd-device. Only root can send there.
+// Through libudev, because the libsystemd of RHEL 8 has no sd-device.
 Hotplug::Hotplug(sd_event* loop, Workers& workers)
     : loop_(loop),
       workers_(workers),
-      socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT)) {
-    constexpr uint32_t after_udev_rules = 2;
-    const sockaddr_nl address{.nl_family = AF_NETLINK, .nl_groups = after_udev_rules};
-    if (socket_ &&
-        bind(socket_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0)
-        events_ = Source::io(loop, socket_.get(), EPOLLIN, [this] { on_event(); });
+      udev_(udev_new()),
+      monitor_(udev_monitor_new_from_netlink(udev_.get(), "udev")) {
+    int result = monitor_ ? 0 : -errno;
+    for (const auto* subsystem : {"net", "pci", "infiniband"})
+        if (result >= 0)
+            result =
+                udev_monitor_filter_add_match_subsystem_devtype(monitor_.get(), subsystem, nullptr);
+    if (result >= 0) result = udev_monitor_enable_receiving(monitor_.get());
+    if (result >= 0)
+        events_ = EventSource::io(loop, udev_monitor_get_fd(monitor_.get()), EPOLLIN,
+                                  [this] { on_event(); });
     else
-        journal(LOG_WARNING, "cannot watch for new devices: " + errno_text(errno));
+        journal(LOG_WARNING, "cannot watch for new devices: " + errno_text(-result));
 }
 
-// An event is a binary header, and then NAME=value with a NUL after each.
 void Hotplug::on_event() {
-    std::string event(16384, '\0');
-    const auto size = recv(socket_.get(), event.data(), event.size(), 0);
-    if (size < 0 && errno == ENOBUFS) pending_ = {true, true};  // some were lost
-    event.resize(std::max<ssize_t>(size, 0));
-    const auto has = [&event](std::string_view name, const Strings& values) {
-        return std::ranges::any_of(values, [&](const std::string& value) {
-            return mentions(event, strf("{}={}", name, value) + '\0');
-        });
+    const Owned<udev_device, udev_device_unref> device(udev_monitor_receive_device(monitor_.get()));
+    if (!device && errno == ENOBUFS)
+        pending_ = {.hardware = true, .rdma_device = true};  // some were lost
+    const auto property = [&device](const char* name) {
+        const char* const value = udev_device_get_property_value(device.get(), name);
+        return std::string_view(value != nullptr ? value : "");
     };
-    if (has("ACTION", {"add", "move", "bind"})) {
-        pending_.hardware = pending_.hardware || has("SUBSYSTEM", {"net", "pci"});
-        pending_.rdma_device = pending_.rdma_device || has("SUBSYSTEM", {"infiniband"});
-    }
+    if (device && contains(Strings{"add", "move", "bind"}, property("ACTION")))
+        (property("SUBSYSTEM") == "infiniband" ? pending_.rdma_device : pending_.hardware) = true;
     schedule();
 }
 
 void Hotplug::schedule() {
     if (!running_ && !timer_ && (pending_.hardware || pending_.rdma_device))
-        timer_ = Source::timer(loop_, settle_time, [this] { reconcile(); });
+        timer_ = EventSource::timer(loop_, settle_time, [this] { reconcile(); });
 }
 
 void Hotplug::reconcile() {
@@ -70,7 +65,7 @@ void Hotplug::reconcile() {
     const auto try_again = [this, arrivals] {
         pending_ = {pending_.hardware || arrivals.hardware,
                     pending_.rdma_device || arrivals.rdma_device};
-        timer_ = Source::timer(loop_, busy_pause, [this] { reconcile(); });
+        timer_ = EventSource::timer(loop_, busy_pause, [this] { reconcile(); });
     };
     const auto finished = [this, try_again](const std::string& message, bool last) {
         if (!last) return;

@@ -1,6 +1,8 @@
 // Reconciles the started stack when udev announces a network interface or an adapter.
 #pragma once
 
+#include <libudev.h>
+
 #include "daemon/rdmactld/workers.hpp"
 #include "stack/changes.hpp"
 
@@ -19,9 +21,10 @@ class Hotplug {
 
     sd_event* loop_;
     Workers& workers_;
-    Fd socket_;
-    Source events_;
-    Source timer_;
+    Owned<udev, udev_unref> udev_;
+    Owned<udev_monitor, udev_monitor_unref> monitor_;
+    EventSource events_;
+    EventSource timer_;
     bool running_ = false;
     stack::Arrivals pending_;
 };

@@ -11,7 +11,7 @@ namespace {
 
 int invoke(void* data) noexcept {
     try {
-        const auto copy = *static_cast<Source::Callback*>(data);
+        const auto copy = *static_cast<EventSource::Callback*>(data);
         copy();
     } catch (const std::exception& exception) {
         journal(LOG_ERR, exception.what());
@@ -25,8 +25,8 @@ void check(int result) {
 
 }  // namespace
 
-Source Source::io(sd_event* loop, int fd, uint32_t events, Callback callback) {
-    Source source(std::move(callback));
+EventSource EventSource::io(sd_event* loop, int fd, uint32_t events, Callback callback) {
+    EventSource source(std::move(callback));
     check(sd_event_add_io(
         loop, Out(source.source_), fd, events,
         [](sd_event_source*, int, uint32_t, void* data) { return invoke(data); },
@@ -34,9 +34,9 @@ Source Source::io(sd_event* loop, int fd, uint32_t events, Callback callback) {
     return source;
 }
 
-Source Source::timer(sd_event* loop, Duration delay, Callback callback) {
+EventSource EventSource::timer(sd_event* loop, Duration delay, Callback callback) {
     constexpr uint64_t accuracy_us = 10'000;
-    Source source(std::move(callback));
+    EventSource source(std::move(callback));
     uint64_t now = 0;
     check(sd_event_now(loop, CLOCK_MONOTONIC, &now));
     check(sd_event_add_time(
@@ -46,8 +46,8 @@ Source Source::timer(sd_event* loop, Duration delay, Callback callback) {
     return source;
 }
 
-Source Source::child(sd_event* loop, pid_t pid, Callback callback) {
-    Source source(std::move(callback));
+EventSource EventSource::child(sd_event* loop, pid_t pid, Callback callback) {
+    EventSource source(std::move(callback));
     check(sd_event_add_child(
         loop, Out(source.source_), pid, WEXITED,
         [](sd_event_source*, const siginfo_t*, void* data) { return invoke(data); },

@@ -62,7 +62,7 @@ Result<Duration> wait_in(std::string_view message) {
 Monitor::Monitor(sd_event* loop, Workers& workers)
     : loop_(loop), workers_(workers), inotify_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
     if (inotify_)
-        changes_ = Source::io(loop_, inotify_.get(), EPOLLIN, [this] { on_file_changed(); });
+        changes_ = EventSource::io(loop_, inotify_.get(), EPOLLIN, [this] { on_file_changed(); });
     schedule(settling_time());
 }
 
@@ -87,7 +87,7 @@ void Monitor::on_file_changed() {
 }
 
 void Monitor::schedule(Duration delay) {
-    timer_ = Source::timer(loop_, delay, [this] { begin_turn(); });
+    timer_ = EventSource::timer(loop_, delay, [this] { begin_turn(); });
 }
 
 void Monitor::begin_turn() {

@@ -22,8 +22,8 @@ class Monitor {
     sd_event* loop_;
     Workers& workers_;
     Fd inotify_;
-    Source changes_;
-    Source timer_;
+    EventSource changes_;
+    EventSource timer_;
     std::optional<Workers::Ticket> turn_;
     bool files_changed_ = false;  // since the last turn began
     std::optional<Code> last_failure_;

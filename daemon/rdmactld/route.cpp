@@ -50,7 +50,7 @@ Result<> authorise(const MethodRow& method, const Call& caller, Mode mode) {
     if (mode == Mode::private_)
         return fail(Code::daemon_unavailable,
                     strf("changes need rdmactld, and nothing answers on {}", varlink::socket_path),
-                    "systemctl restart rdmactld.socket");
+                    fix_until_reboot("systemctl restart rdmactld.socket"));
     return {};
 }
 

@@ -13,7 +13,7 @@ namespace {
 // Progress is dropped, rather than stored, for a client that lags this far behind.
 constexpr size_t max_unsent_progress = size_t{64} << 10;
 
-void send_farewell(int socket, const Error& error) {
+void send_last_error(int socket, const Error& error) {
     (void)write_all(socket, varlink::error_message(error), Deadline(0ms));
 }
 
@@ -22,7 +22,7 @@ void send_farewell(int socket, const Error& error) {
 void Server::listen(Fd listener) {
     listener_ = std::move(listener);
     fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
-    accepting_ = Source::io(loop_, listener_.get(), EPOLLIN, [this] {
+    accepting_ = EventSource::io(loop_, listener_.get(), EPOLLIN, [this] {
         if (Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)})
             adopt(std::move(socket));
     });
@@ -38,7 +38,7 @@ void Server::adopt(Fd socket) {
     holders.reserve(connections_.size());
     for (const auto& other : connections_) holders.push_back(other.caller.uid);
     if (const auto admitted = admit(peer.uid, holders, "connections"); !admitted)
-        return send_farewell(socket.get(), admitted.error());
+        return send_last_error(socket.get(), admitted.error());
 
     auto& connection = connections_.emplace_back();
     connection.socket = std::move(socket);
@@ -48,8 +48,8 @@ void Server::adopt(Fd socket) {
                          .scope = scope_,
                          .root = Root(scope_.root)};
     if (mode_ == Mode::system && peer.uid != 0) connection.caller.root = Root{}.for_anyone();
-    connection.io = Source::io(loop_, connection.socket.get(), EPOLLIN,
-                               [this, &connection] { on_ready(connection); });
+    connection.io = EventSource::io(loop_, connection.socket.get(), EPOLLIN,
+                                    [this, &connection] { on_ready(connection); });
     pump(connection);
 }
 
@@ -112,7 +112,7 @@ void Server::pump(Connection& connection) {
         if (connection.ended) return close(connection);
         const auto message = connection.requests.next();
         if (!message) {
-            send_farewell(connection.socket.get(), message.error());
+            send_last_error(connection.socket.get(), message.error());
             return close(connection);
         }
         if (!*message) break;
@@ -122,11 +122,11 @@ void Server::pump(Connection& connection) {
     const uint32_t when_sent = connection.call ? 0U : EPOLLIN;
     connection.io.set_events(output.empty() ? when_sent : EPOLLOUT);
     if (connection.call || connection.idle_timer || mode_ == Mode::private_) return;
-    connection.idle_timer = Source::timer(loop_, client_timeout, [this, &connection] {
+    connection.idle_timer = EventSource::timer(loop_, client_timeout, [this, &connection] {
         if (connection.output.empty())
-            send_farewell(connection.socket.get(),
-                          {Code::timeout, strf("no whole request arrived within {} s",
-                                               to_seconds(client_timeout))});
+            send_last_error(connection.socket.get(),
+                            {Code::timeout, strf("no whole request arrived within {} s",
+                                                 to_seconds(client_timeout))});
         close(connection);
     });
 }

@@ -26,8 +26,8 @@ class Server {
         std::string output;
         std::optional<Workers::Ticket> call;
         bool ended = false;  // no more requests are taken
-        Source io;
-        Source idle_timer;
+        EventSource io;
+        EventSource idle_timer;
     };
 
     void on_ready(Connection& connection);
@@ -40,7 +40,7 @@ class Server {
     Mode mode_;
     Scope scope_;
     Fd listener_;
-    Source accepting_;
+    EventSource accepting_;
     std::list<Connection> connections_;
 };
 

@@ -51,7 +51,7 @@ void run_worker(Task& task, int socket) {
     send(varlink::reply_message(run_task(task)));
 }
 
-std::string whereabouts(pid_t pid) {
+std::string describe_pid(pid_t pid) {
     const auto function = Root{}.attribute(strf("/proc/{}/wchan", pid));
     return function.size() > 1 ? strf("pid {}, waiting in {}", pid, function) : strf("pid {}", pid);
 }
@@ -59,7 +59,7 @@ std::string whereabouts(pid_t pid) {
 Error stuck_error(const std::string& name, pid_t pid) {
     return {Code::change_stuck,
             strf("an earlier {} is stuck in the kernel ({}), so no other change can run", name,
-                 whereabouts(pid)),
+                 describe_pid(pid)),
             "journalctl -k -n 50"};
 }
 
@@ -73,13 +73,13 @@ void journal_change(const Task& task, int priority, std::string_view what) {
 }
 
 // A reply that carries its own "error" is a change that was refused or that failed half way.
-struct Outcome {
+struct ReplyWithError {
     std::optional<Error> error;
-    RDMACTL_FIELDS(Outcome, error)
+    RDMACTL_FIELDS(ReplyWithError, error)
 };
 
 std::optional<Error> failure_in(std::string_view message) {
-    const auto outcome = varlink::result_in<Outcome>(message);
+    const auto outcome = varlink::result_in<ReplyWithError>(message);
     return outcome ? outcome->error : outcome.error();
 }
 
@@ -111,8 +111,8 @@ Result<Workers::Ticket> Workers::submit(Task task) {
     worker.ticket = ++last_ticket_;
     worker.task = std::move(task);
     if (ahead != nullptr) {
-        worker.timer = Source::timer(loop_, varlink::max_queue_time, [this, &worker] {
-            refuse(worker, {Code::busy, "other changes kept this one waiting for too long",
+        worker.timer = EventSource::timer(loop_, varlink::max_queue_time, [this, &worker] {
+            retire(worker, {Code::busy, "other changes kept this one waiting for too long",
                             "journalctl -u rdmactld -n 20"});
         });
     } else if (auto started = start(worker); !started) {
@@ -136,12 +136,12 @@ Result<> Workers::start(Worker& worker) {
     worker.log = std::move(log.first);
     if (worker.log)
         worker.log_readable =
-            Source::io(loop_, worker.log.get(), EPOLLIN, [&worker] { relay_log(worker); });
-    worker.exited = Source::child(loop_, pid, [this, &worker] { on_exit(worker); });
+            EventSource::io(loop_, worker.log.get(), EPOLLIN, [&worker] { relay_log(worker); });
+    worker.exited = EventSource::child(loop_, pid, [this, &worker] { on_exit(worker); });
     worker.readable =
-        Source::io(loop_, worker.socket.get(), EPOLLIN, [this, &worker] { relay(worker); });
-    worker.timer = Source::timer(loop_, worker.task.work.limit + varlink::worker_grace,
-                                 [this, &worker] { on_overdue(worker); });
+        EventSource::io(loop_, worker.socket.get(), EPOLLIN, [this, &worker] { relay(worker); });
+    worker.timer = EventSource::timer(loop_, worker.task.work.limit + varlink::worker_grace,
+                                      [this, &worker] { on_overdue(worker); });
     return {};
 }
 
@@ -189,11 +189,11 @@ void Workers::answer(Worker& worker, const std::string& message) {
 void Workers::on_overdue(Worker& worker) {
     const Error error{Code::timeout,
                       strf("{} did not finish within {} s ({})", worker.task.name,
-                           to_seconds(worker.task.work.limit), whereabouts(worker.pid)),
+                           to_seconds(worker.task.work.limit), describe_pid(worker.pid)),
                       "journalctl -k -n 50"};
     kill(-worker.pid, SIGKILL);
     answer(worker, varlink::error_message(error));
-    worker.timer = Source::timer(loop_, 1s, [this, &worker] {
+    worker.timer = EventSource::timer(loop_, 1s, [this, &worker] {
         worker.overdue = true;
         advance_queue();
     });
@@ -202,16 +202,14 @@ void Workers::on_overdue(Worker& worker) {
 void Workers::on_exit(Worker& worker) {
     while (!worker.answered && relay(worker)) {
     }
-    answer(worker,
-           varlink::error_message(
-               {Code::system,
-                strf("the worker for {} died; repeating the command is safe", worker.task.name),
-                "journalctl -u rdmactld -n 20"}));
-    workers_.remove_if([&worker](const Worker& other) { return &other == &worker; });
+    retire(worker, {Code::system,
+                    strf("the worker for {} died; repeating the command is safe", worker.task.name),
+                    "journalctl -u rdmactld -n 20"});
     advance_queue();
 }
 
-void Workers::refuse(Worker& worker, const Error& error) {
+// Removes the worker. Its caller gets the error, unless it has had an answer.
+void Workers::retire(Worker& worker, const Error& error) {
     answer(worker, varlink::error_message(error));
     workers_.remove_if([&worker](const Worker& other) { return &other == &worker; });
 }
@@ -221,19 +219,17 @@ void Workers::advance_queue() {
         const Worker* const ahead = running_change();
         if (ahead != nullptr && !ahead->overdue) return;
         if (drained_) return drained_();
-        const auto next = std::find_if(workers_.begin(), workers_.end(),
-                                       [](const Worker& worker) { return worker.pid == 0; });
+        const auto next = std::ranges::find(workers_, 0, &Worker::pid);
         if (next == workers_.end()) return;
         if (ahead != nullptr)
-            refuse(*next, stuck_error(ahead->task.name, ahead->pid));
+            retire(*next, stuck_error(ahead->task.name, ahead->pid));
         else if (const auto started = start(*next); !started)
-            refuse(*next, started.error());
+            retire(*next, started.error());
     }
 }
 
 void Workers::abandon(Ticket ticket) {
-    const auto worker = std::find_if(workers_.begin(), workers_.end(),
-                                     [ticket](const Worker& one) { return one.ticket == ticket; });
+    const auto worker = std::ranges::find(workers_, ticket, &Worker::ticket);
     if (worker == workers_.end() || worker->answered) return;
     worker->task.deliver = {};
     if (worker->pid == 0)

@@ -47,10 +47,10 @@ class Workers {
         Fd socket;
         varlink::Frames frames{varlink::max_reply_size};
         Fd log;
-        Source readable;
-        Source log_readable;
-        Source exited;
-        Source timer;
+        EventSource readable;
+        EventSource log_readable;
+        EventSource exited;
+        EventSource timer;
     };
 
     Result<> start(Worker& worker);
@@ -59,7 +59,7 @@ class Workers {
     void answer(Worker& worker, const std::string& message);
     void on_overdue(Worker& worker);
     void on_exit(Worker& worker);
-    void refuse(Worker& worker, const Error& error);
+    void retire(Worker& worker, const Error& error);
     void advance_queue();
     Worker* running_change();
 
