@@ -29,7 +29,7 @@ Result<Exit> show_settings(const Session& session, const ConfigArguments& given)
     return verdict(reply);
 }
 
-Result<Exit> get_settings(const Session& session, const ConfigArguments& given) {
+Result<Exit> get_setting(const Session& session, const ConfigArguments& given) {
     session.show(TRY(session.call_at(given.root, api::get_config, {given.key})),
                  [](const api::ConfigReply& shown) { print("{}\n", shown.settings.at(0).value); });
     return Exit::ok;
@@ -53,7 +53,7 @@ Result<Exit> show_edit(const Session& session, const ConfigArguments& given,
     session.show(TRY(std::move(reply)), [&given](const api::ConfigReply& shown) {
         for (const auto& setting : shown.settings)
             print("{}={} {}\n", setting.key, shell_quote(setting.value),
-                  setting.source == "default" ? "by default" : "in " + setting.source);
+                  setting.is_given() ? "in " + setting.source : "by default");
         if (!shown.changed)
             print("It was so already.\n");
         else if (shown.dry_run)
@@ -65,13 +65,13 @@ Result<Exit> show_edit(const Session& session, const ConfigArguments& given,
     return Exit::ok;
 }
 
-Result<Exit> set_settings(const Session& session, const ConfigArguments& given) {
+Result<Exit> set_setting(const Session& session, const ConfigArguments& given) {
     return show_edit(
         session, given,
         session.call_at(given.root, api::set_config, {given.key, given.value, given.dry_run}));
 }
 
-Result<Exit> unset_settings(const Session& session, const ConfigArguments& given) {
+Result<Exit> unset_setting(const Session& session, const ConfigArguments& given) {
     return show_edit(session, given,
                      session.call_at(given.root, api::unset_config, {given.key, given.dry_run}));
 }
@@ -97,7 +97,7 @@ Commands config_commands() {
                  .summary = "Print the effective value of one key, and nothing else",
                  .example = "rdmactl config get SM_PRIORITY",
                  .options = {key, root},
-                 .run = with(given, get_settings)},
+                 .run = with(given, get_setting)},
                 {.name = "check",
                  .summary = "Check the configuration, or one file, and change nothing",
                  .example = "rdmactl config check /etc/rdma/rdma.conf",
@@ -110,12 +110,12 @@ Commands config_commands() {
                      {key,
                       argument("VALUE", given->value, "The value; '' is the default").required(),
                       dry_run, root},
-                 .run = with(given, set_settings)},
+                 .run = with(given, set_setting)},
                 {.name = "unset",
                  .summary = "Remove a key from rdma.conf and its drop-ins",
                  .example = "rdmactl config unset IPOIB_LOAD",
                  .options = {key, dry_run, root},
-                 .run = with(given, unset_settings)},
+                 .run = with(given, unset_setting)},
             },
     }};
 }

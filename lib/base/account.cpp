@@ -5,7 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "base/child.hpp"
+#include "base/forked.hpp"
 #include "base/json.hpp"
 
 namespace rdmactl {
@@ -37,6 +37,15 @@ std::vector<Strings> read_rows(const Root& root, std::string_view path) {
     return rows;
 }
 
+template <class Entry, class Id>
+const Entry* by_name_or_id(const std::vector<Entry>& entries, const std::string& name, Id id) {
+    for (const auto& entry : entries)
+        if (entry.name == name) return &entry;
+    for (const auto& entry : entries)
+        if (parse_int<uint32_t>(name) == entry.*id) return &entry;
+    return nullptr;
+}
+
 struct Answer {
     std::optional<Account> account;
     std::map<std::string, Group> groups;
@@ -46,17 +55,10 @@ struct Answer {
 // Nothing if NSS does not answer in time. It is then not asked again by this process.
 std::optional<Answer> ask_directory(const std::function<Answer()>& question) {
     static bool is_silent = false;
-    auto ends = socket_pair();
-    if (is_silent || !ends) return std::nullopt;
-    const Deadline deadline(2s);
-    const auto child = Child::fork(ends->second.get(), [&](int socket) {
-        (void)write_all(socket, to_json(question()), deadline);
-    });
-    ends->second.reset();
-    std::string text;
-    while (read_some(ends->first.get(), text, max_file_size, deadline).value_or(0) > 0) {
-    }
-    auto answer = from_json<Answer>(text);
+    if (is_silent) return std::nullopt;
+    const auto results = run_forked(
+        {{"the directory service", Deadline(2s), [&question] { return to_json(question()); }}});
+    auto answer = from_json<Answer>(results[0].value_or(""));
     is_silent = !answer;
     return answer ? std::optional(std::move(*answer)) : std::nullopt;
 }
@@ -117,14 +119,26 @@ std::vector<Group> local_groups(const Root& root) {
     return groups;
 }
 
-Result<Account> find_local_account(const std::string& user) {
-    const auto accounts = local_accounts({});
+std::optional<Account> AccountFiles::find_account(const std::string& user) const {
     const auto* const found = by_name_or_id(accounts, user, &Account::uid);
-    if (found == nullptr) return no_such_user(user);
+    if (found == nullptr) return std::nullopt;
     auto account = *found;
-    for (const auto& group : local_groups({}))
-        if (contains(group.members, account.name)) account.groups.push_back(group.gid);
+    for (const auto& group : groups)
+        if (contains(group.members, account.name)) add_new(account.groups, group.gid);
     return account;
+}
+
+std::map<std::string, Group> AccountFiles::find_groups(const Strings& names) const {
+    std::map<std::string, Group> found;
+    for (const auto& name : names)
+        if (const auto* const group = by_name_or_id(groups, name, &Group::gid))
+            found[name] = *group;
+    return found;
+}
+
+Result<Account> find_local_account(const std::string& user) {
+    if (auto account = AccountFiles(Root{}).find_account(user)) return *account;
+    return no_such_user(user);
 }
 
 Result<Account> find_account(const std::string& user) {
@@ -137,14 +151,9 @@ Result<Account> find_account(const std::string& user) {
 }
 
 std::map<std::string, Group> find_groups(const Strings& groups) {
-    const auto local = local_groups({});
-    std::map<std::string, Group> found;
-    Strings others;
-    for (const auto& name : groups)
-        if (const auto* const group = by_name_or_id(local, name, &Group::gid))
-            found[name] = *group;
-        else
-            others.push_back(name);
+    auto found = AccountFiles(Root{}).find_groups(groups);
+    auto others = groups;
+    std::erase_if(others, [&found](const std::string& name) { return found.contains(name); });
     if (!others.empty())
         found.merge(
             ask_directory([&others] { return look_up_groups(others); }).value_or(Answer{}).groups);

@@ -1,13 +1,9 @@
 // Users and groups, and running as one of them. NSS has no deadline of its own, so a child asks it.
-// When it does not answer, /etc/passwd and /etc/group have the last word.
+// When it does not answer, /etc/passwd and /etc/group are used instead.
 #pragma once
 
 #include <sys/resource.h>
 #include <sys/types.h>
-
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "base/files.hpp"
 
@@ -35,21 +31,25 @@ struct Group {
 std::vector<Account> local_accounts(const Root& root);  // each in its primary group alone
 std::vector<Group> local_groups(const Root& root);
 
-// A name comes before a number, as in chown(1).
-template <class Entry, class Id>
-const Entry* by_name_or_id(const std::vector<Entry>& entries, const std::string& name, Id id) {
-    for (const auto& entry : entries)
-        if (entry.name == name) return &entry;
-    for (const auto& entry : entries)
-        if (parse_int<uint32_t>(name) == entry.*id) return &entry;
-    return nullptr;
-}
+// /etc/passwd and /etc/group, read once. A name comes before a number, as in chown(1).
+struct AccountFiles {
+    explicit AccountFiles(const Root& root)
+        : accounts(local_accounts(root)), groups(local_groups(root)) {}
+
+    // With its supplementary groups.
+    std::optional<Account> find_account(const std::string& user) const;
+    // Those of the names or numbers that are groups, by what was asked.
+    std::map<std::string, Group> find_groups(const Strings& names) const;
+
+    std::vector<Account> accounts;
+    std::vector<Group> groups;
+};
 
 // By name, or else by number. Code::timeout if only a silent directory service could know.
 Result<Account> find_account(const std::string& user);
 // From the files alone, for a system user.
 Result<Account> find_local_account(const std::string& user);
-// Those of the names or numbers that are groups, by what was asked.
+// From the files, and then from the directory service.
 std::map<std::string, Group> find_groups(const Strings& groups);
 // The number, where the user has no name.
 std::string user_name(uid_t uid);

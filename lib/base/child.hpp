@@ -3,14 +3,7 @@
 
 #include <sys/types.h>
 
-#include <functional>
-#include <optional>
-#include <string>
-
 #include "base/account.hpp"
-#include "base/deadline.hpp"
-#include "base/handle.hpp"
-#include "base/text.hpp"
 
 namespace rdmactl {
 

@@ -87,7 +87,7 @@ Result<std::string> Root::resolve(std::string_view inside, Links links) const {
     constexpr int max_links = 40;  // the kernel's own bound
     std::string resolved;
     auto pending = split(inside, "/");
-    std::reverse(pending.begin(), pending.end());
+    std::ranges::reverse(pending);
     for (int followed = 0; !pending.empty();) {
         const auto part = std::move(pending.back());
         pending.pop_back();
@@ -199,7 +199,7 @@ Result<Strings> Root::entries(std::string_view directory) const {
         const std::string_view name = entry->d_name;
         if (name != "." && name != "..") names.emplace_back(name);
     }
-    std::sort(names.begin(), names.end());
+    std::ranges::sort(names);
     return names;
 }
 

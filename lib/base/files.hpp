@@ -3,10 +3,6 @@
 
 #include <sys/types.h>
 
-#include <optional>
-#include <string>
-#include <string_view>
-
 #include "base/deadline.hpp"
 #include "base/handle.hpp"
 #include "base/replace.hpp"

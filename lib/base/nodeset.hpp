@@ -16,7 +16,7 @@ Result<Strings> expand_nodeset(std::string_view text, size_t most);
 // ^ counts in full, a group counts as one, and so does what is not a range.
 double count_spelled_names(std::string_view text);
 
-// Whether the name is safe to hand to an engine, and to a probe.
+// Whether the name is safe to hand to clush or srun, and to a probe.
 bool is_host_name(std::string_view name);
 
 }  // namespace rdmactl

@@ -107,7 +107,8 @@ Result<> Output::follow_link() {
         stream_ = std::move(file);
         return {};
     }
-    // realpath() knows no protections, so it counts only if it names the file that the kernel gave.
+    // realpath() ignores fs.protected_symlinks, so it must name the file that the kernel has
+    // opened.
     const Owned<char, free> path(realpath(name_.c_str(), nullptr));
     if (!path) return fail_errno("cannot follow the link");
     TRY(open_directory(path.get()));
@@ -141,7 +142,7 @@ Result<> Output::write(std::string_view content, mode_t mode) const {
                                     {.content = content,
                                      .mode = mode & ~current_umask(),
                                      .inherits = may_inherit_ && mode != private_mode,
-                                     .has_rivals = true}));
+                                     .has_other_writers = true}));
 }
 
 bool Output::is_standard_output() const {

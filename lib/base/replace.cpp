@@ -65,8 +65,9 @@ std::string temporary_name(std::string_view name) {
 }
 
 Result<> replace_at(int directory, const std::string& name, const Replacement& replacement) {
-    const auto temporary = temporary_name(name) +
-                           (replacement.has_rivals ? strf("-{:x}", std::random_device()()) : "");
+    const auto temporary =
+        temporary_name(name) +
+        (replacement.has_other_writers ? strf("-{:x}", std::random_device()()) : "");
     unlinkat(directory, temporary.c_str(), 0);
     auto written = write_and_rename(directory, temporary, name, replacement);
     if (!written) unlinkat(directory, temporary.c_str(), 0);

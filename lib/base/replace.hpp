@@ -23,7 +23,7 @@ struct Replacement {
     bool inherits = false;      // the owner, mode and extended attributes of a file that is there
     // Writers that take no lock each need a temporary file of their own. The others share a name,
     // so that what a killed one left goes with the next write.
-    bool has_rivals = false;
+    bool has_other_writers = false;
 };
 
 // It never follows a link and never writes into a file that exists, so whoever else may write in

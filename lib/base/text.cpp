@@ -203,12 +203,21 @@ std::string html_text(std::string_view text) {
     return safe;
 }
 
-std::string shell_quote(std::string_view word) {
+std::string single_quote(std::string_view word) {
     constexpr std::string_view plain =
         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
     if (!word.empty() && word.find_first_not_of(plain) == npos) return std::string(word);
-    std::string quoted = "'";
-    for (const char letter : word) quoted += letter == '\'' ? "'\\''" : std::string(1, letter);
+    return strf("'{}'", replace_all(word, "'", R"('\'')"));
+}
+
+std::string shell_quote(std::string_view word) {
+    constexpr char private_use_lead = '\xee';  // of the characters that our JSON uses as escapes
+    if (printable(word) == word && !contains(word, private_use_lead)) return single_quote(word);
+    std::string quoted = "$'";
+    for (const unsigned char byte : word)
+        quoted += byte < ' ' || byte > '~' || byte == '\'' || byte == '\\'
+                      ? strf("\\{:03o}", byte)
+                      : std::string(1, static_cast<char>(byte));
     return quoted + "'";
 }
 

@@ -1,8 +1,10 @@
 // Splitting, parsing and escaping text.
 #pragma once
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -44,6 +46,21 @@ bool contains(const Range& range, const Value& value) {
 template <class T>
 void append(std::vector<T>& to, std::vector<T> more) {
     for (auto& element : more) to.push_back(std::move(element));
+}
+
+// Appends the value unless it is there already, and says whether it did.
+template <class T, class Value>
+bool add_new(std::vector<T>& to, const Value& value) {
+    if (contains(to, value)) return false;
+    to.emplace_back(value);
+    return true;
+}
+
+// Appends those of `more` whose key is not there yet.
+template <class T, class KeyOf = std::identity>
+void add_all_new(std::vector<T>& to, const std::vector<T>& more, KeyOf key_of = {}) {
+    for (const auto& one : more)
+        if (std::ranges::find(to, std::invoke(key_of, one), key_of) == to.end()) to.push_back(one);
 }
 
 // The elements that have the same key, in the order in which each key first comes.
@@ -97,7 +114,11 @@ Result<double> parse_microseconds(std::string_view text);
 
 // Escapes control characters, direction overrides and invalid UTF-8 as \xNN, for a terminal or log.
 std::string printable(std::string_view text);
-// One shell word, for the commands that remedies print.
+// One word for any shell, with every byte as it is. For text that goes straight to a shell or a
+// file.
+std::string single_quote(std::string_view word);
+// One shell word, for a command that is shown. Bytes that a terminal or JSON would get escaped are
+// written as $'\ooo', so the command still works when it is copied.
 std::string shell_quote(std::string_view word);
 // Text for an element or a quoted attribute of a web page.
 std::string html_text(std::string_view text);

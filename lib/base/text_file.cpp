@@ -13,12 +13,13 @@ namespace rdmactl {
 namespace {
 
 // The file is replaced only once all of it has been converted, by a copy with its owner and mode.
-std::string converting_command(std::string_view filter, const std::string& path) {
+Remedy converting_command(std::string_view filter, const std::string& path) {
     const Owned<char, free> file(realpath(path.c_str(), nullptr));
     if (struct stat status{}; !file || stat(file.get(), &status) < 0 || !S_ISREG(status.st_mode))
         return strf("Pass it through `{}`.", filter);
-    return strf("cp -a {0} {1} && {2} <{0} >{1} && mv -f {1} {0}", shell_quote(file.get()),
-                shell_quote(strf("{}.converted", file.get())), filter);
+    return persistent_fix(strf("cp -a {0} {1} && {2} <{0} >{1} && mv -f {1} {0}",
+                               shell_quote(file.get()),
+                               shell_quote(strf("{}.converted", file.get())), filter));
 }
 
 }  // namespace

@@ -8,9 +8,9 @@ namespace rdmactl {
 inline constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 inline constexpr std::string_view no_break_space = "\xc2\xa0";  // comes with text from the web
 
-// Code::bad_config if the bytes are UTF-16, compressed or binary. The message goes on from the name
-// of the file: "is UTF-16". With the `path` of a regular file, the remedy is a command that mends
-// it.
+// Code::bad_config if the bytes are UTF-16, compressed or binary. The message is a predicate for
+// the name of the file, such as "is UTF-16". With the `path` of a regular file, the remedy is a
+// command that mends it.
 Result<> check_is_text(std::string_view bytes, const std::string& path = {});
 
 bool is_ascii(std::string_view text);

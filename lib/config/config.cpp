@@ -32,8 +32,8 @@ std::optional<Assignment> last_assignment(std::string_view text, Key key) {
     return last;
 }
 
-// The keys that a line which is no assignment was meant to set. If it names none, it may be the
-// rest of the access list.
+// The keys that a line which is no assignment was meant to set. If it names none, it may be a
+// stray part of RESPONDER_ALLOW, which then must not be trusted.
 std::vector<Key> keys_named_in(std::string_view line) {
     std::vector<Key> keys;
     for (const auto& word : split(line, " \t\r=:;\"'"))
@@ -63,7 +63,7 @@ Result<Strings> config_files(const Root& root) {
 
 Config::Config() {
     for (const auto& key : all_keys())
-        settings_.push_back({std::string(key.name), std::string(key.fallback), "default"});
+        settings_.push_back({std::string(key.name), std::string(key.fallback)});
 }
 
 Config Config::load(const Root& root, const Edits& edits) {
@@ -71,7 +71,7 @@ Config Config::load(const Root& root, const Edits& edits) {
     const auto files = config_files(root);
     if (!files)
         config.reject(error_finding(Code::bad_config, files.error().message,
-                                    strf("chmod 755 {}", drop_in_directory)));
+                                    persistent_fix(strf("chmod 755 {}", drop_in_directory))));
     const auto reject_broken_link = [&](const std::string& path) {
         if (root.link(path) && !root.exists(path))
             config.reject(warning_finding(Code::bad_config, path + " is a link to nothing",
@@ -88,17 +88,16 @@ Config Config::load(const Root& root, const Edits& edits) {
     return config;
 }
 
-void Config::align_keys() {
-    for (auto& setting : std::exchange(settings_, Config().settings_))
-        if (const auto key = std::ranges::find(settings_, setting.key, &Setting::key);
-            key != settings_.end())
-            *key = std::move(setting);
+// By name, because JSON from another release may have other keys, or another order.
+const Setting& Config::setting(Key key) const {
+    static const Config defaults;
+    const auto found = std::ranges::find(settings_, info(key).name, &Setting::key);
+    return found != settings_.end() ? *found : defaults.settings_[static_cast<size_t>(key)];
 }
 
 void Config::reject(Finding finding, const std::vector<Key>& keys) {
     for (const auto& each : all_keys())
-        if ((keys.empty() || contains(keys, each.key)) && is_certain(each.key))
-            uncertain_.push_back(each.key);
+        if (keys.empty() || contains(keys, each.key)) add_new(unreadable_keys_, each.key);
     if (keys.size() == 1) finding.key = info(keys[0]).name;
     report(std::move(finding));
 }
@@ -128,11 +127,9 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
                                              : std::move(remedy)),
                 key ? std::vector{*key} : keys_named_in(line));
         };
-        if (const auto meant =
-                key ? std::nullopt
-                    : find_misspelt_key(assignment.key.empty() ? first_word(line) : assignment.key);
-            meant && !contains(misspelt_, *meant))
-            misspelt_.push_back(*meant);
+        const auto written = assignment.key.empty() ? first_word(line) : assignment.key;
+        if (const auto meant = key ? std::nullopt : find_misspelt_key(written))
+            add_new(misspelt_keys_, *meant);
         if (!assignment.problem.empty()) {
             bad(assignment.problem, "");
         } else if (!key) {
@@ -141,13 +138,13 @@ void Config::add_file(const std::string& path, const Result<std::string>& conten
         } else if (auto value = normalise(*key, assignment.value); !value) {
             bad(value.error().message, value.error().remedy);
         } else {
-            auto& setting = settings_[static_cast<size_t>(*key)];
-            setting.value = std::move(*value);
-            setting.source = place;
+            const std::string name(info(*key).name);
+            auto setting = std::ranges::find(settings_, name, &Setting::key);
+            if (setting == settings_.end()) setting = settings_.emplace(setting);
+            *setting = {.key = name, .value = std::move(*value), .source = place};
             if (info(*key).obsolete)
-                report(warning_finding(
-                    Code::obsolete_key,
-                    strf("{}: {} is obsolete and has no effect", place, setting.key)));
+                report(warning_finding(Code::obsolete_key,
+                                       strf("{}: {} is obsolete and has no effect", place, name)));
         }
     }
 }
@@ -180,7 +177,7 @@ bool is_public(const Root& root) {
 }
 
 std::string with_value(std::string_view text, Key key, std::string_view value) {
-    const auto word = value.empty() ? "\"\"" : shell_quote(value);
+    const auto word = value.empty() ? "\"\"" : single_quote(value);
     if (const auto last = last_assignment(text, key)) {
         const auto* const gap = text.substr(last->end).starts_with('#') ? " " : "";
         auto replaced = std::string(text).replace(last->begin, last->end - last->begin, word + gap);

@@ -101,9 +101,7 @@ Value anything(std::string_view value) {
 
 Value module(std::string_view value) {
     if (!is_word(value, "_-")) return expected("names of modules", value);
-    std::string name(value);
-    for (char& c : name) c = c == '-' ? '_' : c;
-    return name;
+    return replace_all(value, "-", "_");
 }
 
 Value netdev(std::string_view value) {
@@ -124,8 +122,7 @@ Value hosts(std::string_view value) {
     if (names.empty()) return expected("at least one host", value);
     if (mentions(value, "[")) return join(split(value), " ");
     Strings distinct;
-    for (const auto& name : names)
-        if (!contains(distinct, name)) distinct.push_back(name);
+    add_all_new(distinct, names);
     return join(distinct, " ");
 }
 
@@ -146,8 +143,7 @@ template <Value (*item)(std::string_view)>
 Value list_of(std::string_view value) {
     Strings items;
     for (const auto& word : split(value, " \t,")) {
-        auto normal = TRY(item(word));
-        if (!contains(items, normal)) items.push_back(std::move(normal));
+        add_new(items, TRY(item(word)));
         if (items.size() > max_list_items)
             return expected(strf("at most {} items", max_list_items), value);
     }

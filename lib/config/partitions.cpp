@@ -58,24 +58,24 @@ Failure no_isolation(const std::string& problem, Remedy remedy) {
 }
 
 // Something on a line that an editor does not show, and that opensm takes for part of a word.
-struct Unseen {
+struct InvisibleText {
     std::string_view what;
     std::string_view sed_script;  // that removes it
 
-    static std::optional<Unseen> on(std::string_view line) {
-        // That hides the lines after it even in a comment.
-        if (mentions(trim(line), "\r")) return Unseen{"ends with CR alone", R"(s/\r/\n/g)"};
+    static std::optional<InvisibleText> on(std::string_view line) {
+        // opensm takes what follows a lone CR for the same line, so this matters even in a comment.
+        if (mentions(trim(line), "\r")) return InvisibleText{"ends with CR alone", R"(s/\r/\n/g)"};
         const auto text = line.substr(0, line.find('#'));
         if (text.starts_with(byte_order_mark))
-            return Unseen{"starts with a byte order mark", R"(s/^\xef\xbb\xbf//)"};
+            return InvisibleText{"starts with a byte order mark", R"(s/^\xef\xbb\xbf//)"};
         if (mentions(text, no_break_space))
-            return Unseen{"has a no-break space", R"(s/\xc2\xa0/ /g)"};
-        if (text.ends_with('\r')) return Unseen{"ends with CRLF", R"(s/\r$//)"};
+            return InvisibleText{"has a no-break space", R"(s/\xc2\xa0/ /g)"};
+        if (text.ends_with('\r')) return InvisibleText{"ends with CRLF", R"(s/\r$//)"};
         return std::nullopt;
     }
 
-    std::string remedy(const std::string& path) const {
-        return strf("sed -i '{}' {}", sed_script, shell_quote(path));
+    Remedy remedy(const std::string& path) const {
+        return persistent_fix(strf("sed -i '{}' {}", sed_script, shell_quote(path)));
     }
 };
 
@@ -103,19 +103,19 @@ class PartitionsParser {
         for (const auto whole : lines_of(text)) {
             ++line_;
             line_text_ = whole;
-            unseen_ = Unseen::on(whole);
+            invisible_ = InvisibleText::on(whole);
             for (size_t at = 0; at < whole.size(); at += opensm_line_size) {
                 const auto piece = whole.substr(at, opensm_line_size);
                 TRY(parse_line(piece.substr(0, piece.find_first_of(std::string_view("#\0", 2)))));
             }
             // Even in a name it matters, for a rule without a P_Key finds its partition by name.
-            if (unseen_)
+            if (invisible_)
                 add_warning(
-                    strf("the line {}, which opensm takes for part of a word", unseen_->what),
-                    unseen_->remedy(file_.path));
+                    strf("the line {}, which opensm takes for part of a word", invisible_->what),
+                    invisible_->remedy(file_.path));
         }
         if (rule_line_ != 0) return {};
-        if (unseen_) return reject({});
+        if (invisible_) return reject({});
         return no_isolation(file_.path + " defines no partition",
                             "Define one, or remove the file if there should be none.");
     }
@@ -256,9 +256,9 @@ class PartitionsParser {
 
     Failure reject(const std::string& problem) const {
         const auto at = strf("{}:{}: ", file_.path, line_);
-        if (unseen_)
-            return no_isolation(strf("{}the line {}", at, unseen_->what),
-                                unseen_->remedy(file_.path));
+        if (invisible_)
+            return no_isolation(strf("{}the line {}", at, invisible_->what),
+                                invisible_->remedy(file_.path));
         const char* note = "";
         if (!is_ascii(line_text_.substr(0, line_text_.find('#'))))
             note = " (the line has a character that is not ASCII)";
@@ -266,9 +266,9 @@ class PartitionsParser {
         return no_isolation(at + problem + note, strf("Correct line {} of {}.", line_, file_.path));
     }
 
-    // What the eye cannot see is named in place of its effects.
+    // A line with invisible text gets one warning about that, and none about what follows from it.
     void warn(const std::string& problem) {
-        if (!unseen_) add_warning(problem, strf("Correct line {} of {}.", line_, file_.path));
+        if (!invisible_) add_warning(problem, strf("Correct line {} of {}.", line_, file_.path));
     }
 
     void add_warning(const std::string& problem, Remedy remedy) {
@@ -281,8 +281,8 @@ class PartitionsParser {
     Partitions file_;
     int line_ = 0;
     std::string_view line_text_;
-    std::optional<Unseen> unseen_;  // on that line
-    std::optional<size_t> rule_;    // the partition whose rule has not had its ';' yet
+    std::optional<InvisibleText> invisible_;  // on that line
+    std::optional<size_t> rule_;              // the partition whose rule has not had its ';' yet
     int rule_line_ = 0;
     Membership default_membership_ = Membership::limited;
     uint16_t last_generated_ = 0;

@@ -86,9 +86,7 @@ Result<Facts> ask_daemon(Deadline deadline) {
     const auto reply =
         TRY(daemon.call(api::get_facts, {to_seconds(deadline.left() * 7 / 8)}, {}, deadline));
     if (reply.format != facts_format) return fail(Code::protocol, "rdmactld is of another release");
-    auto facts = TRY(from_json<Facts>(reply.facts.text));
-    if (facts.config) facts.config->align_keys();
-    return facts;
+    return from_json<Facts>(reply.facts.text);
 }
 
 Facts ask_daemon_or_observe(const Call& call) {

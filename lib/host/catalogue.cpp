@@ -65,8 +65,7 @@ constexpr std::pair<std::string_view, Role> others[] = {
 
 void want(std::vector<WantedModule>& wanted, std::string_view name, Need need, std::string reason,
           std::string adapter = {}, bool unbound = false) {
-    if (std::none_of(wanted.begin(), wanted.end(),
-                     [name](const WantedModule& one) { return one.name == name; }))
+    if (std::ranges::count(wanted, name, &WantedModule::name) == 0)
         wanted.push_back({std::string(name), need, std::move(reason), std::move(adapter), unbound});
 }
 
@@ -100,7 +99,7 @@ void want_bus_driver(std::vector<WantedModule>& wanted, const Root& root, const 
         const std::string name(driver.bus_driver);
         if (!contains(candidates, name)) continue;
         want_for_adapter(wanted, name, address, true);
-        // Whatever keeps the lower half out is the one cause to name.
+        // If the bus driver cannot load, report only that, and not the RDMA driver on top of it.
         if (!kmod.is_present(name) && !kmod.obstacle(name))
             want_for_adapter(wanted, driver.module, address);
     }
@@ -166,13 +165,10 @@ std::optional<Role> role_of(std::string_view module) {
 
 Strings known_modules() {
     Strings names;
-    const auto add = [&names](std::string_view name) {
-        if (!contains(names, name)) names.emplace_back(name);
-    };
-    for (const auto& [name, role] : others) add(name);
-    for (const auto& protocol : protocols) add(protocol.module);
-    for (const auto& driver : drivers) add(driver.module);
-    for (const auto& driver : standalone) add(driver.module);
+    for (const auto& [name, role] : others) add_new(names, name);
+    for (const auto& protocol : protocols) add_new(names, protocol.module);
+    for (const auto& driver : drivers) add_new(names, driver.module);
+    for (const auto& driver : standalone) add_new(names, driver.module);
     return names;
 }
 

@@ -10,6 +10,20 @@ std::string cm_directory(const std::string& device) {
     return strf("{}/{}", cm_configfs, device);
 }
 
+// A note here says that a device's directory is ours. It is written before the directory is made,
+// and removed after that is gone.
+constexpr std::string_view note_prefix = "/run/rdmactl/configfs-";
+
+Result<> make_temporary_directory(const Root& root, const std::string& device) {
+    std::ignore = root.replace(strf("{}{}", note_prefix, device), "");
+    return root.make_directories(cm_directory(device));
+}
+
+Result<> remove_temporary_directory(const Root& root, const std::string& device) {
+    TRY(root.remove(cm_directory(device)));
+    return root.remove(strf("{}{}", note_prefix, device));
+}
+
 // Nothing while the file has the kernel's own default.
 std::optional<std::string> custom_value(const Root& root, const std::string& file) {
     auto value = root.attribute(file);
@@ -29,14 +43,15 @@ std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Dev
         CmDefaults defaults{device.name, root.exists(directory)};
         if (!defaults.has_directory && directories == CmDirectories::existing) continue;
         for (const auto& port : device.ports) {
-            if (port.transport != Transport::roce || !root.make_directories(directory)) continue;
+            if (port.transport != Transport::roce) continue;
+            if (!root.exists(directory) && !make_temporary_directory(root, device.name)) continue;
             for (const auto& [name, usual] : kernel_defaults) {
                 const auto path = strf("ports/{}/{}", port.port, name);
                 if (const auto value = custom_value(root, strf("{}/{}", directory, path)))
                     defaults.values[path] = *value;
             }
         }
-        if (!defaults.has_directory) std::ignore = root.remove(directory);
+        if (!defaults.has_directory) std::ignore = remove_temporary_directory(root, device.name);
         if (defaults.has_directory || !defaults.values.empty()) found.push_back(defaults);
     }
     return found;
@@ -45,12 +60,20 @@ std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Dev
 Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults) {
     const auto directory = cm_directory(defaults.device);
     const bool stays = defaults.has_directory || root.exists(directory);
-    auto written = root.make_directories(directory);
+    auto written =
+        stays ? root.make_directories(directory) : make_temporary_directory(root, defaults.device);
     for (const auto& [path, value] : defaults.values)
         if (const auto file = strf("{}/{}", directory, path); written && !custom_value(root, file))
             written = root.set_attribute(file, value + "\n");
-    if (!stays) TRY(root.remove(directory));
+    if (!stays) TRY(remove_temporary_directory(root, defaults.device));
     return written;
+}
+
+void remove_temporary_cm_directories(const Root& root) {
+    const auto prefix = base_name(note_prefix);
+    for (const auto& name : root.list(parent_of(note_prefix)))
+        if (name.starts_with(prefix) && name != prefix)
+            std::ignore = remove_temporary_directory(root, name.substr(prefix.size()));
 }
 
 }  // namespace rdmactl::host

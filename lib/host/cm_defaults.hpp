@@ -25,5 +25,7 @@ std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Dev
                                          CmDirectories directories);
 // It leaves alone a value that somebody has set meanwhile.
 Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults);
+// Removes the directories that these two had made for a moment when their process was killed.
+void remove_temporary_cm_directories(const Root& root);
 
 }  // namespace rdmactl::host

@@ -23,7 +23,7 @@ std::vector<int> numbered_entries(const Root& root, const std::string& directory
     std::vector<int> numbers;
     for (const auto& name : root.list(directory))
         if (const auto number = parse_int<int>(name)) numbers.push_back(*number);
-    std::sort(numbers.begin(), numbers.end());
+    std::ranges::sort(numbers);
     return numbers;
 }
 
@@ -39,7 +39,7 @@ std::string netdev_by_mac(const Root& root, const Port& port) {
     const auto mac = digits(root.attribute(port.sysfs() + "/gids/0"));
     std::string found;
     for (const auto& name : root.list("/sys/class/net")) {
-        // VLANs and bonds share an address, so the name of the device has the last word.
+        // VLANs and bonds share an address, so prefer the interface that the device is named after.
         if (port.device == "siw_" + name) return name;
         if (found.empty() && digits(root.attribute(strf("/sys/class/net/{}/address", name))) == mac)
             found = name;
@@ -146,7 +146,7 @@ std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
     GidTables gid_tables(root);
     for (const auto& name : root.list(class_directory))
         devices.push_back(read_device(root, name, gid_tables));
-    std::sort(devices.begin(), devices.end(), [](const Device& a, const Device& b) {
+    std::ranges::sort(devices, [](const Device& a, const Device& b) {
         if (a.software != b.software) return b.software;
         return a.pci != b.pci ? a.pci < b.pci : natural_less(a.name, b.name);
     });

@@ -2,8 +2,6 @@
 // never loads a module.
 #pragma once
 
-#include <map>
-
 #include "base/files.hpp"
 
 namespace rdmactl::host {

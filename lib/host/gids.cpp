@@ -1,11 +1,8 @@
 #include "host/gids.hpp"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 namespace rdmactl::host {
 namespace {
@@ -20,12 +17,7 @@ std::optional<Gid> read_gid(const Root& root, const Port& port, int index) {
         (no_interface_id && (gid.is_link_local() || port.transport == Transport::infiniband)))
         return std::nullopt;
 
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    if (IN6_IS_ADDR_V4MAPPED(&raw))
-        inet_ntop(AF_INET, &raw.s6_addr32[3], text.data(), text.size());
-    else
-        inet_ntop(AF_INET6, &raw, text.data(), text.size());
-    gid.address = text.data();
+    gid.address = Ip::parse(gid.gid).value_or(Ip{}).text();
     if (port.link_layer == LinkLayer::ethernet)
         gid.netdev = root.attribute(strf("{}/gid_attrs/ndevs/{}", port.sysfs(), index));
     if (port.transport == Transport::roce) {
@@ -33,37 +25,6 @@ std::optional<Gid> read_gid(const Root& root, const Port& port, int index) {
         gid.type = mentions(type, "v2") ? GidType::roce_v2 : GidType::roce_v1;
     }
     return gid;
-}
-
-// An interface, and the VLANs, bridges and the like that are stacked on it.
-Strings with_upper_interfaces(const Root& root, const std::string& netdev) {
-    constexpr std::string_view prefix = "upper_";
-    Strings found{netdev};
-    for (size_t i = 0; i < found.size(); ++i)
-        for (const auto& entry : root.list("/sys/class/net/" + found[i]))
-            if (entry.starts_with(prefix) && !contains(found, entry.substr(prefix.size())))
-                found.push_back(entry.substr(prefix.size()));
-    return found;
-}
-
-// Through libc, because not every program that reads the ports links libmnl. Empty if some address
-// cannot be told to belong to an interface.
-std::vector<InterfaceAddress> list_interface_addresses(const Root& root) {
-    Owned<ifaddrs, freeifaddrs> list;
-    if (getifaddrs(Out(list)) != 0) return {};
-    std::vector<InterfaceAddress> found;
-    for (const auto* entry = list.get(); entry != nullptr; entry = entry->ifa_next) {
-        const int family = entry->ifa_addr == nullptr ? AF_UNSPEC : entry->ifa_addr->sa_family;
-        if (family != AF_INET && family != AF_INET6) continue;
-        // An IPv4 address goes by its label, which is NETDEV or NETDEV:ALIAS only by convention.
-        std::string netdev(entry->ifa_name, std::strcspn(entry->ifa_name, ":"));
-        if (family == AF_INET && !root.exists("/sys/class/net/" + netdev)) return {};
-        sockaddr_storage address{};
-        std::memcpy(&address, entry->ifa_addr,
-                    family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6));
-        found.push_back({std::move(netdev), {Ip::of(address)}});
-    }
-    return found;
 }
 
 }  // namespace
@@ -89,9 +50,11 @@ bool GidTables::is_whole_soft_roce_table(const Port& port, const std::vector<Gid
     if (gids.empty() || !root_.is_live()) return false;
     const auto parent = root_.attribute(strf("/sys/class/infiniband/{}/parent", port.device));
     if (parent.empty()) return false;
-    if (!addresses_) addresses_ = list_interface_addresses(root_);
+    if (!addresses_) addresses_ = read_addresses().value_or(std::vector<InterfaceAddress>{});
 
-    const auto netdevs = with_upper_interfaces(root_, parent);
+    Strings netdevs{parent};
+    for (size_t i = 0; i < netdevs.size(); ++i)
+        add_all_new(netdevs, upper_interfaces(root_, netdevs[i]));
     // With no address at all, they could not be read or are in another network namespace.
     bool has_address = false;
     for (const auto& address : *addresses_) {

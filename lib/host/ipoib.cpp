@@ -21,18 +21,6 @@ constexpr int new_link_property = 108;  // RTM_NEWLINKPROP
 constexpr int property_list = 52;       // IFLA_PROP_LIST
 constexpr int alternative_name = 53;    // IFLA_ALT_IFNAME
 
-template <class Header>
-Header& header_of(const nlmsghdr* message) {
-    return *static_cast<Header*>(mnl_nlmsg_get_payload(message));
-}
-
-template <class Number>
-Number number_in(Bytes bytes) {
-    Number number{};
-    if (bytes.size() == sizeof number) std::memcpy(&number, bytes.data(), sizeof number);
-    return number;
-}
-
 std::string to_hex(Bytes bytes) {
     std::string hex;
     for (const uint8_t byte : bytes) hex += strf("{:02x}", byte);
@@ -97,10 +85,8 @@ class IpoibReader {
   private:
     template <class Header>
     Result<> dump(int type, void (IpoibReader::*take)(const nlmsghdr*)) {
-        return ask_netlink(
-            NETLINK_ROUTE, type, NLM_F_DUMP,
-            [](nlmsghdr* request) { mnl_nlmsg_put_extra_header(request, sizeof(Header)); },
-            [this, take](const nlmsghdr* message) { (this->*take)(message); });
+        return dump_routing(type, sizeof(Header),
+                            [this, take](const nlmsghdr* message) { (this->*take)(message); });
     }
 
     IpoibInterface* find(uint32_t index) {
@@ -125,9 +111,9 @@ class IpoibReader {
                           .port_guid = "0x" + to_hex(address.last(sizeof(uint64_t))),
                           .parent = parent == index ? "" : interface_name(parent),
                           .made_in_sysfs = root_.exists(strf("/sys/class/net/{}/parent", name)),
-                          .pkey = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_PKEY)),
-                          .connected = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_MODE)) != 0,
-                          .umcast = number_in<uint16_t>(data[0].bytes(IFLA_IPOIB_UMCAST)) != 0,
+                          .pkey = data[0].u16(IFLA_IPOIB_PKEY),
+                          .connected = data[0].u16(IFLA_IPOIB_MODE) != 0,
+                          .umcast = data[0].u16(IFLA_IPOIB_UMCAST) != 0,
                           .mtu = link.u32(IFLA_MTU),
                           .up = (header.ifi_flags & IFF_UP) != 0,
                           .carrier = link.u8(IFLA_CARRIER) != 0 && (header.ifi_flags & IFF_UP) != 0,
@@ -222,22 +208,6 @@ Result<> change_link(uint32_t index, const Fill& fill, int type = RTM_NEWLINK) {
     });
 }
 
-Result<> set_link_number(uint32_t index, uint16_t type, uint32_t value) {
-    return change_link(index, [&](nlmsghdr* request) { mnl_attr_put_u32(request, type, value); });
-}
-
-Result<> set_link_text(uint32_t index, uint16_t type, const std::string& text) {
-    return change_link(index,
-                       [&](nlmsghdr* request) { mnl_attr_put_strz(request, type, text.c_str()); });
-}
-
-Result<> set_link_flags(uint32_t index, uint32_t mask, uint32_t flags) {
-    return change_link(index, [&](nlmsghdr* request) {
-        header_of<ifinfomsg>(request).ifi_change = mask;
-        header_of<ifinfomsg>(request).ifi_flags = flags;
-    });
-}
-
 void put_ipoib_data(nlmsghdr* request, const std::map<uint16_t, uint16_t>& values) {
     auto* const info = mnl_attr_nest_start(request, IFLA_LINKINFO);
     mnl_attr_put_strz(request, IFLA_INFO_KIND, "ipoib");
@@ -295,28 +265,25 @@ Result<> set_ipoib_mode(uint32_t index, bool connected, bool umcast) {
     });
 }
 
-Result<> set_link_name(uint32_t index, const std::string& name) {
-    return set_link_text(index, IFLA_IFNAME, name);
+Result<> set_link(uint32_t index, uint16_t attribute, uint32_t value) {
+    return change_link(index,
+                       [&](nlmsghdr* request) { mnl_attr_put_u32(request, attribute, value); });
+}
+
+Result<> set_link(uint32_t index, uint16_t attribute, const std::string& text) {
+    return change_link(
+        index, [&](nlmsghdr* request) { mnl_attr_put_strz(request, attribute, text.c_str()); });
 }
 
 Result<> set_link_master(uint32_t index, const std::string& master) {
-    return set_link_number(index, IFLA_MASTER, TRY(index_of(master)));
+    return set_link(index, IFLA_MASTER, TRY(index_of(master)));
 }
 
-Result<> set_link_mtu(uint32_t index, uint32_t mtu) {
-    return set_link_number(index, IFLA_MTU, mtu);
-}
-
-Result<> set_link_queue_length(uint32_t index, uint32_t length) {
-    return set_link_number(index, IFLA_TXQLEN, length);
-}
-
-Result<> set_link_group(uint32_t index, uint32_t group) {
-    return set_link_number(index, IFLA_GROUP, group);
-}
-
-Result<> set_link_alias(uint32_t index, const std::string& alias) {
-    return set_link_text(index, IFLA_IFALIAS, alias);
+Result<> set_link_flags(uint32_t index, uint32_t mask, uint32_t flags) {
+    return change_link(index, [&](nlmsghdr* request) {
+        header_of<ifinfomsg>(request).ifi_change = mask;
+        header_of<ifinfomsg>(request).ifi_flags = flags;
+    });
 }
 
 Result<> add_link_altname(uint32_t index, const std::string& name) {
@@ -326,14 +293,6 @@ Result<> add_link_altname(uint32_t index, const std::string& name) {
         mnl_attr_nest_end(request, properties);
     };
     return change_link(index, put_name, new_link_property);
-}
-
-Result<> add_link_flags(uint32_t index, uint32_t flags) {
-    return set_link_flags(index, flags, flags);
-}
-
-Result<> set_link_up(uint32_t index, bool up) {
-    return set_link_flags(index, IFF_UP, up ? IFF_UP : 0);
 }
 
 Result<> add_address(uint32_t index, const IpEntry& address) {
@@ -357,7 +316,7 @@ Result<> add_route(const std::map<uint32_t, uint32_t>& indexes, const IpEntry& r
         header_of<rtmsg>(request).rtm_flags &= RTNH_F_ONLINK;
         const auto attributes = Attributes::of(request, sizeof(rtmsg));
         if (const auto out = attributes.bytes(RTA_OIF); out.size() == sizeof(uint32_t)) {
-            const auto index = present(number_in<uint32_t>(out));
+            const auto index = present(attributes.u32(RTA_OIF));
             std::memcpy(const_cast<uint8_t*>(out.data()), &index, sizeof index);
         }
         for (auto* hop : next_hops(attributes)) {

@@ -1,8 +1,6 @@
 // IPoIB interfaces with their settings, addresses and routes, read and set over route netlink.
 #pragma once
 
-#include <map>
-
 #include "host/sysctls.hpp"
 
 namespace rdmactl::host {
@@ -55,15 +53,13 @@ Result<IpoibInterfaces> read_ipoib_interfaces(const Root& root);
 // `root` must have a writable /sys. A child that is made there gets the kernel's name, PARENT.PKEY.
 Result<> add_ipoib_child(const Root& root, const IpoibInterface& child);
 Result<> set_ipoib_mode(uint32_t index, bool connected, bool umcast);
-Result<> set_link_name(uint32_t index, const std::string& name);
+// `attribute` is one of the IFLA_ constants.
+Result<> set_link(uint32_t index, uint16_t attribute, uint32_t value);
+Result<> set_link(uint32_t index, uint16_t attribute, const std::string& text);
 Result<> set_link_master(uint32_t index, const std::string& master);
-Result<> set_link_mtu(uint32_t index, uint32_t mtu);
-Result<> set_link_queue_length(uint32_t index, uint32_t length);
-Result<> set_link_group(uint32_t index, uint32_t group);
-Result<> set_link_alias(uint32_t index, const std::string& alias);
 Result<> add_link_altname(uint32_t index, const std::string& name);
-Result<> add_link_flags(uint32_t index, uint32_t flags);
-Result<> set_link_up(uint32_t index, bool up);
+// Changes only the IFF_ flags in `mask`.
+Result<> set_link_flags(uint32_t index, uint32_t mask, uint32_t flags);
 Result<> add_address(uint32_t index, const IpEntry& address);
 Result<> add_neighbour(uint32_t index, const IpEntry& neighbour);
 // `indexes` maps the interface indexes of the time when the route was read to the present ones.

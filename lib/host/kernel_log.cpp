@@ -35,42 +35,53 @@ constexpr Symptom symptoms[] = {
 
 }  // namespace
 
-// A record reads "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;DRIVER ADDRESS: TEXT".
-std::optional<AdapterEvent> parse_adapter_event(std::string_view record, double now_s) {
-    const auto semicolon = record.find(';');
-    if (semicolon == std::string_view::npos) return std::nullopt;
-    const auto line = record.substr(semicolon + 1);
+// A line reads "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT".
+std::optional<KernelMessage> parse_kernel_message(std::string_view line, double now_s) {
+    const auto semicolon = line.find(';');
+    const auto header = split(line.substr(0, semicolon), ",");
+    if (semicolon == std::string_view::npos || header.size() < 3) return std::nullopt;
+    return KernelMessage{line.substr(semicolon + 1),
+                         std::max(0.0, now_s - parse_decimal(header[2]).value_or(0) / 1e6)};
+}
+
+Result<> read_kernel_log(const Root& root, Deadline deadline,
+                         const std::function<void(const KernelMessage&)>& visit) {
+    const Fd log(open(root.path("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (!log) return fail_errno("cannot read /dev/kmsg");
+    const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
+    for (std::string buffer(8192, '\0'); !deadline.passed();) {
+        const auto size = read(log.get(), buffer.data(), buffer.size());
+        if (size < 0 && errno == EPIPE) continue;  // newer records have overwritten the next one
+        if (size <= 0) return {};
+        for (const auto line : lines_of(std::string_view(buffer).substr(0, size)))
+            if (const auto message = parse_kernel_message(line, now.count())) visit(*message);
+    }
+    return fail(Code::timeout, "it grows faster than it can be read");
+}
+
+// A driver's message reads "DRIVER ADDRESS: TEXT".
+std::optional<AdapterEvent> adapter_event_in(const KernelMessage& message) {
     for (const auto& [driver, text, kind] : symptoms) {
-        if (!line.starts_with(driver) || !mentions(line, text)) continue;
-        const auto header = split(record.substr(0, semicolon), ",");
-        const auto words = split(line);
-        if (header.size() < 3 || words.size() < 2 || !is_pci_address(trim(words[1], ":"))) break;
+        if (!message.text.starts_with(driver) || !mentions(message.text, text)) continue;
+        const auto words = split(message.text);
+        if (words.size() < 2 || !is_pci_address(trim(words[1], ":"))) break;
         return AdapterEvent{std::string(trim(words[1], ":")), kind,
-                            std::string(line.substr(0, 300)),
-                            std::max(0.0, now_s - parse_decimal(header[2]).value_or(0) / 1e6)};
+                            std::string(message.text.substr(0, 300)), message.age_s};
     }
     return std::nullopt;
 }
 
 Result<std::vector<AdapterEvent>> read_adapter_events(const Root& root, Deadline deadline) {
-    const Fd log(open(root.path("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    if (!log) return fail_errno("cannot read /dev/kmsg");
-    const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
     std::vector<AdapterEvent> events;
-    for (std::string buffer(8192, '\0'); !deadline.passed();) {
-        const auto size = read(log.get(), buffer.data(), buffer.size());
-        if (size < 0 && errno == EPIPE) continue;  // newer records have overwritten the next one
-        if (size <= 0) return events;
-        for (const auto record : lines_of(std::string_view(buffer).substr(0, size))) {
-            const auto event = parse_adapter_event(record, now.count());
-            if (!event) continue;
-            std::erase_if(events, [&event](const AdapterEvent& earlier) {
-                return earlier.pci == event->pci && earlier.kind == event->kind;
-            });
-            events.push_back(*event);
-        }
-    }
-    return fail(Code::timeout, "it grows faster than it can be read");
+    TRY(read_kernel_log(root, deadline, [&events](const KernelMessage& message) {
+        const auto event = adapter_event_in(message);
+        if (!event) return;
+        std::erase_if(events, [&event](const AdapterEvent& earlier) {
+            return earlier.pci == event->pci && earlier.kind == event->kind;
+        });
+        events.push_back(*event);
+    }));
+    return events;
 }
 
 }  // namespace rdmactl::host

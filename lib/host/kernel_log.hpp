@@ -1,9 +1,21 @@
-// What the adapters' drivers have said of trouble, in the kernel's log of this boot.
+// The kernel's log of this boot, and the trouble that the adapters' drivers have reported there.
 #pragma once
 
 #include "base/files.hpp"
 
 namespace rdmactl::host {
+
+struct KernelMessage {
+    std::string_view text;
+    double age_s = 0;
+};
+
+// Takes one line of /dev/kmsg. `now_s` is by CLOCK_MONOTONIC.
+std::optional<KernelMessage> parse_kernel_message(std::string_view line, double now_s);
+
+// Visits each message, the oldest first. Its text lasts only for the visit.
+Result<> read_kernel_log(const Root& root, Deadline deadline,
+                         const std::function<void(const KernelMessage&)>& visit);
 
 RDMACTL_ENUM(AdapterTrouble, firmware, recovered, power, heat, module)
 
@@ -15,8 +27,7 @@ struct AdapterEvent {
     RDMACTL_FIELDS(AdapterEvent, pci, kind, line, age_s)
 };
 
-// Takes one record of /dev/kmsg. `now_s` is by CLOCK_MONOTONIC.
-std::optional<AdapterEvent> parse_adapter_event(std::string_view record, double now_s);
+std::optional<AdapterEvent> adapter_event_in(const KernelMessage& message);
 
 // The last event of each kind for each adapter, the oldest first.
 Result<std::vector<AdapterEvent>> read_adapter_events(const Root& root, Deadline deadline);

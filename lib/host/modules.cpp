@@ -23,9 +23,8 @@ std::string kernel_release() {
     return system.release;
 }
 
-std::string underscored(std::string name) {
-    std::replace(name.begin(), name.end(), '-', '_');
-    return name;
+std::string underscored(std::string_view name) {
+    return replace_all(name, "-", "_");
 }
 
 Module look_up(kmod_ctx* context, const std::string& name) {
@@ -55,7 +54,7 @@ bool denies(const Strings& words, std::string_view line, const std::string& modu
            !words[2].ends_with(".sh");
 }
 
-// libkmod knows that a module is denied, but not where, and that is what the reader needs.
+// Finds the file and line that deny one of the modules, which libkmod does not tell.
 std::optional<Error> find_denial(const Root& root, const Strings& modules) {
     const auto blocked = [&modules](const std::string& module, const std::string& how,
                                     Remedy remedy) {
@@ -76,9 +75,9 @@ std::optional<Error> find_denial(const Root& root, const Strings& modules) {
             const auto words = lines[i].starts_with('#') ? Strings{} : split(lines[i]);
             for (const auto& module : modules)
                 if (denies(words, lines[i], module))
-                    return blocked(
-                        module, strf("'{}' at {}:{}", trim(lines[i]), path, i + 1),
-                        strf("sed -i '{}s/^/#/' {} && rdmactl start", i + 1, shell_quote(path)));
+                    return blocked(module, strf("'{}' at {}:{}", trim(lines[i]), path, i + 1),
+                                   persistent_fix(strf("sed -i '{}s/^/#/' {} && rdmactl start",
+                                                       i + 1, shell_quote(path))));
         }
     }
     for (const auto& word : split(root.attribute("/proc/cmdline"))) {

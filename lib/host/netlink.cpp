@@ -41,21 +41,6 @@ std::string Attributes::text(int type) const {
     return found != nullptr ? mnl_attr_get_str(found) : "";
 }
 
-uint32_t Attributes::u32(int type) const {
-    const nlattr* const found = find(type, MNL_TYPE_U32);
-    return found != nullptr ? mnl_attr_get_u32(found) : 0;
-}
-
-uint64_t Attributes::u64(int type) const {
-    const nlattr* const found = find(type, MNL_TYPE_U64);
-    return found != nullptr ? mnl_attr_get_u64(found) : 0;
-}
-
-uint8_t Attributes::u8(int type) const {
-    const nlattr* const found = find(type, MNL_TYPE_U8);
-    return found != nullptr ? mnl_attr_get_u8(found) : 0;
-}
-
 std::span<const uint8_t> Attributes::bytes(int type) const {
     const nlattr* const found = find(type, MNL_TYPE_BINARY);
     return found != nullptr ? payload_of(found) : std::span<const uint8_t>{};
@@ -102,6 +87,11 @@ Result<> ask_netlink(int protocol, int type, int flags, const std::function<void
         if (state == MNL_CB_ERROR) return fail_errno(what);
         if (state == MNL_CB_STOP) return {};
     }
+}
+
+Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take) {
+    const auto fill = [=](nlmsghdr* request) { mnl_nlmsg_put_extra_header(request, header_size); };
+    return ask_netlink(NETLINK_ROUTE, type, NLM_F_DUMP, fill, std::move(take));
 }
 
 }  // namespace rdmactl::host

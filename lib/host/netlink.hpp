@@ -3,12 +3,27 @@
 
 #include <libmnl/libmnl.h>
 
-#include <functional>
+#include <cstring>
 #include <span>
 
 #include "base/text.hpp"
 
 namespace rdmactl::host {
+
+// The protocol's own header, at the start of a message.
+template <class Header>
+Header& header_of(const nlmsghdr* message) {
+    return *static_cast<Header*>(mnl_nlmsg_get_payload(message));
+}
+
+// The value at the start of an attribute's payload, if that is long enough.
+template <class T>
+std::optional<T> decode(std::span<const uint8_t> bytes) {
+    if (bytes.size() < sizeof(T)) return std::nullopt;
+    T value{};
+    std::memcpy(&value, bytes.data(), sizeof value);
+    return value;
+}
 
 // The attributes of a message or a nest. One that is absent reads as empty or 0.
 class Attributes {
@@ -17,9 +32,10 @@ class Attributes {
     static Attributes of(const nlmsghdr* message, size_t header_size = 0);
 
     std::string text(int type) const;
-    uint32_t u32(int type) const;
-    uint64_t u64(int type) const;
-    uint8_t u8(int type) const;
+    uint8_t u8(int type) const { return decode<uint8_t>(bytes(type)).value_or(0); }
+    uint16_t u16(int type) const { return decode<uint16_t>(bytes(type)).value_or(0); }
+    uint32_t u32(int type) const { return decode<uint32_t>(bytes(type)).value_or(0); }
+    uint64_t u64(int type) const { return decode<uint64_t>(bytes(type)).value_or(0); }
     std::span<const uint8_t> bytes(int type) const;
     std::vector<std::span<const uint8_t>> all_bytes(int type) const;
     std::vector<Attributes> nests(int type) const;
@@ -34,5 +50,7 @@ class Attributes {
 // `flags` has NLM_F_DUMP or NLM_F_ACK, so that the answers have an end. Errors keep their errno.
 Result<> ask_netlink(int protocol, int type, int flags, const std::function<void(nlmsghdr*)>& fill,
                      std::function<void(const nlmsghdr*)> take);
+// All links, addresses or the like, over route netlink. EINTR if they change meanwhile.
+Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take);
 
 }  // namespace rdmactl::host

@@ -126,11 +126,8 @@ std::string interface_name(uint32_t index) {
 
 Result<std::vector<InterfaceAddress>> read_addresses() {
     std::vector<InterfaceAddress> found;
-    const auto fill = [](nlmsghdr* request) {
-        mnl_nlmsg_put_extra_header(request, sizeof(ifaddrmsg));
-    };
     const auto take = [&found](const nlmsghdr* message) {
-        const auto& header = *static_cast<const ifaddrmsg*>(mnl_nlmsg_get_payload(message));
+        const auto& header = header_of<ifaddrmsg>(message);
         if (header.ifa_family != AF_INET && header.ifa_family != AF_INET6) return;
         const auto attributes = Attributes::of(message, sizeof header);
         // On a point-to-point link IFA_ADDRESS is the other end.
@@ -143,7 +140,7 @@ Result<std::vector<InterfaceAddress>> read_addresses() {
     // A dump is interrupted when an address changes meanwhile.
     for (int tries_left = 3;; --tries_left) {
         found.clear();
-        const auto dumped = ask_netlink(NETLINK_ROUTE, RTM_GETADDR, NLM_F_DUMP, fill, take);
+        const auto dumped = dump_routing(RTM_GETADDR, sizeof(ifaddrmsg), take);
         if (dumped) return found;
         if (dumped.error().number != EINTR || tries_left == 0) return Failure(dumped.error());
     }
@@ -181,9 +178,8 @@ std::optional<std::string> route_interface(const Ip& from, const Ip& to,
 std::vector<Neighbour> read_neighbours(const std::string& netdev) {
     const auto index = static_cast<int>(if_nametoindex(netdev.c_str()));
     std::vector<Neighbour> found;
-    const auto fill = [](nlmsghdr* request) { mnl_nlmsg_put_extra_header(request, sizeof(ndmsg)); };
     const auto take = [&](const nlmsghdr* message) {
-        const auto& header = *static_cast<const ndmsg*>(mnl_nlmsg_get_payload(message));
+        const auto& header = header_of<ndmsg>(message);
         const auto attributes = Attributes::of(message, sizeof header);
         const auto address = attributes.bytes(NDA_DST);
         Strings octets;
@@ -193,7 +189,7 @@ std::vector<Neighbour> read_neighbours(const std::string& netdev) {
             found.push_back({from_bytes(address.data(), address.size()), join(octets, ":"),
                              (header.ndm_state & (NUD_PERMANENT | NUD_NOARP)) != 0});
     };
-    (void)ask_netlink(NETLINK_ROUTE, RTM_GETNEIGH, NLM_F_DUMP, fill, take);
+    (void)dump_routing(RTM_GETNEIGH, sizeof(ndmsg), take);
     return found;
 }
 
@@ -201,15 +197,20 @@ Strings bond_members(const Root& root, std::string_view netdev) {
     return split(root.attribute(strf("/sys/class/net/{}/bonding/slaves", netdev)));
 }
 
-Strings vlans_on(const Root& root, std::string_view netdev) {
+Strings upper_interfaces(const Root& root, std::string_view netdev) {
     constexpr std::string_view prefix = "upper_";
-    Strings vlans;
-    for (const auto& entry : root.list(strf("/sys/class/net/{}", netdev))) {
-        if (!entry.starts_with(prefix)) continue;
-        auto name = entry.substr(prefix.size());
-        if (contains(split(root.attribute(strf("/sys/class/net/{}/uevent", name))), "DEVTYPE=vlan"))
-            vlans.push_back(std::move(name));
-    }
+    Strings names;
+    for (const auto& entry : root.list(strf("/sys/class/net/{}", netdev)))
+        if (entry.starts_with(prefix)) names.push_back(entry.substr(prefix.size()));
+    return names;
+}
+
+Strings vlans_on(const Root& root, std::string_view netdev) {
+    auto vlans = upper_interfaces(root, netdev);
+    std::erase_if(vlans, [&root](const std::string& name) {
+        return !contains(split(root.attribute(strf("/sys/class/net/{}/uevent", name))),
+                         "DEVTYPE=vlan");
+    });
     return vlans;
 }
 

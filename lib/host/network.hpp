@@ -6,7 +6,6 @@
 #include <array>
 
 #include "base/files.hpp"
-#include "base/text.hpp"
 
 namespace rdmactl::host {
 
@@ -65,6 +64,8 @@ std::vector<Neighbour> read_neighbours(const std::string& netdev);
 
 // Empty unless the interface is a bond.
 Strings bond_members(const Root& root, std::string_view netdev);
+// The VLANs, bridges and the like that are stacked right on the interface.
+Strings upper_interfaces(const Root& root, std::string_view netdev);
 Strings vlans_on(const Root& root, std::string_view netdev);
 
 }  // namespace rdmactl::host

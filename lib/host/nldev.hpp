@@ -4,8 +4,6 @@
 
 #include <sys/types.h>
 
-#include <map>
-
 #include "base/text.hpp"
 #include "host/netlink.hpp"
 

@@ -99,9 +99,8 @@ class HolderScan {
     }
 
     static void note(Holder& holder, const Node& node) {
-        if (!contains(holder.nodes, node.name)) holder.nodes.push_back(node.name);
-        if (!node.device.empty() && !contains(holder.devices, node.device))
-            holder.devices.push_back(node.device);
+        add_new(holder.nodes, node.name);
+        if (!node.device.empty()) add_new(holder.devices, node.device);
     }
 
     // The inodes of the RDMA netlink sockets in the process's namespace. Each pins ib_core.

@@ -5,7 +5,6 @@
 #include <linux/rtnetlink.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "host/cm_defaults.hpp"
 #include "host/ethtool.hpp"
@@ -21,14 +20,6 @@ constexpr int trust_table = DCB_ATTR_DCB_BUFFER + 1;
 
 int default_priority(int dscp) {
     return dscp / (dscp_count / priority_count);
-}
-
-template <class Struct>
-std::optional<Struct> decode_struct(std::span<const uint8_t> bytes) {
-    if (bytes.size() < sizeof(Struct)) return std::nullopt;
-    Struct value{};
-    std::memcpy(&value, bytes.data(), sizeof value);
-    return value;
 }
 
 // Only NVIDIA's own drivers have these files.
@@ -88,11 +79,11 @@ std::string NetdevQos::map_text() const {
 void apply_dcb(NetdevQos& qos, const Attributes& answer) {
     qos.negotiated = (answer.u8(DCB_ATTR_DCBX) & DCB_CAP_DCBX_LLD_MANAGED) != 0;
     for (const auto& ieee : answer.nests(DCB_ATTR_IEEE)) {
-        if (const auto pfc = decode_struct<ieee_pfc>(ieee.bytes(DCB_ATTR_IEEE_PFC)))
+        if (const auto pfc = decode<ieee_pfc>(ieee.bytes(DCB_ATTR_IEEE_PFC)))
             qos.pfc_mask = pfc->pfc_en;
         for (const auto& table : ieee.nests(DCB_ATTR_IEEE_APP_TABLE))
             for (const auto entry : table.all_bytes(DCB_ATTR_IEEE_APP)) {
-                const auto app = decode_struct<dcb_app>(entry);
+                const auto app = decode<dcb_app>(entry);
                 if (!app || app->selector != IEEE_8021QAZ_APP_SEL_DSCP ||
                     app->protocol >= dscp_count)
                     continue;
@@ -102,12 +93,11 @@ void apply_dcb(NetdevQos& qos, const Attributes& answer) {
                 qos.priorities[app->protocol] = app->priority;
                 qos.trust = Trust::dscp;
             }
+        const auto is_dscp = [](auto selector) {
+            return decode<uint8_t>(selector) == IEEE_8021QAZ_APP_SEL_DSCP;
+        };
         for (const auto& table : ieee.nests(trust_table))
-            qos.trust = std::ranges::any_of(table.all_bytes(DCB_ATTR_IEEE_APP),
-                                            [](auto selector) {
-                                                return decode_struct<uint8_t>(selector) ==
-                                                       IEEE_8021QAZ_APP_SEL_DSCP;
-                                            })
+            qos.trust = std::ranges::any_of(table.all_bytes(DCB_ATTR_IEEE_APP), is_dscp)
                             ? Trust::dscp
                             : Trust::pcp;
     }

@@ -1,43 +1,15 @@
 #include "host/refusals.hpp"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
-#include <unistd.h>
 
-#include <array>
 #include <ctime>
 #include <set>
 
+#include "host/kernel_log.hpp"
 #include "host/modules.hpp"
 
 namespace rdmactl::host {
 namespace {
-
-struct LogRecord {
-    time_t time = 0;
-    std::string text;
-};
-
-// Empty for a user who may not read the kernel's log.
-std::vector<LogRecord> read_kernel_log(const Root& root) {
-    struct sysinfo system{};
-    sysinfo(&system);
-    const time_t boot = time(nullptr) - system.uptime;
-    const Fd log(open(root.path("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    std::vector<LogRecord> records;
-    std::array<char, 8192> buffer;
-    // Each read gives one record: "PRIORITY,SEQUENCE,MICROSECONDS,FLAGS;TEXT".
-    for (ssize_t size = 0; (size = read(log.get(), buffer.data(), buffer.size())) > 0;) {
-        const std::string_view record(buffer.data(), size);
-        const auto line = record.substr(0, record.find('\n'));
-        const auto head = split(line.substr(0, line.find(';')), ",");
-        if (head.size() >= 3)
-            records.push_back({boot + parse_int<time_t>(head[2]).value_or(0) / 1'000'000,
-                               std::string(line.substr(line.find(';') + 1))});
-    }
-    return records;
-}
 
 // Empty if this kernel does not list them.
 std::set<std::string, std::less<>> read_exports(const Root& root) {
@@ -51,28 +23,39 @@ std::set<std::string, std::less<>> read_exports(const Root& root) {
     return exports;
 }
 
-// Only a complaint about the file as it is now counts.
-std::optional<std::string> logged_refusal(const std::vector<LogRecord>& log,
-                                          const std::string& module, const std::string& path) {
-    struct stat file{};
-    stat(path.c_str(), &file);
-    for (const auto& [when, text] : log)
-        for (const auto* const complaint : {"disagrees about version", "version magic"})
-            if (when >= file.st_ctime - 1 && text.starts_with(strf("{}: {}", module, complaint)))
-                return "it was built for another kernel, which logged: " + text;
-    return std::nullopt;
+// The kernel's complaints that a module was built for another kernel, by module. One that is older
+// than the module's file does not count. Empty for a user who may not read the log.
+std::map<std::string, std::string> version_complaints(const Root& root, const Kmod& kmod,
+                                                      const Strings& modules, Deadline deadline) {
+    std::map<std::string, std::string> complaints;
+    const auto now = static_cast<double>(time(nullptr));
+    std::ignore = read_kernel_log(root, deadline, [&](const KernelMessage& message) {
+        const std::string module(message.text.substr(0, message.text.find(':')));
+        const auto rest = message.text.substr(module.size());
+        if (!contains(modules, module) ||
+            !(rest.starts_with(": disagrees about version") || rest.starts_with(": version magic")))
+            return;
+        struct stat file{};
+        stat(kmod.path(module).c_str(), &file);
+        if (now - message.age_s >= static_cast<double>(file.st_ctime - 2))
+            complaints.emplace(module, message.text);
+    });
+    return complaints;
 }
 
 }  // namespace
 
-std::map<std::string, Error> find_refusals(const Root& root, const Strings& modules) {
+std::map<std::string, Error> find_refusals(const Root& root, const Strings& modules,
+                                           Deadline deadline) {
     const Kmod kmod(root);
-    const auto log = read_kernel_log(root);
+    const auto complaints = version_complaints(root, kmod, modules, deadline);
     const auto exports = read_exports(root);
     const bool needs_signature = root.attribute("/sys/module/module/parameters/sig_enforce") == "Y";
     std::map<std::string, Error> refusals;
     for (const auto& module : modules) {
-        auto reason = logged_refusal(log, module, kmod.path(module));
+        std::optional<std::string> reason;
+        if (complaints.contains(module))
+            reason = "it was built for another kernel, which logged: " + complaints.at(module);
         for (const auto& symbol : exports.empty() ? Strings{} : kmod.imports(module))
             if (!exports.contains(symbol) && kmod.drivers_for("symbol:" + symbol).empty())
                 reason = strf("it needs the symbol {}, which this kernel does not have", symbol);

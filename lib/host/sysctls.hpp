@@ -1,8 +1,6 @@
 // The sysctls of one network interface, such as rp_filter and arp_ignore. They go with it.
 #pragma once
 
-#include <map>
-
 #include "base/files.hpp"
 
 namespace rdmactl::host {

@@ -13,7 +13,7 @@ constexpr const char* service = "org.freedesktop.systemd1";
 constexpr const char* manager_path = "/org/freedesktop/systemd1";
 constexpr const char* manager = "org.freedesktop.systemd1.Manager";
 
-constexpr const char* job_methods[] = {"StartUnit", "StopUnit", "RestartUnit", "ReloadUnit"};
+constexpr const char* job_methods[] = {"StartUnit", "StopUnit", "ReloadUnit"};
 
 // sd-bus reads a timeout of 0 as its default.
 uint64_t microseconds_left(Deadline deadline) {
@@ -85,13 +85,19 @@ Result<Systemd> Systemd::connect(Deadline deadline) {
     if (geteuid() != 0 || open_direct(Out(systemd.bus_)) < 0)
         TRY(checked(sd_bus_open_system(Out(systemd.bus_))));
     // sd-bus would wait 90 s for the greeting, whatever the timeout of the first call.
-    while (sd_bus_is_ready(systemd.bus_.get()) <= 0) {
-        if (deadline.passed()) return fail(Code::timeout, "systemd does not answer");
-        const int progress = sd_bus_process(systemd.bus_.get(), nullptr);
-        TRY(checked(progress));
-        if (progress == 0) sd_bus_wait(systemd.bus_.get(), microseconds_left(deadline));
-    }
+    if (!TRY(systemd.process_until([&systemd] { return sd_bus_is_ready(systemd.bus_.get()) > 0; })))
+        return fail(Code::timeout, "systemd does not answer");
     return systemd;
+}
+
+Result<bool> Systemd::process_until(const std::function<bool()>& holds) {
+    while (!holds()) {
+        if (deadline_.passed()) return false;
+        const int progress = sd_bus_process(bus_.get(), nullptr);
+        TRY(checked(progress));
+        if (progress == 0) sd_bus_wait(bus_.get(), microseconds_left(deadline_));
+    }
+    return true;
 }
 
 Result<Systemd::Message> Systemd::manager_call(const char* method) {
@@ -112,6 +118,13 @@ Result<Systemd::Message> Systemd::send(const Message& call) {
     auto failure = fail_errno("systemd", -result);
     if (error.message != nullptr) failure.value().message = strf("systemd: {}", error.message);
     return failure;
+}
+
+template <class... Args>
+Result<Systemd::Message> Systemd::ask(const char* method, const char* signature, Args... args) {
+    const auto call = TRY(manager_call(method));
+    TRY(checked(sd_bus_message_append(call.get(), signature, args...)));
+    return send(call);
 }
 
 Result<std::vector<Unit>> Systemd::list(const char* method, bool with_states,
@@ -199,9 +212,7 @@ Result<int64_t> Systemd::number(const std::string& unit, const char* property) {
 }
 
 Result<std::string> Systemd::queue(Job job, const std::string& unit) {
-    const auto call = TRY(manager_call(row_of(job_methods, job)));
-    TRY(checked(sd_bus_message_append(call.get(), "ss", unit.c_str(), "replace")));
-    const auto reply = TRY(send(call));
+    const auto reply = TRY(ask(row_of(job_methods, job), "ss", unit.c_str(), "replace"));
     const char* path = "";
     TRY(checked(sd_bus_message_read(reply.get(), "o", &path)));
     return path;
@@ -218,11 +229,7 @@ Result<> Systemd::run(Job job, const std::string& unit) {
     TRY(checked(sd_bus_match_signal(bus_.get(), Out(slot), nullptr, manager_path, manager,
                                     "JobRemoved", on_job_removed, &watch)));
     watch.path = TRY(queue(job, unit));
-    while (!watch.result && !deadline_.passed()) {
-        const int progress = sd_bus_process(bus_.get(), nullptr);
-        TRY(checked(progress));
-        if (progress == 0) sd_bus_wait(bus_.get(), microseconds_left(deadline_));
-    }
+    TRY(process_until([&watch] { return watch.result.has_value(); }));
     if (watch.result == "done") return {};
     return fail(watch.result ? Code::unit_failed : Code::timeout,
                 strf("systemd could not {} {} ({})", name_of(job), unit,
@@ -231,24 +238,19 @@ Result<> Systemd::run(Job job, const std::string& unit) {
 }
 
 Result<> Systemd::signal(const std::string& unit, int number) {
-    const auto call = TRY(manager_call("KillUnit"));
-    TRY(checked(sd_bus_message_append(call.get(), "ssi", unit.c_str(), "main", number)));
-    TRY(send(call));
+    TRY(ask("KillUnit", "ssi", unit.c_str(), "main", number));
     return {};
 }
 
 void Systemd::reset_failed(const std::string& unit) {
-    const auto call = manager_call("ResetFailedUnit");
     // It fails for a unit that is not in memory, which has nothing to reset.
-    if (call && sd_bus_message_append(call->get(), "s", unit.c_str()) >= 0) (void)send(*call);
+    (void)ask("ResetFailedUnit", "s", unit.c_str());
 }
 
 Result<> Systemd::set_enabled(const std::string& unit, bool enabled) {
-    const auto call = TRY(manager_call(enabled ? "EnableUnitFiles" : "DisableUnitFiles"));
-    TRY(append_strings(call.get(), {unit}));
     const int no = 0;  // neither for this boot only, nor by force
-    TRY(checked(sd_bus_message_append(call.get(), enabled ? "bb" : "b", no, no)));
-    TRY(send(call));
+    TRY(enabled ? ask("EnableUnitFiles", "asbb", 1, unit.c_str(), no, no)
+                : ask("DisableUnitFiles", "asb", 1, unit.c_str(), no));
     return reload();
 }
 

@@ -3,12 +3,7 @@
 
 #include <sys/types.h>
 
-#include <map>
-
-#include "base/deadline.hpp"
 #include "base/files.hpp"
-#include "base/handle.hpp"
-#include "base/text.hpp"
 
 struct sd_bus;
 struct sd_bus_message;
@@ -28,7 +23,7 @@ struct Unit {
     bool running() const { return active_state != "inactive" && active_state != "failed"; }
 };
 
-RDMACTL_ENUM(Job, start, stop, restart, reload)
+RDMACTL_ENUM(Job, start, stop, reload)
 
 // Refuses what cannot be a unit's name, and adds ".service" where there is no suffix.
 Result<std::string> unit_name(std::string_view name);
@@ -64,6 +59,11 @@ class Systemd {
     explicit Systemd(Deadline deadline) : deadline_(deadline) {}
     Result<Message> manager_call(const char* method);
     Result<Message> send(const Message& call);
+    // Calls a method of the manager, with arguments as sd_bus_message_append() takes them.
+    template <class... Args>
+    Result<Message> ask(const char* method, const char* signature, Args... args);
+    // False if the deadline came first.
+    Result<bool> process_until(const std::function<bool()>& holds);
     Result<Message> property(const std::string& unit, const char* name);
     Result<std::vector<Unit>> list(const char* method, bool with_states, const Strings& names);
     Result<std::string> queue(Job job, const std::string& unit);

@@ -15,7 +15,7 @@ struct User : Account {
 
 class Users {
   public:
-    explicit Users(const Root& root);
+    explicit Users(const Root& root) : live_(root.is_live()), files_(root) {}
 
     // By name, or else by number.
     Result<User> find(const std::string& name) const;
@@ -29,8 +29,7 @@ class Users {
 
   private:
     bool live_;
-    std::vector<Account> accounts_;
-    std::vector<Group> groups_;
+    AccountFiles files_;
 };
 
 }  // namespace rdmactl::memlock

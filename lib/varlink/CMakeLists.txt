@@ -1,1 +1,1 @@
-rdmactl_library(interface.cpp isolate.cpp message.cpp)
+rdmactl_library(interface.cpp message.cpp)

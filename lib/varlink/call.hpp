@@ -3,10 +3,6 @@
 
 #include <sys/types.h>
 
-#include <functional>
-#include <string>
-
-#include "base/deadline.hpp"
 #include "base/files.hpp"
 
 namespace rdmactl {

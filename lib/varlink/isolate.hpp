@@ -1,23 +1,19 @@
-// Work in a child process, which may become another user, crash, or hang in the kernel beyond the
-// reach of SIGKILL. Every child gives its result as one Varlink reply.
+// Children and helper programs whose results are Varlink replies.
 #pragma once
 
-#include "base/child.hpp"
+#include "base/forked.hpp"
 #include "varlink/message.hpp"
 
 namespace rdmactl::varlink {
 
-inline constexpr size_t max_children_at_once = 128;
+using Isolated = ForkedWork;
 
-struct Isolated {
-    std::string name;  // for errors and the debug log
-    Deadline deadline;
-    std::function<Result<std::string>()> work;  // gives JSON; see encode()
-};
-
-// Runs them side by side, and gives their replies in order. One that misses its deadline fails
-// with Code::timeout, or with Code::busy if it was still waiting for its turn.
-Strings isolate(const std::vector<Isolated>& all);
+// run_forked(), with each result as a reply for result_in().
+inline Strings isolate(const std::vector<Isolated>& all) {
+    Strings replies;
+    for (const auto& result : run_forked(all)) replies.push_back(reply_message(result));
+    return replies;
+}
 
 template <class T>
 Result<T> isolate(std::string name, Deadline deadline, const std::function<Result<T>()>& work) {
@@ -35,6 +31,8 @@ Result<T> run_helper(const Launch& launch, Deadline deadline, std::string_view i
 }
 
 // Returns the program's exit status.
-int print_reply(const Result<std::string>& parameters);
+inline int print_reply(const Result<std::string>& parameters) {
+    return write_all(STDOUT_FILENO, reply_message(parameters), Deadline(10s)) ? 0 : 1;
+}
 
 }  // namespace rdmactl::varlink

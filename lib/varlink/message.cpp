@@ -71,7 +71,7 @@ Error error_in(std::string_view message) {
         if (auto error = from_json<Error>(reply->parameters.text)) return *error;
     return {Code::protocol,
             strf("rdmactld answered {} {}", reply->error.value_or(""), reply->parameters.text),
-            "systemctl restart rdmactld"};
+            fix_until_reboot("systemctl restart rdmactld")};
 }
 
 }  // namespace rdmactl::varlink

@@ -10,7 +10,7 @@ using namespace rdmactl;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view text(reinterpret_cast<const char*>(data), size);
-    host::parse_adapter_event(text, 1);
+    if (const auto line = host::parse_kernel_message(text, 1)) host::adapter_event_in(*line);
 
     std::vector<char> buffer(MNL_NLMSG_HDRLEN + MNL_ALIGN(size));
     auto* const message = mnl_nlmsg_put_header(buffer.data());

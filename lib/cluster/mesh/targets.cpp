@@ -149,7 +149,7 @@ Launch launch_command(const Targets& targets, const Strings& hosts, Duration tim
         return {.argv = {"clush", "-w", targets.nodeset, "--color=never",
                          strf("--fanout={}", count), "--command_timeout=0", "-O",
                          strf("fd_max={}", descriptors_per_host * count + 8192), "-O",
-                         "verbosity=1", "sh -c " + shell_quote(agent_script(command))},
+                         "verbosity=1", "sh -c " + single_quote(agent_script(command))},
                 .environment = {"PYTHONUNBUFFERED=1"}};
     }
     Strings argv{"srun", "--job-name=rdmactl-mesh", "--nodelist=" + fold_nodeset(hosts),

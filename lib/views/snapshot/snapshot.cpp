@@ -121,8 +121,6 @@ Result<Snapshot> parse(std::string_view text) {
     if (snapshot.format != snapshot_format || !snapshot.facts.config ||
         (!snapshot.facts.hardware && snapshot.facts.unread.empty()))
         return fail(Code::protocol, "it is JSON, but does not hold a host's facts");
-    for (auto* facts : {&snapshot.facts, &snapshot.examination})
-        if (facts->config) facts->config->align_keys();
     return snapshot;
 }
 

@@ -5,6 +5,8 @@
 #include <csignal>
 
 #include "base/child.hpp"
+#include "base/forked.hpp"
+#include "base/json.hpp"
 #include "temp_tree.hpp"
 
 namespace rdmactl {
@@ -38,6 +40,53 @@ TEST(Text, NothingPrintableCanDriveATerminal) {
     EXPECT_EQ(printable("\xc2\x9b \xff \xe2\x80\xae"), "\\xc2\\x9b \\xff \\xe2\\x80\\xae");
     EXPECT_EQ(printable("nœud µ"), "nœud µ");
     EXPECT_EQ(shell_quote("it's $x"), "'it'\\''s $x'");
+}
+
+TEST(Text, AQuotedWordSurvivesATerminalAndJson) {
+    for (const std::string word :
+         {"it's $x", "nœud", "a\tb\n1", "\xff'\\7", "\xe2\x80\xae", "\xee\xbf\xbf"}) {
+        const auto quoted = shell_quote(word);
+        EXPECT_EQ(printable(quoted), quoted);
+        EXPECT_FALSE(mentions(to_json(quoted), "\\uef")) << quoted;
+        EXPECT_EQ(capture({.argv = {"bash", "-c", "printf %s " + quoted}}, Deadline(60s))->out,
+                  word);
+        EXPECT_EQ(
+            capture({.argv = {"sh", "-c", "printf %s " + single_quote(word)}}, Deadline(60s))->out,
+            word);
+    }
+}
+
+TEST(Files, ARootForAnyoneReadsOnlyWhatAnyoneCould) {
+    const TempTree tree{{"/etc/open", "1"},
+                        {"/etc/secret", "2"},
+                        {"/etc/shut/open", "3"},
+                        {"/etc/unlisted/open", "4"}};
+    const auto root = tree.root();
+    for (const auto& [path, mode] : {std::pair("/etc/open", 0644),
+                                     {"/etc/secret", 0640},
+                                     {"/etc/shut", 0750},
+                                     {"/etc/unlisted", 0711},
+                                     {"/etc/unlisted/open", 0644}})
+        ASSERT_EQ(chmod(root.path(path).c_str(), mode), 0);
+    tree.link("/etc/link", "secret");
+    const auto anyone = root.for_anyone();
+    EXPECT_EQ(anyone.read("/etc/open"), "1");
+    EXPECT_EQ(anyone.read("/etc/unlisted/open"), "4");
+    // Not even whether a file exists behind a closed directory is told.
+    for (const auto* path : {"/etc/secret", "/etc/link", "/etc/shut/open", "/etc/shut/absent",
+                             "/etc/unlisted/../secret"})
+        EXPECT_EQ(anyone.read(path).error().number, EACCES) << path;
+    EXPECT_EQ(anyone.read("/etc/absent").error().code, Code::not_found);
+    EXPECT_EQ(anyone.entries("/etc/unlisted").error().number, EACCES);
+    EXPECT_EQ(anyone.with_full_access().read("/etc/secret"), "2");
+}
+
+TEST(Files, ARootForAnyoneStillReadsOurOwnState) {
+    const TempTree tree;
+    ASSERT_TRUE(tree.root().replace("/run/rdmactl/state", "private", private_mode));
+    const auto anyone = tree.root().for_anyone();
+    EXPECT_EQ(anyone.read("/run/rdmactl/state"), "private");
+    EXPECT_FALSE(anyone.is_public("/run/rdmactl/state"));
 }
 
 TEST(Files, LinksStayInsideTheRoot) {
@@ -112,6 +161,19 @@ TEST(Files, AFailedWriteLeavesTheOldFileWhole) {
     EXPECT_EQ(child->wait(Deadline(60s)), 1);
     EXPECT_EQ(tree.root().read("/etc/file"), "old");
     EXPECT_THAT(tree.root().list("/etc"), ElementsAre("file"));
+}
+
+TEST(Children, ForkedWorkGivesItsValueItsErrorOrHowItEnded) {
+    using Text = Result<std::string>;
+    const auto results =
+        run_forked({{"a", Deadline(60s), []() -> Text { return "[1]"; }},
+                    {"b", Deadline(60s), []() -> Text { return fail(Code::refused, "no"); }},
+                    {"c", Deadline(60s), []() -> Text { _exit(1); }},
+                    {"d", Deadline(2s), []() -> Text { return std::to_string(pause()); }}});
+    EXPECT_EQ(results[0], "[1]");
+    EXPECT_EQ(results[1].error().code, Code::refused);
+    EXPECT_EQ(results[2].error().message, "c crashed");
+    EXPECT_EQ(results[3].error().code, Code::timeout);
 }
 
 TEST(Children, OutputAndStatusAreCollected) {

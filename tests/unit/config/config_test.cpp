@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/json.hpp"
 #include "temp_tree.hpp"
 
 namespace rdmactl::config {
@@ -96,6 +97,16 @@ TEST(Config, EditsKeepEveryOtherByte) {
               "X=1\\\nSOFT_ROCE='a\nSOFT_ROCE=b\n");
     for (const auto* path : {"/opt/it's $HOME", "/a#b"})
         EXPECT_EQ(parsed(with_value("", Key::sm_binary, path)).text(Key::sm_binary), path);
+}
+
+TEST(Config, IsReadFromTheJsonOfAReleaseWithOtherKeys) {
+    const auto config = from_json<Config>(R"({"uncertain":["ib_sl"],"settings":[
+        {"key":"GONE","value":"1"},{"key":"ROCE_TCLASS","value":"106","source":"f:1"}]})")
+                            .value();
+    EXPECT_EQ(config.number(Key::roce_tclass), 106);
+    EXPECT_TRUE(config.is_given(Key::roce_tclass));
+    EXPECT_EQ(config.number(Key::responder_port), 18514);
+    EXPECT_TRUE(config.is_in_doubt(Key::ib_sl));
 }
 
 }  // namespace

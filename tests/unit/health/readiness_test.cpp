@@ -89,8 +89,8 @@ TEST(Readiness, TheLogCountsOnlyFaultsOfOurAdapters) {
         GpuHost host;
         host.adapter_events.emplace();
         for (const auto& line : lines)
-            if (const auto event =
-                    host::parse_adapter_event("3,1,1000000,-;mlx5_core " + line, 601))
+            if (const auto event = host::adapter_event_in(
+                    *host::parse_kernel_message("3,1,1000000,-;mlx5_core " + line, 601)))
                 host.adapter_events->push_back(*event);
         return logged_faults(host);
     };

@@ -1,4 +1,4 @@
-#include "varlink/isolate.hpp"
+#include "base/forked.hpp"
 
 #include <poll.h>
 
@@ -6,22 +6,26 @@
 #include <list>
 
 #include "base/debug.hpp"
+#include "base/json.hpp"
 
-namespace rdmactl::varlink {
+namespace rdmactl {
 namespace {
 
 // For a child to hand over a result that is complete, and then to end by itself.
 constexpr Duration handover_limit = 1s;
+// A child writes one of these, then the JSON of its value or of its error, and then a NUL.
+constexpr char value_tag = '+';
+constexpr char error_tag = '-';
 
-struct Running {
-    const Isolated& task;
-    std::string& reply;
+struct RunningChild {
+    const ForkedWork& task;
+    Result<std::string>& result;
     Fd socket;
     Child child;
     std::unique_ptr<DebugTimer> timer;
 };
 
-Result<Running> start_child(const Isolated& task, std::string& reply) {
+Result<RunningChild> start_child(const ForkedWork& task, Result<std::string>& result) {
     if (task.deadline.passed())
         return fail(Code::busy, strf("the time ran out before {} had its turn", task.name));
     auto timer = std::make_unique<DebugTimer>(task.name);
@@ -30,35 +34,42 @@ Result<Running> start_child(const Isolated& task, std::string& reply) {
         // A child that is stuck must not keep a pipeline open. Libraries also print warnings that
         // the result explains better.
         if (!is_debugging()) silence(STDERR_FILENO);
-        const auto message = reply_message(task.work());
+        const auto made = task.work();
+        const auto message = (made ? value_tag + *made : error_tag + to_json(made.error())) + '\0';
         (void)write_all(socket, message, Deadline(task.deadline.left() + handover_limit));
     }));
-    return Running{task, reply, std::move(ends.first), std::move(child), std::move(timer)};
+    return RunningChild{task, result, std::move(ends.first), std::move(child), std::move(timer)};
 }
 
-Result<> take_reply(Running& running) {
+Result<std::string> take_result(RunningChild& running) {
     const auto& name = running.task.name;
     if (!wait_for_fd(running.socket.get(), POLLIN, Deadline(0ms)))
         return fail(Code::timeout, strf("{} did not finish in time", name), "journalctl -k -n 50");
     const Deadline handover(handover_limit);
-    while (!running.reply.ends_with('\0') && running.reply.size() < max_reply_size)
-        if (TRY(read_some(running.socket.get(), running.reply, max_reply_size, handover)) == 0)
+    std::string message;
+    while (!message.ends_with('\0')) {
+        if (message.size() > max_captured)
+            return fail(Code::too_large, strf("{} gave too much", name));
+        if (TRY(read_some(running.socket.get(), message, max_captured, handover)) == 0)
             return fail(Code::system, strf("{} crashed", name), "journalctl -n 20");
+    }
     (void)running.child.wait(running.task.deadline.within(handover_limit));
-    return {};
+    auto json = message.substr(1, message.size() - 2);
+    if (message[0] == error_tag) return Failure(TRY(from_json<Error>(json)));
+    return json;
 }
 
 }  // namespace
 
-Strings isolate(const std::vector<Isolated>& all) {
-    Strings replies(all.size());
-    std::list<Running> running;
+std::vector<Result<std::string>> run_forked(const std::vector<ForkedWork>& all) {
+    std::vector<Result<std::string>> results(all.size());
+    std::list<RunningChild> running;
     for (size_t next = 0; next < all.size() || !running.empty();) {
         for (; next < all.size() && running.size() < max_children_at_once; ++next) {
-            if (auto started = start_child(all[next], replies[next]))
+            if (auto started = start_child(all[next], results[next]))
                 running.push_back(std::move(*started));
             else
-                replies[next] = error_message(started.error());
+                results[next] = Failure(started.error());
         }
         std::vector<pollfd> watched;
         int timeout = running.empty() ? 0 : INT_MAX;
@@ -68,20 +79,14 @@ Strings isolate(const std::vector<Isolated>& all) {
         }
         poll(watched.data(), watched.size(), timeout);
         auto event = watched.begin();
-        running.remove_if([&event](Running& each) {
+        running.remove_if([&event](RunningChild& each) {
             if (event++->revents == 0 && !each.task.deadline.passed()) return false;
-            if (const auto taken = take_reply(each); !taken) {
-                each.reply = error_message(taken.error());
-                each.timer->set_outcome(name_of(taken.error().code));
-            }
+            each.result = take_result(each);
+            if (!each.result) each.timer->set_outcome(name_of(each.result.error().code));
             return true;
         });
     }
-    return replies;
+    return results;
 }
 
-int print_reply(const Result<std::string>& parameters) {
-    return write_all(STDOUT_FILENO, reply_message(parameters), Deadline(10s)) ? 0 : 1;
-}
-
-}  // namespace rdmactl::varlink
+}  // namespace rdmactl
