@@ -1,6 +1,5 @@
 #include "api/sm.hpp"
 
-#include <algorithm>
 #include <span>
 
 #include "cli/command.hpp"
@@ -38,14 +37,6 @@ std::string painted(SmState state) {
     return paint(name_of(state), state == SmState::failed ? Tone::bad : Tone::warning);
 }
 
-Exit sm_verdict(const api::SmReply& reply) {
-    const auto unwell = [](const api::SmPort& port) {
-        return port.state == SmState::failed || (port.running() && !port.master_guid);
-    };
-    if (std::ranges::any_of(reply.ports, unwell) || has_error(reply.findings)) return Exit::failed;
-    return std::ranges::any_of(reply.ports, &api::SmPort::running) ? Exit::ok : Exit::stopped;
-}
-
 void print_sm_port(const api::SmPort& port) {
     print("● Subnet manager on {}: {}\n", port.name, painted(port.state));
     print_field("Port", port.guid);
@@ -75,14 +66,7 @@ void print_sm_status(const api::SmReply& reply) {
         print("With the stack: {}\n", reply.enabled ? "enabled" : "disabled");
     // Without --port, `sm start` takes the first port, which may have a manager or no link.
     std::string unmanaged;
-    for (const auto& port : reply.ports) {
-        const auto lacks_link = [&port](const Finding& one) {
-            return one.code == Code::port_down && one.port == port.name;
-        };
-        if (port.state == SmState::stopped && port.managers.empty() && !port.error &&
-            std::ranges::none_of(reply.findings, lacks_link))
-            unmanaged += " --port " + shell_quote(port.name);
-    }
+    for (const auto& name : reply.unmanaged_ports) unmanaged += " --port " + shell_quote(name);
     if (!unmanaged.empty()) print("To start one: rdmactl sm start{}\n", unmanaged);
     print_findings(reply.findings);
 }
@@ -90,10 +74,11 @@ void print_sm_status(const api::SmReply& reply) {
 Result<Exit> show_sm_status(const Session& session, const SmArguments& arguments) {
     const auto reply = TRY(session.call(api::get_sm, {arguments.ports}));
     session.show(reply, print_sm_status);
-    return sm_verdict(reply);
+    if (reply.condition == api::SmCondition::running) return Exit::ok;
+    return reply.condition == api::SmCondition::stopped ? Exit::stopped : Exit::failed;
 }
 
-Result<Exit> logs(const Session& session, const SmArguments& arguments) {
+Result<Exit> show_sm_logs(const Session& session, const SmArguments& arguments) {
     const auto reply = TRY(session.call(api::get_sm_logs, {arguments.ports, arguments.lines}));
     session.show(reply, [](const api::SmLogsReply& shown) {
         for (const auto& log : shown.logs) {
@@ -201,8 +186,7 @@ Commands sm_commands() {
                  .summary = "Ask the fabric for its subnet managers",
                  .example = "rdmactl sm status",
                  .options = {port},
-                 .run =
-                     [given](const Session& session) { return show_sm_status(session, *given); }},
+                 .run = with(given, show_sm_status)},
                 {.name = "sweep",
                  .summary = "Have our master reread its files and sweep the subnet",
                  .example = "rdmactl sm sweep",
@@ -219,7 +203,7 @@ Commands sm_commands() {
                  .example = "rdmactl sm logs -n 200",
                  .options = {port,
                              option("-n,--lines", "N", given->lines, "How many; 50 by default")},
-                 .run = [given](const Session& session) { return logs(session, *given); }},
+                 .run = with(given, show_sm_logs)},
                 {.name = "enable",
                  .summary = "Start opensm with the stack, and the stack at boot",
                  .example = "rdmactl sm enable --port mlx5_0/1 --priority 10",

@@ -1,2 +1,2 @@
 rdmactl_program(rdmactl-opensm SOURCES main.cpp
-  USES sm PkgConfig::systemd PkgConfig::ibumad PkgConfig::ibmad)
+  USES sm PkgConfig::systemd PkgConfig::mnl PkgConfig::ibumad PkgConfig::ibmad)

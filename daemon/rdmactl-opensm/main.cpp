@@ -56,7 +56,7 @@ Result<> check_and_configure(const Instance& instance) {
     };
     wait_until(deadline.within(link_limit), linked, 500ms);
     TRY(check_link(TRY(fabric.local_port()), port));
-    const api::Manager ours{.guid = port.guid, .priority = priority, .key = settings.site.sm_key()};
+    const auto ours = settings.as_manager(port.guid, priority);
     if (instance.key_has_changed(settings)) TRY(check_new_key(fabric, ours));
     TRY(check_election(fabric, ours, overrides.force));
     if (!instance.find<Admitted>().value_or(Admitted{}).holds())
@@ -147,7 +147,7 @@ Result<> record_end(const Instance& instance) {
 // Fails if stopping every instance would leave a subnet without a manager, or change its
 // partitions.
 Result<> check_stop() {
-    const auto obstacles = stop_impact({.deadline = Deadline(step_limit)}).only;
+    const auto obstacles = stop_impact({.deadline = Deadline(step_limit)}).irreplaceable;
     for (const auto& obstacle : obstacles)
         std::fprintf(stderr, "rdmactl: %s\n  %s\n", printable(obstacle.message).c_str(),
                      printable(obstacle.remedy.line()).c_str());

@@ -25,8 +25,7 @@ struct SmPort {
     bool was_asked() const { return !error || state == SmState::failed; }
 
     // One line, such as "standby on mlx5_0/1; the master is 0x0002c90300001234 (head1)".
-    std::string summary() const { return summary_for(name); }
-    std::string summary_for(std::string_view ports) const {
+    std::string summary(std::string_view ports) const {
         auto line = strf("{} on {}", name_of(state), ports);
         if (state == SmState::master) return line;
         if (master_guid && !managers.empty())
@@ -35,15 +34,22 @@ struct SmPort {
     }
 };
 
-// One line for all the ports that see the same.
+// One line for each set of ports with the same state and the same master.
 inline Strings summaries(const std::vector<SmPort>& ports) {
+    const auto state_and_master = [](const SmPort& port) {
+        const bool shows_master = port.state != SmState::master;
+        return std::tuple(port.state, shows_master ? port.master_guid : std::nullopt,
+                          shows_master && !port.master_guid && port.was_asked());
+    };
     Strings lines;
-    for (const auto& alike :
-         grouped(ports, [](const SmPort& port) { return port.summary_for(""); }))
-        lines.push_back(alike.size() == 1 ? alike[0].summary()
-                                          : alike[0].summary_for(count_of(alike.size(), "port")));
+    for (const auto& alike : grouped(ports, state_and_master))
+        lines.push_back(
+            alike[0].summary(alike.size() == 1 ? alike[0].name : count_of(alike.size(), "port")));
     return lines;
 }
+
+// Of all our instances together.
+RDMACTL_ENUM(SmCondition, failed, stopped, running)
 
 struct SmReply {
     std::vector<SmPort> ports;
@@ -52,7 +58,11 @@ struct SmReply {
     Findings findings;
     bool changed = false;
     bool dry_run = false;
-    RDMACTL_FIELDS(SmReply, changed, dry_run, ports, enabled, actions, findings)
+    // Only GetSm sets these two.
+    std::optional<SmCondition> condition;
+    Strings unmanaged_ports;  // with a link, and with no manager behind them
+    RDMACTL_FIELDS(SmReply, changed, dry_run, ports, enabled, actions, findings, condition,
+                   unmanaged_ports)
 };
 
 // Ports are GUIDs or DEV/N. With none, each method picks those that its summary names.

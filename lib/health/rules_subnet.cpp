@@ -8,7 +8,7 @@ namespace {
 // Nothing if the subnet could not be asked.
 const mad::SubnetView* subnet_of(const Facts& facts, const host::Port& port) {
     const auto found = facts.subnets.find(port.label());
-    return found == facts.subnets.end() || found->second.error ? nullptr : &found->second;
+    return found == facts.subnets.end() ? nullptr : &found->second;
 }
 
 bool has_our_manager(const Facts& facts, const host::Port& port) {
@@ -16,9 +16,11 @@ bool has_our_manager(const Facts& facts, const host::Port& port) {
 }
 
 // Without --port, `sm start` takes the first port, and `sm restart` disturbs every one.
-std::string start_a_manager(const Facts& facts, const host::Port& port) {
-    return strf("rdmactl sm {} --port {}", has_our_manager(facts, port) ? "restart" : "start",
-                shell_quote(port.label()));
+Remedy start_a_manager(const Facts& facts, const host::Port& port) {
+    return fix_until_reboot(
+        strf("rdmactl sm {} --port {}", has_our_manager(facts, port) ? "restart" : "start",
+             shell_quote(port.label())),
+        Jobs::disturbed);
 }
 
 // A port stays active when its last subnet manager dies, and every host of the subnet sees the
@@ -36,8 +38,8 @@ Findings silent_masters(const Facts& facts) {
     return findings;
 }
 
-// Jobs go on, but a master reads the file at every heavy sweep, asked for or not, and a standby
-// reads its own when it takes over.
+// Only warnings, since jobs go on for now. But a master reads the file at every heavy sweep, asked
+// for or not, and a standby reads its own when it takes over.
 Findings bad_partitions(const Facts& facts) {
     Findings findings;
     for (const auto& [port, error] : facts.partition_errors)
@@ -61,8 +63,8 @@ Findings bad_partitions(const Facts& facts) {
 
 }  // namespace
 
-// Whoever is told to start a manager will do so on every host, so that takes proof that there is
-// none.
+// It advises starting a manager only on proof that there is none, because every host of the subnet
+// would give the same advice.
 Finding why_not_active(const Facts& facts, const host::Port& port) {
     const auto* const subnet = subnet_of(facts, port);
     if (subnet != nullptr && (subnet->master || subnet->awaited)) {

@@ -12,6 +12,9 @@ Source hardware_source();  // with a look at the device nodes
 // For the ports that are known by now: their subnets, and their counters if those are not.
 Sources port_sources(const Facts& known);
 Source subnet_source(const host::Port& port);
+inline std::string subnet_source_name(const host::Port& port) {
+    return "the subnet of " + port.label();
+}
 Source counters_source();
 Source counter_rises_source();
 

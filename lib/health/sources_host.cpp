@@ -56,7 +56,7 @@ Facts read_refusals(const Facts& known, const Call& call) {
     for (const auto& module : known.modules.value_or(std::vector<ModuleFacts>{}))
         if (!module.loaded && !module.obstacle) absent.push_back(module.name);
     if (absent.empty() || (known.service && known.service->held_down)) return {};
-    return {.refusals = host::find_refusals(call.root, absent)};
+    return {.refusals = host::find_refusals(call.root, absent, call.deadline)};
 }
 
 Result<Facts> read_hardware(const Facts& known, const Call& call) {
@@ -176,12 +176,15 @@ Source hardware_source() {
 }
 
 Source subnet_source(const host::Port& port) {
-    return {"the subnet of " + port.label(), Check::subnet_manager,
+    return {subnet_source_name(port), Check::subnet_manager,
             [port](const Facts&, const Call& call) -> Result<Facts> {
                 const auto view = mad::view_subnet(call.root, port, call.deadline.within(15s));
-                if (!view.master && call.deadline.passed())
+                if (!(view && view->master) && call.deadline.passed())
                     return fail(Code::timeout, "it did not answer in time");
-                return Facts{.subnets = {{port.label(), view}}};
+                if (view) return Facts{.subnets = {{port.label(), *view}}};
+                // A virtual function may never ask, and an inactive port has a finding of its own.
+                if (view.error().code == Code::unsupported || !port.is_active()) return Facts{};
+                return Failure(view.error());
             },
             10s};
 }

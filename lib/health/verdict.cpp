@@ -29,16 +29,10 @@ std::vector<Key> keys_of(Check check) {
     }
 }
 
-// Without management packets, nothing shows a dead master or a link that is below its ends' rate.
+// Without an answer from the other end, nothing shows whether a slow link could be faster.
 std::optional<Unread> unread_subnet(const Facts& facts, const host::Port& port) {
     const auto subnet = facts.subnets.find(port.label());
     if (!port.is_active() || subnet == facts.subnets.end()) return std::nullopt;
-    // A virtual function may never ask, so there is nothing to mend.
-    if (const auto& error = subnet->second.error)
-        return error->code == Code::unsupported
-                   ? std::nullopt
-                   : std::optional(Unread{"the subnet of " + port.label(), Check::subnet_manager,
-                                          false, *error});
     if (!subnet->second.neighbour_is_silent || expected_rate(facts.settings(), port) ||
         baseline_rates(facts).contains(port.label()))
         return std::nullopt;

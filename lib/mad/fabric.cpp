@@ -23,7 +23,7 @@ Result<config::OpensmConf> site_conf(const Root& root, const host::Port& port) {
     return config::OpensmConf::load(root, config::Config::load(root), port.guid);
 }
 
-// Two ports are all that a few packets can ask. `sm status` asks every one.
+// To stay quick, it checks only this port and the master's. `sm status` checks every port.
 bool standby_differs(Agent& agent, const SubnetView& view, const Root& root,
                      const host::Port& port) {
     if (!view.local.active || !view.master || !view.local_manager ||
@@ -145,13 +145,11 @@ Result<SubnetView> Fabric::view() {
     return fail(Code::timeout, strf("there was no time to ask the subnet of {}", label_));
 }
 
-SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadline) {
-    auto fabric = Fabric::open(root, port, deadline);
-    if (!fabric) return {.error = fabric.error()};
-    auto view = fabric->view();
-    if (!view) return {.error = view.error()};
-    view->standby_differs = standby_differs(fabric->agent(), *view, root.with_full_access(), port);
-    return std::move(*view);
+Result<SubnetView> view_subnet(const Root& root, const host::Port& port, Deadline deadline) {
+    auto fabric = TRY(Fabric::open(root, port, deadline));
+    auto view = TRY(fabric.view());
+    view.standby_differs = standby_differs(fabric.agent(), view, root.with_full_access(), port);
+    return view;
 }
 
 SubnetMap Fabric::discover(Duration limit) {

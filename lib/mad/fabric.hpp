@@ -26,7 +26,6 @@ struct SubnetView {
     LocalPort local;
     std::optional<Manager> local_manager;
     std::optional<Manager> master;
-    std::optional<Error> error;  // why the subnet cannot be asked
     // The neighbour is asked only about a port that is not active, or is below its own best rate.
     std::optional<Link> link;  // absent unless it answered
     bool neighbour_is_silent = false;
@@ -34,8 +33,8 @@ struct SubnetView {
     // The local manager is a standby, and this host's partitions.conf does not give its port and
     // the master's the P_Keys that they have.
     bool standby_differs = false;
-    RDMACTL_FIELDS(SubnetView, local, local_manager, master, error, link, neighbour_is_silent,
-                   awaited, standby_differs)
+    RDMACTL_FIELDS(SubnetView, local, local_manager, master, link, neighbour_is_silent, awaited,
+                   standby_differs)
 };
 
 struct Peer {
@@ -88,6 +87,7 @@ class Fabric {
     uint64_t sm_key_;
 };
 
-SubnetView view_subnet(const Root& root, const host::Port& port, Deadline deadline);
+// Code::unsupported for a port that may never send management packets, as a virtual function.
+Result<SubnetView> view_subnet(const Root& root, const host::Port& port, Deadline deadline);
 
 }  // namespace rdmactl::mad

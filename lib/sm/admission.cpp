@@ -46,8 +46,10 @@ Result<> check_port_free(mad::Fabric& fabric, const host::Port& port, Deadline d
             "Stop it first. To find its process: fuser -v /dev/infiniband/issm*");
     return fail(Code::sm_conflict,
                 strf("{} already runs a subnet manager on {}", *unit, port.label()),
-                strf("systemctl disable --now {}{}",
-                     unit->starts_with("opensm@") ? "opensm.service " : "", shell_quote(*unit)));
+                persistent_fix(
+                    strf("systemctl disable --now {}{}",
+                         unit->starts_with("opensm@") ? "opensm.service " : "", shell_quote(*unit)),
+                    Jobs::disturbed));
 }
 
 Result<> check_election(mad::Fabric& fabric, const api::Manager& ours, bool force) {

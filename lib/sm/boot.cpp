@@ -22,7 +22,8 @@ Result<> set(Key key, const std::string& value, const Call& call, api::SmReply& 
     return {};
 }
 
-// What runs now, or else what `sm start` would choose, so that a boot changes nothing.
+// Fills in the ports and the priority that run now, or else those that `sm start` would choose, so
+// that the next boot gives the same.
 Result<api::SmEnableRequest> complete(api::SmEnableRequest request, const Units& units,
                                       const Call& call) {
     const auto all = host::read_ports(call.root);
@@ -62,7 +63,7 @@ Findings rivals_at_boot(const Root& root) {
             findings.push_back(
                 warning_finding(Code::sm_conflict,
                                 strf("{} also starts at boot, and may take the port first", rival),
-                                strf("systemctl disable {}", rival)));
+                                persistent_fix(strf("systemctl disable {}", rival))));
     return findings;
 }
 

@@ -32,11 +32,6 @@ const host::Port* Control::port_of(const std::string& guid) const {
     return port == ports_.end() ? nullptr : &*port;
 }
 
-bool Control::is_up(const std::string& guid) const {
-    const auto unit = units_.find(guid);
-    return unit != units_.end() && unit->second.sub_state == "running";
-}
-
 // A port stays open for the whole call, so that late answers have somewhere to go.
 Result<mad::Fabric*> Control::open(const host::Port& port) {
     if (!fabrics_.contains(port.guid))
@@ -55,7 +50,7 @@ bool Control::is_master(const std::string& guid) {
     return ours && ours->state == api::SmState::master;
 }
 
-// A master that is to come back only lends its place to the standby.
+// How to start the instance again as it runs now. A master may then take mastership back on a tie.
 SmOverrides Control::overrides_for_return(const std::string& guid) {
     if (!units_.contains(guid)) return {};
     const auto ours = running_manager(guid);
@@ -71,8 +66,8 @@ SmOverrides Control::overrides_for_return(const std::string& guid) {
 
 Result<Settings> Control::settings_for(const host::Port& port) {
     auto settings = TRY(Settings::load(call_.root, port.guid));
-    for (const auto& warning : TRY(config::load_partitions(call_.root, settings.site)).warnings)
-        if (!contains(outcome_.findings, warning)) outcome_.findings.push_back(warning);
+    add_all_new(outcome_.findings,
+                TRY(config::load_partitions(call_.root, settings.site)).warnings);
     return settings;
 }
 
@@ -106,18 +101,13 @@ api::SmReply Control::reply(const std::vector<host::Port>& ports) {
     auto seen = describe(ports, call_);
     outcome_.ports = std::move(seen.ports);
     outcome_.enabled = seen.enabled;
-    for (auto& finding : seen.findings)
-        if (!contains(outcome_.findings, finding)) outcome_.findings.push_back(std::move(finding));
+    add_all_new(outcome_.findings, seen.findings);
     return outcome_;
 }
 
 Result<api::SmReply> start(const api::SmStartRequest& request, const Call& call) {
     return TRY(Control::begin(call, request.dry_run))
         .start(request, Occasion::command, Consent::none);
-}
-
-Result<api::SmReply> start_with_stack(Occasion occasion, const Call& call) {
-    return TRY(Control::begin(call)).start({}, occasion, Consent::configured);
 }
 
 Result<api::SmReply> stop(const api::SmStopRequest& request, const Call& call) {
@@ -128,28 +118,8 @@ Result<api::SmReply> restart(const api::SmStartRequest& request, const Call& cal
     return TRY(Control::begin(call, request.dry_run)).restart(request);
 }
 
-Result<api::SmReply> suspend(const std::string& port, const Call& call) {
-    return TRY(Control::begin(call)).suspend(port);
-}
-
-Result<api::SmReply> resume(const std::string& port, const Call& call) {
-    return TRY(Control::begin(call)).resume(port);
-}
-
-Result<> check_restartable(const Call& call) {
-    return TRY(Control::begin(call, true)).check_restartable();
-}
-
 Result<api::SmReply> sweep(const api::SmChangeRequest& request, const Call& call) {
     return TRY(Control::begin(call, request.dry_run)).sweep(request.ports);
-}
-
-Result<api::SmReply> apply_priority(const std::string& port, const Call& call) {
-    return TRY(Control::begin(call)).apply_priority(port);
-}
-
-Result<PendingChanges> pending_changes(const Call& call) {
-    return TRY(Control::begin(call, true)).pending_changes();
 }
 
 }  // namespace rdmactl::sm

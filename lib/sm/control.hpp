@@ -1,5 +1,5 @@
-// One change to our opensm instances. systemd runs opensm; this asks it to, and then holds it to
-// what the fabric says.
+// One change to our opensm instances. systemd runs opensm; this asks it to, and then checks the
+// result on the fabric.
 #pragma once
 
 #include "sm/pkeys.hpp"
@@ -19,12 +19,14 @@ class Control {
     Result<api::SmReply> start(const api::SmStartRequest& request, Occasion occasion,
                                Consent consent);
     Result<api::SmReply> restart(const api::SmStartRequest& request);
+    // Starts a suspended instance again, with the same priority and role.
     Result<api::SmReply> resume(const std::string& name);
+    // Fails if an instance that runs now could not be started again.
     Result<> check_restartable();
-    Result<std::vector<host::Port>> choose(const Strings& names) const;
 
     // running.cpp
     Result<api::SmReply> stop(const api::SmStopRequest& request);
+    // Stops one instance while the stack restarts.
     Result<api::SmReply> suspend(const std::string& name);
     Result<api::SmReply> sweep(const Strings& names);
     Result<api::SmReply> apply_priority(const std::string& name);
@@ -35,7 +37,7 @@ class Control {
 
     Strings instances() const;
     const host::Port* port_of(const std::string& guid) const;
-    bool is_up(const std::string& guid) const;
+    bool is_up(const std::string& guid) const { return is_running(units_, guid); }
     Result<mad::Fabric*> open(const host::Port& port);
     std::optional<api::Manager> running_manager(const std::string& guid);
     bool is_master(const std::string& guid);
@@ -48,6 +50,7 @@ class Control {
     void note_change(std::string_view done, std::string_view planned, std::string_view what);
     api::SmReply reply(const std::vector<host::Port>& ports);
 
+    Result<std::vector<host::Port>> choose(const Strings& names) const;
     void await_any_link();
     Result<> admit(const host::Port& port, const Settings& settings, const SmOverrides& overrides);
     // `consent` is absent if the partitions have been admitted already.

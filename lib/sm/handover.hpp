@@ -1,5 +1,5 @@
 // Keeping the partitions when the master changes. Each opensm applies the partitions.conf of its
-// own host, and no packet asks for that file, so the ports' P_Keys are the only common ground.
+// own host, and no packet asks for that file, so they can be compared only by the ports' P_Keys.
 #pragma once
 
 #include "mad/fabric.hpp"
@@ -8,7 +8,7 @@
 
 namespace rdmactl::sm {
 
-// Holds `file` against the ports of the subnet, with the verdict of judge_takeover().
+// Compares `file` with the P_Keys of the subnet's ports. The result is that of judge_takeover().
 Result<Findings> check_takeover(mad::Fabric& fabric, const mad::SubnetMap& map,
                                 const mad::Manager& ours, const config::Partitions& file,
                                 Consent consent);

@@ -24,15 +24,6 @@ struct stat status_of(const Root& root, const std::string& path) {
     return status;
 }
 
-// What stands between a prefix and a suffix.
-std::optional<std::string> between(std::string_view text, std::string_view prefix,
-                                   std::string_view suffix) {
-    if (!text.starts_with(prefix)) return std::nullopt;
-    text.remove_prefix(prefix.size());
-    if (!text.ends_with(suffix)) return std::nullopt;
-    return std::string(text.substr(0, text.size() - suffix.size()));
-}
-
 // A line without its time stamp. Anyone may read a failure, so keys go too.
 std::string evidence_from(std::string_view line) {
     if (const auto arrow = line.find(" -> "); arrow != std::string_view::npos)
@@ -168,8 +159,10 @@ Strings Instance::log_since(uint64_t offset) const {
 
 Strings logged_guids(const Root& root) {
     Strings guids;
+    constexpr std::string_view prefix = "opensm-";
     for (const auto& name : root.list(log_directory))
-        if (const auto guid = between(name, "opensm-", ".log")) guids.push_back(*guid);
+        if (name.starts_with(prefix) && name.ends_with(".log"))
+            guids.push_back(name.substr(prefix.size(), name.rfind('.') - prefix.size()));
     return guids;
 }
 

@@ -33,7 +33,7 @@ struct Suspended {
     RDMACTL_FIELDS(Suspended, wishes)
 };
 
-// The unit need not hold the partitions against the ports: the daemon has just done so, or opensm
+// The unit need not compare the partitions with the ports: the daemon has just done so, or opensm
 // ran a moment ago and only comes back.
 struct Admitted {
     int64_t until_s = 0;  // since the boot
@@ -100,6 +100,8 @@ class Instance {
     Result<> adopt_cache() const;
 
     uint64_t log_size() const;
+    // The lines of the run that the unit last prepared.
+    Strings log_of_run() const { return log_since(find<Run>().value_or(Run{}).log_start); }
     // The lines written since the log was `offset` long; of very many, the last.
     Strings log_since(uint64_t offset) const;
 
@@ -112,13 +114,26 @@ class Instance {
 
 using Units = host::OpensmUnits;
 
+// Whether opensm itself runs, and not only its unit.
+inline bool is_running(const Units& units, const std::string& guid) {
+    return units.contains(guid) && units.at(guid).sub_state == "running";
+}
+
+inline bool has_failed(const Units& units, const std::string& guid) {
+    return units.contains(guid) && units.at(guid).active_state == "failed";
+}
+
+inline Remedy restart_command(const std::string& guid, std::string_view options = {}) {
+    return fix_until_reboot(strf("rdmactl sm restart --port {}{}", guid, options), Jobs::disturbed);
+}
+
 // The GUIDs that have a log.
 Strings logged_guids(const Root& root);
 
 // Whether the last sweep in the log rejected partitions.conf, and so dropped every partition.
 bool dropped_partitions(const Strings& log);
 
-// Why opensm ended, from its log: it exits 0 when it fails, and blames the wrong thing.
+// Why opensm ended, from its log, since its exit status is 0 even when it fails.
 // `how` is a phrase such as "exited with status 0".
 Error explain_end(const std::string& guid, std::string_view how, const Strings& log);
 

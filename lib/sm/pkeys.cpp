@@ -41,7 +41,7 @@ std::vector<PkeyChange> changes_between(const PortPkeys& before, const PortPkeys
     return changes;
 }
 
-// Every master makes its own port a full member of the default partition, which is no news.
+// Every master makes its own port a full member of the default partition, so leave that out.
 std::vector<PkeyChange> beyond_the_masters(std::vector<PkeyChange> changes,
                                            const Succession& masters) {
     for (auto& change : changes)

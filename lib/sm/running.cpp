@@ -85,7 +85,7 @@ void Control::await_successor(const host::Port& port, const api::Manager& ours) 
              "connections and hosts need one",
              port.label(), outcome_.dry_run ? "would have no master" : "has no master now",
              has_heir ? "its standby has not taken over" : "it has no standby"),
-        strf("rdmactl sm start --port {}", port.guid)));
+        fix_until_reboot(strf("rdmactl sm start --port {}", port.guid), Jobs::disturbed)));
 }
 
 Result<api::SmReply> Control::sweep(const Strings& names) {
@@ -107,13 +107,13 @@ Result<api::SmReply> Control::sweep(const Strings& names) {
 
 Result<> Control::reread(const host::Port& port, const Settings& settings, int priority) {
     const Instance instance(call_.root, port.guid);
-    // opensm keeps the name that it was started with.
+    // opensm keeps the partition_config_file that it was started with.
     const auto partitions =
         TRY(config::load_partitions(call_.root, instance.last_conf().value_or(settings.site)));
     if (TRY(config::load_partitions(call_.root, settings.site)).path != partitions.path)
         return fail(Code::restart_needed,
                     "opensm takes a new partition_config_file only when it starts",
-                    strf("rdmactl sm restart --port {}", port.guid));
+                    restart_command(port.guid));
     const auto is_own = [](uint16_t pkey) {
         return (pkey & config::default_pkey) % config::default_pkey != 0;
     };
@@ -123,7 +123,7 @@ Result<> Control::reread(const host::Port& port, const Settings& settings, int p
                             "there is no partitions.conf any more, so opensm drops every partition",
                             "Restore the file, and sweep again."));
     if (instance.key_has_changed(settings))
-        TRY(check_new_key(*TRY(open(port)), {.guid = port.guid, .key = settings.site.sm_key()}));
+        TRY(check_new_key(*TRY(open(port)), settings.as_manager(port.guid, priority)));
     if (outcome_.dry_run) return {};
     TRY(instance.write_conf(settings, priority));
     return systemd_.signal(instance.unit(), SIGHUP);
@@ -189,9 +189,8 @@ Result<api::SmReply> Control::apply_priority(const std::string& name) {
     if (!priority) return outcome_;
     const auto settings = TRY(settings_for(port));
     auto& fabric = *TRY(open(port));
-    const api::Manager ours{
-        .guid = port.guid, .priority = *priority, .key = settings.site.sm_key()};
-    // reload has no --force.
+    const auto ours = settings.as_manager(port.guid, *priority);
+    // `reload` has no --force, so the remedy names the command that has.
     const auto by_hand = [&](Error error) {
         error.remedy = strf(
             "Give every manager the same partitions.conf. To go on all the same: "
@@ -230,7 +229,7 @@ Result<> Control::set_priority(const host::Port& port, const Settings& settings,
     if (!wait_until(waits_.within(election_limit), has_it, poll_interval))
         return fail(Code::sm_failed,
                     strf("opensm on {} has not taken up priority {}", port.label(), priority),
-                    strf("rdmactl sm restart --port {}", port.guid));
+                    restart_command(port.guid));
     note_change("Gave", "", strf("opensm on {} priority {}", port.label(), priority));
     return {};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/partitions.hpp"
+#include "mad/manager.hpp"
 
 namespace rdmactl::sm {
 
@@ -16,6 +17,10 @@ struct Settings {
     static Result<Settings> load(const Root& root, std::string_view port_guid = {});
     const std::string& binary() const { return config.text(config::Key::sm_binary); }
     int priority(std::optional<int> requested) const;
+    // How an opensm with these settings would appear to the other managers.
+    mad::Manager as_manager(const std::string& guid, int priority) const {
+        return {.guid = guid, .priority = priority, .key = site.sm_key()};
+    }
     // The site's options, followed by those that an instance needs.
     std::string instance_conf(int priority, const std::string& directory) const;
 };

@@ -70,7 +70,7 @@ Result<> Control::restart_on(const host::Port& port, const api::SmStartRequest& 
 
     const auto ours = TRY(open(port))->local_manager();
     if (!ours || ours->state != SmState::master) return {};
-    // What an heir with other partitions did has not lasted.
+    // Ours is the master again, so whatever the standby did to the partitions is undone.
     for (auto& finding : std::span(outcome_.findings).subspan(earlier)) {
         if (!finding.is_error()) continue;
         finding.severity = Severity::warning;
@@ -99,7 +99,7 @@ Result<api::SmReply> Control::resume(const std::string& name) {
 }
 
 Result<std::vector<host::Port>> Control::choose(const Strings& names) const {
-    // With no port at all to go by, a missing opensm is the first thing to mend.
+    // On a host without ports, report a missing opensm first.
     if (ports_.empty()) TRY(Settings::load(call_.root));
     return ports_to_start(ports_, names.empty() ? TRY(configured_ports(call_.root)) : names,
                           instances());
@@ -125,9 +125,7 @@ Result<> Control::admit(const host::Port& port, const Settings& settings,
     if (!is_up(port.guid)) TRY(check_port_free(fabric, port, call_.deadline));
     TRY(check_link(TRY(fabric.local_port()), port));
     call_.progress(strf("Looking for a master behind {}", port.label()));
-    const api::Manager ours{.guid = port.guid,
-                            .priority = settings.priority(overrides.priority),
-                            .key = settings.site.sm_key()};
+    const auto ours = settings.as_manager(port.guid, settings.priority(overrides.priority));
     if (Instance(call_.root, port.guid).key_has_changed(settings)) TRY(check_new_key(fabric, ours));
     return check_election(fabric, ours, overrides.force);
 }
@@ -137,7 +135,7 @@ Result<> Control::admit_partitions(const host::Port& port, const Settings& setti
     call_.progress(strf("Reading the P_Keys behind {}", port.label()));
     auto& fabric = *TRY(open(port));
     const auto file = TRY(config::load_partitions(call_.root, settings.site));
-    const api::Manager ours{.guid = port.guid, .priority = priority, .key = settings.site.sm_key()};
+    const auto ours = settings.as_manager(port.guid, priority);
     append(outcome_.findings,
            TRY(check_takeover(fabric, fabric.discover(discovery_limit), ours, file, consent)));
     return {};
@@ -190,7 +188,7 @@ Result<> Control::confirm(const host::Port& port, std::optional<int> priority) {
     if (priority && *priority != ours.priority)
         return fail(Code::refused,
                     strf("opensm already runs on {}, at priority {}", port.label(), ours.priority),
-                    strf("rdmactl sm restart --port {} --priority {}", port.guid, *priority));
+                    restart_command(port.guid, strf(" --priority {}", *priority)));
     outcome_.actions.push_back(
         strf("opensm already runs on {} as {}.", port.label(), name_of(ours.state)));
     return {};
@@ -211,7 +209,7 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
         if (auto answer = local.has_manager ? fabric.local_manager() : std::nullopt)
             ours = std::move(answer);
         else
-            return !ours && election.passed();  // only a large fabric deserves longer
+            return !ours && election.passed();  // one that has answered may be busy
         if (ours->state == SmState::discovering) return false;
         if (ours->state == SmState::master) return local.active && local.last_swept_from_here();
         // One that outranks the master is a standby only until that hands over.
@@ -230,8 +228,7 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
     const char* how = "does not answer SMInfo";
     if (ours && ours->state == SmState::master) how = "is master but has not activated its port";
     if (ours && ours->state != SmState::master) how = "is still discovering the fabric";
-    const auto log_start = instance.find<Run>().value_or(Run{}).log_start;
-    return Failure(explain_end(port.guid, how, instance.log_since(log_start)));
+    return Failure(explain_end(port.guid, how, instance.log_of_run()));
 }
 
 }  // namespace rdmactl::sm

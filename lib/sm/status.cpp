@@ -15,57 +15,23 @@ using api::SmState;
 
 enum class Depth { master_only, whole_fabric };
 
-api::SmPort from_unit(const std::string& guid, const std::string& name, const Units& units) {
-    api::SmPort seen{.guid = guid, .name = name};
-    const auto found = units.find(guid);
-    if (found == units.end()) return seen;
-    const auto& unit = found->second;
-    seen.state = unit.active_state == "failed" ? SmState::failed : SmState::discovering;
-    if (seen.state == SmState::failed)
-        seen.error = Error{Code::sm_failed, strf("{} has failed", unit.name),
-                           strf("journalctl -n 20 -u {}", unit.name)};
-    return seen;
-}
-
-void set_managers(api::SmPort& seen, std::vector<api::Manager> managers, const Units& units) {
-    for (auto& manager : managers) {
-        const auto unit = units.find(manager.guid);
-        manager.ours = unit != units.end() && unit->second.sub_state == "running";
-    }
-    const bool has_master = !managers.empty() && managers[0].state == SmState::master;
-    seen.master_guid = has_master ? std::optional(managers[0].guid) : std::nullopt;
-    seen.managers = std::move(managers);
-}
-
 // Side by side, since each port waits seconds for a master that has died.
-std::vector<mad::SubnetView> view_subnets(const std::vector<host::Port>& ports, const Call& call) {
+std::vector<Result<mad::SubnetView>> view_subnets(const std::vector<host::Port>& ports,
+                                                  const Call& call) {
     if (ports.size() == 1) return {mad::view_subnet(call.root, ports[0], call.deadline)};
     std::vector<varlink::Isolated> queries;
     queries.reserve(ports.size());
     for (const auto& port : ports)
-        queries.push_back({"the query of " + port.label(), call.deadline, [&] {
-                               return to_json(mad::view_subnet(call.root, port, call.deadline));
-                           }});
-    std::vector<mad::SubnetView> views;
-    for (const auto& reply : varlink::isolate(queries)) {
-        auto view = varlink::result_in<mad::SubnetView>(reply);
-        views.push_back(view ? std::move(*view) : mad::SubnetView{.error = view.error()});
-    }
+        queries.push_back(
+            {"the query of " + port.label(), call.deadline,
+             [&] { return varlink::encode(mad::view_subnet(call.root, port, call.deadline)); }});
+    std::vector<Result<mad::SubnetView>> views;
+    for (const auto& reply : varlink::isolate(queries))
+        views.push_back(varlink::result_in<mad::SubnetView>(reply));
     return views;
 }
 
-std::vector<ManagedSubnet> managed_subnets(const std::vector<api::SmPort>& ports,
-                                           const Root& root) {
-    constexpr uint64_t default_prefix = 0xfe80000000000000;
-    std::vector<ManagedSubnet> subnets;
-    for (const auto& port : ports)
-        if (const auto conf = Instance(root, port.guid).last_conf();
-            conf && port.running() && port.master_guid)
-            subnets.push_back({port.name, *port.master_guid,
-                               conf->number("subnet_prefix").value_or(default_prefix)});
-    return subnets;
-}
-
+// Gathers what grade() goes by.
 class Observer {
   public:
     Observer(Depth depth, const Call& call)
@@ -74,105 +40,77 @@ class Observer {
         if (systemd_) units_ = host::opensm_units(*systemd_).value_or(Units{});
     }
 
-    api::SmReply describe(const std::vector<host::Port>& ports) {
-        api::SmReply reply{.enabled =
-                               config::Config::load(call_.root).is_yes(config::Key::sm_start)};
-        const auto views = view_subnets(ports, call_);
-        for (size_t i = 0; i < ports.size(); ++i)
-            reply.ports.push_back(observe(ports[i], views[i], reply.findings));
-        append(reply.findings, check_prefixes(managed_subnets(reply.ports, call_.root)));
-        return reply;
-    }
-
     const Units& units() const { return units_; }
 
-    void explain(api::SmPort& seen) const {
-        const auto unit = units_.find(seen.guid);
-        if (unit == units_.end() || unit->second.active_state != "failed") return;
-        if (auto cause = last_failure(seen.guid)) seen.error = std::move(cause);
+    std::vector<PortEvidence> observe(const std::vector<host::Port>& ports) {
+        const auto views = view_subnets(ports, call_);
+        std::vector<PortEvidence> all;
+        all.reserve(ports.size());
+        for (size_t i = 0; i < ports.size(); ++i) all.push_back(observe(ports[i], views[i]));
+        return all;
     }
 
-    api::SmPort observe(const host::Port& port, const mad::SubnetView& view, Findings& findings) {
-        auto seen = describe_port(port, view, units_);
-        explain(seen);
-        const auto link = check_link(view.local, port);
-        if (!view.error && !link)
-            findings.emplace_back(to_finding(link.error(), Severity::warning)).port = port.label();
-        if (seen.running()) note_partitions(port, seen.state, findings);
-        if (depth_ == Depth::master_only) return seen;
-
-        if (link)
-            if (const auto found = find_managers(port, seen, findings); !found && !seen.error)
-                seen.error = found.error();
-        if (seen.running()) note_restarts(port, findings);
-        for (const auto& other : seen.managers)
-            if (other.key != 0 && seen.managers[0].key != 0)
-                if (const auto same = check_key(seen.managers[0], other); !same)
-                    findings.push_back(
-                        {Code::sm_conflict, Severity::warning, Where::fabric,
-                         strf("{} ({}) and {} ({}) have different SM_Keys, and ignore each other",
-                              seen.managers[0].guid, seen.managers[0].node, other.guid, other.node),
-                         "Give every manager's opensm.conf the same sm_key."});
-        return seen;
+    PortEvidence about_unit(api::SmPort port) const {
+        const Instance instance(call_.root, port.guid);
+        const auto cause = call_.uid == 0 ? instance.failure() : instance.find<Error>();
+        if (cause && has_failed(units_, port.guid)) port.error = cause;
+        return {.port = std::move(port), .last_failure = cause};
     }
 
   private:
-    std::optional<Error> last_failure(const std::string& guid) const {
-        const Instance instance(call_.root, guid);
-        return call_.uid == 0 ? instance.failure() : instance.find<Error>();
+    PortEvidence observe(const host::Port& port, const Result<mad::SubnetView>& view) {
+        auto evidence = about_unit(describe_port(port, view, units_));
+        auto& seen = evidence.port;
+        if (view) evidence.link = check_link(view->local, port);
+        if (seen.running()) read_settings(port, evidence);
+        if (depth_ == Depth::master_only) return evidence;
+
+        if (view && evidence.link)
+            if (const auto found = find_managers(port, evidence); !found && !seen.error)
+                seen.error = found.error();
+        if (seen.running() && evidence.last_failure)
+            evidence.restarts =
+                systemd_->number(units_.at(port.guid).name, "NRestarts").value_or(0);
+        return evidence;
     }
 
-    Result<> find_managers(const host::Port& port, api::SmPort& seen, Findings& findings) {
+    void read_settings(const host::Port& port, PortEvidence& evidence) const {
+        constexpr uint64_t default_prefix = 0xfe80000000000000;
+        const auto conf = Instance(call_.root.with_full_access(), port.guid).last_conf();
+        if (!conf) return;
+        evidence.subnet_prefix = conf->number("subnet_prefix").value_or(default_prefix);
+        if (evidence.port.state == SmState::master)
+            evidence.partitions_in_force = check_partitions_in_force(port, call_.root);
+        if (const auto file = config::load_partitions(call_.root, *conf);
+            !file && file.error().number != EACCES)
+            evidence.partitions_file = Failure(file.error());
+    }
+
+    Result<> find_managers(const host::Port& port, PortEvidence& evidence) {
         auto fabric = TRY(mad::Fabric::open(call_.root, port, call_.deadline));
         const auto& map = discover_from(fabric, port);
-        set_managers(seen, map.managers(), units_);
-        if (seen.state == SmState::standby) note_standby(fabric, map, port, findings);
+        set_managers(evidence.port, map.managers(), units_);
+        if (evidence.port.state == SmState::standby)
+            evidence.takeover = check_standby(fabric, map, port);
         if (map.complete) return {};
         return fail(Code::timeout, strf("the search of the fabric behind {} did not finish, so it "
                                         "may have more subnet managers",
-                                        seen.name));
+                                        port.label()));
     }
 
-    // The files may have parted since the standby joined.
-    void note_standby(mad::Fabric& fabric, const mad::SubnetMap& map, const host::Port& port,
-                      Findings& findings) const {
+    // Our partitions.conf and the master's may have come to differ since the standby joined.
+    Result<> check_standby(mad::Fabric& fabric, const mad::SubnetMap& map,
+                           const host::Port& port) const {
         const auto file = Instance(call_.root.with_full_access(), port.guid).partitions();
         const auto managers = map.managers();
         const auto ours = std::ranges::find(managers, port.guid, &api::Manager::guid);
-        if (!file || ours == managers.end()) return;
+        if (!file || ours == managers.end()) return {};
         const auto may_join = check_takeover(fabric, map, *ours, *file, Consent::none);
-        if (may_join) return;
+        if (may_join) return {};
         // As with `sm partitions`, only root is told who is in which partition.
-        findings.push_back(warning_finding(
-            Code::partition_config,
-            call_.uid == 0 ? may_join.error().message
-                           : strf("as master, opensm on {} would change the partitions", port.guid),
-            share_partitions));
-    }
-
-    void note_partitions(const host::Port& port, SmState state, Findings& findings) const {
-        if (const auto in_force =
-                state == SmState::master ? check_partitions_in_force(port, call_.root) : Result<>{};
-            !in_force)
-            return findings.push_back(to_finding(in_force.error()));
-        // A master reads the file at every heavy sweep, asked for or not.
-        const auto conf = Instance(call_.root.with_full_access(), port.guid).last_conf();
-        if (const auto file =
-                config::load_partitions(call_.root, conf.value_or(config::OpensmConf{}));
-            conf && !file && file.error().number != EACCES)
-            findings.push_back(to_finding(file.error(), Severity::warning));
-    }
-
-    // Crashes that are too far apart to count as a loop should still be seen.
-    void note_restarts(const host::Port& port, Findings& findings) {
-        const Instance instance(call_.root, port.guid);
-        const auto last = last_failure(port.guid);
-        const auto count = last ? systemd_->number(instance.unit(), "NRestarts").value_or(0) : 0;
-        if (count > 0)
-            findings.push_back(warning_finding(
-                Code::sm_failed,
-                strf("{}; systemd has restarted it {}", last->message, count_of(count, "time")),
-                last->remedy));
+        if (call_.uid == 0) return Failure(may_join.error());
+        return fail(Code::partition_config,
+                    strf("as master, opensm on {} would change the partitions", port.guid));
     }
 
     // Ports on one subnet share one walk.
@@ -189,6 +127,12 @@ class Observer {
     Units units_;
     std::vector<mad::SubnetMap> maps_;
 };
+
+api::SmReply reply_from(const std::vector<PortEvidence>& evidence, const Root& root) {
+    auto reply = grade(evidence);
+    reply.enabled = config::Config::load(root).is_yes(config::Key::sm_start);
+    return reply;
+}
 
 // Fails unless a manager of another host would keep the subnet as it is.
 Result<> check_succession(const api::SmPort& port, const Root& root) {
@@ -217,23 +161,21 @@ Result<> check_succession(const api::SmPort& port, const Root& root) {
 }  // namespace
 
 api::SmReply describe(const std::vector<host::Port>& ports, const Call& call) {
-    return Observer(Depth::master_only, call).describe(ports);
+    return reply_from(Observer(Depth::master_only, call).observe(ports), call.root);
 }
 
 Result<> check_partitions_in_force(const host::Port& port, const Root& root) {
     const Instance instance(root.with_full_access(), port.guid);
     const auto conf = instance.last_conf();
-    if (!conf ||
-        !dropped_partitions(instance.log_since(instance.find<Run>().value_or(Run{}).log_start)))
-        return {};
+    if (!conf || !dropped_partitions(instance.log_of_run())) return {};
     const auto file = config::load_partitions(root, *conf);
-    // Such a log does not tell of the sweep that mended it.
+    // A log that omits sweeps cannot show that a later one has taken the mended file.
     if (file && !logs_sweeps(*conf)) return {};
     Error error{Code::partition_config,
                 strf("opensm on {} has rejected partitions.conf and dropped every partition, so "
                      "all ports reach each other now",
                      port.label()),
-                "rdmactl sm sweep"};
+                persistent_fix("rdmactl sm sweep", Jobs::disturbed)};
     // If the file is private, root's sweep names the line.
     if (!file && file.error().number != EACCES) {
         error.remedy = file.error().remedy.text + " Then run: rdmactl sm sweep";
@@ -263,34 +205,16 @@ Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
     const auto turn =
         TRY(call.uid == 0 ? Fd{} : take_turn(call, call.deadline.within(discovery_limit / 2)));
     Observer observer(Depth::whole_fabric, call);
-    auto reply = observer.describe(ports);
-    if (!request.ports.empty()) return reply;
-
+    auto evidence = observer.observe(ports);
     for (const auto& [guid, unit] : observer.units())
-        if (std::ranges::find(ports, guid, &host::Port::guid) == ports.end())
-            observer.explain(
-                reply.ports.emplace_back(from_unit(guid, "a missing port", observer.units())));
-    return reply;
-}
-
-api::SmPort describe_port(const host::Port& port, const mad::SubnetView& view,
-                          const host::OpensmUnits& units) {
-    auto seen = from_unit(port.guid, port.label(), units);
-    if (const auto& ours = view.local_manager; seen.running() && ours) {
-        seen.state = ours->state == SmState::inactive ? SmState::standby : ours->state;
-    } else if (seen.running() && view.local.has_manager) {
-        seen.state = SmState::failed;
-        seen.error =
-            Error{Code::sm_failed, strf("opensm on {} is running but does not answer", seen.name),
-                  strf("rdmactl sm restart --port {}", seen.guid)};
-    }
-    if (!seen.error) seen.error = view.error;
-    if (view.master) set_managers(seen, {*view.master}, units);
-    return seen;
+        if (request.ports.empty() && std::ranges::count(ports, guid, &host::Port::guid) == 0)
+            evidence.push_back(
+                observer.about_unit(describe_unit(guid, "a missing port", observer.units())));
+    return reply_from(evidence, call.root);
 }
 
 void explain_failure(api::SmPort& port, const host::OpensmUnits& units, const Root& root) {
-    if (!units.contains(port.guid) || units.at(port.guid).active_state != "failed") return;
+    if (!has_failed(units, port.guid)) return;
     if (auto cause = Instance(root, port.guid).find<Error>()) port.error = std::move(cause);
 }
 
@@ -309,11 +233,9 @@ StopImpact stop_impact(const Call& call) {
             continue;
         }
         impact.ours.push_back(port.label());
-        Findings ignored;
-        const auto seen =
-            observer.observe(port, mad::view_subnet(call.root, port, call.deadline), ignored);
+        const auto seen = observer.observe({port}).at(0).port;
         if (const auto kept = check_succession(seen, call.root); !kept)
-            impact.only.push_back(to_finding(kept.error()));
+            impact.irreplaceable.push_back(to_finding(kept.error()));
     }
     return impact;
 }

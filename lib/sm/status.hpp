@@ -1,7 +1,6 @@
 // Putting together what systemd and the fabric say about a port.
 #pragma once
 
-#include "mad/fabric.hpp"
 #include "sm/instance.hpp"
 #include "sm/sm.hpp"
 

@@ -42,7 +42,7 @@ TEST(Ports, AnActiveOneNeedsAMasterUnlessNobodyCouldAsk) {
     EXPECT_THAT(verdict(facts), ElementsAre("no_subnet_manager"));
     subnet = {.master = mad::Manager{}};
     EXPECT_THAT(verdict(facts), ElementsAre());
-    subnet = {.error = Error{Code::unsupported}};
+    facts.subnets.clear();
     EXPECT_THAT(verdict(facts), ElementsAre());
 }
 

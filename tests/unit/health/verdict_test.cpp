@@ -41,11 +41,13 @@ TEST(Verdict, AnUnrelatedBadLineChangesNothing) {
 
 TEST(Verdict, ASubnetThatCannotBeAskedIsUndecidedUnlessByDesign) {
     auto facts = one_dead_rail("");
-    facts.subnets["mlx5_0/1"] = {.error = Error{Code::module_not_loaded, "ib_umad is not loaded"}};
+    facts.unread = {{.source = "the subnet of mlx5_0/1",
+                     .check = Check::subnet_manager,
+                     .error = {Code::module_not_loaded, "ib_umad is not loaded"}}};
     EXPECT_EQ(assess(facts).verdict(), Verdict::undecided);
     EXPECT_THAT(evaluate(facts, Check::subnet_manager).at(0).message,
                 testing::HasSubstr("ib_umad"));
-    facts.subnets["mlx5_0/1"].error->code = Code::unsupported;
+    facts.unread.clear();  // as for a virtual function, whose source gives nothing
     EXPECT_EQ(assess(facts).verdict(), Verdict::healthy);
     facts.subnets["mlx5_0/1"] = {.master = mad::Manager{}, .neighbour_is_silent = true};
     EXPECT_EQ(assess(facts).verdict(), Verdict::undecided);

@@ -182,13 +182,14 @@ TEST(Peers, TheLongestWaitingGoFirstAndThisHostNever) {
 }
 
 TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
+    constexpr auto infiniband = host::Transport::infiniband;
     Facts facts{.history = History{}, .opensm_units = host::OpensmUnits{{"ours", {}}}};
-    facts.hardware = {{{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200},
-                                  {.device = "mlx5_0", .port = 1, .guid = "ours"},
-                                  {.device = "mlx5_1", .port = 1}}}}};
+    facts.hardware = {
+        {{.ports = {{.device = "a\"\\\n\xff", .port = 1, .rate_gbps = 200},
+                    {.device = "mlx5_0", .port = 1, .transport = infiniband, .guid = "ours"},
+                    {.device = "mlx5_1", .port = 1, .transport = infiniband}}}}};
     facts.memlock = api::MemlockReply{.login = {.soft_bytes = 65536}};
-    facts.subnets = {{"mlx5_0/1", {.local_manager = mad::Manager{.state = mad::SmState::standby}}},
-                     {"mlx5_1/1", {.error = Error{}}}};
+    facts.subnets = {{"mlx5_0/1", {.local_manager = mad::Manager{.state = mad::SmState::standby}}}};
     observe_probe(*facts.history, probed("b"), at(0));
     observe_probe(*facts.history, probed("c", Code::no_device), at(0));
     const auto text = metrics::metrics_text(facts, {});

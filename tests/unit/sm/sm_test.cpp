@@ -155,6 +155,24 @@ TEST(SmKeys, OnlyAManagerWithOurKeyIsJoinedOrSucceeds) {
     EXPECT_THAT(to_json(api::Manager{.key = 77}), Not(testing::HasSubstr("77")));
 }
 
+TEST(SmVerdict, OursFailsWithoutAMasterAndOnlyALinkedPortNeedsOne) {
+    const PortEvidence idle{.port = {.name = "a/1"}};
+    const PortEvidence unplugged{.port = {.name = "b/1"}, .link = fail(Code::port_down, "down")};
+    const PortEvidence unasked{.port = {.name = "c/1", .error = Error{Code::unsupported}}};
+    const auto stopped = grade({idle, unplugged, unasked});
+    EXPECT_EQ(stopped.condition, api::SmCondition::stopped);
+    EXPECT_THAT(stopped.unmanaged_ports, ElementsAre("a/1"));
+
+    PortEvidence ours{.port = {.state = SmState::standby}};
+    EXPECT_EQ(grade({idle, ours}).condition, api::SmCondition::failed);
+    ours.port.master_guid = "0x1";
+    ours.partitions_file = fail(Code::partition_config, "bad");
+    EXPECT_EQ(grade({idle, ours}).condition, api::SmCondition::running);
+    ours.partitions_in_force = fail(Code::partition_config, "dropped");
+    EXPECT_EQ(grade({ours}).condition, api::SmCondition::failed);
+    EXPECT_EQ(grade({ours}).findings.size(), 1U);
+}
+
 TEST(SmPrefixes, OnlyOneSubnetSharesOne) {
     EXPECT_THAT(check_prefixes({{"a/1", "m", 1}, {"b/1", "m", 1}, {"c/1", "n", 2}}), IsEmpty());
     EXPECT_EQ(check_prefixes({{"a/1", "m", 1}, {"b/1", "n", 1}}).size(), 1U);
