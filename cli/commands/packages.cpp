@@ -132,7 +132,7 @@ Commands packages_commands() {
                  .summary = "Show the packages of each group, and what is installed",
                  .example = "rdmactl packages list tools",
                  .options = {words(" (default: all)"), manager},
-                 .run = [given](const Session& session) { return list_packages(session, *given); }},
+                 .run = with(given, list_packages)},
                 {.name = "install",
                  .summary = "Install the mandatory and default packages of a group",
                  .example = "rdmactl packages install core tools sm",

@@ -1,5 +1,7 @@
 #include "api/stack.hpp"
 
+#include <algorithm>
+
 #include "cli/command.hpp"
 #include "host/marker.hpp"
 
@@ -39,9 +41,10 @@ void render_change(api::ChangeReply reply, std::string_view success) {
     else if (!reply.error)
         print("{}\n", reply.steps.empty() ? "Nothing needed doing." : success);
 
-    std::erase_if(reply.findings, [&reply](const Finding& finding) {
-        return reply.error && finding.message == reply.error->message;
-    });
+    // The first error among the findings is what failed the change, and is printed last.
+    if (const auto first = std::ranges::find_if(reply.findings, &Finding::is_error);
+        reply.error && first != reply.findings.end() && first->code == reply.error->code)
+        reply.findings.erase(first);
     print_findings(reply.findings);
     if (!reply.error) return;
     for (const auto& blocker : reply.blockers) {

@@ -30,13 +30,13 @@ void print_vma(const api::VmaReply& reply, const std::string& program) {
     if (reply.preload) print("\n{} {}\n", *reply.preload, program);
 }
 
-Result<Exit> check(const Session& session, const VmaArguments& arguments) {
+Result<Exit> show_vma_check(const Session& session, const VmaArguments& arguments) {
     std::optional<vma::Program> program;
     if (arguments.program) program = TRY(vma::read_program(*arguments.program));
     auto reply = TRY(session.call_private(api::check_vma, arguments.request));
     if (program) vma::add_verdict(reply, Root{}, program);
     session.show(reply, [&program](const api::VmaReply& shown) {
-        print_vma(shown, program ? printable(shell_quote(program->path)) : "PROGRAM");
+        print_vma(shown, program ? shell_quote(program->path) : "PROGRAM");
     });
     if (reply.ok) return Exit::ok;
     return reply.library ? Exit::failed : Exit::not_installed;
@@ -56,7 +56,7 @@ Commands vma_commands() {
                                        "A program, for its capabilities and how it is linked"),
                               option("--user", "USER", given->request.user,
                                      "Check a login of this user instead (root only)")},
-                  .run = [given](const Session& session) { return check(session, *given); }}}}};
+                  .run = with(given, show_vma_check)}}}};
 }
 
 }  // namespace rdmactl::cli

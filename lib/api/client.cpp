@@ -50,7 +50,8 @@ Result<std::string> Client::receive(Deadline deadline) {
         std::string bytes;
         const auto count = read_some(socket_.get(), bytes, varlink::max_reply_size, deadline);
         if (!count && count.error().code == Code::timeout)
-            return fail(Code::timeout, "rdmactld does not answer", "systemctl restart rdmactld");
+            return fail(Code::timeout, "rdmactld does not answer",
+                        fix_until_reboot("systemctl restart rdmactld"));
         if (count.value_or(0) == 0)
             return fail(Code::daemon_unavailable,
                         "rdmactld ended before it answered; repeating the command is safe",
@@ -76,7 +77,7 @@ Result<std::string> Client::exchange(std::string_view method, std::string parame
                                    .parameters = {std::move(parameters)},
                                    .more = static_cast<bool>(on_progress),
                                    .debug = is_debugging()};
-    // A daemon that hangs up early says why, and that is worth more than EPIPE.
+    // A daemon that hangs up early has sent the reason, so read that and ignore EPIPE.
     (void)write_all(socket_.get(), varlink::request_message(request), deadline);
     while (true) {
         auto message = TRY(receive(deadline));

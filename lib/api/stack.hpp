@@ -19,11 +19,6 @@ struct Step {
     std::string subject;  // a module, device, unit, port, pid, interface, file or key
     Outcome outcome = Outcome::planned;
     std::string detail;
-    // What the action needs besides its subject.
-    std::string type;
-    std::string value;
-    bool optional = false;   // its failure is only a warning
-    bool is_driver = false;  // unloading it takes devices away
     RDMACTL_FIELDS(Step, action, subject, outcome, detail)
 };
 using Steps = std::vector<Step>;
@@ -37,8 +32,6 @@ struct Blocker {
     Remedy remedy;
     bool forceable = false;
     std::optional<int> pid;
-    std::string module;   // the one that it keeps busy, if it is in the kernel
-    std::string subject;  // for ipoib_link, the interface; for configfs, the directory
     RDMACTL_FIELDS(Blocker, kind, message, remedy, forceable, pid)
 };
 using Blockers = std::vector<Blocker>;

@@ -88,24 +88,24 @@ Result<api::PackageManager> find_manager(const Root& root) {
                 "Install rdma-core with this distribution's own tools.");
 }
 
-Stock parse_apt_stock(std::string_view dpkg_query, std::string_view policy) {
-    Stock stock;
+Inventory parse_apt_inventory(std::string_view dpkg_query, std::string_view policy) {
+    Inventory inventory;
     for (const auto line : lines_of(dpkg_query))
         if (const auto words = split(line);
             words.size() == 3 && (words[1] == "installed" || words[1].starts_with("triggers-")))
-            stock.installed[words[0]] = words[2];
+            inventory.installed[words[0]] = words[2];
     std::string name;
     for (const auto line : lines_of(policy)) {
         const auto words = split(line);
         if (!line.starts_with(' ')) name = line.substr(0, line.find(':'));
         if (words.size() == 2 && words[0] == "Candidate:" && words[1] != "(none)")
-            stock.offered.push_back(name);
+            inventory.offered.push_back(name);
     }
-    return stock;
+    return inventory;
 }
 
-Stock parse_dnf_stock(std::string_view list) {
-    Stock stock;
+Inventory parse_dnf_inventory(std::string_view list) {
+    Inventory inventory;
     std::string heading;
     Strings row;  // NAME.ARCH VERSION REPOSITORY, which a narrow terminal wraps
     for (const auto line : lines_of(list)) {
@@ -118,23 +118,23 @@ Stock parse_dnf_stock(std::string_view list) {
         if (heading.empty() || row.size() != 3) continue;
         const auto name = row[0].substr(0, row[0].rfind('.'));
         if (heading.starts_with("installed"))
-            stock.installed[name] = row[1];
+            inventory.installed[name] = row[1];
         else
-            stock.offered.push_back(name);
+            inventory.offered.push_back(name);
     }
-    return stock;
+    return inventory;
 }
 
-Stock parse_zypper_stock(std::string_view xml) {
-    Stock stock;
+Inventory parse_zypper_inventory(std::string_view xml) {
+    Inventory inventory;
     for (const auto& tag : split(xml, "<")) {
         if (!tag.starts_with("solvable ")) continue;
         if (attribute(tag, "status") == "installed")
-            stock.installed[attribute(tag, "name")] = attribute(tag, "edition");
+            inventory.installed[attribute(tag, "name")] = attribute(tag, "edition");
         else
-            stock.offered.push_back(attribute(tag, "name"));
+            inventory.offered.push_back(attribute(tag, "name"));
     }
-    return stock;
+    return inventory;
 }
 
 // "Inst NAME [OLD] (NEW ...)" and "Remv NAME [OLD]".
@@ -197,7 +197,8 @@ Steps parse_zypper_steps(std::string_view xml) {
     return steps;
 }
 
-Result<Stock> take_stock(api::PackageManager manager, const Strings& names, bool ask_repositories) {
+Result<Inventory> take_inventory(api::PackageManager manager, const Strings& names,
+                                 bool ask_repositories) {
     const auto failed = [manager](const Captured& output) {
         return complaint(strf("{} cannot list packages", name_of(manager)), output);
     };
@@ -209,7 +210,7 @@ Result<Stock> take_stock(api::PackageManager manager, const Strings& names, bool
         const auto policy =
             ask_repositories ? TRY(query({"apt-cache", "policy"}, names)) : Captured{};
         if (policy.status != 0) return failed(policy);
-        return parse_apt_stock(installed.out, policy.out);
+        return parse_apt_inventory(installed.out, policy.out);
     }
     Strings argv{program_of(manager)};
     if (manager == zypper) {
@@ -220,14 +221,14 @@ Result<Stock> take_stock(api::PackageManager manager, const Strings& names, bool
         if (found.status != 0 && found.status != zypper_found_nothing &&
             found.status != zypper_skipped_repository)
             return failed(found);
-        return parse_zypper_stock(found.out);
+        return parse_zypper_inventory(found.out);
     }
     if (!ask_repositories) argv.emplace_back("--disablerepo=*");
     append(argv, {"--setopt=exit_on_lock=1", "list"});
     const auto found = TRY(query(argv, names));
     if (found.status != 0 && !mentions(to_lower(found.out + found.err), "no match"))
         return failed(found);
-    return parse_dnf_stock(found.out);
+    return parse_dnf_inventory(found.out);
 }
 
 Result<Steps> simulate(api::PackageManager manager, Operation operation, const Strings& names) {

@@ -10,7 +10,7 @@ namespace rdmactl::packages {
 
 enum class Operation { install, remove };
 
-struct Stock {
+struct Inventory {
     std::map<std::string, std::string> installed;  // with versions
     Strings offered;
 };
@@ -20,14 +20,15 @@ using Steps = std::vector<api::PackageStep>;
 Result<api::PackageManager> find_manager(const Root& root);
 
 // Without `ask_repositories` it needs no network, and tells only what is installed.
-Result<Stock> take_stock(api::PackageManager manager, const Strings& names, bool ask_repositories);
+Result<Inventory> take_inventory(api::PackageManager manager, const Strings& names,
+                                 bool ask_repositories);
 Result<Steps> simulate(api::PackageManager manager, Operation operation, const Strings& names);
 // Does what simulate() showed, and asks nothing.
 Strings command_for(api::PackageManager manager, Operation operation, const Strings& names);
 
-Stock parse_apt_stock(std::string_view dpkg_query, std::string_view policy);
-Stock parse_dnf_stock(std::string_view list);
-Stock parse_zypper_stock(std::string_view xml);
+Inventory parse_apt_inventory(std::string_view dpkg_query, std::string_view policy);
+Inventory parse_dnf_inventory(std::string_view list);
+Inventory parse_zypper_inventory(std::string_view xml);
 Steps parse_apt_steps(std::string_view text);
 Steps parse_dnf_steps(std::string_view text);
 Steps parse_zypper_steps(std::string_view xml);

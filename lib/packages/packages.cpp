@@ -53,13 +53,14 @@ Result<Strings> names_to_install(const Request& request, api::PackagePlan& plan)
         return choice.entry->tier == api::PackageTier::optional && !choice.by_name &&
                !request.with_optional;
     });
-    const auto stock = TRY(take_stock(request.manager, names_of(choices, request.manager), true));
+    const auto inventory =
+        TRY(take_inventory(request.manager, names_of(choices, request.manager), true));
     Strings wanted;
     Strings missing;
     for (const auto& choice : choices) {
         const auto name = choice.entry->name(request.manager);
-        if (stock.installed.contains(name)) continue;
-        if (contains(stock.offered, name))
+        if (inventory.installed.contains(name)) continue;
+        if (contains(inventory.offered, name))
             wanted.push_back(name);
         else if (choice.by_name)
             return lacking({name}, request.manager);
@@ -81,11 +82,12 @@ bool has_libibmad_in_diags(api::PackageManager manager) {
 Result<Strings> names_to_remove(const Request& request, api::PackagePlan& plan) {
     if (request.words.empty()) return fail(Code::usage, "name a group or a package to remove");
     const auto choices = TRY(choose(request.words, request.manager));
-    const auto stock = TRY(take_stock(request.manager, names_of(choices, request.manager), false));
+    const auto inventory =
+        TRY(take_inventory(request.manager, names_of(choices, request.manager), false));
     Strings unwanted;
     for (const auto& choice : choices) {
         const auto name = choice.entry->name(request.manager);
-        if (!stock.installed.contains(name)) continue;
+        if (!inventory.installed.contains(name)) continue;
         if (choice.entry->shared && !choice.by_name)
             plan.notes.push_back(name + " has uses besides RDMA, so it stays unless you name it.");
         else if (name == "infiniband-diags" && has_libibmad_in_diags(request.manager))
@@ -107,7 +109,7 @@ Activity observe(const Root& root, const api::PackagePlan& plan) {
 }
 
 bool brings_sm(const api::PackagePlan& plan) {
-    return std::any_of(plan.steps.begin(), plan.steps.end(), [](const api::PackageStep& step) {
+    return std::ranges::any_of(plan.steps, [](const api::PackageStep& step) {
         return step.name == "opensm" && step.action == PackageAction::install;
     });
 }
@@ -173,25 +175,27 @@ Result<api::PackageList> list(const Request& request) {
     const auto choices = TRY(choose(request.words, request.manager));
     const auto names = names_of(choices, request.manager);
     api::PackageList listed{request.manager};
-    auto stock = take_stock(request.manager, names, true);
+    auto inventory = take_inventory(request.manager, names, true);
     auto absent = PackageState::unavailable;
-    if (!stock && stock.error().code != Code::not_installed) {
-        listed.findings.push_back(
-            warning_finding(Code::package_failed,
-                            "the repositories cannot be read: " + join(stock.error().details, " "),
-                            "Check the network and the repositories' settings."));
-        stock = take_stock(request.manager, names, false);
+    if (!inventory && inventory.error().code != Code::not_installed) {
+        listed.findings.push_back(warning_finding(
+            Code::package_failed,
+            "the repositories cannot be read: " + join(inventory.error().details, " "),
+            "Check the network and the repositories' settings."));
+        inventory = take_inventory(request.manager, names, false);
         absent = PackageState::unknown;
     }
-    if (!stock) return Failure(stock.error());
+    if (!inventory) return Failure(inventory.error());
     for (const auto& choice : choices) {
         const auto& entry = *choice.entry;
-        api::Package package{
-            entry.name(request.manager), std::string(entry.group), entry.tier, absent, std::nullopt,
-            std::string(entry.summary)};
-        if (contains(stock->offered, package.name)) package.state = PackageState::available;
-        if (const auto found = stock->installed.find(package.name);
-            found != stock->installed.end()) {
+        api::Package package{.name = entry.name(request.manager),
+                             .group = std::string(entry.group),
+                             .tier = entry.tier,
+                             .state = absent,
+                             .summary = std::string(entry.summary)};
+        if (contains(inventory->offered, package.name)) package.state = PackageState::available;
+        if (const auto found = inventory->installed.find(package.name);
+            found != inventory->installed.end()) {
             package.state = PackageState::installed;
             package.version = found->second;
         }
@@ -202,18 +206,18 @@ Result<api::PackageList> list(const Request& request) {
 
 Result<> check_harmless(const api::PackagePlan& plan, Operation operation,
                         const Activity& activity) {
-    const auto refuse = [](std::string message, Remedy remedy, Strings details) {
+    const auto refuse = [](std::string message, Remedy what_to_do, Strings details) {
         return Failure(
-            Error{Code::refused, std::move(message), std::move(remedy), std::move(details)});
+            Error{Code::refused, std::move(message), std::move(what_to_do), std::move(details)});
     };
-    Strings bystanders;
+    Strings unrequested;
     Strings in_use;
-    std::string remedy = "Stop those programs first.";
+    Remedy remedy = "Stop those programs first.";
     for (const auto& step : plan.steps) {
         if (step.action != PackageAction::remove) continue;
         if (!step.requested &&
             (operation == Operation::install || !is_part_of_stack(step.name, plan.manager)))
-            bystanders.push_back(step.name);
+            unrequested.push_back(step.name);
         const auto* entry = find_entry(step.name, plan.manager);
         if (entry == nullptr) continue;
         if (const auto daemon = activity.daemons.find(std::string(entry->daemon));
@@ -222,13 +226,13 @@ Result<> check_harmless(const api::PackagePlan& plan, Operation operation,
                 strf("{}: {} runs as pid {}", step.name, daemon->first, daemon->second));
         } else if (activity.stack_runs && entry->group == "core" && entry->daemon.empty()) {
             in_use.push_back(step.name + ": the RDMA stack is running");
-            remedy = "rdmactl stop";
+            remedy = fix_until_reboot("rdmactl stop", Jobs::disturbed);
         }
     }
-    if (!bystanders.empty())
+    if (!unrequested.empty())
         return refuse(
-            strf("that would also remove {}:", count_of(bystanders.size(), "other package")),
-            "If you mean to lose them, use the package manager itself.", bystanders);
+            strf("that would also remove {}:", count_of(unrequested.size(), "other package")),
+            "If you mean to lose them, use the package manager itself.", unrequested);
     if (!in_use.empty()) return refuse("that would remove what is in use:", remedy, in_use);
     return {};
 }
@@ -242,7 +246,8 @@ Result<api::PackagePlan> plan(const Root& root, Operation operation, const Reque
         plan.findings.push_back(warning_finding(
             Code::package_failed,
             "an installation that was cut short still keeps opensm.service from starting",
-            strf("systemctl disable opensm; rm {} {}", hold, sm_hold_file(sm_units[1]))));
+            persistent_fix(
+                strf("systemctl disable opensm; rm {} {}", hold, sm_hold_file(sm_units[1])))));
     if (names.empty()) return plan;
     plan.steps = TRY(simulate(request.manager, operation, names));
     plan.command = command_for(request.manager, operation, names);

@@ -81,8 +81,7 @@ std::string Entry::name(api::PackageManager manager) const {
 Result<std::vector<Choice>> choose(const Strings& words, api::PackageManager manager) {
     std::vector<const Entry*> named;
     for (const auto& word : words) {
-        const auto is_group = [&word](const Entry& entry) { return entry.group == word; };
-        if (std::any_of(std::begin(entries), std::end(entries), is_group)) continue;
+        if (std::ranges::count(entries, word, &Entry::group) > 0) continue;
         const auto* entry = find_by_any_name(word, manager);
         if (entry == nullptr) return unknown_word(word, manager);
         if (entry->name(manager).empty())
@@ -109,8 +108,8 @@ const Entry* find_entry(std::string_view name, api::PackageManager manager) {
 
 bool is_part_of_stack(std::string_view name, api::PackageManager manager) {
     if (const auto* entry = find_entry(name, manager)) return !entry->shared;
-    return std::any_of(std::begin(companions), std::end(companions),
-                       [name](std::string_view prefix) { return name.starts_with(prefix); });
+    return std::ranges::any_of(
+        companions, [name](std::string_view prefix) { return name.starts_with(prefix); });
 }
 
 }  // namespace rdmactl::packages

@@ -9,11 +9,21 @@ namespace rdmactl::stack {
 
 enum class OnFailure {
     carry_on,   // a start: one bad module must not keep the others down
-    roll_back,  // a stop: half a stack serves nobody
+    roll_back,  // a stop: undo what can be undone, rather than leave half a stack
 };
 
-// Sets the outcome of each planned step, and returns the first failure. Steps that only edit
-// files need no `systemd`, so they can be taken in an image.
+// What came of an action that succeeded.
+struct Effect {
+    Outcome outcome = Outcome::done;
+    Findings findings;
+};
+using Perform = std::function<Result<Effect>(const action::Any&)>;
+
+// Gives each planned step to `perform`, and sets its outcome. Returns the first failure.
+Result<> take_steps(StackPlan& plan, OnFailure on_failure, const Call& call,
+                    const Perform& perform);
+
+// The same, on the host. Steps that only edit files need no `systemd`, and so work in an image.
 Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd* systemd);
 
 // Whether any of the steps has changed something, or would.

@@ -4,7 +4,9 @@
 
 #include "health/rules.hpp"
 #include "health/sources.hpp"
+#include "sm/control.hpp"
 #include "stack/apply.hpp"
+#include "stack/kernel_users.hpp"
 #include "stack/losses.hpp"
 #include "stack/observe.hpp"
 #include "stack/plan.hpp"
@@ -13,14 +15,14 @@ namespace rdmactl::stack {
 namespace {
 
 using api::Action;
-using api::Outcome;
 
-RDMACTL_ENUM(Down, stop, restart)
+RDMACTL_ENUM(StopPurpose, stop, restart)
 
-// One command's way through its plans, and the reply that grows along it.
+// Runs the plans of one command, and collects their steps and findings in its reply.
 class Change {
   public:
     static Result<Change> begin(const Call& call, bool dry_run) {
+        if (!dry_run) host::remove_temporary_cm_directories(as_init_sees(call.root));
         return Change(call, TRY(host::Systemd::connect(call.deadline)), dry_run);
     }
 
@@ -28,37 +30,39 @@ class Change {
     host::Systemd& systemd() { return systemd_; }
     api::ChangeReply& reply() { return reply_; }
 
-    Result<HostState> look(const Strings& also = {}) {
+    Result<HostState> observe_host(const Strings& also = {}) {
         auto state = observe(call_.root, config_, also);
         observe_drivers(state, call_.root);
         TRY(observe_units(state, systemd_));
-        if (!state.devices.empty()) state.sm = TRY(sm::pending_changes(call_));
+        if (!state.devices.empty())
+            state.sm = TRY(sm::Control::begin(call_, true)).pending_changes();
         return state;
     }
 
-    Result<HostState> look_at_users() {
-        auto state = TRY(look());
+    Result<HostState> observe_with_users() {
+        auto state = TRY(observe_host());
         TRY(observe_users(state, call_));
         return state;
     }
 
     // False if the plan was refused or failed; the reply then says why.
     bool run(StackPlan plan, OnFailure on_failure) {
-        if (!plan.blockers.empty()) refuse(std::move(plan.blockers));
+        if (!plan.blockers.empty()) refuse(plan.blockers);
         for (const auto& finding : plan.findings)
             if (finding.severity == Severity::error) failed(to_error(finding));
         if (!reply_.dry_run)
             if (auto applied = apply(plan, on_failure, call_, &systemd_); !applied)
                 failed(std::move(applied.error()));
-        reply_.changed = reply_.changed || changes_anything(plan.steps);
-        append(reply_.steps, std::move(plan.steps));
+        auto steps = for_reply(plan.steps);
+        reply_.changed = reply_.changed || changes_anything(steps);
+        append(reply_.steps, std::move(steps));
         append(reply_.findings, std::move(plan.findings));
         return reply_.ok;
     }
 
     Result<> bring_up(StackPlan plan, const HostState& state);
     // Returns what it has saved, or in a dry run would save.
-    Result<Saved> bring_down(Down purpose, bool force);
+    Result<Saved> bring_down(StopPurpose purpose, bool force);
     Result<api::ChangeReply> finish();
 
   private:
@@ -72,24 +76,26 @@ class Change {
         if (std::exchange(reply_.ok, false)) reply_.error = std::move(error);
     }
 
-    void refuse(api::Blockers blockers) {
-        const bool forceable = std::ranges::all_of(blockers, &api::Blocker::forceable);
+    void refuse(const Blockers& blockers) {
+        const bool forceable = std::ranges::all_of(blockers, &Blocker::forceable);
         failed({Code::module_in_use, "the stack is in use, so nothing was changed",
-                forceable ? strf("rdmactl {} --force", name_of(purpose_)) : ""});
-        reply_.blockers = std::move(blockers);
+                forceable ? fix_until_reboot(strf("rdmactl {} --force", name_of(purpose_)),
+                                             Jobs::disturbed)
+                          : Remedy{}});
+        reply_.blockers.assign(blockers.begin(), blockers.end());
     }
 
     Result<StackPlan> plan_stop_when_settled(bool force, HostState& state);
     Result<StackPlan> hold_and_plan_again(StackPlan plan, bool force, HostState& state);
     Result<Saved> save(const HostState& state);
-    void catch_up();
+    void plan_for_new_hardware();
     void wait_for_jobs(const std::string& pattern, std::string_view job, Duration limit);
 
     const Call& call_;
     config::Config config_;
     host::Systemd systemd_;
     api::ChangeReply reply_;
-    Down purpose_ = Down::stop;
+    StopPurpose purpose_ = StopPurpose::stop;
 };
 
 // Settings go first, since the marker of 0.2.0 may hold the only copy of them.
@@ -109,13 +115,12 @@ bool is_taken_away(const api::Step& step) {
 Strings paused_by_stop(const HostState& state) {
     auto paused = state.marker.paused;
     for (const auto& unit : state.running_units)
-        if (unit != responder_socket && unit != responder_service && !contains(paused, unit))
-            paused.push_back(unit);
+        if (unit != responder_socket && unit != responder_service) add_new(paused, unit);
     return paused;
 }
 
 // A driver brings adapters and interfaces that the plan could not know of, and they may need more.
-void Change::catch_up() {
+void Change::plan_for_new_hardware() {
     constexpr int max_rounds = 4;
     const auto is_new_load = [](const api::Step& step) {
         return step.action == Action::load && step.outcome == Outcome::done;
@@ -124,10 +129,10 @@ void Change::catch_up() {
     for (int round = 0; has_loaded && round < max_rounds; ++round) {
         // udev may have yet to give an interface the name that rdma.conf has.
         if (std::ranges::count(reply_.steps, Outcome::waiting, &api::Step::outcome) > 0)
-            wait_until(call_.deadline.within(5s),
-                       [this] { return !call_.root.exists("/run/udev/queue"); });
+            wait_until(call_.deadline.within(5s), [this] { return is_udev_idle(call_.root); });
         auto plan = plan_reconcile(observe(call_.root, config_), config_);
-        std::erase_if(plan.steps, [this](const api::Step& step) {
+        std::erase_if(plan.steps, [this](const Step& planned) {
+            const auto step = planned.for_reply();
             const auto is_same = [&step](const api::Step& earlier) {
                 return earlier.action == step.action && earlier.subject == step.subject;
             };
@@ -136,7 +141,7 @@ void Change::catch_up() {
             });
             return std::ranges::any_of(reply_.steps, is_same);
         });
-        has_loaded = std::ranges::count(plan.steps, Action::load, &api::Step::action) > 0;
+        has_loaded = std::ranges::any_of(plan.steps, &Step::is<action::Load>);
         if (has_loaded) append(plan.steps, plan_sm({}, config_));
         run(std::move(plan), OnFailure::carry_on);
     }
@@ -147,11 +152,8 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
     const bool was_started = marker.started && !state.held;
     // The hold stays until all else is done and stored; see host::is_change_unfinished().
     StackPlan release;
-    if (const auto step = std::ranges::find(plan.steps, Action::release, &api::Step::action);
-        step != plan.steps.end()) {
-        release.steps = {*step};
-        plan.steps.erase(step);
-    }
+    if (std::erase_if(plan.steps, std::mem_fn(&Step::is<action::ReleaseModules>)) > 0)
+        release.steps.push_back({action::ReleaseModules{}});
     const bool stays_held = state.held && release.steps.empty();
     marker.started = true;
     if (!reply_.dry_run && !release.steps.empty()) TRY(store(call_.root, marker, state.saved));
@@ -161,7 +163,7 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
     append(reply_.findings, as_warnings(config_.findings()));
     reply_.changed = reply_.changed || (reply_.ok && !was_started);
     if (!reply_.dry_run) {
-        catch_up();
+        plan_for_new_hardware();
         // After a start that fails, the next one tries again. Otherwise a loss is reported once,
         // but a driver is remembered until it has loaded.
         auto missing =
@@ -177,8 +179,7 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
     }
     run(std::move(release), OnFailure::carry_on);
     if (reply_.dry_run || !reply_.ok) return {};
-    for (auto& finding : remaining_faults(call_))
-        if (!contains(reply_.findings, finding)) reply_.findings.push_back(std::move(finding));
+    add_all_new(reply_.findings, remaining_faults(call_));
     return {};
 }
 
@@ -186,13 +187,12 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
 Result<StackPlan> Change::plan_stop_when_settled(bool force, HostState& state) {
     const auto timeout = call_.deadline.within(3s);
     while (true) {
-        state = TRY(look_at_users());
+        state = TRY(observe_with_users());
         auto plan = plan_stop(state, force);
-        const bool may_settle = std::all_of(
-            plan.blockers.begin(), plan.blockers.end(), [force](const api::Blocker& one) {
-                return (force && one.forceable) ||
-                       (one.kind == api::BlockerKind::module && host::role_of(one.module));
-            });
+        const bool may_settle = std::ranges::all_of(plan.blockers, [force](const Blocker& one) {
+            return (force && one.forceable) ||
+                   (one.kind == api::BlockerKind::module && host::role_of(one.module));
+        });
         if (plan.blockers.empty() || !may_settle || timeout.passed()) return plan;
         timeout.pause(200ms);
     }
@@ -227,9 +227,9 @@ Result<Saved> Change::save(const HostState& state) {
     return saved;
 }
 
-Result<Saved> Change::bring_down(Down purpose, bool force) {
+Result<Saved> Change::bring_down(StopPurpose purpose, bool force) {
     purpose_ = purpose;
-    // A killed change may have left opensm on its way out, when it no longer shows its role.
+    // A killed change may have left opensm stopping, and it no longer shows its role then.
     wait_for_jobs("rdmactl-opensm@*.service", "stop", 60s);
     HostState state;
     auto plan = TRY(plan_stop_when_settled(force, state));
@@ -244,8 +244,8 @@ Result<Saved> Change::bring_down(Down purpose, bool force) {
     const bool acts = saved && plan.blockers.empty() && !reply_.dry_run;
     const bool stopped = saved && run(std::move(plan), OnFailure::roll_back);
 
-    // The fabric is without our manager only for a moment, unless the stack stays down.
-    if (!stopped || purpose == Down::restart)
+    // Drop the warnings about a subnet without a manager if ours comes straight back.
+    if (!stopped || purpose == StopPurpose::restart)
         std::erase_if(reply_.findings, [](const Finding& finding) {
             return finding.code == Code::no_standby || finding.code == Code::no_subnet_manager;
         });
@@ -254,7 +254,7 @@ Result<Saved> Change::bring_down(Down purpose, bool force) {
         // What the rollback could not bring back is left for the next start.
         const bool is_whole = std::ranges::none_of(reply_.steps, is_taken_away);
         TRY(store(call_.root, state.marker, is_whole ? state.saved : *saved));
-    } else if (acts && purpose == Down::stop) {
+    } else if (acts && purpose == StopPurpose::stop) {
         saved->running = {};
         TRY(store(call_.root, {.paused = paused_by_stop(state)}, *saved));
     }
@@ -273,7 +273,7 @@ Result<api::ChangeReply> Change::finish() {
     auto marker = host::read_marker(call_.root);
     const bool started = marker.started;
     const auto unit = TRY(systemd_.unit(host::stack_unit));
-    // systemd takes no veto, and would report a restart that did not happen as a success.
+    // A unit cannot refuse its stop, so systemd would report a refused restart as a success.
     if ((unit.job == "stop" || unit.job == "restart") && started && reply_.error) {
         marker.refused_stop = strf("`systemctl {} rdmactl` was refused at {}: {}", unit.job,
                                    local_time(), reply_.error->message);
@@ -338,7 +338,7 @@ Findings remaining_faults(const Call& call) {
 
 Result<api::ChangeReply> start(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
-    const auto state = TRY(change.look());
+    const auto state = TRY(change.observe_host());
     TRY(change.bring_up(plan_start(state, change.config()), state));
     return change.finish();
 }
@@ -347,17 +347,17 @@ Result<api::ChangeReply> stop(const api::StopRequest& request, const Call& call)
     auto change = TRY(Change::begin(call, request.dry_run));
     // File systems may need the stack until the very end of a shutdown.
     if (change.systemd().shutting_down()) return change.reply();
-    TRY(change.bring_down(Down::stop, request.force));
+    TRY(change.bring_down(StopPurpose::stop, request.force));
     return change.finish();
 }
 
 Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
-    TRY(check_reloadable(call.root, TRY(change.look())));
-    TRY(sm::check_restartable(call));
-    const auto saved = TRY(change.bring_down(Down::restart, request.force));
+    TRY(check_reloadable(call.root, TRY(change.observe_host())));
+    TRY(TRY(sm::Control::begin(call, true)).check_restartable());
+    const auto saved = TRY(change.bring_down(StopPurpose::restart, request.force));
     if (change.reply().ok) {
-        auto state = TRY(change.look(saved.running.modules));
+        auto state = TRY(change.observe_host(saved.running.modules));
         if (request.dry_run) state = as_if_stopped(std::move(state), saved);
         TRY(change.bring_up(plan_start(state, change.config()), state));
     }
@@ -367,14 +367,14 @@ Result<api::ChangeReply> restart(const api::StopRequest& request, const Call& ca
 Result<api::ChangeReply> reload(const api::ChangeRequest& request, const Call& call) {
     auto change = TRY(Change::begin(call, request.dry_run));
     if (!host::read_marker(call.root).started) {
-        auto plan = plan_deny(TRY(change.look()), change.config());
+        auto plan = plan_deny(TRY(change.observe_host()), change.config());
         plan.findings.push_back(warning_finding(
             Code::stack_stopped, "the stack is not started, so nothing was loaded or unloaded",
-            "rdmactl start"));
+            fix_until_reboot("rdmactl start")));
         change.run(std::move(plan), OnFailure::carry_on);
         return change.reply();
     }
-    const auto state = TRY(change.look_at_users());
+    const auto state = TRY(change.observe_with_users());
     TRY(change.bring_up(plan_reload(state, change.config()), state));
     return change.reply();
 }
@@ -384,7 +384,7 @@ Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& c
     auto change = TRY(Change::begin(call, request.dry_run));
     const auto& kind = request.iwarp ? host::soft_iwarp : host::soft_roce;
     TRY(change.config().valid({kind.key}));
-    const auto state = TRY(change.look({std::string(kind.module)}));
+    const auto state = TRY(change.observe_host({std::string(kind.module)}));
     if (!contains(state.netdevs, request.netdev))
         return fail(Code::not_found,
                     strf("there is no network interface {}; the nearest is {}", request.netdev,
@@ -397,7 +397,7 @@ Result<api::ChangeReply> add_soft(const api::SoftRequest& request, const Call& c
 Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call& call) {
     TRY(check_netdev(request.netdev));
     auto change = TRY(Change::begin(call, request.dry_run));
-    auto state = TRY(change.look_at_users());
+    auto state = TRY(change.observe_with_users());
     const bool removed =
         change.run(plan_remove_soft(state, change.config(), request.netdev, request.iwarp),
                    OnFailure::roll_back);
@@ -419,17 +419,14 @@ Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
                     ? plan_reconcile(observe(call.root, change.config()), change.config())
                     : StackPlan{};
     if (arrivals.rdma_device)
-        for (auto& step : plan_sm({}, change.config())) {
-            step.type = "hotplug";
-            plan.steps.push_back(std::move(step));
-        }
+        append(plan.steps, plan_sm({}, change.config(), sm::Occasion::hotplug));
     change.run(std::move(plan), OnFailure::carry_on);
     return change.reply();
 }
 
 Result<api::ChangeReply> listen_nfs(const Empty& /*request*/, const Call& call) {
     auto change = TRY(Change::begin(call, false));
-    if (const auto state = TRY(change.look()); state.marker.started)
+    if (const auto state = TRY(change.observe_host()); state.marker.started)
         change.run({.steps = plan_nfs_listener(state, change.config())}, OnFailure::carry_on);
     return change.reply();
 }

@@ -1,5 +1,7 @@
 #include "stack/ipoib_settings.hpp"
 
+#include <algorithm>
+
 #include "host/network.hpp"
 
 namespace rdmactl::stack {
@@ -22,17 +24,17 @@ bool has_own_queue_length(const IpoibInterface& interface) {
     return interface.queue_length && !contains(default_queue_lengths, *interface.queue_length);
 }
 
-// All that a stop does to an interface before it goes is to set it down. The kernel then drops its
-// IPv6 addresses, routes and neighbours, and any other difference is somebody's choice.
+// For an interface that a stop has set down, but not destroyed. That cost it its IPv6 addresses,
+// its routes and its neighbours. Any other difference was made on purpose, and stays.
 IpoibInterface as_before_link_down(const IpoibInterface& saved, IpoibInterface now) {
     now.up = now.up || saved.up;
     now.carrier = now.carrier || saved.carrier;
     now.has_more_routes = now.has_more_routes || saved.has_more_routes;
     auto dropped = saved.addresses;
     std::erase_if(dropped, [](const IpEntry& address) { return ip_of(address).is_ipv4(); });
-    add_new(now.addresses, dropped, &IpEntry::text);
-    add_new(now.routes, saved.routes, &IpEntry::text);
-    add_new(now.neighbours, saved.neighbours, &IpEntry::text);
+    add_all_new(now.addresses, dropped, &IpEntry::text);
+    add_all_new(now.routes, saved.routes, &IpEntry::text);
+    add_all_new(now.neighbours, saved.neighbours, &IpEntry::text);
     now.other_indexes = saved.other_indexes;
     return now;
 }
@@ -82,7 +84,8 @@ bool was_readdressed(const IpoibInterface& saved, const IpoibInterface& now) {
 
 IpoibInterface with_live_settings(IpoibInterface saved, const IpoibInterface& now) {
     if (now.index == saved.index) return as_before_link_down(saved, now);
-    // On a new interface, a default may only mean that a start has not got so far.
+    // On a new interface, a default value may just not have been restored yet, so the saved one
+    // wins.
     if (!contains(default_mtus, now.mtu) || (now.connected && !saved.connected))
         saved.mtu = now.mtu;
     if (has_own_queue_length(now)) saved.queue_length = now.queue_length;
@@ -95,12 +98,12 @@ IpoibInterface with_live_settings(IpoibInterface saved, const IpoibInterface& no
     saved.flags |= now.flags;
     saved.has_more_routes = saved.has_more_routes || now.has_more_routes;
     for (const auto& [name, value] : now.sysctls) saved.sysctls[name] = value;
-    add_new(saved.altnames, now.altnames);
-    add_new(saved.qdiscs, now.qdiscs);
-    add_new(saved.addresses, now.addresses, &IpEntry::text);
-    add_new(saved.routes, now.routes, &IpEntry::text);
-    add_new(saved.neighbours, now.neighbours, &IpEntry::text);
-    add_new(saved.other_indexes, {now.index});
+    add_all_new(saved.altnames, now.altnames);
+    add_all_new(saved.qdiscs, now.qdiscs);
+    add_all_new(saved.addresses, now.addresses, &IpEntry::text);
+    add_all_new(saved.routes, now.routes, &IpEntry::text);
+    add_all_new(saved.neighbours, now.neighbours, &IpEntry::text);
+    add_all_new(saved.other_indexes, {now.index});
     return saved;
 }
 
@@ -110,12 +113,12 @@ host::IpoibInterfaces merged_ipoib(const host::IpoibInterfaces& earlier,
     for (const auto& saved : earlier) {
         const auto* const now = find_successor(saved, live);
         if (now == nullptr) {
-            add_new(all, {saved}, &IpoibInterface::name);
+            add_all_new(all, {saved}, &IpoibInterface::name);
             continue;
         }
         auto& entry = all.at(now - live.data());
         if (was_readdressed(saved, *now))
-            add_new(entry.other_indexes = saved.other_indexes, {saved.index});
+            add_all_new(entry.other_indexes = saved.other_indexes, {saved.index});
         else
             entry = with_live_settings(saved, *now);
     }

@@ -2,33 +2,23 @@
 // pure.
 #pragma once
 
-#include <algorithm>
-#include <functional>
-
 #include "host/ipoib.hpp"
 
 namespace rdmactl::stack {
 
-// Appends those of `more` whose key is not there yet.
-template <class T, class KeyOf = std::identity>
-void add_new(std::vector<T>& to, const std::vector<T>& more, KeyOf key_of = {}) {
-    for (const auto& one : more)
-        if (std::ranges::find(to, std::invoke(key_of, one), key_of) == to.end()) to.push_back(one);
-}
-
 // Whether anybody has set the interface up for traffic.
 bool is_configured(const host::IpoibInterface& interface);
-// Whether a new interface might differ from it in anything.
+// Whether it has any setting that a newly made interface would lack.
 bool has_settings(const host::IpoibInterface& interface);
 
-// An address that has no bearing on which network the interface is in.
 bool is_link_local(const host::IpEntry& address);
 
 // The present interface that takes the place of a saved one, or null.
 const host::IpoibInterface* find_successor(const host::IpoibInterface& saved,
                                            const host::IpoibInterfaces& present);
 
-// A new interface with a new address means that the network's settings were changed on purpose.
+// Whether the interface was made anew and has a new address. Its network settings were then changed
+// on purpose, and the saved ones must not come back.
 bool was_readdressed(const host::IpoibInterface& saved, const host::IpoibInterface& now);
 
 // The saved settings, but for those that have been given another value since.

@@ -9,20 +9,15 @@
 namespace rdmactl::stack {
 namespace {
 
-using api::Blocker;
 using api::BlockerKind;
-using api::Blockers;
 
 struct Host {
     Root root;
     const std::vector<IpoibLink>& links;
 };
 
-Blocker storage(BlockerKind kind, std::string module, std::string message, Remedy remedy) {
-    return {.kind = kind,
-            .message = std::move(message),
-            .remedy = std::move(remedy),
-            .module = std::move(module)};
+Blocker kernel_user(BlockerKind kind, std::string module, std::string message, Remedy remedy) {
+    return {{kind, std::move(message), std::move(remedy)}, std::move(module)};
 }
 
 // The value of NAME=value in a list of options.
@@ -38,7 +33,7 @@ std::string ipoib_route(const Host& host, const std::string& address) {
     const auto ip = host::Ip::parse(address);
     for (const auto& link : host.links)
         for (const auto& subnet : link.addresses)
-            if (ip && subnet.contains(*ip)) return "IPoIB link " + link.carrier;
+            if (ip && subnet.contains(*ip)) return "IPoIB link " + link.addressed;
     return "";
 }
 
@@ -64,23 +59,24 @@ void nfs_mounts(const Host& host, Blockers& found) {
                               contains(mount.options, "rdma");
             const auto way = rdma ? "RDMA" : ipoib_route(host, option_value(mount.options, "addr"));
             // Sandboxed services have copies of the host's mounts.
-            if (way.empty() || contains(seen, mount.source + mount.point)) continue;
-            seen.push_back(mount.source + mount.point);
+            if (way.empty() || !add_new(seen, mount.source + mount.point)) continue;
             const auto umount = "umount " + shell_quote(mount.point);
-            found.push_back(
-                storage(BlockerKind::nfs_mount, rdma ? "rpcrdma" : "ib_ipoib",
-                        strf("{} is mounted on {} over {}{}", mount.source, mount.point, way,
-                             pid == "1" ? "" : strf(", in the mount namespace of pid {}", pid)),
-                        pid == "1" ? umount : strf("nsenter -m -t {} {}", pid, umount)));
+            found.push_back(kernel_user(
+                BlockerKind::nfs_mount, rdma ? "rpcrdma" : "ib_ipoib",
+                strf("{} is mounted on {} over {}{}", mount.source, mount.point, way,
+                     pid == "1" ? "" : strf(", in the mount namespace of pid {}", pid)),
+                fix_until_reboot(pid == "1" ? umount : strf("nsenter -m -t {} {}", pid, umount),
+                                 Jobs::disturbed)));
         }
     }
 }
 
 void nfs_listeners(const Host& host, Blockers& found) {
     for (const auto& port : nfs_rdma_ports(host.root))
-        found.push_back(storage(BlockerKind::nfs_listener, "rpcrdma",
-                                strf("the NFS server listens for RDMA on port {}", port),
-                                "systemctl stop nfs-server"));
+        found.push_back(
+            kernel_user(BlockerKind::nfs_listener, "rpcrdma",
+                        strf("the NFS server listens for RDMA on port {}", port),
+                        fix_until_reboot("systemctl stop nfs-server", Jobs::disturbed)));
 }
 
 void nvme_hosts(const Host& host, Blockers& found) {
@@ -90,11 +86,11 @@ void nvme_hosts(const Host& host, Blockers& found) {
             option_value(split(host.root.attribute(path + "/address"), ","), "traddr");
         const auto way = rdma ? "RDMA" : ipoib_route(host, target);
         if (way.empty()) continue;
-        found.push_back(
-            storage(BlockerKind::nvme_host, rdma ? "nvme_rdma" : "ib_ipoib",
-                    strf("{} is connected to {} at {} over {}", base_name(path),
-                         host.root.attribute(path + "/subsysnqn"), target, way),
-                    strf("Unmount what is on it, then: nvme disconnect -d {}", base_name(path))));
+        found.push_back(kernel_user(
+            BlockerKind::nvme_host, rdma ? "nvme_rdma" : "ib_ipoib",
+            strf("{} is connected to {} at {} over {}", base_name(path),
+                 host.root.attribute(path + "/subsysnqn"), target, way),
+            strf("Unmount what is on it, then: nvme disconnect -d {}", base_name(path))));
     }
 }
 
@@ -104,7 +100,7 @@ void nvme_targets(const Host& host, Blockers& found) {
         const auto way =
             rdma ? "RDMA" : ipoib_route(host, host.root.attribute(path + "/addr_traddr"));
         for (const auto& subsystem : way.empty() ? Strings{} : host.root.list(path + "/subsystems"))
-            found.push_back(storage(
+            found.push_back(kernel_user(
                 BlockerKind::nvme_target, rdma ? "nvmet_rdma" : "ib_ipoib",
                 strf("NVMe target port {} exports {} over {}", base_name(path), subsystem, way),
                 strf("Disconnect its hosts, then: rm {}",
@@ -117,13 +113,13 @@ void scsi_sessions(const Host& host, Blockers& found) {
         const auto driver = host.root.attribute(path + "/proc_name");
         const auto name = base_name(path);
         if (driver == "ib_srp")
-            found.push_back(storage(
+            found.push_back(kernel_user(
                 BlockerKind::srp_session, "ib_srp", strf("SCSI {} is an SRP session", name),
                 strf(
                     "Unmount its disks, then: echo 1 >/sys/class/srp_remote_ports/port-{}:1/delete",
                     trim(name, "host"))));
         if (driver == "iscsi_iser")
-            found.push_back(storage(
+            found.push_back(kernel_user(
                 BlockerKind::iser_session, "ib_iser", strf("SCSI {} is an iSER session", name),
                 "Unmount its disks, then log out with iscsiadm -m session -r SID -u"));
     }
@@ -131,45 +127,45 @@ void scsi_sessions(const Host& host, Blockers& found) {
         if (const auto way = ipoib_route(host, host.root.attribute(path + "/persistent_address"));
             !way.empty())
             found.push_back(
-                storage(BlockerKind::iser_session, "ib_ipoib",
-                        strf("iSCSI {} goes over {}", base_name(path), way),
-                        "Unmount its disks, then log out with iscsiadm -m session -r SID -u"));
+                kernel_user(BlockerKind::iser_session, "ib_ipoib",
+                            strf("iSCSI {} goes over {}", base_name(path), way),
+                            "Unmount its disks, then log out with iscsiadm -m session -r SID -u"));
 }
 
 void scsi_targets(const Host& host, Blockers& found) {
     for (const auto& path : expand(host.root, "/sys/kernel/config/target/srpt/*/*"))
         if (host.root.attribute(path + "/enable") == "1")
-            found.push_back(storage(BlockerKind::srp_target, "ib_srpt",
-                                    strf("SRP target {} is enabled", base_name(parent_of(path))),
-                                    "Log its initiators out, then delete it with targetcli."));
+            found.push_back(
+                kernel_user(BlockerKind::srp_target, "ib_srpt",
+                            strf("SRP target {} is enabled", base_name(parent_of(path))),
+                            "Log its initiators out, then delete it with targetcli."));
     for (const auto& path : expand(host.root, "/sys/kernel/config/target/iscsi/*/*/np/*"))
         if (host.root.attribute(path + "/iser") == "1")
-            found.push_back(storage(BlockerKind::iser_target, "ib_isert",
-                                    strf("iSCSI portal {} accepts iSER", base_name(path)),
-                                    "Log its initiators out, then turn iSER off with targetcli."));
+            found.push_back(
+                kernel_user(BlockerKind::iser_target, "ib_isert",
+                            strf("iSCSI portal {} accepts iSER", base_name(path)),
+                            "Log its initiators out, then turn iSER off with targetcli."));
 }
 
 void ipoib_links(const Host& host, Blockers& found) {
     for (const auto& link : host.links) {
         if (link.addresses.empty()) continue;
-        found.push_back(
-            {.kind = BlockerKind::ipoib_link,
-             .message =
-                 strf("IPoIB link {}{} has the address {}", link.name,
-                      link.carrier == link.name ? "" : strf(", as part of {},", link.carrier),
-                      link.addresses[0].address.text()),
-             .remedy =
-                 link.carrier == link.name
-                     ? "Add --force; its addresses and routes come back with the stack."
-                     : strf("Add --force if a network manager will set {} up again.", link.carrier),
-             .forceable = true,
-             .module = "ib_ipoib",
-             .subject = link.name});
+        const bool is_bonded = link.addressed != link.name;
+        const api::Blocker blocker{
+            .kind = BlockerKind::ipoib_link,
+            .message = strf("IPoIB link {}{} has the address {}", link.name,
+                            is_bonded ? strf(", as part of {},", link.addressed) : "",
+                            link.addresses[0].address.text()),
+            .remedy = is_bonded ? strf("Add --force if a network manager will set {} up again.",
+                                       link.addressed)
+                                : "Add --force; its addresses and routes come back with the stack.",
+            .forceable = true};
+        found.push_back({blocker, "ib_ipoib", action::SetLinkDown{link.name}});
     }
 }
 
-// Only /proc looks into another network namespace without entering it. There an IPoIB link is
-// known by its multicast addresses, which are 20 bytes long.
+// Reads /proc/PID/net, so as not to enter the namespace. IPoIB links show there by their multicast
+// addresses, which are 20 bytes long.
 Strings addressed_ipoib_links(const Root& root, const std::string& pid) {
     const auto rows = [&](std::string_view table) {
         std::vector<Strings> found;
@@ -180,7 +176,7 @@ Strings addressed_ipoib_links(const Root& root, const std::string& pid) {
     };
     Strings ipoib;
     for (const auto& row : rows("dev_mcast"))
-        if (row[4].size() == 40 && !contains(ipoib, row[1])) ipoib.push_back(row[1]);
+        if (row[4].size() == 40) add_new(ipoib, row[1]);
     if (ipoib.empty()) return ipoib;
 
     Strings addressed;
@@ -191,29 +187,29 @@ Strings addressed_ipoib_links(const Root& root, const std::string& pid) {
     return ipoib;
 }
 
-// Storage may run over these unseen, so --force does not take them down.
+// We cannot see whether storage runs over these, so --force does not take them down.
 void foreign_ipoib_links(const Host& host, Blockers& found) {
     for (const auto& pid : host::one_per_namespace(host.root, "net"))
         for (const auto& name : pid == "1" ? Strings{} : addressed_ipoib_links(host.root, pid))
-            found.push_back(storage(
+            found.push_back(kernel_user(
                 BlockerKind::ipoib_link, "ib_ipoib",
                 strf("IPoIB link {} has an address, in the network namespace of pid {}", name, pid),
-                strf("nsenter -n -t {} ip address flush dev {}", pid, shell_quote(name))));
+                fix_until_reboot(
+                    strf("nsenter -n -t {} ip address flush dev {}", pid, shell_quote(name)),
+                    Jobs::disturbed)));
 }
 
 // What no other source explains, such as a lazily unmounted file system.
 void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blockers& found) {
     for (const auto& endpoint : endpoints) {
         const bool always_listens = endpoint.module == "rds_rdma" || endpoint.module == "ib_srpt";
-        const bool explained = std::any_of(found.begin(), found.end(), [&](const Blocker& blocker) {
-            return blocker.module == endpoint.module;
-        });
+        const bool explained = std::ranges::count(found, endpoint.module, &Blocker::module) > 0;
         if (explained || (endpoint.listening && always_listens)) continue;
         found.push_back(
-            storage(BlockerKind::module, endpoint.module,
-                    strf("{} has a {} on {}", endpoint.module,
-                         endpoint.listening ? "listener" : "connection", endpoint.device),
-                    "rdma resource show cm_id"));
+            kernel_user(BlockerKind::module, endpoint.module,
+                        strf("{} has a {} on {}", endpoint.module,
+                             endpoint.listening ? "listener" : "connection", endpoint.device),
+                        "rdma resource show cm_id"));
     }
 }
 
@@ -234,7 +230,7 @@ std::vector<IpoibLink> read_ipoib_links(const Root& root) {
     for (const auto& address :
          host::read_addresses().value_or(std::vector<host::InterfaceAddress>{}))
         for (auto& link : links)
-            if (address.netdev == link.carrier && !address.subnet.address.is_link_local())
+            if (address.netdev == link.addressed && !address.subnet.address.is_link_local())
                 link.addresses.push_back(address.subnet);
     return links;
 }
@@ -243,7 +239,7 @@ Strings nfs_rdma_ports(const Root& root) {
     Strings ports;
     const auto words = split(as_init_sees(root).attribute("/proc/fs/nfsd/portlist"));
     for (size_t i = 0; i + 1 < words.size(); i += 2)
-        if (words[i] == "rdma" && !contains(ports, words[i + 1])) ports.push_back(words[i + 1]);
+        if (words[i] == "rdma") add_new(ports, words[i + 1]);
     return ports;
 }
 

@@ -2,17 +2,16 @@
 // under a mounted file system.
 #pragma once
 
-#include "api/stack.hpp"
-#include "base/files.hpp"
 #include "host/network.hpp"
 #include "host/nldev.hpp"
+#include "stack/steps.hpp"
 
 namespace rdmactl::stack {
 
 struct IpoibLink {
     std::string name;
-    std::string carrier;                  // the link itself, or the bond that it is part of
-    std::vector<host::Subnet> addresses;  // of the carrier, without link-local ones
+    std::string addressed;                // the interface with the addresses: the link, or its bond
+    std::vector<host::Subnet> addresses;  // without link-local ones
 };
 
 // The daemon's sandbox has its own /proc and /sys, which lack what the host mounts there later:
@@ -22,8 +21,7 @@ Root as_init_sees(const Root& root);
 std::vector<IpoibLink> read_ipoib_links(const Root& root);
 Strings nfs_rdma_ports(const Root& root);
 
-api::Blockers find_kernel_users(const Root& root,
-                                const std::vector<host::KernelEndpoint>& endpoints,
-                                const std::vector<IpoibLink>& links);
+Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpoint>& endpoints,
+                           const std::vector<IpoibLink>& links);
 
 }  // namespace rdmactl::stack

@@ -10,17 +10,6 @@
 #include "stack/plan.hpp"
 
 namespace rdmactl::stack {
-namespace {
-
-// Sockets before their services, which is the order in which they must stop.
-const Strings& pausable_units() {
-    static const Strings patterns{
-        responder_socket, responder_service,           "ibacm.socket",       "ibacm.service",
-        "iwpmd.service",  "srp_daemon_port@*.service", "srp_daemon.service", "rdma-ndd.service"};
-    return patterns;
-}
-
-}  // namespace
 
 std::vector<SoftDevice> soft_devices(const std::vector<host::Device>& devices) {
     std::vector<SoftDevice> found;
@@ -51,13 +40,12 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
         state.saved_unread = {warning_finding(
             Code::not_restored, "what the last stop saved is lost: " + saved.error().message,
             "Check the IPoIB interfaces and the subnet manager.")};
-    // Without the module they are all gone, and no later interface is one of them, whatever its
-    // index.
+    // Without ib_ipoib the saved interfaces are gone, and a new one may reuse an index of theirs.
     if (!root.exists("/sys/module/ib_ipoib"))
         for (auto& interface : state.saved.ipoib)
             if (interface.index != 0)
                 interface.other_indexes.push_back(std::exchange(interface.index, 0));
-    // `sm stop` has the last word over a restart that was killed.
+    // A manager that a killed restart had saved stays down if `sm stop` was run since.
     std::erase_if(state.saved.running.managers, [&root](const SavedManager& manager) {
         return sm::Instance(root, manager.guid).find<sm::Stopped>().has_value();
     });
@@ -85,7 +73,7 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
     if (const auto* core = host::find_module(state.modules, "ib_core"))
         append(candidates, core->holders);
     for (const auto& name : candidates)
-        if (host::carries_ethernet(root, name)) state.carriers.push_back(name);
+        if (host::carries_ethernet(root, name)) state.ethernet_modules.push_back(name);
     return state;
 }
 
@@ -95,7 +83,7 @@ void observe_drivers(HostState& state, const Root& root) {
     for (const auto& module : state.modules)
         if (module.name == "ib_core" || module.name == "rdmavt")
             for (const auto& name : module.holders)
-                if (!host::role_of(name) && !contains(state.carriers, name) &&
+                if (!host::role_of(name) && !contains(state.ethernet_modules, name) &&
                     !contains(candidates, name))
                     candidates.push_back(name);
     for (const auto& name : candidates) {
@@ -103,20 +91,22 @@ void observe_drivers(HostState& state, const Root& root) {
         if (!host::registers_rdma_devices(imports)) continue;
         // By its imports too, because its interfaces may be in another network namespace.
         if (host::makes_ethernet_interfaces(imports) || host::carries_ethernet(root, name))
-            state.carriers.push_back(name);
+            state.ethernet_modules.push_back(name);
         else
             state.unlisted_drivers.push_back({name, kmod.parameters(name)});
     }
 }
 
 Result<> observe_units(HostState& state, host::Systemd& systemd) {
-    for (const auto& unit : TRY(systemd.units(pausable_units())))
+    const Strings pausable{responder_socket,     responder_service, "ibacm.socket",
+                           "ibacm.service",      "iwpmd.service",   "srp_daemon_port@*.service",
+                           "srp_daemon.service", "rdma-ndd.service"};
+    for (const auto& unit : TRY(systemd.units(pausable)))
         if (unit.running()) state.running_units.push_back(unit.name);
-    const auto rank = [](const std::string& name) {
+    // Sockets stop first, or they would start their services again.
+    std::ranges::sort(state.running_units, {}, [](const std::string& name) {
         return std::pair(!name.ends_with(".socket"), name);
-    };
-    std::sort(state.running_units.begin(), state.running_units.end(),
-              [&rank](const std::string& a, const std::string& b) { return rank(a) < rank(b); });
+    });
     return {};
 }
 

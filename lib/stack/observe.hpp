@@ -6,6 +6,11 @@
 
 namespace rdmactl::stack {
 
+// Whether udev has handled every event so far.
+inline bool is_udev_idle(const Root& root) {
+    return !root.exists("/run/udev/queue");
+}
+
 // Modules, devices and files. `also` are modules wanted beyond what rdma.conf says or is saved.
 HostState observe(const Root& root, const config::Config& config, const Strings& also = {});
 // Reads the file of each unknown module that uses the stack, to find the adapters' drivers.

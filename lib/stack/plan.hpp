@@ -6,16 +6,17 @@
 namespace rdmactl::stack {
 
 struct StackPlan {
-    api::Steps steps;
-    api::Blockers blockers;  // any of these refuses the whole plan
-    Findings findings;       // an error among these fails it, after the other steps have run
-    Saved saved;             // what its steps put back
+    Steps steps;
+    Blockers blockers;  // any of these refuses the whole plan
+    Findings findings;  // an error among these fails it, after the other steps have run
+    Saved saved;        // what its steps put back
 };
 
 // It also brings back what `host` has saved. Lifting the hold is its last step.
 StackPlan plan_start(const HostState& host, const config::Config& config);
-api::Steps plan_nfs_listener(const HostState& host, const config::Config& config);
-api::Steps plan_sm(const HostState& host, const config::Config& config);
+Steps plan_nfs_listener(const HostState& host, const config::Config& config);
+Steps plan_sm(const HostState& host, const config::Config& config,
+              sm::Occasion occasion = sm::Occasion::stack);
 // IPoIB interfaces and rdma_cm's defaults, for a start and after a stop that was rolled back.
 StackPlan plan_restore(const Saved& saved);
 StackPlan plan_reload(const HostState& host, const config::Config& config);
@@ -32,10 +33,5 @@ StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
 
 // The loaded modules that go with the stack, each before those that it depends on.
 Strings unload_order(const HostState& host);
-
-// A process that goes away when `stop` pauses its unit, or that rdmactl itself started.
-bool is_managed(const HostState& host, const host::Holder& holder);
-
-std::string deny_list(std::string_view heading, const Strings& modules);
 
 }  // namespace rdmactl::stack

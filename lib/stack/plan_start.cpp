@@ -6,20 +6,22 @@
 namespace rdmactl::stack {
 namespace {
 
-using api::Action;
-using api::Outcome;
 using config::Key;
 using host::Need;
 
+Outcome planned_unless(bool is_so_already) {
+    return is_so_already ? Outcome::unchanged : Outcome::planned;
+}
+
 bool can_have(const HostState& host, std::string_view module) {
-    return std::none_of(host.wanted.begin(), host.wanted.end(), [module](const Wanted& wanted) {
+    return std::ranges::none_of(host.wanted, [module](const Wanted& wanted) {
         return wanted.module.name == module && wanted.obstacle;
     });
 }
 
 void plan_module(StackPlan& plan, const Wanted& wanted) {
-    const auto& [name, need, reason, adapter, unbound] = wanted.module;
-    api::Step step{Action::load, name, Outcome::planned, reason};
+    const auto need = wanted.module.need;
+    Step step{action::Load{.module = wanted.module.name, .reason = wanted.module.reason}};
     if (wanted.present) {
         step.outcome = wanted.built_in ? Outcome::built_in : Outcome::unchanged;
     } else if (wanted.obstacle) {
@@ -35,16 +37,15 @@ void plan_module(StackPlan& plan, const Wanted& wanted) {
 
 void plan_device(StackPlan& plan, const HostState& host, const host::SoftKind& kind,
                  const SoftDevice& device) {
-    api::Step step{Action::add_device,    device.name, Outcome::planned,
-                   "on " + device.netdev, device.type, device.netdev};
+    Step step{action::AddDevice{device}};
     if (const auto* existing = host::find_soft_device(host.devices, kind.module, device.netdev)) {
-        step.subject = existing->name;
-        step.outcome = Outcome::unchanged;
+        step = {action::AddDevice{{existing->name, device.type, device.netdev}},
+                Outcome::unchanged};
     } else if (!can_have(host, kind.module)) {
         step.outcome = Outcome::skipped;
     } else if (!contains(host.netdevs, device.netdev)) {
         step.outcome = Outcome::waiting;
-        step.detail = strf("until {} appears", device.netdev);
+        step.cause = strf("until {} appears", device.netdev);
     }
     plan.steps.push_back(std::move(step));
 }
@@ -71,17 +72,10 @@ void plan_devices(StackPlan& plan, const HostState& host, const config::Config& 
 // A site may open the devices to one group only, and the responder's own user is in none.
 void plan_responder_groups(StackPlan& plan, const HostState& host, const config::Config& config) {
     if (host.devices.empty() || !config.is_yes(Key::responder)) return;
-    Strings groups;
-    groups.reserve(host.device_groups.size());
-    for (const auto gid : host.device_groups) groups.push_back(std::to_string(gid));
-    const auto drop_in =
-        groups.empty() ? "" : strf("[Service]\nSupplementaryGroups={}\n", join(groups, " "));
-    if (drop_in != host.groups_drop_in)
-        plan.steps.push_back({.action = Action::set_groups,
-                              .subject = responder_service,
-                              .detail = groups.empty() ? "none" : join(groups),
-                              .value = drop_in,
-                              .optional = true});
+    action::SetResponderGroups set;
+    for (const auto gid : host.device_groups) set.gids.push_back(std::to_string(gid));
+    if (set.file_content() != host.groups_drop_in)
+        plan.steps.push_back({.action = set, .optional = true});
 }
 
 void plan_responder(StackPlan& plan, const HostState& host, const config::Config& config) {
@@ -92,45 +86,33 @@ void plan_responder(StackPlan& plan, const HostState& host, const config::Config
     const bool moves = wanted && config.number(Key::responder_port) != host.responder_port;
     for (const auto* unit : {responder_socket, responder_service})
         if ((moves || !wanted) && contains(host.running_units, unit))
-            plan.steps.push_back({Action::stop_unit, unit});
-    if (moves)
-        plan.steps.push_back(
-            {Action::set_port, responder_socket, Outcome::planned, "TCP port " + port, "", port});
+            plan.steps.push_back({action::StopUnit{unit}});
+    if (moves) plan.steps.push_back({action::SetResponderPort{port}});
     if (!wanted) return;
     plan_responder_groups(plan, host, config);
     const bool listens = !moves && contains(host.running_units, responder_socket);
-    plan.steps.push_back({Action::start_unit, responder_socket,
-                          listens ? Outcome::unchanged : Outcome::planned, "TCP port " + port});
+    plan.steps.push_back(
+        {action::StartUnit{responder_socket, "TCP port " + port}, planned_unless(listens)});
 }
 
-std::string describe_settings(const host::IpoibInterface& interface) {
-    Strings parts;
-    if (!interface.parent.empty())
-        parts.push_back(strf("P_Key {:#06x} of {}", interface.pkey, interface.parent));
-    if (interface.connected) parts.emplace_back("connected mode");
-    parts.push_back(strf("MTU {}", interface.mtu));
-    if (!interface.master.empty()) parts.push_back("in " + interface.master);
-    for (const auto& address : interface.addresses) parts.push_back(address.text);
-    if (!interface.routes.empty()) parts.push_back(count_of(interface.routes.size(), "route"));
-    return join(parts);
-}
-
-// Such a step fails the first start after a stop, and not every later one.
-bool is_only_saved(const api::Step& step, const HostState& host, const config::Config& config) {
-    const auto& saved = host.saved;
-    if (step.action == Action::start_sm) return !step.value.empty();
-    if (step.action == Action::add_device)
+// Whether only the last stop asks for the step, and rdma.conf does not. Its failure fails the first
+// start after that stop, but no later one.
+bool is_only_saved(const Step& step, const HostState& host, const config::Config& config) {
+    if (const auto* add = step.as<action::AddDevice>())
         return std::ranges::none_of(host::soft_kinds, [&](const host::SoftKind& kind) {
-            return kind.type == step.type && contains(config.list(kind.key), step.value);
+            return kind.type == add->device.type &&
+                   contains(config.list(kind.key), add->device.netdev);
         });
-    const bool is_required = std::ranges::any_of(host.wanted, [&step](const Wanted& wanted) {
+    const auto* const load = step.as<action::Load>();
+    if (load == nullptr) return step.is<action::ResumeSm>();
+    const bool is_required = std::ranges::any_of(host.wanted, [load](const Wanted& wanted) {
         const auto need = wanted.module.need;
-        return wanted.module.name == step.subject &&
+        return wanted.module.name == load->module &&
                (need == Need::essential || need == Need::configured);
     });
-    return step.action == Action::load && !is_required &&
-           (contains(saved.running.modules, step.subject) ||
-            std::ranges::count(saved.drivers, step.subject, &UnlistedDriver::name) > 0);
+    return !is_required &&
+           (contains(host.saved.running.modules, load->module) ||
+            std::ranges::count(host.saved.drivers, load->module, &UnlistedDriver::name) > 0);
 }
 
 void plan_saved(StackPlan& plan, const HostState& host, const config::Config& config) {
@@ -142,12 +124,12 @@ void plan_saved(StackPlan& plan, const HostState& host, const config::Config& co
         can_have(host, "ib_ipoib") && !contains(host::refused_modules(config), "ib_ipoib");
     if (!has_ipoib) std::erase_if(plan.saved.ipoib, std::not_fn(is_configured));
     for (auto& step : plan_restore(plan.saved).steps) {
-        if (step.action == Action::restore_link && !has_ipoib) {
+        if (const auto* link = step.as<action::RestoreLink>(); link != nullptr && !has_ipoib) {
             step.outcome = Outcome::skipped;
             plan.findings.push_back(
                 warning_finding(Code::not_restored,
                                 strf("without ib_ipoib, {} does not come back; it had {}",
-                                     step.subject, step.detail),
+                                     link->interface.name, link->label().detail),
                                 "If it is needed, set IPOIB_LOAD=yes and set it up again."));
         }
         plan.steps.push_back(std::move(step));
@@ -155,7 +137,7 @@ void plan_saved(StackPlan& plan, const HostState& host, const config::Config& co
 }
 
 // Why a module that rdma.conf turns off must stay for now, if it must.
-std::optional<std::string> keeps(const HostState& host, const host::LoadedModule& module) {
+std::optional<std::string> reason_to_keep(const HostState& host, const host::LoadedModule& module) {
     for (const auto& user : host.kernel_users)
         if (user.module == module.name) return user.message;
     if (module.references > 0) return "it is in use";
@@ -164,71 +146,47 @@ std::optional<std::string> keeps(const HostState& host, const host::LoadedModule
 
 }  // namespace
 
-std::string deny_list(std::string_view heading, const Strings& modules) {
-    auto text = strf("# {}\n", heading);
-    for (const auto& module : modules) text += strf("blacklist {}\n", module);
-    return modules.empty() ? "" : text;
-}
-
 StackPlan plan_deny(const HostState& host, const config::Config& config) {
-    auto modules = host::refused_modules(config);
-    // A bad value may have been a "no".
+    action::DenyModules deny{host::refused_modules(config)};
+    // A module stays denied while its key has a bad value, which may have been meant as "no".
     for (const auto& name : host::modules_of_uncertain_keys(config))
-        if (mentions(host.refused_list, strf("blacklist {}\n", name)) && !contains(modules, name))
-            modules.push_back(name);
-    const auto text =
-        deny_list("Written by rdmactl from the keys of rdma.conf that say no.", modules);
-    if (text == host.refused_list) return {};
-    return {.steps = {{Action::deny, host::refused_file, Outcome::planned,
-                       modules.empty() ? "nothing" : join(modules), "", text}}};
+        if (mentions(host.refused_list, strf("blacklist {}\n", name))) add_new(deny.modules, name);
+    if (deny.file_content() == host.refused_list) return {};
+    return {.steps = {Step{deny}}};
 }
 
-api::Steps plan_nfs_listener(const HostState& host, const config::Config& config) {
+Steps plan_nfs_listener(const HostState& host, const config::Config& config) {
     if (!config.is_yes(Key::svcrdma_load) || !config.is_certain(Key::nfsordma_port) ||
         !can_have(host, "rpcrdma"))
         return {};
-    const auto& port = config.text(Key::nfsordma_port);
-    if (contains(host.nfs_rdma_ports, port))
-        return {{Action::nfs_listen, port, Outcome::unchanged}};
-    if (host.nfsd_running) return {{Action::nfs_listen, port}};
-    return {{Action::nfs_listen, port, Outcome::waiting, "until the NFS server starts"}};
+    const action::ListenNfs listen{config.text(Key::nfsordma_port)};
+    if (contains(host.nfs_rdma_ports, listen.port)) return {Step{listen, Outcome::unchanged}};
+    if (host.nfsd_running) return {Step{listen}};
+    return {Step{listen, Outcome::waiting, "until the NFS server starts"}};
 }
 
-api::Steps plan_sm(const HostState& host, const config::Config& config) {
-    api::Steps steps;
+Steps plan_sm(const HostState& host, const config::Config& config, sm::Occasion occasion) {
+    Steps steps;
     for (const auto& manager : host.saved.running.managers)
-        steps.push_back(
-            {.action = Action::start_sm, .subject = manager.port, .value = manager.guid});
+        steps.push_back({action::ResumeSm{manager}});
     if (config.is_yes(Key::sm_start) && config.is_certain(Key::sm_start))
-        steps.push_back({Action::start_sm, "opensm",
-                         host.sm.is_started ? Outcome::unchanged : Outcome::planned, "SM_START"});
+        steps.push_back({action::StartSm{occasion}, planned_unless(host.sm.is_started)});
     for (const auto& [port, priority] : host.sm.new_priorities)
-        steps.push_back(
-            {Action::set_priority, port, Outcome::planned, strf("priority {}", priority)});
+        steps.push_back({action::SetSmPriority{port, priority}});
     return steps;
 }
 
 StackPlan plan_restore(const Saved& saved) {
     StackPlan plan{.saved = saved};
-    for (const auto& defaults : saved.cm_defaults) {
-        Strings values;
-        for (const auto& [path, value] : defaults.values)
-            values.push_back(strf("{}={}", path, value));
-        plan.steps.push_back({.action = Action::restore_defaults,
-                              .subject = defaults.device,
-                              .detail = values.empty() ? "its configfs directory" : join(values),
-                              .optional = true});
-    }
+    for (const auto& defaults : saved.cm_defaults)
+        plan.steps.push_back({.action = action::RestoreCmDefaults{defaults}, .optional = true});
     for (const auto& interface : saved.ipoib)
-        plan.steps.push_back({.action = Action::restore_link,
-                              .subject = interface.name,
-                              .detail = describe_settings(interface),
-                              .optional = true});
+        plan.steps.push_back({.action = action::RestoreLink{interface}, .optional = true});
     return plan;
 }
 
 StackPlan plan_start(const HostState& host, const config::Config& config) {
-    // A kernel without the core has nothing to start, and one cause is enough.
+    // Without ib_core nothing else can load, so report only that.
     if (!can_have(host, "ib_core")) {
         StackPlan plan;
         plan_module(plan, host.wanted.at(0));
@@ -240,16 +198,13 @@ StackPlan plan_start(const HostState& host, const config::Config& config) {
     append(plan.steps, plan_sm(host, config));
     append(plan.steps, plan_nfs_listener(host, config));
     for (const auto& unit : host.marker.paused)
-        plan.steps.push_back(
-            {.action = Action::start_unit,
-             .subject = unit,
-             .outcome = contains(host.running_units, unit) ? Outcome::unchanged : Outcome::planned,
-             .detail = "paused by stop",
-             .optional = true});
+        plan.steps.push_back({.action = action::StartUnit{unit, "paused by stop"},
+                              .outcome = planned_unless(contains(host.running_units, unit)),
+                              .optional = true});
     plan_responder(plan, host, config);
     // After the subnet manager, which an IPoIB interface waits for.
     plan_saved(plan, host, config);
-    if (host.held) plan.steps.push_back({Action::release, host::hold_file});
+    if (host.held) plan.steps.push_back({action::ReleaseModules{}});
     return plan;
 }
 
@@ -258,9 +213,9 @@ StackPlan plan_reload(const HostState& host, const config::Config& config) {
     for (const auto& name : host::refused_modules(config)) {
         const auto* const module = host::find_module(host.modules, name);
         if (module == nullptr) continue;
-        const auto reason = keeps(host, *module);
+        const auto reason = reason_to_keep(host, *module);
         plan.steps.push_back(
-            {Action::unload, name, reason ? Outcome::kept : Outcome::planned, reason.value_or("")});
+            {action::Unload{name}, reason ? Outcome::kept : Outcome::planned, reason.value_or("")});
         if (reason)
             plan.findings.push_back(warning_finding(
                 Code::module_in_use, strf("{} is turned off but stays: {}", name, *reason),
@@ -274,8 +229,7 @@ StackPlan plan_reconcile(const HostState& host, const config::Config& config) {
     for (const auto& wanted : host.wanted)
         if (wanted.module.need == Need::adapter && !wanted.obstacle) plan_module(plan, wanted);
     plan_devices(plan, host, config, {});
-    std::erase_if(plan.steps,
-                  [](const api::Step& step) { return step.outcome != Outcome::planned; });
+    std::erase_if(plan.steps, [](const Step& step) { return step.outcome != Outcome::planned; });
     plan_responder_groups(plan, host, config);
     return plan;
 }
@@ -294,17 +248,16 @@ StackPlan plan_add_soft(const HostState& host, const config::Config& config,
         for (auto& step : plan.steps) {
             if (step.outcome != Outcome::planned) continue;
             step.outcome = Outcome::waiting;
-            step.detail = "until the next start";
+            step.cause = "until the next start";
         }
-        plan.findings.push_back(warning_finding(
-            Code::stack_stopped, "rdmactl stop holds the stack down", "rdmactl start"));
+        plan.findings.push_back(warning_finding(Code::stack_stopped,
+                                                "rdmactl stop holds the stack down",
+                                                fix_until_reboot("rdmactl start")));
     }
     auto netdevs = config.list(kind.key);
     const bool listed = contains(netdevs, netdev);
     if (!listed) netdevs.push_back(netdev);
-    plan.steps.push_back({Action::configure, std::string(config::info(kind.key).name),
-                          listed ? Outcome::unchanged : Outcome::planned, join(netdevs, " "), "",
-                          join(netdevs, " ")});
+    plan.steps.push_back({action::SetKey{kind.key, join(netdevs, " ")}, planned_unless(listed)});
     return plan;
 }
 

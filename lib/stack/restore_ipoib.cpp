@@ -1,9 +1,13 @@
 #include "stack/restore_ipoib.hpp"
 
+#include <linux/if_link.h>
+#include <net/if.h>
+
 #include <algorithm>
 
 #include "stack/ipoib_settings.hpp"
 #include "stack/kernel_users.hpp"
+#include "stack/observe.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -44,8 +48,7 @@ class IpoibRestorer {
 
     std::map<std::string, Strings> run() {
         wait(interface_timeout, [this](const IpoibInterface& saved, const IpoibInterface* now) {
-            return !saved.parent.empty() ||
-                   (now != nullptr && !call_.root.exists("/run/udev/queue"));
+            return !saved.parent.empty() || (now != nullptr && is_udev_idle(call_.root));
         });
         let_network_manager_go_first();
         // Some things take several rounds: a route needs its gateway's route, or a source address
@@ -85,8 +88,8 @@ class IpoibRestorer {
         if (auto present = host::read_ipoib_interfaces(call_.root)) present_ = std::move(*present);
     }
 
-    // Every manager shows itself by bringing a new interface up. NetworkManager would not apply its
-    // profile to one that already has an address, and ifup would fail.
+    // A network manager shows itself by setting a new interface up. NetworkManager would not apply
+    // its profile to one that already has an address, and ifup would fail.
     void let_network_manager_go_first() {
         const auto is_done = [](const IpoibInterface& saved, const IpoibInterface* now) {
             return !saved.up || (now != nullptr && (now->up || now->index == saved.index));
@@ -134,7 +137,7 @@ class IpoibRestorer {
         };
         const auto index = now.index;
         restore(now.name != wanted.name, "its name",
-                [&] { return host::set_link_name(index, wanted.name); });
+                [&] { return host::set_link(index, IFLA_IFNAME, wanted.name); });
         const bool mode_differs = now.connected != wanted.connected || now.umcast != wanted.umcast;
         restore(mode_differs, wanted.connected ? "connected mode" : "datagram mode",
                 [&] { return host::set_ipoib_mode(index, wanted.connected, wanted.umcast); });
@@ -143,13 +146,13 @@ class IpoibRestorer {
                 [&] { return host::set_link_master(index, wanted.master); });
         restore(wanted.queue_length && now.queue_length != wanted.queue_length,
                 strf("txqueuelen {}", wanted.queue_length.value_or(0)),
-                [&] { return host::set_link_queue_length(index, *wanted.queue_length); });
+                [&] { return host::set_link(index, IFLA_TXQLEN, *wanted.queue_length); });
         restore(now.group != wanted.group, strf("group {}", wanted.group),
-                [&] { return host::set_link_group(index, wanted.group); });
+                [&] { return host::set_link(index, IFLA_GROUP, wanted.group); });
         restore(now.flags != wanted.flags, "its arp, promisc or allmulticast flag",
-                [&] { return host::add_link_flags(index, wanted.flags); });
+                [&] { return host::set_link_flags(index, wanted.flags, wanted.flags); });
         restore(now.alias != wanted.alias, "its alias",
-                [&] { return host::set_link_alias(index, wanted.alias); });
+                [&] { return host::set_link(index, IFLA_IFALIAS, wanted.alias); });
         for (const auto& name : wanted.altnames)
             restore(!contains(now.altnames, name), "altname " + name,
                     [&] { return host::add_link_altname(index, name); });
@@ -162,7 +165,7 @@ class IpoibRestorer {
                                                   sysctl.second);
                     });
         restore(wanted.up && !now.up, "the up state",
-                [&] { return host::set_link_up(index, true); });
+                [&] { return host::set_link_flags(index, IFF_UP, IFF_UP); });
         // The MTU follows the mode, and in datagram mode the broadcast group's, which is known with
         // the carrier. Setting it sooner would cap it for good.
         const bool mtu_may_move = mode_differs || (now.mtu != wanted.mtu && !wanted.connected &&
@@ -171,7 +174,7 @@ class IpoibRestorer {
             missing.emplace_back("the MTU");
         else
             restore(now.mtu != wanted.mtu, strf("MTU {}", wanted.mtu),
-                    [&] { return host::set_link_mtu(index, wanted.mtu); });
+                    [&] { return host::set_link(index, IFLA_MTU, wanted.mtu); });
         for (const auto& address : wanted.addresses)
             restore(!has_entry(now.addresses, address), "address " + address.text, [&] {
                 return address.message.empty() ? fail(Code::timeout, "its lease was not renewed")

@@ -36,11 +36,11 @@ Result<Saved> read_saved(const Root& root) {
 Result<> write_saved(const Root& root, const Saved& saved) {
     const auto text = to_json(saved);
     return text == to_json(Saved{}) ? root.remove(saved_file)
-                                    : root.replace(saved_file, text + "\n", 0600);
+                                    : root.replace(saved_file, text + "\n", private_mode);
 }
 
 Saved merged(const Saved& earlier, Saved live) {
-    add_new(live.drivers, earlier.drivers, &UnlistedDriver::name);
+    add_all_new(live.drivers, earlier.drivers, &UnlistedDriver::name);
     live.ipoib = merged_ipoib(earlier.ipoib, live.ipoib);
     for (const auto& old : earlier.cm_defaults) {
         for (auto& now : live.cm_defaults) {
@@ -49,18 +49,18 @@ Saved merged(const Saved& earlier, Saved live) {
             now.values.insert(old.values.begin(), old.values.end());
         }
     }
-    add_new(live.cm_defaults, earlier.cm_defaults, &host::CmDefaults::device);
+    add_all_new(live.cm_defaults, earlier.cm_defaults, &host::CmDefaults::device);
     live.exclusive_netns = live.exclusive_netns || earlier.exclusive_netns;
 
     auto& running = live.running;
-    add_new(running.modules, earlier.running.modules);
-    add_new(running.devices, earlier.running.devices,
-            [](const SoftDevice& device) { return std::pair(device.type, device.netdev); });
-    add_new(running.managers, earlier.running.managers, &SavedManager::guid);
+    add_all_new(running.modules, earlier.running.modules);
+    add_all_new(running.devices, earlier.running.devices,
+                [](const SoftDevice& device) { return std::pair(device.type, device.netdev); });
+    add_all_new(running.managers, earlier.running.managers, &SavedManager::guid);
 
-    add_new(live.adapters, earlier.adapters);
+    add_all_new(live.adapters, earlier.adapters);
     for (const auto& [module, parameters] : earlier.parameters)
-        add_new(live.parameters[module], parameters);
+        add_all_new(live.parameters[module], parameters);
     return live;
 }
 

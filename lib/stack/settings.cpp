@@ -13,16 +13,17 @@ StackPlan plan_deny_list(const Root& root, const config::Config& config) {
 }
 
 api::ChangeReply set_enabled(bool enabled, StackPlan plan, bool dry_run, const Call& call) {
+    const bool is_so = host::is_enabled(call.root) == enabled;
     plan.steps.push_back(
-        {enabled ? api::Action::enable : api::Action::disable, host::stack_unit,
-         host::is_enabled(call.root) == enabled ? api::Outcome::unchanged : api::Outcome::planned});
+        {action::SetEnabled{enabled}, is_so ? Outcome::unchanged : Outcome::planned});
     const auto applied = dry_run ? Result<>{} : apply(plan, OnFailure::carry_on, call, nullptr);
+    const auto steps = for_reply(plan.steps);
     return {.ok = applied.has_value(),
             .dry_run = dry_run,
-            .steps = plan.steps,
+            .steps = steps,
             .findings = plan.findings,
             .error = applied ? std::nullopt : std::optional(applied.error()),
-            .changed = changes_anything(plan.steps)};
+            .changed = changes_anything(steps)};
 }
 
 Result<config::Key> known_key(const std::string& name) {
@@ -36,14 +37,17 @@ Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits
     const auto config = config::Config::load(call.root, edits);
     auto plan = plan_deny_list(call.root, config);
     const bool changed = !edits.empty() || !plan.steps.empty();
-    // A key whose effect cannot be written must not be half set.
+    // Fail before rdma.conf is edited if the deny-list could not follow it.
     if (!plan.steps.empty()) TRY(call.root.require_unmasked(host::refused_file));
     if (!dry_run) {
         TRY(config::write_edits(call.root, edits));
         TRY(apply(plan, OnFailure::carry_on, call, nullptr));
     }
-    return api::ConfigReply{
-        !has_error(config.findings()), {config.setting(key)}, config.findings(), changed, dry_run};
+    return api::ConfigReply{.ok = !has_error(config.findings()),
+                            .settings = {config.setting(key)},
+                            .findings = config.findings(),
+                            .changed = changed,
+                            .dry_run = dry_run};
 }
 
 }  // namespace
@@ -53,7 +57,7 @@ Result<api::ChangeReply> enable(const api::ChangeRequest& request, const Call& c
     const auto config = config::Config::load(call.root);
     auto plan = plan_deny_list(call.root, config);
     plan.findings = as_warnings(config.findings());
-    // The stack may well be stopped, so only what a start would not mend is worth a word.
+    // The stack may be stopped, so warn only of the faults that a start would not mend.
     for (const auto& finding : call.root.is_live() ? remaining_faults(call) : Findings{})
         if (contains(std::array{Code::module_blocked, Code::module_missing, Code::no_device},
                      finding.code))

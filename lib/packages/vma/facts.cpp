@@ -19,8 +19,11 @@ using api::QpOutcome;
 
 api::VmaPort try_port(const host::Port& port, bool may_try_raw, Deadline deadline) {
     const bool is_raw = port.link_layer == host::LinkLayer::ethernet;
-    api::VmaPort row{port.label(), port.netdev, port.state == host::PortState::active,
-                     is_raw ? "raw" : "ud", QpOutcome::created};
+    api::VmaPort row{.port = port.label(),
+                     .netdev = port.netdev,
+                     .active = port.is_active(),
+                     .qp_type = is_raw ? "raw" : "ud",
+                     .outcome = QpOutcome::created};
     const auto tried = host::try_queue_pair({port.device}, row.qp_type, deadline);
     if (tried) return row;
     const bool forbidden = is_raw && !may_try_raw && tried.error().number == EPERM;
@@ -87,8 +90,8 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
     for (const auto& port : host::ports_of(devices))
         reply.ports.push_back(try_port(port, caller.has(CAP_NET_RAW), call.deadline));
     if (devices.empty())
-        reply.findings.push_back(
-            error_finding(Code::no_device, "there is no RDMA device", "rdmactl start"));
+        reply.findings.push_back(error_finding(Code::no_device, "there is no RDMA device",
+                                               fix_until_reboot("rdmactl start")));
     else if (const auto opened = host::try_device({devices[0].name, {other}}, call.deadline);
              !opened)
         reply.findings.push_back(to_finding(opened.error()));

@@ -1,4 +1,4 @@
-// The conclusion of `check vma`. The CLI links this file; the facts come from vma_facts.cpp.
+// The conclusion of `check vma`. The CLI links this file; the facts come from facts.cpp.
 
 #include "packages/vma/vma.hpp"
 
@@ -77,7 +77,7 @@ std::string check_loading(const api::VmaLibrary& library, const Root& root,
             Code::unsupported,
             strf("{} gains privileges, so the loader preloads only a library with the setuid bit",
                  program->path),
-            "chmod u+s " + shell_quote(library.path)));
+            persistent_fix("chmod u+s " + shell_quote(library.path))));
     return base_name(library.path);
 }
 
@@ -95,8 +95,11 @@ Result<Program> read_program(const std::string& name) {
     const bool effective = (le32toh(given.magic_etc) & VFS_CAP_FLAGS_EFFECTIVE) != 0;
     const bool permitted = (le32toh(given.data[0].permitted) >> CAP_NET_RAW & 1) != 0;
     const bool is_setuid_root = (status.st_mode & S_ISUID) != 0 && status.st_uid == 0;
-    return Program{*path, is_static(file.get()), (effective && permitted) || is_setuid_root,
-                   has_capabilities || (status.st_mode & (S_ISUID | S_ISGID)) != 0};
+    return Program{
+        .path = *path,
+        .is_static = is_static(file.get()),
+        .has_net_raw = (effective && permitted) || is_setuid_root,
+        .is_privileged = has_capabilities || (status.st_mode & (S_ISUID | S_ISGID)) != 0};
 }
 
 void add_verdict(api::VmaReply& reply, const Root& root, const std::optional<Program>& given) {
@@ -111,7 +114,7 @@ void add_verdict(api::VmaReply& reply, const Root& root, const std::optional<Pro
     else
         findings.push_back(error_finding(Code::not_installed,
                                          "neither libvma nor libxlio is installed",
-                                         "rdmactl packages install vma"));
+                                         persistent_fix("rdmactl packages install vma")));
     for (const auto& finding : reply.findings)
         if (!contains(own_codes, finding.code)) findings.push_back(finding);
     const auto ports = check_ports(reply);
@@ -119,14 +122,14 @@ void add_verdict(api::VmaReply& reply, const Root& root, const std::optional<Pro
         findings.push_back(error_finding(
             Code::capability_missing, reply.user + " lacks CAP_NET_RAW",
             program
-                ? "setcap cap_net_raw+ep " + shell_quote(program->path)
+                ? persistent_fix("setcap cap_net_raw+ep " + shell_quote(program->path))
                 : "Give the program's service AmbientCapabilities=CAP_NET_RAW, or use setcap."));
     if (ports && (reply.cap_net_raw || ports->code != Code::capability_missing))
         findings.push_back(*ports);
     if (reply.huge_pages_free_bytes == 0)
-        findings.push_back(warning_finding(Code::huge_pages_missing,
-                                           "no huge page is free, so buffers will use small pages",
-                                           "sysctl -w vm.nr_hugepages=1024"));
+        findings.push_back(warning_finding(
+            Code::huge_pages_missing, "no huge page is free, so buffers will use small pages",
+            fix_until_reboot("sysctl -w vm.nr_hugepages=1024", Jobs::disturbed)));
     reply.findings = std::move(findings);
     reply.ok = !has_error(reply.findings);
     reply.preload = reply.ok ? std::optional("LD_PRELOAD=" + shell_quote(preload)) : std::nullopt;

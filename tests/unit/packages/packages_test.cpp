@@ -40,10 +40,11 @@ TEST(Output, Apt) {
     EXPECT_THAT(texts(parse_apt_steps("Inst a (1 local [all])\nInst b:i386 [1] (2 local [i386])\n"
                                       "Conf a (1 local [all])\nRemv c [3] [d:amd64 ]\n")),
                 ElementsAre("install a 1", "upgrade b 2", "remove c 3"));
-    const auto stock = parse_apt_stock("a installed 1\nb config-files 2\nc half-configured 3\n",
-                                       "b:\n  Candidate: 2\nd:\n  Candidate: (none)\n");
-    EXPECT_THAT(stock.installed, ElementsAre(std::pair{"a", "1"}));
-    EXPECT_THAT(stock.offered, ElementsAre("b"));
+    const auto inventory =
+        parse_apt_inventory("a installed 1\nb config-files 2\nc half-configured 3\n",
+                            "b:\n  Candidate: 2\nd:\n  Candidate: (none)\n");
+    EXPECT_THAT(inventory.installed, ElementsAre(std::pair{"a", "1"}));
+    EXPECT_THAT(inventory.offered, ElementsAre("b"));
 }
 
 TEST(Output, DnfWrapsLongNamesAndReplacesPackages) {
@@ -60,11 +61,11 @@ TEST(Output, DnfWrapsLongNamesAndReplacesPackages) {
                                       "\nTransaction Summary:\n Installing:  1 package\n")),
                 ElementsAre("install a 1-1", "remove old ", "upgrade b 2-1",
                             "remove a-very-long-name 3-1"));
-    const auto stock = parse_dnf_stock(
+    const auto inventory = parse_dnf_inventory(
         "Last check: now\nInstalled Packages\na.x86_64\n    1-1  @base\n"
         "Available Packages\nb.noarch  2-1  base\n");
-    EXPECT_THAT(stock.installed, ElementsAre(std::pair{"a", "1-1"}));
-    EXPECT_THAT(stock.offered, ElementsAre("b"));
+    EXPECT_THAT(inventory.installed, ElementsAre(std::pair{"a", "1-1"}));
+    EXPECT_THAT(inventory.offered, ElementsAre("b"));
 }
 
 TEST(Harm, IsRefusedWithTheList) {

@@ -14,7 +14,7 @@ using testing::HasSubstr;
 
 Strings subjects(const StackPlan& plan, api::Action action) {
     Strings found;
-    for (const auto& step : plan.steps)
+    for (const auto& step : for_reply(plan.steps))
         if (step.action == action) found.push_back(step.subject);
     return found;
 }
@@ -38,7 +38,8 @@ TEST(UnlistedDriver, CarriesEthernetUnlessItsInterfacesAreIpoib) {
     add_netdev(tree, "eth0", 1, "acme");
     EXPECT_TRUE(host::carries_ethernet(tree.root(), "acme"));
 
-    const HostState host{.modules = {{"ib_core", 1, {"acme"}}, {"acme"}}, .carriers = {"acme"}};
+    const HostState host{.modules = {{"ib_core", 1, {"acme"}}, {"acme"}},
+                         .ethernet_modules = {"acme"}};
     EXPECT_THAT(plan_stop(host, true).blockers.at(0).message, HasSubstr("acme carries Ethernet"));
 }
 
@@ -106,13 +107,23 @@ TEST(CmDefaults, OnlyThoseThatDifferFromTheKernelsAreKept) {
     FakeAdapter{"mlx5_1", 2, "mlx5_core", "Ethernet"}.add(tree);
     const auto saved = host::read_cm_defaults(tree.root(), host::read_devices(tree.root()),
                                               host::CmDirectories::make_missing);
-    EXPECT_EQ(plan_restore({.cm_defaults = saved}).steps.at(0).detail,
+    EXPECT_EQ(plan_restore({.cm_defaults = saved}).steps.at(0).for_reply().detail,
               "ports/1/default_roce_mode=IB/RoCE v1");
     EXPECT_THAT(tree.root().list(host::cm_configfs), ElementsAre("mlx5_0"));
 
     tree.write(port + "default_roce_mode", "RoCE v2\n");
     ASSERT_TRUE(host::write_cm_defaults(tree.root(), saved.at(0)));
     EXPECT_EQ(tree.root().attribute(port + "default_roce_mode"), "IB/RoCE v1");
+}
+
+TEST(CmDefaults, OnlyADirectoryThatAKilledChangeMadeIsRemoved) {
+    const TempTree tree{{"/run/rdmactl/configfs-mlx5_0", ""}, {"/run/rdmactl/configfs-gone", ""}};
+    const auto root = tree.root();
+    for (const auto* device : {"mlx5_0", "mlx5_1"})
+        ASSERT_TRUE(root.make_directories(strf("{}/{}", host::cm_configfs, device)));
+    host::remove_temporary_cm_directories(root);
+    EXPECT_THAT(root.list(host::cm_configfs), ElementsAre("mlx5_1"));
+    EXPECT_TRUE(root.list("/run/rdmactl").empty());
 }
 
 TEST(CmDefaults, AValueThatWasSetSinceStays) {

@@ -89,7 +89,7 @@ TEST(Saved, IsPrivateAndBringsBackWhatRanUnlessThatWasTurnedOffSince) {
     EXPECT_EQ(host.wanted.back().module.name, "ib_srp");
     const auto steps = plan_sm(host, config);
     ASSERT_EQ(steps.size(), 1U);
-    EXPECT_EQ(steps[0].subject, "a/1");
+    EXPECT_EQ(steps[0].for_reply().subject, "a/1");
 }
 
 TEST(Saved, IsReadFromTheMarkerOfTheLastRelease) {

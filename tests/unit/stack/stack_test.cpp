@@ -10,7 +10,6 @@ namespace {
 
 using api::Action;
 using api::BlockerKind;
-using api::Outcome;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
@@ -22,13 +21,13 @@ config::Config config_of(const std::string& text) {
 
 Strings planned(const StackPlan& plan, Action action) {
     Strings subjects;
-    for (const auto& step : plan.steps)
+    for (const auto& step : for_reply(plan.steps))
         if (step.action == action && step.outcome == Outcome::planned)
             subjects.push_back(step.subject);
     return subjects;
 }
 
-std::vector<BlockerKind> kinds(const api::Blockers& blockers) {
+std::vector<BlockerKind> kinds(const Blockers& blockers) {
     std::vector<BlockerKind> found;
     for (const auto& blocker : blockers) found.push_back(blocker.kind);
     return found;
@@ -76,8 +75,8 @@ TEST_P(EightPorts, StopLeavesTheEthernetDriver) {
     EXPECT_THAT(planned(plan, Action::unload),
                 ElementsAre("ib_ipoib", rdma, "ib_uverbs", "ib_cm", "ib_core"));
     EXPECT_EQ(plan.steps.back().outcome, Outcome::kept);
-    EXPECT_THAT(plan.steps[0].value,
-                testing::AllOf(HasSubstr(rdma), testing::Not(HasSubstr(bus + "\n"))));
+    EXPECT_THAT(plan.steps[0].as<action::HoldModules>()->modules,
+                testing::AllOf(testing::Contains(rdma), testing::Not(testing::Contains(bus))));
 }
 
 TEST(Start, YesWinsWhereKeysShareAModule) {
@@ -92,9 +91,11 @@ TEST(Start, TheNfsPortNeedsSvcrdma) {
     const HostState host{.nfsd_running = true};
     EXPECT_TRUE(
         plan_nfs_listener(host, config_of("NFSoRDMA_LOAD=yes\nNFSoRDMA_PORT=2050")).empty());
-    EXPECT_EQ(
-        plan_nfs_listener(host, config_of("SVCRDMA_LOAD=yes\nNFSoRDMA_PORT=2050")).at(0).subject,
-        "2050");
+    EXPECT_EQ(plan_nfs_listener(host, config_of("SVCRDMA_LOAD=yes\nNFSoRDMA_PORT=2050"))
+                  .at(0)
+                  .for_reply()
+                  .subject,
+              "2050");
 }
 
 TEST(Start, AKernelWithoutRdmaGivesOneCause) {
