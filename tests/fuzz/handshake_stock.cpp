@@ -9,8 +9,7 @@ using namespace rdmactl::probe;
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view input(reinterpret_cast<const char*>(data), size);
-    const auto address = decode_inventory(input);
-    if (address && (!is_inventory(input) || encode_inventory(*address) != to_lower(input)))
-        std::abort();
+    const auto address = decode_stock(input);
+    if (address && (!is_stock(input) || encode_stock(*address) != to_lower(input))) std::abort();
     return 0;
 }
