@@ -120,8 +120,6 @@ Result<Snapshot> parse(std::string_view text) {
     if (snapshot.format < 1 || !snapshot.facts.config ||
         (!snapshot.facts.hardware && snapshot.facts.unread.empty()))
         return fail(Code::protocol, "it is JSON, but does not hold a host's facts");
-    for (auto* facts : {&snapshot.facts, &snapshot.examination})
-        if (facts->config) facts->config->align_keys();
     if (snapshot.format == 1) TRY(migrate_from_format_1(text, snapshot));
     return snapshot;
 }
