@@ -7,7 +7,7 @@ namespace {
 
 struct CompareArguments {
     std::optional<std::string> nodeset;
-    std::optional<mesh::Via> via;
+    std::optional<cluster::Via> via;
     double timeout = 30;
 };
 
@@ -31,7 +31,7 @@ void render_comparison(const api::CompareReply& reply) {
 
 Result<Exit> compare_nodeset(const Session& session, const CompareArguments& given) {
     if (!(given.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
-    const auto targets = TRY(mesh::find_targets(given.via, given.nodeset));
+    const auto targets = TRY(cluster::find_targets(given.via, given.nodeset));
     ProgressLine line;
     const auto reply =
         TRY(cluster::compare_hosts(targets, from_seconds(given.timeout),

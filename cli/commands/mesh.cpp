@@ -1,15 +1,10 @@
-#include <unistd.h>
-
-#include <array>
 #include <ctime>
 
 #include "base/output.hpp"
 #include "cli/command.hpp"
-#include "cluster/mesh/agent.hpp"
 #include "cluster/mesh/blame.hpp"
-#include "cluster/mesh/blame_rails.hpp"
-#include "cluster/mesh/launcher.hpp"
 #include "cluster/mesh/picture.hpp"
+#include "cluster/mesh/run.hpp"
 #include "fabric/names.hpp"
 
 namespace rdmactl::cli {
@@ -20,7 +15,7 @@ constexpr double max_seconds = 600;
 
 struct MeshArguments {
     std::optional<std::string> nodeset;
-    std::optional<mesh::Via> via;
+    std::optional<cluster::Via> via;
     std::optional<std::string> html;
     mesh::MeshOptions options;
     api::Thresholds thresholds;
@@ -74,7 +69,7 @@ std::optional<mesh::RailLog> prepare_burn_in(MeshArguments& arguments) {
     if (options.duration == 0ms && !arguments.thresholds.has_bandwidth()) return std::nullopt;
     options.probe.bandwidth = true;
     options.probe.load = options.duration > 0ms;
-    // The log judges each rail, where the probe would only fail.
+    // The log applies this limit to each port. In the probe it would fail the whole pair.
     arguments.thresholds.max_rtt_us = std::exchange(options.probe.max_rtt_us, std::nullopt);
     if (arguments.thresholds.has_bandwidth()) options.rounds.least_share = 0;
     return mesh::RailLog(arguments.thresholds);
@@ -125,7 +120,7 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     arguments.options.probe.fallback = false;
     arguments.options.probe.check_host = false;
     const auto page = TRY(Output::open_if_given(arguments.html));
-    const auto targets = TRY(mesh::find_targets(arguments.via, arguments.nodeset));
+    const auto targets = TRY(cluster::find_targets(arguments.via, arguments.nodeset));
     auto log = prepare_burn_in(arguments);
     const auto started_at = time(nullptr);
     const auto start = std::chrono::steady_clock::now();
@@ -134,7 +129,7 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
                                             [&line](const std::string& text) { line.show(text); }));
     line.clear();
 
-    // Only root on a host of the fabric gets them. Anyone else is told of pairs.
+    // Only root on a host of the fabric gets the routes. Without them no link can be blamed.
     const auto routes =
         mesh::needs_routes(results)
             ? session.call(api::get_fabric_routes, {}).value_or(api::FabricRoutesReply{})

@@ -23,12 +23,6 @@ std::string state_word(bool ok) {
     return ok ? paint("ok", Tone::good) : paint("failed", Tone::bad);
 }
 
-std::string counter_changes(const api::PathEnd& end) {
-    Strings changes;
-    for (const auto& [name, change] : end.counters) changes.push_back(strf("{} +{}", name, change));
-    return changes.empty() ? "-" : join(changes);
-}
-
 void print_details(const api::Path& path) {
     print("\n{}, {} to {}\n", path.host, describe(path.local), describe(path.peer));
     if (path.iterations > 0)
@@ -38,8 +32,8 @@ void print_details(const api::Path& path) {
         print_field("Cycles", strf("{} to {} between receive completions, {:.1f} on average",
                                    cycles->min, cycles->max, cycles->mean));
     if (!path.ok || !path.findings.empty()) {
-        print_field("Here", counter_changes(path.local));
-        print_field("Peer", counter_changes(path.peer));
+        print_field("Here", host::describe_rises(path.local.counters, "-"));
+        print_field("Peer", host::describe_rises(path.peer.counters, "-"));
     }
     if (!path.histogram.empty()) print("\n{}", draw_histogram(path.histogram));
 }

@@ -175,7 +175,8 @@ class Listener {
 Result<> respond() {
     const int sockets = sd_listen_fds(1);
     if (sockets <= 0)
-        return fail(Code::usage, "the responder takes its socket from systemd", "rdmactl start");
+        return fail(Code::usage, "the responder takes its socket from systemd",
+                    fix_until_reboot("rdmactl start"));
     for (int i = 0; i < sockets; ++i) fcntl(SD_LISTEN_FDS_START + i, F_SETFL, O_NONBLOCK);
 
     sigset_t children;

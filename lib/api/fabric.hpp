@@ -41,6 +41,9 @@ struct FabricFinding : Finding {
     std::vector<LinkEnd> ends;
     RDMACTL_FIELDS(FabricFinding, code, severity, where, message, remedy, port, key, ends)
 
+    bool names(const LinkEnd& port_end) const {
+        return std::ranges::any_of(ends, [&](const LinkEnd& end) { return end.is_at(port_end); });
+    }
     // Whether both are about one fault, however their figures differ.
     bool is_like(const FabricFinding& other) const {
         return code == other.code &&
@@ -70,7 +73,7 @@ struct FabricRequest {
     Strings ports;  // local ones; by default all
     double timeout = 120;
     bool links = false;    // list them in the reply
-    bool counters = true;  // without them only gaps are judged, and the result is not kept
+    bool counters = true;  // if false, only the cabling is judged and no result is kept
     RDMACTL_FIELDS(FabricRequest, ports, timeout, links, counters)
 };
 

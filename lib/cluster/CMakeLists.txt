@@ -1,7 +1,7 @@
-rdmactl_library(compare/compare.cpp compare/gather.cpp mesh/agent.cpp mesh/agent_pool.cpp
-  mesh/blame.cpp mesh/blame_fabric.cpp mesh/blame_rails.cpp mesh/launcher.cpp
-  mesh/launcher_process.cpp mesh/picture.cpp mesh/rail_log.cpp mesh/results.cpp mesh/rounds.cpp
-  mesh/targets.cpp)
+rdmactl_library(compare/compare.cpp launch/ask.cpp launch/launcher.cpp launch/protocol.cpp
+  launch/targets.cpp mesh/agent.cpp mesh/agent_pool.cpp mesh/blame.cpp mesh/blame_fabric.cpp
+  mesh/blame_rails.cpp mesh/picture.cpp mesh/rail_log.cpp mesh/results.cpp mesh/rounds.cpp
+  mesh/run.cpp)
 batch_by_folder()
 
 # The page is compiled in as a string.

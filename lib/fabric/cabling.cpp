@@ -1,4 +1,4 @@
-// Today's cables beside the saved ones. Each change is told once, by its cause.
+// Compares today's cables with the saved ones. Each change is reported once, by its cause.
 
 #include <algorithm>
 #include <set>
@@ -11,12 +11,12 @@ namespace {
 using api::Link;
 using api::LinkEnd;
 using api::Links;
-using Socket = std::pair<std::string, int>;  // a node's GUID, and a port
+using PortKey = std::pair<std::string, int>;  // a node's GUID, and a port
 using Guids = std::set<std::string>;
 
 constexpr const char* or_save = "If that is meant: rdmactl fabric save";
 
-Socket socket_of(const LinkEnd& end) {
+PortKey port_key(const LinkEnd& end) {
     return {end.guid, end.port.value_or(0)};
 }
 
@@ -27,7 +27,7 @@ Guids guids_in(const Links& links) {
     return guids;
 }
 
-// Nodes that only one of the two cablings has, and that hang together.
+// A connected set of nodes that only one of the two cablings has.
 struct DetachedNodes {
     std::vector<LinkEnd> nodes;  // those with the most links to the rest of the fabric first
     std::vector<LinkEnd> boundary_ports;  // the ports of the rest that lead to them
@@ -67,20 +67,21 @@ std::vector<DetachedNodes> detached_nodes(const Links& links, const Guids& reach
     for (const auto& [guid, its_links] : outside) {
         if (!seen.insert(guid).second) continue;
         DetachedNodes group{.nodes = {its_links[0].first}};
-        std::map<std::string, int> landings;
+        std::map<std::string, int> boundary_links;
         for (size_t i = 0; i < group.nodes.size(); ++i)
             for (const auto& [own, other] : outside.at(group.nodes[i].guid)) {
                 if (reachable.contains(other.guid)) {
                     group.boundary_ports.push_back(other);
                     group.nodes[i].port = own.port;
-                    ++landings[own.guid];
+                    ++boundary_links[own.guid];
                 } else if (seen.insert(other.guid).second) {
                     group.nodes.push_back(other);
                 }
             }
-        std::ranges::stable_sort(group.nodes, std::greater<>(), [&landings](const LinkEnd& node) {
-            return std::pair(node.kind == api::NodeKind::switch_, landings[node.guid]);
-        });
+        std::ranges::stable_sort(
+            group.nodes, std::greater<>(), [&boundary_links](const LinkEnd& node) {
+                return std::pair(node.kind == api::NodeKind::switch_, boundary_links[node.guid]);
+            });
         groups.push_back(std::move(group));
     }
     return groups;
@@ -90,15 +91,12 @@ class CablingComparison {
   public:
     CablingComparison(const Topology& topology, Links saved)
         : now_(links_of(topology)), saved_(std::move(saved)) {
-        for (PortId id; id.node < std::ssize(topology.nodes); ++id.node) {
-            present_.insert(topology.node(id).guid);
-            for (id.port = 1; id.port < std::ssize(topology.node(id).ports); ++id.port)
-                if (topology.port(id).peer_is_silent)
-                    silent_.insert({topology.node(id).guid, id.port});
-        }
+        for (const auto& node : topology.nodes) present_.insert(node.guid);
+        for (const auto id : topology.all_ports())
+            if (topology.port(id).peer_is_silent) silent_.insert({topology.node(id).guid, id.port});
         for (const auto& link : now_)
             for (size_t side = 0; side < 2; ++side)
-                plugged_[socket_of(link.ends[side])] = {&link, &link.ends[1 - side]};
+                plugged_[port_key(link.ends[side])] = {&link, &link.ends[1 - side]};
         while (adopt_replacements()) {
         }
     }
@@ -123,7 +121,20 @@ class CablingComparison {
         const LinkEnd* far_end = nullptr;
     };
 
-    // A new node on the cable of one that has gone has taken its place.
+    // `remedy` is for the case that the change was not meant.
+    void add_error(Code code, std::string message, std::string_view remedy,
+                   std::vector<LinkEnd> ends) {
+        findings_.push_back(finding(code, Severity::error, std::move(message),
+                                    strf("{} {}", remedy, or_save), std::move(ends)));
+    }
+
+    bool has_silent_peer(const std::vector<LinkEnd>& ports) const {
+        return std::ranges::any_of(
+            ports, [this](const LinkEnd& end) { return silent_.contains(port_key(end)); });
+    }
+
+    // A new node on the cable of one that has gone is its replacement, and takes its place in the
+    // saved cabling. False if there was none.
     bool adopt_replacements() {
         const auto known = guids_in(saved_);
         std::map<std::string, const LinkEnd*> successors;
@@ -131,7 +142,7 @@ class CablingComparison {
         for (const auto& link : saved_)
             for (size_t side = 0; side < 2; ++side) {
                 const auto& old = link.ends[side];
-                const auto plug = plugged_.find(socket_of(link.ends[1 - side]));
+                const auto plug = plugged_.find(port_key(link.ends[1 - side]));
                 if (present_.contains(old.guid) || successors.contains(old.guid) ||
                     plug == plugged_.end())
                     continue;
@@ -148,7 +159,7 @@ class CablingComparison {
                 end.guid = successor->second->guid;
                 end.name = successor->second->name;
                 // Another model of adapter may number its port differently.
-                const auto plug = plugged_.find(socket_of(link.ends[1 - side]));
+                const auto plug = plugged_.find(port_key(link.ends[1 - side]));
                 if (end.kind != api::NodeKind::switch_ && plug != plugged_.end() &&
                     plug->second.far_end->guid == end.guid)
                     end.port = plug->second.far_end->port;
@@ -157,7 +168,7 @@ class CablingComparison {
     }
 
     const Link* find_same(const Link& link) {
-        const auto plug = plugged_.find(socket_of(link.ends[0]));
+        const auto plug = plugged_.find(port_key(link.ends[0]));
         if (plug == plugged_.end() || !plug->second.far_end->is_at(link.ends[1])) return nullptr;
         explained_.insert(plug->second.link);
         return plug->second.link;
@@ -165,33 +176,24 @@ class CablingComparison {
 
     void compare_rates(const Link& saved, const Link& now) {
         if (now.rate_gbps < saved.rate_gbps && now.width > 0)
-            findings_.push_back(finding(Code::link_degraded, Severity::error,
-                                        strf("the link between {} has slowed from {} to {} Gb/s",
-                                             now.text(), saved.rate_gbps, now.rate_gbps),
-                                        strf("Reseat or replace the cable. {}", or_save),
-                                        now.ends));
+            add_error(Code::link_degraded,
+                      strf("the link between {} has slowed from {} to {} Gb/s", now.text(),
+                           saved.rate_gbps, now.rate_gbps),
+                      "Reseat or replace the cable.", now.ends);
     }
 
     void note_absent(const DetachedNodes& group) {
-        const auto is_silent = [this](const LinkEnd& end) {
-            return silent_.contains(socket_of(end));
-        };
-        if (std::ranges::any_of(group.boundary_ports, is_silent))
-            findings_.push_back(finding(Code::node_silent, Severity::error,
-                                        group.text() + " has a link, and does not answer",
-                                        "Look at that host's kernel log, or restart that switch. A "
-                                        "wrong M_Key has the same effect.",
-                                        group.ends()));
+        if (has_silent_peer(group.boundary_ports))
+            findings_.push_back(silent_node(group.text(), group.ends()));
         else
-            findings_.push_back(
-                finding(Code::link_missing, Severity::error, group.text() + " is gone",
-                        strf("Check its power and its cables. {}", or_save), group.ends()));
+            add_error(Code::link_missing, group.text() + " is gone",
+                      "Check its power and its cables.", group.ends());
     }
 
-    // The cable that an adapter has now says more than the one that its old port has.
+    // The adapter's end comes first, so that the finding says where it is plugged in now.
     void note_moved_or_missing(const Link& link) {
         for (const auto& end : {link.ends[1], link.ends[0]}) {
-            const auto plug = plugged_.find(socket_of(end));
+            const auto plug = plugged_.find(port_key(end));
             if (plug == plugged_.end()) continue;
             // Another adapter in this port is reported separately.
             const auto& far_end = *plug->second.far_end;
@@ -200,18 +202,14 @@ class CablingComparison {
                                     far_end.guid != link.ends[0].guid;
             if (is_another || !explained_.insert(plug->second.link).second) continue;
             const auto& old = link.ends[end.is_at(link.ends[0]) ? 1 : 0];
-            findings_.push_back(finding(Code::link_moved, Severity::error,
-                                        strf("the cable of {} has moved from {} to {}", end.text(),
-                                             old.text(), far_end.text()),
-                                        strf("Plug it back. {}", or_save), {end, far_end, old}));
-            return;
+            return add_error(Code::link_moved,
+                             strf("the cable of {} has moved from {} to {}", end.text(), old.text(),
+                                  far_end.text()),
+                             "Plug it back.", {end, far_end, old});
         }
-        if (std::ranges::none_of(
-                link.ends, [this](const LinkEnd& end) { return silent_.contains(socket_of(end)); }))
-            findings_.push_back(finding(Code::link_missing, Severity::error,
-                                        strf("the link between {} is down", link.text()),
-                                        strf("Reseat or replace the cable. {}", or_save),
-                                        link.ends));
+        if (!has_silent_peer(link.ends))
+            add_error(Code::link_missing, strf("the link between {} is down", link.text()),
+                      "Reseat or replace the cable.", link.ends);
     }
 
     void note_additions() {
@@ -230,9 +228,9 @@ class CablingComparison {
     const Links now_;
     Links saved_;
     Guids present_;
-    std::set<Socket> silent_;
-    std::map<Socket, Plug> plugged_;
-    std::set<const Link*> explained_;  // of today's
+    std::set<PortKey> silent_;
+    std::map<PortKey, Plug> plugged_;
+    std::set<const Link*> explained_;  // today's links that need no finding of their own
     api::FabricFindings findings_;
 };
 

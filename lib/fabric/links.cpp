@@ -41,11 +41,16 @@ api::FabricFinding finding(Code code, Severity severity, std::string message, Re
             std::move(ends)};
 }
 
+api::FabricFinding silent_node(const std::string& node, std::vector<api::LinkEnd> ends) {
+    return finding(Code::node_silent, Severity::error, node + " has a link, and does not answer",
+                   "Look at that host's kernel log, or restart that switch. A wrong M_Key has the "
+                   "same effect.",
+                   std::move(ends));
+}
+
 bool hides_nodes(const api::FabricFinding& finding) {
     // A local error is about a port of this host from which no walk could start.
-    return (finding.where == Where::local && finding.is_error()) ||
-           contains(std::array{Code::timeout, Code::node_silent, Code::duplicate_guid},
-                    finding.code);
+    return (finding.where == Where::local && finding.is_error()) || cuts_walk_short(finding.code);
 }
 
 std::string switch_name_in(std::string_view description) {

@@ -1,6 +1,7 @@
 // From a topology to the names and links that people see.
 #pragma once
 
+#include "api/code_properties.hpp"
 #include "api/fabric.hpp"
 #include "mad/topology.hpp"
 
@@ -15,6 +16,8 @@ api::FabricCounts count(const api::Links& links);
 
 api::FabricFinding finding(Code code, Severity severity, std::string message, Remedy remedy,
                            std::vector<api::LinkEnd> ends = {});
+
+api::FabricFinding silent_node(const std::string& node, std::vector<api::LinkEnd> ends);
 
 // Whether the scan that found it may lack nodes that are there.
 bool hides_nodes(const api::FabricFinding& finding);

@@ -60,7 +60,7 @@ struct Switch {
     Point place;
 };
 
-// Names tend to differ at their ends.
+// A long name loses its beginning, because names tend to differ at their ends.
 std::string label_of(const api::LinkEnd& node) {
     const auto name = node.name.empty() ? node.guid : switch_name_in(node.name);
     return name.size() > max_label ? "…" + name.substr(name.size() - max_label + 1) : name;

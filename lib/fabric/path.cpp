@@ -21,7 +21,8 @@ std::optional<std::string> dead_end(const Topology& topology, int node, int lid)
                 port.peer_is_silent ? "where nothing answers" : "which has no link");
 }
 
-// A link by its lower port, or a switch by its port 0.
+// The switches, and the links between switches, on the way there and back. A link is named by the
+// lower of its ports, and a switch by its port 0.
 std::set<PortId> parts_between(const Topology& topology, PortId one, PortId other) {
     std::set<PortId> parts;
     for (const auto& [from, to] : {std::pair(one, other), std::pair(other, one)})
@@ -33,7 +34,7 @@ std::set<PortId> parts_between(const Topology& topology, PortId one, PortId othe
     return parts;
 }
 
-// If one port is in all of them, it explains them as well as anything between.
+// Whether all chosen paths begin or end at one port, which is then as likely a cause as any link.
 bool share_a_port(const std::vector<ProbedPath>& paths, const std::vector<size_t>& chosen) {
     const auto is_in_all = [&](const std::string& guid) {
         return std::ranges::all_of(
@@ -107,13 +108,9 @@ Trace trace(const Topology& topology, PortId from, PortId to) {
 api::FabricFindings findings_along(const Topology& topology, const std::vector<mad::Cable>& cables,
                                    api::FabricFindings findings) {
     std::erase_if(findings, [&](const api::FabricFinding& one) {
-        return one.code == Code::drift || one.code == Code::link_moved ||
-               one.code == Code::sm_conflict ||
-               std::ranges::none_of(one.ends, [&](const api::LinkEnd& end) {
-                   return std::ranges::any_of(cables, [&](mad::Cable cable) {
-                       return end.is_at(end_of(topology, cable.first)) ||
-                              end.is_at(end_of(topology, cable.second));
-                   });
+        return is_fabric_setup(one.code) || std::ranges::none_of(cables, [&](mad::Cable cable) {
+                   return one.names(end_of(topology, cable.first)) ||
+                          one.names(end_of(topology, cable.second));
                });
     });
     return findings;
@@ -123,12 +120,10 @@ Findings with_causes(Findings symptoms, const api::FabricFindings& along) {
     auto causes = api::without_ends(along);
     for (auto& cause : causes) cause.where = Where::path;
     put_errors_first(causes);
-    // A warning may have nothing to do with it, so both stay.
+    // Only an error replaces the symptoms, because a warning may be unrelated to them.
     if (has_error(causes))
         std::erase_if(symptoms, [&causes](const Finding& symptom) {
-            if (symptom.where != Where::path || symptom.code == Code::pkey_mismatch ||
-                symptom.code == Code::cm_unreachable)
-                return false;
+            if (symptom.where != Where::path || is_fabric_setup(symptom.code)) return false;
             causes[0].message += "; the probe found that " + symptom.message;
             return true;
         });
@@ -177,12 +172,10 @@ std::vector<SharedPart> find_shared_parts(const Topology& topology,
             shared.emplace_back(SharedPart{{end_of(topology, best.first)}, best.second.bad});
         if (best.first.port != 0)
             part.ends.push_back(end_of(topology, *topology.port(best.first).peer));
-        part.others = std::ranges::count_if(tallies,
-                                            [&](const auto& one) {
-                                                return one.second.bad == part.paths &&
-                                                       rank(one) == rank(best);
-                                            }) -
-                      1;
+        const auto is_as_likely = [&](const auto& one) {
+            return one.second.bad == part.paths && rank(one) == rank(best);
+        };
+        part.others = std::ranges::count_if(tallies, is_as_likely) - 1;
         for (auto& [id, tally] : tallies)
             std::erase_if(tally.bad,
                           [&part](size_t i) { return std::ranges::binary_search(part.paths, i); });

@@ -1,4 +1,4 @@
-// The way that traffic takes, and what lies on it. Pure functions.
+// The routes between ports, and the faults along them. Pure functions.
 #pragma once
 
 #include "fabric/links.hpp"
@@ -13,7 +13,7 @@ struct Trace {
     api::FabricPathReply reply;
 };
 
-// By the switches' `forwarding`.
+// Follows the switches' `forwarding` tables, which must have been read.
 Trace trace(const Topology& topology, PortId from, PortId to);
 
 // Those of the findings that are about one of these cables.

@@ -65,18 +65,15 @@ FabricFindings slow_links(const Topology& topology) {
         const auto possible =
             (topology.port(cable.first).enabled & topology.port(cable.second).enabled).best();
         const auto [usual, like_it] = usual_of[kind_of(topology, cable)];
-        // A site's cables may all be slower than its switches, and a split port has two lanes.
-        const bool is_the_rule = mode == usual && mode.lanes > 1;
-        const bool is_split = mode.lanes == 2 && possible.lanes == 2 && mode.speed >= usual.speed;
-        const bool below_usual = mode.gbps() < usual.gbps() && !is_split;
-        if (is_the_rule || (mode.gbps() >= possible.gbps() && !below_usual)) continue;
-        // Half the rate may be by design for a host, as with an HDR100 cable.
-        const bool is_certain = 2 * mode.gbps() < (below_usual ? usual : possible).gbps() ||
-                                (below_usual && topology.node(cable.second).is_switch);
+        const auto slow = mad::judge_rate(
+            {.active = mode, .possible = possible},
+            mad::LikeLinks{.usual = usual,
+                           .between_switches = topology.node(cable.second).is_switch});
+        if (!slow) continue;
         findings.push_back(finding(
-            Code::link_degraded, is_certain ? Severity::error : Severity::warning,
+            Code::link_degraded, slow->severity,
             strf("{} runs at {}, and {}", title(topology, cable), rate_text(mode),
-                 below_usual
+                 slow->is_below_usual
                      ? strf("{} like it run at {}", count_of(like_it, "link"), rate_text(usual))
                      : "both ends enable " + rate_text(possible)),
             mode.gbps() < possible.gbps()
@@ -95,38 +92,27 @@ struct CounterEvidence {
 
 void weigh_counters(const Topology& topology, PortId id, bool joins_switches,
                     CounterEvidence& evidence) {
-    constexpr uint64_t many_discards = 100;
     const auto& port = topology.port(id);
     const double window_s = topology.node(id).rises_within_s;
+    const auto verdict =
+        host::judge_counters(port.rises, {host::Per::hour, window_s, joins_switches});
+    evidence.severity = std::min(evidence.severity, verdict.severity);
+    const auto full = host::full_counters(port.errors);
     for (const auto& [name, value] : port.errors) {
-        const auto& known = *host::find_counter(name);
-        const auto rise = port.rises.contains(name) ? port.rises.at(name) : 0;
-        const auto exceeds = [&](uint64_t an_hour) {
-            return static_cast<double>(rise) >=
-                   static_cast<double>(an_hour) * std::max(1.0, window_s / 3600);
-        };
-        const auto risen =
-            strf("{} +{} in {} at {}", name, rise,
-                 window_s < 120 ? strf("{:.0f} s", window_s) : strf("{:.0f} min", window_s / 60),
-                 end_of(topology, id).text());
-        if (known.kind == host::CounterKind::discard) {
-            if (exceeds(many_discards)) evidence.discards.push_back(risen);
-            continue;
-        }
-        // A host that reboots drops its link a few times, and a sound cable has a symbol error now
-        // and then.
-        const bool is_drop = known.kind == host::CounterKind::link_drop;
-        const bool is_too_many = exceeds(is_drop ? (joins_switches ? 2 : 6) : known.too_many);
-        if (is_too_many) evidence.severity = Severity::error;
-        if (is_too_many || (is_drop ? exceeds(3) : rise > 0 && name != "symbol_error"))
-            evidence.damage.push_back(risen);
-        else if (value == known.maximum)
-            evidence.damage.push_back(strf("{} full at {}, where it hides new errors", name,
-                                           end_of(topology, id).text()));
+        const auto place = end_of(topology, id).text();
+        auto& list =
+            host::kind_of(name) == host::CounterKind::discard ? evidence.discards : evidence.damage;
+        if (verdict.excessive.contains(name))
+            list.push_back(strf(
+                "{} +{} in {} at {}", name, port.rises.at(name),
+                window_s < 120 ? strf("{:.0f} s", window_s) : strf("{:.0f} min", window_s / 60),
+                place));
+        else if (full.contains(name))
+            list.push_back(strf("{} full at {}, where it hides new errors", name, place));
     }
 }
 
-FabricFindings erring_links(const Topology& topology) {
+FabricFindings links_with_errors(const Topology& topology) {
     FabricFindings findings;
     for (const auto cable : topology.cables()) {
         CounterEvidence evidence;
@@ -151,18 +137,12 @@ FabricFindings erring_links(const Topology& topology) {
 
 FabricFindings silent_nodes(const Topology& topology) {
     FabricFindings findings;
-    for (PortId id; id.node < std::ssize(topology.nodes); ++id.node)
-        for (id.port = 1; id.port < std::ssize(topology.node(id).ports); ++id.port)
-            if (const auto& port = topology.port(id);
-                port.peer_is_silent ||
-                (topology.complete && port.peer && !topology.port(*port.peer).answered))
-                findings.push_back(
-                    finding(Code::node_silent, Severity::error,
-                            strf("the node behind {} has a link, and does not answer",
-                                 end_of(topology, id).text()),
-                            "Look at that host's kernel log, or restart that switch. A wrong M_Key "
-                            "has the same effect.",
-                            {end_of(topology, id)}));
+    for (const auto id : topology.all_ports())
+        if (const auto& port = topology.port(id);
+            id.port > 0 && (port.peer_is_silent || (topology.complete && port.peer &&
+                                                    !topology.port(*port.peer).answered)))
+            findings.push_back(silent_node("the node behind " + end_of(topology, id).text(),
+                                           {end_of(topology, id)}));
     return findings;
 }
 
@@ -203,7 +183,7 @@ FabricFindings duplicate_lids(const Topology& topology) {
     for (size_t i = 1; i < ports.size(); ++i) {
         const auto& earlier = topology.port(ports[i - 1]);
         const auto& port = topology.port(ports[i]);
-        // Twins get one LID because they have one GUID.
+        // Two ports with one GUID get one LID, and duplicate_guids() reports them.
         if (earlier.owns(port.lid) && earlier.guid != port.guid)
             findings.push_back(
                 finding(Code::duplicate_lid, Severity::error,
@@ -238,8 +218,9 @@ FabricFindings masters(const Topology& topology) {
                         : "rdmactl sm status")};
 }
 
-// These follow from nearly any other fault, so they are told only when there is none.
-FabricFindings loose_ends(const Topology& topology) {
+// Inactive links and unread counters follow from nearly any other fault, so evaluate() reports them
+// only when there is no error.
+FabricFindings inactive_or_unread(const Topology& topology) {
     for (const auto cable : topology.cables())
         if (!topology.port(cable.first).active || !topology.port(cable.second).active)
             return {finding(
@@ -260,14 +241,13 @@ FabricFindings loose_ends(const Topology& topology) {
         strf("rdmactl fabric path {} {}", topology.nodes[0].guid, end.guid), {end})};
 }
 
-// A link is named once, with all that is wrong with it.
-void add(FabricFindings& all, FabricFindings more) {
+// Appends `more`, but merges a finding into an earlier one about the same fault of the same link.
+void merge(FabricFindings& all, FabricFindings more) {
     const auto earlier = all.size();
     for (auto& one : more) {
         const auto is_same = [&one](const api::FabricFinding& other) {
             if (one.code != Code::node_silent || other.code != one.code) return one.is_like(other);
-            return std::ranges::any_of(other.ends,
-                                       [&one](const auto& end) { return end.is_at(one.ends[0]); });
+            return other.names(one.ends[0]);
         };
         const auto last = all.begin() + static_cast<ptrdiff_t>(earlier);
         const auto same = std::find_if(all.begin(), last, is_same);
@@ -284,20 +264,20 @@ void add(FabricFindings& all, FabricFindings more) {
 
 FabricFindings find_gaps(const Topology& topology, const api::Links& saved) {
     auto findings = duplicate_guids(topology);
-    // Nodes that were not reached are not missing, and twins cannot be told apart.
+    // The comparison needs the whole subnet, and identifies nodes by their GUIDs.
     if (topology.complete && findings.empty() && !saved.empty())
         findings = compare_cabling(topology, saved);
-    add(findings, silent_nodes(topology));
+    merge(findings, silent_nodes(topology));
     return findings;
 }
 
 FabricFindings evaluate(const Topology& topology, const api::Links& saved) {
     auto findings = find_gaps(topology, saved);
-    for (const auto rule : {duplicate_lids, masters, slow_links, erring_links})
-        add(findings, rule(topology));
+    for (const auto rule : {duplicate_lids, masters, slow_links, links_with_errors})
+        merge(findings, rule(topology));
     std::ranges::stable_sort(findings, {}, &Finding::severity);
     if (topology.complete && (findings.empty() || !findings[0].is_error()))
-        add(findings, loose_ends(topology));
+        merge(findings, inactive_or_unread(topology));
     return findings;
 }
 

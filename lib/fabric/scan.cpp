@@ -27,7 +27,7 @@ struct Subnet {
 
 // Every subnet that the chosen ports reach, walked once.
 struct Subnets {
-    Fd turn;  // so that two walks never add up to a burst
+    Fd turn;  // a lock: two walks at once would send more packets than switches accept
     NameMap map;
     std::list<Subnet> walked;
     api::FabricFindings unreached;  // about ports that could not be walked from
@@ -68,7 +68,7 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
             subnets.unreached.push_back({to_finding(subnet.error())});
     }
     if (subnets.walked.empty()) return Failure(to_error(subnets.unreached.at(0)));
-    // `status` knows which ports are spare.
+    // A port without a link may be a spare one, so it is a fault here only if it was named.
     if (names.empty())
         std::erase_if(subnets.unreached,
                       [](const Finding& one) { return one.code == Code::port_down; });
@@ -228,8 +228,7 @@ Result<api::SaveFabricReply> save(const api::ChangeRequest& request, const Call&
             return fail(Code::timeout,
                         "the walk of the fabric did not finish, so nothing was saved");
         for (const auto& one : evaluate(subnet.topology))
-            if (one.code == Code::node_silent || one.code == Code::duplicate_guid)
-                doubts.push_back(one);
+            if (cuts_walk_short(one.code)) doubts.push_back(one);
         append(all, saved.subnets.emplace_back(SavedSubnet{links_of(subnet.topology)}).links);
     }
     if (!doubts.empty())
@@ -276,14 +275,15 @@ Result<api::FabricPathReply> examine_path(const std::string& port, int lid,
         topology, cables,
         evaluate(topology, load_saved(call.root).value_or(SavedFabric{}).links_for(topology)));
     // A few errors may be chance in an hour, but not within the second of a troubled probe.
-    for (auto& one : along)
-        for (const auto cable : cables)
-            for (const auto id : {cable.first, cable.second})
-                if (one.code == Code::link_degraded &&
-                    host::total_of(topology.port(id).rises, host::CounterKind::link_error) > 0 &&
-                    std::ranges::any_of(
-                        one.ends, [&](const auto& end) { return end.is_at(end_of(topology, id)); }))
+    for (const auto& [out, in] : cables)
+        for (const auto id : {out, in}) {
+            const auto damage =
+                host::of_kind(topology.port(id).rises, host::CounterKind::link_error);
+            if (host::judge_counters(damage, {host::Per::test}).excessive.empty()) continue;
+            for (auto& one : along)
+                if (one.code == Code::link_degraded && one.names(end_of(topology, id)))
                     one.severity = Severity::error;
+        }
     append(findings, std::move(along));
     return api::FabricPathReply{.ok = findings.empty(), .findings = findings};
 }

@@ -65,7 +65,7 @@ Result<SavedFabric> load_saved(const Root& root) {
     if (saved) return saved;
     return fail(saved.error().code,
                 strf("the cabling in {} cannot be used: {}", saved_file, saved.error().message),
-                "rdmactl fabric save");
+                persistent_fix("rdmactl fabric save"));
 }
 
 Result<api::FabricReply> load_last_result(const Root& root) {
@@ -76,7 +76,7 @@ Result<api::FabricReply> load_last_result(const Root& root) {
                     remedy);
     auto scan = root.read(last_result_file, max_stored_size).and_then(parse_last_result);
     if (scan) {
-        // The map may have been closed since.
+        // ib-node-name-map may have been made private since the scan.
         scan->has_private_names =
             scan->has_private_names || !NameMap::load(root.with_full_access()).is_public;
         return health::public_scan(std::move(*scan));

@@ -6,6 +6,17 @@
 #include "health/privacy.hpp"
 
 namespace rdmactl::health {
+namespace {
+
+constexpr const char* last_success_file = "/run/rdmactl/monitor/success.json";
+
+struct LastSuccess {
+    int format = 1;
+    double uptime_s = 0;
+    RDMACTL_FIELDS(LastSuccess, format, uptime_s)
+};
+
+}  // namespace
 
 Finding cause_of(const api::PeerHealth& peer) {
     for (const auto& finding : peer.findings)
@@ -36,13 +47,10 @@ uint64_t Recent::total() const {
     return sum;
 }
 
-Strings PortHistory::excessive_errors() const {
-    Strings risen;
-    for (const auto& [name, recent] : recent_errors)
-        if (const auto* known = host::find_counter(name);
-            known != nullptr && recent.total() >= known->too_many)
-            risen.push_back(strf("{} +{}", name, recent.total()));
-    return risen;
+host::Counters PortHistory::excessive_errors() const {
+    host::Counters rises;
+    for (const auto& [name, recent] : recent_errors) rises[name] = recent.total();
+    return host::judge_counters(rises, {host::Per::quarter_hour}).excessive;
 }
 
 std::vector<api::PeerHealth> History::checked_peers() const {
@@ -66,18 +74,6 @@ std::optional<History> load_history(const Root& root) {
 Result<> save_history(const Root& root, const History& history) {
     return root.replace(history_file, to_json(history), private_mode);
 }
-
-namespace {
-
-constexpr const char* last_success_file = "/run/rdmactl/monitor/success.json";
-
-struct LastSuccess {
-    int format = 1;
-    double uptime_s = 0;
-    RDMACTL_FIELDS(LastSuccess, format, uptime_s)
-};
-
-}  // namespace
 
 std::optional<double> since_last_success(const Root& root) {
     const auto last = root.read(last_success_file).and_then([](const std::string& text) {

@@ -14,11 +14,11 @@ inline constexpr const char* history_file = "/run/rdmactl/monitor/health.json";
 inline constexpr int64_t trouble_window_s = 900;
 inline constexpr uint64_t drops_that_flap = 3;
 
-// From an adapter's 2 µs to the retransmission timeouts of a lossy path.
+// The buckets of the round-trip histogram, from an adapter's 2 µs to a lossy path's timeouts.
 inline constexpr double rtt_bounds_s[] = {2e-6, 3e-6, 5e-6, 1e-5, 2e-5, 5e-5, 1e-4,
                                           3e-4, 1e-3, 3e-3, 1e-2, 1e-1, 1};
 
-// Intervals are measured by `uptime`, which nobody can set.
+// A point in time. Intervals use `uptime_s`, because the wall clock can be set.
 struct Moment {
     int64_t unix_s = 0;
     double uptime_s = 0;
@@ -56,8 +56,8 @@ struct PortHistory {
                    counters, recent_errors, virtual_function)
 
     bool is_flapping() const { return recent_drops.total() >= drops_that_flap; }
-    // "NAME +N" for each counter that has risen too much.
-    Strings excessive_errors() const;
+    // The counters that have risen too much within the window, and by how much.
+    host::Counters excessive_errors() const;
 };
 
 struct PathHistory {

@@ -1,4 +1,4 @@
-// How well a link that is up does its work.
+// Rules for a link that is up: its rate, MTU, error counters and drops.
 
 #include "health/drops.hpp"
 #include "health/rules.hpp"
@@ -6,40 +6,28 @@
 namespace rdmactl::health {
 namespace {
 
-Finding link_finding(Code code, Severity severity, const std::string& port, std::string message) {
-    return {code,
-            severity,
-            Where::local,
-            std::move(message),
-            strf("Check the cable, transceiver and switch port of {}.", port),
-            port};
-}
-
-// Half of the lanes may be by design, as with an HDR100 adapter. So may a lower speed, since a
-// whole site may have older cables. SDR is what a link falls back to.
-bool is_surely_faulty(const mad::Link& link) {
-    return 2 * link.active.lanes < link.possible.lanes ||
-           (link.active.speed == mad::Speed::sdr && link.possible.speed > mad::Speed::ddr);
+Finding link_finding(Code code, Severity severity, const std::string& port, std::string message,
+                     Remedy remedy = {}) {
+    if (remedy.empty()) remedy = strf("Check the cable, transceiver and switch port of {}.", port);
+    return {code, severity, Where::local, std::move(message), std::move(remedy), port};
 }
 
 std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& port) {
     const auto subnet = facts.subnets.find(port.label());
     if (subnet == facts.subnets.end() || !subnet->second.link) return std::nullopt;
     const auto& link = *subnet->second.link;
+    const auto slow = mad::judge_rate(link);
     // sysfs knows of speeds that are newer than the fields that we read.
-    if (!link.is_slow() || port.rate_gbps >= link.possible.gbps()) return std::nullopt;
-    return Finding{
-        Code::link_degraded,
-        is_surely_faulty(link) ? Severity::error : Severity::warning,
-        Where::local,
+    if (!slow || port.rate_gbps >= link.possible.gbps()) return std::nullopt;
+    return link_finding(
+        Code::link_degraded, slow->severity, port.label(),
         strf("{} runs at {} ({} Gb/s), though both ends of its cable enable {} ({} Gb/s)",
              port.label(), link.active.text(), port.rate_gbps, link.possible.text(),
              link.possible.gbps()),
-        "Reseat or replace the cable. If this rate is meant, set it as EXPECT_RATE.",
-        port.label()};
+        "Reseat or replace the cable. If this rate is meant, set it as EXPECT_RATE.");
 }
 
-// For a key that has a value for every port, and then exceptions.
+// The port's value in a list such as "400 mlx5_8=200". The last item that applies to it wins.
 std::optional<double> expected_value(const config::Config& config, config::Key key,
                                      const host::Port& port) {
     const ExpectedPorts expected(config);
@@ -67,12 +55,13 @@ Findings wrong_mtus(const Facts& facts) {
             // A VLAN can have no more than the interface below it.
             const bool parent_too = netdev != port.netdev && !port.netdev.empty() &&
                                     facts.hardware->interface(port.netdev).mtu < *expected;
-            findings.push_back({Code::mtu_mismatch, Severity::error, Where::local,
-                                strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}",
-                                     netdev, port.label(), mtu, *expected),
-                                (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev),
-                                port.label(),
-                                std::string(config::info(config::Key::expect_mtu).name)});
+            const auto command = (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev);
+            auto& finding = findings.emplace_back(
+                link_finding(Code::mtu_mismatch, Severity::error, port.label(),
+                             strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}",
+                                  netdev, port.label(), mtu, *expected),
+                             fix_until_reboot(command, Jobs::disturbed)));
+            finding.key = config::info(config::Key::expect_mtu).name;
         }
     }
     return findings;
@@ -84,21 +73,18 @@ Findings slow_links(const Facts& facts) {
     for (const auto& port : facts.ports()) {
         if (port_fault(facts, port)) continue;
         const auto least = expected_rate(facts.settings(), port);
+        const auto add = [&](std::string_view source, double gbps, const char* remedy) {
+            findings.push_back(link_finding(
+                Code::link_degraded, Severity::error, port.label(),
+                strf("{} runs at {} Gb/s, and {} {}", port.label(), port.rate_gbps, source, gbps),
+                remedy));
+        };
         if (port.rate_gbps < least)
-            findings.push_back(
-                about(port.label(),
-                      error_finding(
-                          Code::link_degraded,
-                          strf("{} runs at {} Gb/s, and EXPECT_RATE is {}", port.label(),
-                               port.rate_gbps, *least),
-                          "Reseat or replace the cable, and check the speed of the switch port.")));
+            add("EXPECT_RATE is", *least,
+                "Reseat or replace the cable, and check the speed of the switch port.");
         else if (const double before = rates_before[port.label()]; port.rate_gbps < before)
-            findings.push_back(about(
-                port.label(), error_finding(Code::link_degraded,
-                                            strf("{} runs at {} Gb/s, and the baseline has {}",
-                                                 port.label(), port.rate_gbps, before),
-                                            "Reseat or replace the cable. If this rate is meant, "
-                                            "run `rdmactl baseline save`.")));
+            add("the baseline has", before,
+                "Reseat or replace the cable. If this rate is meant, run `rdmactl baseline save`.");
         else if (auto slow = below_both_ends(facts, port); slow && !least)
             findings.push_back(std::move(*slow));
     }
@@ -111,12 +97,11 @@ Findings weakened_bonds(const Facts& facts) {
     for (const auto& port : facts.ports())
         for (const auto& [member, has_link] : facts.hardware->interface(port.netdev).members)
             if (!has_link && port.is_active())
-                findings.push_back(about(
-                    port.label(),
-                    warning_finding(Code::link_degraded,
-                                    strf("{} has lost a link: {}, a member of {}, is down",
-                                         port.label(), member, port.netdev),
-                                    strf("Check the cable and the switch port of {}.", member))));
+                findings.push_back(
+                    link_finding(Code::link_degraded, Severity::warning, port.label(),
+                                 strf("{} has lost a link: {}, a member of {}, is down",
+                                      port.label(), member, port.netdev),
+                                 strf("Check the cable and the switch port of {}.", member)));
     return findings;
 }
 
@@ -128,42 +113,27 @@ Findings full_counters(const Facts& facts) {
         if (port.transport != host::Transport::infiniband || counters == facts.counters.end())
             continue;
         Strings full;
-        for (const auto& [name, value] : counters->second)
-            if (const auto* const known = host::find_counter(name);
-                known != nullptr && known->kind != host::CounterKind::discard && value > 0 &&
-                value == known->maximum)
-                full.push_back(strf("{} at {}", name, value));
+        for (const auto& [name, value] : host::full_counters(counters->second))
+            full.push_back(strf("{} at {}", name, value));
         if (!full.empty())
             findings.push_back(
-                about(port.label(),
-                      warning_finding(
-                          Code::link_degraded,
-                          strf("{} has counted so many errors that it can show no more: {}",
-                               port.label(), join(full)),
-                          strf("perfquery -C {} -P {} -R", shell_quote(port.device), port.port))));
+                link_finding(Code::link_degraded, Severity::warning, port.label(),
+                             strf("{} has counted so many errors that it can show no more: {}",
+                                  port.label(), join(full)),
+                             persistent_fix(strf("perfquery -C {} -P {} -R",
+                                                 shell_quote(port.device), port.port))));
     }
     return findings;
 }
 
 Findings rising_errors(const Facts& facts) {
     Findings findings;
-    for (const auto& [port, rises] : facts.counter_rises) {
-        Strings risen;
-        auto severity = Severity::warning;
-        for (const auto& [name, rise] : rises) {
-            const auto* const known = host::find_counter(name);
-            if (known == nullptr || known->too_many == 0) continue;
-            risen.push_back(strf("{} +{}", name, rise));
-            // Packets that the transport misses may have been lost anywhere, so only these convict
-            // the link.
-            if (known->kind == host::CounterKind::link_error && rise >= known->too_many)
-                severity = Severity::error;
-        }
-        if (!risen.empty())
-            findings.push_back(link_finding(
-                Code::link_degraded, severity, port,
-                strf("errors are rising on {}: {} within a second", port, join(risen))));
-    }
+    for (const auto& [port, rises] : facts.counter_rises)
+        if (const auto [risen, severity] = host::judge_counters(rises, {host::Per::second});
+            !risen.empty())
+            findings.push_back(link_finding(Code::link_degraded, severity, port,
+                                            strf("errors are rising on {}: {} within a second",
+                                                 port, host::describe_rises(risen))));
     return findings;
 }
 
@@ -198,9 +168,9 @@ Findings unsteady_links(const Facts& facts) {
                                             strf("{} lost its link {} times within {} minutes",
                                                  port, past.recent_drops.total(), minutes)));
         if (const auto risen = past.excessive_errors(); !risen.empty())
-            findings.push_back(link_finding(
-                Code::link_degraded, Severity::warning, port,
-                strf("errors are rising on {}: {} within {} minutes", port, join(risen), minutes)));
+            findings.push_back(link_finding(Code::link_degraded, Severity::warning, port,
+                                            strf("errors are rising on {}: {} within {} minutes",
+                                                 port, host::describe_rises(risen), minutes)));
     }
     return findings;
 }

@@ -112,7 +112,7 @@ Facts read_counters(const Facts& known, const Call& call) {
 
 Facts read_counter_rises(const Facts& known, const Call& call) {
     const auto is_error = [](const auto& counter) {
-        return counter.second > 0 && host::find_counter(counter.first)->too_many > 0;
+        return counter.second > 0 && host::has_threshold(counter.first, host::Per::second);
     };
     auto before = read_counters(known, call).counters;
     // Errors that have never happened are not rising, so a clean host is not kept waiting.

@@ -1,6 +1,7 @@
 #include "host/counters.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "host/network.hpp"
 
@@ -10,41 +11,107 @@ namespace {
 constexpr const char* lost_carriers = "carrier_down_count";
 constexpr const char* lost_members = "link_failure_count";
 
+constexpr double any_rise = 0;
+constexpr double never = std::numeric_limits<double>::infinity();
+
+struct Threshold {
+    double warning_from = never;
+    double error_from = never;
+};
+
+struct Thresholds {
+    Threshold per_second;
+    Threshold per_quarter_hour;
+    Threshold per_hour;
+    Threshold per_test;
+    Threshold per_hour_between_switches = per_hour;
+};
+
+// For errors that only the link itself can cause.
+constexpr Thresholds damage(double many, double hourly_warning_from = any_rise) {
+    return {.per_second = {.warning_from = any_rise, .error_from = many},
+            .per_quarter_hour = {.warning_from = many},
+            .per_hour = {.warning_from = hourly_warning_from, .error_from = many},
+            .per_test = {.error_from = any_rise}};
+}
+
+// For events whose cause may be anywhere on the path, so that they never prove a link faulty.
+constexpr Thresholds losses(double many) {
+    return {.per_second = {.warning_from = any_rise}, .per_quarter_hour = {.warning_from = many}};
+}
+
+// The same, but a burn-in fails on many of them.
+constexpr Thresholds transport_errors(double many) {
+    auto thresholds = losses(many);
+    thresholds.per_test = {.error_from = many};
+    return thresholds;
+}
+
+// A host that reboots drops its link a few times.
+constexpr Thresholds link_drops{.per_hour = {.warning_from = 3, .error_from = 6},
+                                .per_hour_between_switches = {.error_from = 2}};
+constexpr Thresholds discards{.per_hour = {.warning_from = 100}};
+
+struct KnownCounter {
+    std::string_view name;
+    CounterKind kind;
+    Thresholds thresholds;
+    uint64_t full_at = 0;  // where InfiniBand stops counting; 0 if that is no sign of a fault
+};
+
 // Timeouts and duplicates are left out: a busy host causes those, and so does each probe of a dead
 // peer.
 constexpr KnownCounter known_counters[] = {
-    {"symbol_error", CounterKind::link_error, 10, 65535},
-    {"port_rcv_errors", CounterKind::link_error, 10, 65535},
-    {"link_error_recovery", CounterKind::link_error, 2, 255},
-    {"local_link_integrity_errors", CounterKind::link_error, 1, 15},
+    // A sound cable has a symbol error now and then.
+    {"symbol_error", CounterKind::link_error, damage(10, never), 65535},
+    {"port_rcv_errors", CounterKind::link_error, damage(10), 65535},
+    {"link_error_recovery", CounterKind::link_error, damage(2), 255},
+    {"local_link_integrity_errors", CounterKind::link_error, damage(1), 15},
     // Healthy ConnectX-7 hosts have this at its maximum of 15 on every port, so only a rise counts.
-    {"excessive_buffer_overrun_errors", CounterKind::link_error, 1},
-    {"link_downed", CounterKind::link_drop, 0, 255},
-    {lost_carriers, CounterKind::link_drop},
-    {lost_members, CounterKind::member_drop, 3},
-    {"port_xmit_discards", CounterKind::discard, 0, 65535},
+    {"excessive_buffer_overrun_errors", CounterKind::link_error, damage(1)},
+    {"link_downed", CounterKind::link_drop, link_drops, 255},
+    {lost_carriers, CounterKind::link_drop, link_drops},
+    {lost_members, CounterKind::member_drop, losses(3)},
+    {"port_xmit_discards", CounterKind::discard, discards},
     // mlx5, and bnxt_re since 2025
-    {"rx_icrc_encapsulated", CounterKind::link_error, 10},
-    {"out_of_sequence", CounterKind::gap_seen, 100},
-    {"packet_seq_err", CounterKind::gap_reported, 100},
+    {"rx_icrc_encapsulated", CounterKind::link_error, damage(10)},
+    {"out_of_sequence", CounterKind::gap_seen, losses(100)},
+    {"packet_seq_err", CounterKind::gap_reported, losses(100)},
     // bnxt_re
-    {"oos_drop_count", CounterKind::gap_seen, 100},
-    {"res_oos_drop_count", CounterKind::gap_seen, 100},
-    {"seq_err_naks_rcvd", CounterKind::gap_reported, 100},
-    {"rx_roce_errors", CounterKind::transport_error, 10},
-    {"tx_roce_errors", CounterKind::transport_error, 10},
+    {"oos_drop_count", CounterKind::gap_seen, losses(100)},
+    {"res_oos_drop_count", CounterKind::gap_seen, losses(100)},
+    {"seq_err_naks_rcvd", CounterKind::gap_reported, losses(100)},
+    {"rx_roce_errors", CounterKind::transport_error, transport_errors(10)},
+    {"tx_roce_errors", CounterKind::transport_error, transport_errors(10)},
     // mlx4
-    {"rq_num_oos", CounterKind::gap_seen, 100},
-    {"sq_num_oos", CounterKind::gap_reported, 100},
+    {"rq_num_oos", CounterKind::gap_seen, losses(100)},
+    {"sq_num_oos", CounterKind::gap_reported, losses(100)},
     // irdma, which counts no RoCE sequence errors
-    {"ip4InDiscards", CounterKind::transport_error, 100},
-    {"ip6InDiscards", CounterKind::transport_error, 100},
-    {"tcpRetransSegs", CounterKind::transport_error, 100},
-    {"tcpInProtoErrors", CounterKind::transport_error, 10},
+    {"ip4InDiscards", CounterKind::transport_error, transport_errors(100)},
+    {"ip6InDiscards", CounterKind::transport_error, transport_errors(100)},
+    {"tcpRetransSegs", CounterKind::transport_error, transport_errors(100)},
+    {"tcpInProtoErrors", CounterKind::transport_error, transport_errors(10)},
     // Soft-RoCE
-    {"out_of_seq_request", CounterKind::gap_seen, 10},
-    {"rcvd_seq_err", CounterKind::gap_reported, 10},
+    {"out_of_seq_request", CounterKind::gap_seen, losses(10)},
+    {"rcvd_seq_err", CounterKind::gap_reported, losses(10)},
 };
+
+const KnownCounter* find_counter(std::string_view name) {
+    const auto* const found = std::ranges::find(known_counters, name, &KnownCounter::name);
+    return found == std::end(known_counters) ? nullptr : found;
+}
+
+Threshold threshold_of(std::string_view name, CounterWindow window) {
+    const auto* const known = find_counter(name);
+    if (known == nullptr) return {};
+    const auto& all = known->thresholds;
+    if (window.unit == Per::second) return all.per_second;
+    if (window.unit == Per::quarter_hour) return all.per_quarter_hour;
+    if (window.unit == Per::test) return all.per_test;
+    const auto hourly = window.between_switches ? all.per_hour_between_switches : all.per_hour;
+    const double hours = std::max(1.0, window.seconds / 3600);
+    return {.warning_from = hourly.warning_from * hours, .error_from = hourly.error_from * hours};
+}
 
 template <class Filter>
 Counters read_some_counters(const Root& root, const Port& port, Filter is_wanted) {
@@ -60,17 +127,50 @@ Counters read_some_counters(const Root& root, const Port& port, Filter is_wanted
 
 }  // namespace
 
-const KnownCounter* find_counter(std::string_view name) {
-    const auto* const found = std::ranges::find(known_counters, name, &KnownCounter::name);
-    return found == std::end(known_counters) ? nullptr : found;
+CounterVerdict judge_counters(const Counters& rises, CounterWindow window) {
+    CounterVerdict verdict;
+    for (const auto& [name, rise] : rises) {
+        const auto [warning_from, error_from] = threshold_of(name, window);
+        if (rise == 0 || static_cast<double>(rise) < std::min(warning_from, error_from)) continue;
+        verdict.excessive[name] = rise;
+        if (static_cast<double>(rise) >= error_from) verdict.severity = Severity::error;
+    }
+    return verdict;
+}
+
+bool has_threshold(std::string_view name, Per unit) {
+    const auto [warning_from, error_from] = threshold_of(name, {unit});
+    return std::min(warning_from, error_from) < never;
+}
+
+Counters full_counters(Counters values) {
+    std::erase_if(values, [](const auto& counter) {
+        const auto* const known = find_counter(counter.first);
+        return known == nullptr || known->full_at == 0 || counter.second != known->full_at;
+    });
+    return values;
+}
+
+std::optional<CounterKind> kind_of(std::string_view name) {
+    const auto* const known = find_counter(name);
+    return known == nullptr ? std::nullopt : std::optional(known->kind);
+}
+
+Counters of_kind(Counters counters, CounterKind kind) {
+    std::erase_if(counters, [kind](const auto& counter) { return kind_of(counter.first) != kind; });
+    return counters;
 }
 
 uint64_t total_of(const Counters& counters, CounterKind kind) {
     uint64_t total = 0;
-    for (const auto& [name, value] : counters)
-        if (const auto* known = find_counter(name); known != nullptr && known->kind == kind)
-            total += value;
+    for (const auto& [name, value] : of_kind(counters, kind)) total += value;
     return total;
+}
+
+std::string describe_rises(const Counters& rises, std::string_view if_none) {
+    Strings parts;
+    for (const auto& [name, rise] : rises) parts.push_back(strf("{} +{}", name, rise));
+    return parts.empty() ? std::string(if_none) : join(parts);
 }
 
 Counters read_counters(const Root& root, const Port& port) {

@@ -1,8 +1,9 @@
-// A port's counters, and what each driver calls those that matter.
+// A port's counters: what each driver calls those that matter, and which rises are too high.
 #pragma once
 
 #include <map>
 
+#include "finding/finding.hpp"
 #include "host/devices.hpp"
 
 namespace rdmactl::host {
@@ -19,17 +20,38 @@ enum class CounterKind {
     discard,  // congestion, which is no fault of the link
 };
 
-struct KnownCounter {
-    std::string_view name;
-    CounterKind kind;
-    uint64_t too_many = 0;  // a rise that is worth a finding; 0 if none is
-    uint64_t maximum = 0;   // where InfiniBand stops counting; 0 if it does not
+// The unit of a threshold: the time over which a rise was measured.
+enum class Per {
+    second,        // `doctor`
+    quarter_hour,  // the monitor
+    hour,          // a scan of the fabric
+    test,          // a probe or a burn-in, however long it lasts
 };
 
-// Null for a counter that says nothing about health.
-const KnownCounter* find_counter(std::string_view name);
+struct CounterWindow {
+    Per unit;
+    double seconds = 0;             // beyond an hour, the hourly thresholds grow in proportion
+    bool between_switches = false;  // the link has no host, whose reboots would drop it
+};
+
+struct CounterVerdict {
+    Counters excessive;                     // the rises that reach a threshold
+    Severity severity = Severity::warning;  // of the worst of them
+};
+
+CounterVerdict judge_counters(const Counters& rises, CounterWindow window);
+// Whether any rise of this counter could be excessive in such a window.
+bool has_threshold(std::string_view name, Per unit);
+// The error counters that have stopped at their maximum, and so hide new errors.
+Counters full_counters(Counters values);
+
+// Absent for a counter that says nothing about health.
+std::optional<CounterKind> kind_of(std::string_view name);
+Counters of_kind(Counters counters, CounterKind kind);
 // The sum of the counters of one kind.
 uint64_t total_of(const Counters& counters, CounterKind kind);
+// "symbol_error +3, link_downed +1", or `if_none`.
+std::string describe_rises(const Counters& rises, std::string_view if_none = "none");
 
 // counters/ and hw_counters/ together.
 Counters read_counters(const Root& root, const Port& port);

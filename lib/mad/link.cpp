@@ -42,6 +42,26 @@ std::string LinkMode::text() const {
     return strf("{}X {}", lanes, row_of(speed_table, speed).name);
 }
 
+// Half of the lanes may be by design, as with an HDR100 adapter or cable, so that only warns.
+std::optional<SlowLink> judge_rate(const Link& link, const std::optional<LikeLinks>& like) {
+    const auto& [active, possible] = link;
+    if (!like) {
+        if (!link.is_slow()) return std::nullopt;
+        // The whole site may have slower cables. But SDR is what a failing link falls back to.
+        const bool is_faulty = 2 * active.lanes < possible.lanes ||
+                               (active.speed == Speed::sdr && possible.speed > Speed::ddr);
+        return SlowLink{.severity = is_faulty ? Severity::error : Severity::warning};
+    }
+    const auto usual = like->usual;
+    const bool is_normal_here = active == usual && active.lanes > 1;
+    const bool is_split = active.lanes == 2 && possible.lanes == 2 && active.speed >= usual.speed;
+    const bool is_below_usual = active.gbps() < usual.gbps() && !is_split;
+    if (is_normal_here || (!link.is_slow() && !is_below_usual)) return std::nullopt;
+    const bool is_faulty = 2 * active.gbps() < (is_below_usual ? usual : possible).gbps() ||
+                           (is_below_usual && like->between_switches);
+    return SlowLink{is_faulty ? Severity::error : Severity::warning, is_below_usual};
+}
+
 LinkMode LinkEnd::active() const {
     return LinkModes{
         field(port_info, IB_PORT_LINK_WIDTH_ACTIVE_F),

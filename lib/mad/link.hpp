@@ -1,6 +1,7 @@
 // The width and speed of a link, and the best that its two ends allow.
 #pragma once
 
+#include "finding/finding.hpp"
 #include "mad/smp.hpp"
 
 namespace rdmactl::mad {
@@ -36,6 +37,20 @@ struct Link {
 
     bool is_slow() const { return active.gbps() < possible.gbps(); }
 };
+
+// What a scan knows of the links that have the same two models of hardware at their ends.
+struct LikeLinks {
+    LinkMode usual;  // of more than half of them; it has no lanes if there is no such mode
+    bool between_switches = false;
+};
+
+struct SlowLink {
+    Severity severity = Severity::warning;
+    bool is_below_usual = false;  // and not only below what both ends enable
+};
+
+// Nothing if the link is fast enough. A host that sees only its own link has no `like`.
+std::optional<SlowLink> judge_rate(const Link& link, const std::optional<LikeLinks>& like = {});
 
 // One end of a cable.
 struct LinkEnd {

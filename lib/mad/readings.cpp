@@ -28,7 +28,8 @@ int lid_of(const Topology& topology, PortId id) {
     return topology.port({id.node, topology.node(id).is_switch ? 0 : id.port}).lid;
 }
 
-// One question settles a switch whose ports are all clean. Not every switch takes it.
+// The switches whose ports have no errors, by one query for the sum over all ports. A switch that
+// does not support that query is left out.
 std::set<int> clean_switches(Agent& agent, const Topology& topology,
                              const std::vector<int>& nodes) {
     std::vector<int> switches;

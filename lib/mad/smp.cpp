@@ -56,7 +56,8 @@ Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<
     // Once libibumad has missed the module, it fails for the rest of the process's life.
     if (root.exists(port.sysfs()) && root.list("/sys/class/infiniband_mad").empty())
         return fail(Code::module_not_loaded,
-                    "ib_umad is not loaded, and subnet management needs it", "rdmactl start");
+                    "ib_umad is not loaded, and subnet management needs it",
+                    fix_until_reboot("rdmactl start"));
     const int id = port.smi_device.empty() ? umad_open_port(port.device.c_str(), port.port)
                                            : umad_open_port(port.smi_device.c_str(), port.smi_port);
     if (id < 0) return open_failure(port, -id);

@@ -21,7 +21,7 @@ struct Smp {
     std::optional<Payload> set;  // makes it a Set
 };
 
-// A Get of PortCounters, which needs routes.
+// A Get of PortCounters. It goes by LID, so a subnet manager must have set up the routes.
 struct CountersQuery {
     static constexpr int all_ports = 255;  // of a switch, added up
     int lid = 0;
@@ -51,7 +51,7 @@ class Agent {
     uint64_t packets_sent() const { return packets_sent_; }
 
   private:
-    // Sends the packet with this index, as a transaction.
+    // Sends the packet with this index under this transaction ID. False if it could not be sent.
     using Send = std::function<bool(size_t index, uint32_t transaction, uint64_t m_key)>;
 
     Agent(int port, host::Port where, std::vector<uint64_t> m_keys, Deadline deadline)

@@ -8,7 +8,7 @@
 namespace rdmactl::mad {
 namespace {
 
-// A subnet has no more unicast LIDs than this, so a longer walk is being led astray.
+// A subnet has no more unicast LIDs than this. It ends a walk among nodes that make up GUIDs.
 constexpr size_t max_nodes = 0xbfff;
 constexpr size_t exits_in_a_batch = 256;
 
@@ -92,12 +92,14 @@ class Walk {
         return std::nullopt;
     }
 
+    // Whether the cable at `exit` ends at `end` now.
     bool leads_to(PortId exit, PortId end) {
         const auto info = agent_.ask({IB_ATTR_NODE_INFO, route_out_of(exit)});
         return info && guid_field(*info, IB_NODE_GUID_F) == map_.node(end).guid &&
                std::cmp_equal(field(*info, IB_NODE_LOCAL_PORT_F), end.port);
     }
 
+    // Whether the adapter is no longer where the walk first found it.
     bool has_left(PortId adapter) {
         const auto info = agent_.ask({IB_ATTR_NODE_INFO, map_.port(adapter).route});
         return !info || guid_field(*info, IB_NODE_GUID_F) != map_.node(adapter).guid;
@@ -118,14 +120,14 @@ class Walk {
 
     // Notes the port with which the node answers, and gives the one by which it was entered.
     PortId arrive(int node, const Payload& info, const Route& route) {
-        const PortId login_path{node, static_cast<int>(field(info, IB_NODE_LOCAL_PORT_F))};
-        const PortId own{node, is_switch(info) ? 0 : login_path.port};
+        const PortId entered_by{node, static_cast<int>(field(info, IB_NODE_LOCAL_PORT_F))};
+        const PortId own{node, is_switch(info) ? 0 : entered_by.port};
         if (auto& port = map_.port(own); port.guid.empty()) {
             port.guid = guid_field(info, IB_NODE_PORT_GUID_F);
             port.route = route;
             unread_.push_back(own);
         }
-        return login_path;
+        return entered_by;
     }
 
     void read_new_ports() {
@@ -179,22 +181,25 @@ class Walk {
 
 }  // namespace
 
-std::vector<Cable> Topology::cables() const {
-    std::vector<Cable> cables;
+std::vector<PortId> Topology::all_ports() const {
+    std::vector<PortId> ids;
     for (PortId id; id.node < std::ssize(nodes); ++id.node)
-        for (id.port = 0; id.port < std::ssize(node(id).ports); ++id.port)
-            if (const auto peer = port(id).peer;
-                peer &&
-                std::pair(!node(id).is_switch, id) <= std::pair(!node(*peer).is_switch, *peer))
-                cables.push_back({id, *peer});
+        for (id.port = 0; id.port < std::ssize(node(id).ports); ++id.port) ids.push_back(id);
+    return ids;
+}
+
+std::vector<Cable> Topology::cables() const {
+    const auto rank = [this](PortId id) { return std::pair(!node(id).is_switch, id); };
+    std::vector<Cable> cables;
+    for (const auto id : all_ports())
+        if (const auto peer = port(id).peer; peer && rank(id) <= rank(*peer))
+            cables.push_back({id, *peer});
     return cables;
 }
 
 std::vector<PortId> Topology::end_ports() const {
-    std::vector<PortId> ids;
-    for (PortId id; id.node < std::ssize(nodes); ++id.node)
-        for (id.port = 0; id.port < std::ssize(node(id).ports); ++id.port)
-            if (!port(id).guid.empty()) ids.push_back(id);
+    auto ids = all_ports();
+    std::erase_if(ids, [this](PortId id) { return port(id).guid.empty(); });
     return ids;
 }
 

@@ -16,14 +16,14 @@ struct PortId {
 };
 
 struct NodePort {
-    bool answered = false;  // PortInfo
+    bool answered = false;  // a Get of PortInfo
     bool has_link = false;
     bool active = false;
     LinkMode mode;
     LinkModes enabled;
     LinkMode supported;
     std::optional<PortId> peer;
-    bool peer_is_silent = false;
+    bool peer_is_silent = false;  // there is a link, but the node behind it does not answer
     // Only for an adapter's ports, and for port 0 of a switch.
     std::string guid;
     int lid = 0;
@@ -31,7 +31,7 @@ struct NodePort {
     bool has_manager = false;
     Route route;
     host::Counters errors;  // those that are not 0
-    host::Counters rises;
+    host::Counters rises;   // of `errors`, within the node's rises_within_s
     RDMACTL_FIELDS(NodePort, answered, has_link, active, mode, enabled, supported, peer,
                    peer_is_silent, guid, lid, lmc, errors, rises)
 
@@ -72,6 +72,7 @@ struct Topology {
     const NodePort& port(PortId id) const { return node(id).ports.at(id.port); }
     NodePort& port(PortId id) { return nodes.at(id.node).ports.at(id.port); }
 
+    std::vector<PortId> all_ports() const;
     std::vector<Cable> cables() const;
     // Those that have a GUID and a LID of their own.
     std::vector<PortId> end_ports() const;

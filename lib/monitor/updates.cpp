@@ -15,10 +15,9 @@ uint64_t update_port(PortHistory& port, bool active, const host::Counters& count
     uint64_t drops = port.active && !active ? 1 : 0;
     for (auto& [name, recent] : port.recent_errors) recent.add(0, now);
     for (const auto& [name, rise] : host::counter_rises(port.counters, counters)) {
-        const auto* const known = host::find_counter(name);
-        if (known == nullptr) continue;
-        if (known->kind == host::CounterKind::link_drop) drops = std::max(drops, rise);
-        if (known->too_many > 0) port.recent_errors[name].add(rise, now);
+        if (host::kind_of(name) == host::CounterKind::link_drop) drops = std::max(drops, rise);
+        if (host::has_threshold(name, host::Per::quarter_hour))
+            port.recent_errors[name].add(rise, now);
     }
     std::erase_if(port.recent_errors, [](const auto& entry) { return entry.second.rises.empty(); });
     for (const auto& [name, value] : counters) port.counters[name] = value;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cluster/compare/compare.hpp"
+#include "cluster/launch/protocol.hpp"
 
 namespace rdmactl::cluster {
 
@@ -42,13 +43,15 @@ inline api::Profile simulated_profile(int host, int adapters = 8,
 
 inline api::CompareReply compare_simulated(int hosts,
                                            const std::function<api::Profile(int)>& profile_of) {
-    mesh::Targets targets;
+    Targets targets;
     for (int host = 0; host < hosts; ++host) targets.names.push_back(strf("gpu{}", host));
-    HostProfiles profiles(targets);
+    AgentOutput output(targets);
+    HostProfiles profiles;
     for (int host = 0; host < hosts; ++host)
         for (const auto& line : split(encode_profile({profile_of(host)}), "\n"))
-            profiles.take(strf("gpu{}: {}", host, line));
-    return profiles.compare();
+            if (const auto event = output.take(strf("gpu{}: {}", host, line)))
+                profiles.add(event->host, event->json);
+    return profiles.compare(targets.names, {});
 }
 
 }  // namespace rdmactl::cluster

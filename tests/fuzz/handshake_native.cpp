@@ -18,8 +18,8 @@ void act_on(const ControlReply& answer) {
                          .addresses = {{"192.0.2.1", 24, 1, host::GidType::roce_v2, "eth0"}}};
     const auto ports = answer.survey.value_or(PortList{}).ports;
     const auto anywhere = [](const Address&, const Address&) { return true; };
-    for (const auto& rail : pair_ports({own}, ports, {own.label()}, {}, anywhere).rails) {
-        const auto& pairing = rail.candidates.at(0);
+    for (const auto& one : pair_ports({own}, ports, {own.label()}, {}, anywhere).plans) {
+        const auto& pairing = one.candidates.at(0);
         if (ports.at(pairing.peer_port).addresses.at(pairing.peer_address).text !=
             pairing.peer.address.text)
             std::abort();

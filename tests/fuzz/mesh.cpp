@@ -3,7 +3,6 @@
 #include "cluster/compare/compare.hpp"
 #include "cluster/mesh/agent_pool.hpp"
 #include "cluster/mesh/blame.hpp"
-#include "cluster/mesh/blame_rails.hpp"
 #include "cluster/mesh/picture.hpp"
 
 using namespace rdmactl;
@@ -34,14 +33,19 @@ void coordinate(const Targets& targets, const Strings& lines) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view text(reinterpret_cast<const char*>(data), size);
-    const auto lines = LineSplitter(4096).feed(text);
+    const auto lines = cluster::LineSplitter(4096).feed(text);
     for (const auto via : {Via::clush, Via::srun}) {
         Targets targets{via, "", {"a", "b"}, {"a", "b"}};
         coordinate(targets, lines);
-        cluster::HostProfiles profiles(targets);
-        for (const auto& line : lines) profiles.take(line);
-        profiles.give_up("");
-        profiles.compare();
+        cluster::AgentOutput output(targets);
+        cluster::HostProfiles profiles;
+        cluster::HostFailures failures;
+        for (const auto& line : lines) {
+            const auto event = output.take(line);
+            if (event && event->failure) failures[event->host] = *event->failure;
+            if (event && !event->failure) profiles.add(event->host, event->json);
+        }
+        profiles.compare(targets.names, failures);
         apply_node_states(targets, text, false);
     }
     MeshAgent agent(1);

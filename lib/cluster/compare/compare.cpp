@@ -3,13 +3,26 @@
 #include "cluster/compare/compare.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/nodeset.hpp"
+#include "cluster/launch/protocol.hpp"
 #include "health/profile.hpp"
 
 namespace rdmactl::cluster {
 namespace {
 
+struct ProfileAnswer {
+    int format = 0;
+    api::Profile profile;
+    Findings unread;
+    RDMACTL_FIELDS(ProfileAnswer, format, profile, unread)
+};
+
+struct NamedProfile {
+    const std::string* host;
+    const api::Profile* profile;
+};
 using Hosts = std::vector<NamedProfile>;
 using ModelCounts = std::map<std::string, int>;
 
@@ -19,7 +32,8 @@ ModelCounts models_of(const api::Profile& profile) {
     return models;
 }
 
-// A host that has lost an adapter, or all of them, is a faulty one of its kind and no new kind.
+// Whether the few hosts look like the many after the loss of adapters or GPUs. They are then
+// compared with the many, and do not form a group of their own.
 bool is_variant(const Hosts& few, const Hosts& many) {
     const auto& odd = *few[0].profile;
     const auto& usual = *many[0].profile;
@@ -69,7 +83,7 @@ std::string hardware_text(const api::Profile& profile) {
     return join(parts);
 }
 
-// The values of one trait of one part: a host, an adapter or a port.
+// Which hosts have each value of each trait, for each part: the host, an adapter or a port.
 class TraitCounts {
   public:
     explicit TraitCounts(const Hosts& hosts) : hosts_(hosts) {
@@ -132,8 +146,8 @@ class TraitCounts {
         for (const auto& [trait, value] : traits) part.traits[trait][value].push_back(host);
     }
 
-    // Names follow the order of discovery, and shift when an adapter is missing. But a guest's PCI
-    // addresses may be made up anew for each.
+    // Adapters are matched by slot, because names shift when one is missing. In a virtual machine
+    // they are matched by name, because PCI addresses may differ from guest to guest.
     void count_adapter(const NamedProfile& host, const api::AdapterProfile& adapter) {
         const auto key = host.profile->virtualized && host::is_pci_address(adapter.slot)
                              ? adapter.name
@@ -163,12 +177,53 @@ class TraitCounts {
 
 }  // namespace
 
-void find_outliers(const Hosts& hosts, api::CompareReply& reply) {
+std::string encode_profile(const api::ProfileReply& reply) {
+    return in_pieces(
+        to_json(ProfileAnswer{health::baseline_format, reply.profile, reply.findings}));
+}
+
+void HostProfiles::add(HostId host, const std::string& json) {
+    auto answer = from_json<ProfileAnswer>(json);
+    if (!answer || answer->format != health::baseline_format) {
+        incompatible_[host] = {HostFailure::Cause::other_version,
+                               "cannot be compared with this one"};
+        return;
+    }
+    profiles_[host] = std::move(answer->profile);
+    // A trait that could not be read shows no difference, but the host must not pass as alike.
+    if (!answer->unread.empty()) unread_[host] = answer->unread[0];
+}
+
+api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failures) const {
+    api::CompareReply reply{.hosts = names.size()};
+    Hosts hosts;
+    hosts.reserve(profiles_.size());
+    for (const auto& [host, profile] : profiles_) hosts.push_back({&names[host], &profile});
     for (const auto& group : group_by_hardware(hosts)) {
         reply.groups.push_back({nodeset_of(group), group.size(), hardware_text(*group[0].profile)});
         append(reply.outliers, TraitCounts(group).outliers());
     }
     std::ranges::stable_sort(reply.outliers, natural_less, &api::Outlier::nodeset);
+
+    failures.insert(incompatible_.begin(), incompatible_.end());
+    reply.findings = fold_failures(names, failures);
+    append(reply.findings, fold_findings(names, {unread_.begin(), unread_.end()}));
+    std::set<HostId> silent;
+    for (const auto& [host, failure] : failures) silent.insert(host);
+    for (const auto& [host, finding] : unread_) silent.insert(host);
+    reply.silent_nodeset = fold_nodeset(names_of(names, silent));
+    reply.ok = reply.outliers.empty() && silent.empty();
+    return reply;
+}
+
+Result<api::CompareReply> compare_hosts(const Targets& targets, Duration timeout,
+                                        const Progress& progress) {
+    HostProfiles profiles;
+    const auto add = [&profiles](HostId host, const std::string& json) {
+        profiles.add(host, json);
+    };
+    return profiles.compare(targets.names,
+                            TRY(ask_hosts(targets, compare_agent_command, timeout, add, progress)));
 }
 
 }  // namespace rdmactl::cluster

@@ -3,10 +3,10 @@
 #include <poll.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <random>
 
 #include "base/json.hpp"
+#include "cluster/launch/protocol.hpp"
 #include "cluster/mesh/rail_log.hpp"
 #include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
@@ -14,13 +14,12 @@
 namespace rdmactl::mesh {
 namespace {
 
-constexpr size_t piece_size = 900;
 constexpr size_t max_order_size = size_t{16} << 20;
 // An agent whose launcher has vanished without closing the connection must not stay for ever.
 constexpr Duration max_idle_time = 1h;
 
 Result<> send_report(const Report& report) {
-    return write_all(STDOUT_FILENO, encode(report), Deadline(max_idle_time));
+    return write_all(STDOUT_FILENO, cluster::in_pieces(to_json(report)), Deadline(max_idle_time));
 }
 
 }  // namespace
@@ -70,37 +69,11 @@ std::optional<HostId> MeshAgent::peer_in(const Order& order) const {
     return pair->to;
 }
 
-Strings LineSplitter::feed(std::string_view bytes) {
-    Strings lines;
-    while (!bytes.empty()) {
-        const size_t end = std::min(bytes.find('\n'), bytes.size());
-        if (partial_.size() <= max_size_) partial_ += bytes.substr(0, end);
-        if (end == bytes.size()) break;
-        if (partial_.ends_with('\r')) partial_.pop_back();
-        if (partial_.size() <= max_size_) lines.push_back(partial_);
-        partial_.clear();
-        bytes.remove_prefix(end + 1);
-    }
-    return lines;
-}
-
-std::string encode(const Report& report) {
-    return in_pieces(to_json(report));
-}
-
-std::string in_pieces(const std::string& json) {
-    std::string text;
-    for (size_t at = 0; at < json.size(); at += piece_size)
-        text += strf("{}{}\n", at + piece_size < json.size() ? piece_prefix : report_prefix,
-                     json.substr(at, piece_size));
-    return text;
-}
-
 Result<> run_agent() {
     std::random_device random;
     MeshAgent agent(uint64_t{random()} << 32 | random());
     TRY(send_report(agent.greeting()));
-    LineSplitter lines(max_order_size);
+    cluster::LineSplitter lines(max_order_size);
     while (true) {
         // Input goes first, because it may call the waiting probes off.
         while (agent.has_work() && !wait_for_fd(STDIN_FILENO, POLLIN, Deadline(0ms)))

@@ -15,12 +15,6 @@ namespace rdmactl::mesh {
 inline constexpr const char* agent_command = "mesh-agent";
 inline constexpr int agent_protocol = 1;
 
-// Slurm breaks lines at 1 KiB, so a report is sent in pieces. The prefixes also tell them from
-// what login scripts print.
-inline constexpr std::string_view piece_prefix = "rdmactl-mesh-piece ";
-inline constexpr std::string_view report_prefix = "rdmactl-mesh-report ";  // the last piece
-inline constexpr size_t max_report_size = size_t{256} << 10;
-
 struct Participant {
     HostId id = 0;
     std::string address;
@@ -30,7 +24,7 @@ struct Participant {
 };
 
 struct Setup {
-    std::vector<Participant> seats;  // in the order of the schedule; the name is the protocol's
+    std::vector<Participant> seats;  // in the order of the schedule; 0.2.0 reads this key
     api::ProbeRequest probe;
     RDMACTL_FIELDS(Setup, seats, probe)
 };
@@ -51,24 +45,10 @@ struct Report {
     uint64_t token = 0;
     int order = 0;
     std::optional<ProbeSummary> outcome;        // absent for a probe that was called off
-    bool can_inspect = false;                   // in the first one
+    bool can_inspect = false;                   // in the first one; 0.2.0 needs it for a burn-in
     std::optional<api::HostRecord> inspection;  // with the counters as they stand
     RDMACTL_FIELDS(Report, protocol, token, order, outcome, can_inspect, inspection)
 };
-
-// Cuts a stream into lines, and drops those that are too long.
-class LineSplitter {
-  public:
-    explicit LineSplitter(size_t max_size) : max_size_(max_size) {}
-    Strings feed(std::string_view bytes);
-
-  private:
-    size_t max_size_;
-    std::string partial_;
-};
-
-std::string encode(const Report& report);
-std::string in_pieces(const std::string& json);
 
 class MeshAgent {
   public:

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "base/json.hpp"
+#include "cluster/launch/launcher.hpp"
 
 namespace rdmactl::mesh {
 namespace {
 
-constexpr size_t max_quoted = 300;
-constexpr size_t complaints_kept = 5;
-constexpr int max_launches = 4;
+using Cause = cluster::HostFailure::Cause;
+
+constexpr size_t max_details = 5;
 constexpr int max_restarts = 32;
 constexpr Duration overdue_check_interval = 500ms;
 
@@ -17,8 +18,8 @@ constexpr Duration overdue_check_interval = 500ms;
 
 AgentPool::AgentPool(const Targets& targets, const MeshOptions& options, Results& results,
                      RailLog* log)
-    : targets_(targets), options_(options), results_(results), log_(log), sorter_(targets) {
-    results.absent = targets.ruled_out;
+    : targets_(targets), options_(options), results_(results), log_(log), output_(targets) {
+    for (const auto& [host, why] : targets.ruled_out) drop(host, why);
 }
 
 std::string AgentPool::start_progress() const {
@@ -33,11 +34,11 @@ Duration AgentPool::timeout() const {
 Result<Strings> AgentPool::launch(Duration now) {
     agents_.assign(results_.size(), {});
     const auto hosts = silent_hosts();
-    if (hosts.empty() || launches_++ == max_launches) {
+    if (hosts.empty() || launches_++ == cluster::max_launches) {
         Error error{Code::refused,
                     strf("{} could start rdmactl on no host", name_of(targets_.via))};
         for (const auto& [host, why] : results_.absent) {
-            if (error.details.size() == complaints_kept) break;
+            if (error.details.size() == max_details) break;
             error.details.push_back(strf("{} {}", results_.name(host), why.message));
             error.remedy = why.remedy;
         }
@@ -49,7 +50,7 @@ Result<Strings> AgentPool::launch(Duration now) {
     deadline_ = now + options_.host_timeout;
     launched_ = silent_ = hosts.size();
     step_failed_ = false;
-    sorter_ = LineSorter(targets_);
+    output_.restart();
     return results_.names(hosts);
 }
 
@@ -66,11 +67,8 @@ void AgentPool::begin(const Round& round, Duration now) {
     deadline_ = Duration::max();
     stragglers_ = round.may_overlap ? round.pairs.size() / 10 : 0;
     announce_leavers();
-    const Order order{++order_,
-                      round.scheduled,
-                      {},
-                      round.scheduled || round.inspect ? HostPairs{} : round.pairs,
-                      round.inspect};
+    Order order{.id = ++order_, .round = round.scheduled, .inspect = round.inspect};
+    if (!round.scheduled && !round.inspect) order.pairs = round.pairs;
     orders_ += to_json(order) + '\n';
     for (const auto [from, to] : round.pairs)
         pending_.try_emplace(from, PendingProbes{report_due()}).first->second.peers[order_] = to;
@@ -90,7 +88,8 @@ Round AgentPool::unfinished_round() {
 Result<> AgentPool::on_output(const Strings& lines, bool launcher_runs, Duration now) {
     now_ = now;
     const size_t failed = results_.failed_pairs();
-    for (const auto& line : lines) on_line(line);
+    for (const auto& line : lines)
+        if (const auto event = output_.take(line)) on_event(*event);
     if (state_ == State::starting) return check_start(launcher_runs);
 
     if (results_.failed_pairs() > failed) announce_leavers();
@@ -98,9 +97,9 @@ Result<> AgentPool::on_output(const Strings& lines, bool launcher_runs, Duration
     TRY(drop_overdue());
     // srun keeps its input for a lost node until its buffers are full, and then stops reading. It
     // may also give up the whole step.
-    const bool is_crippled =
+    const bool is_step_lost =
         results_.absent.size() > absent || (!launcher_runs && !pending_.empty());
-    if (targets_.via == Via::srun && is_crippled && restarts_++ < max_restarts) {
+    if (targets_.via == Via::srun && is_step_lost && restarts_++ < max_restarts) {
         state_ = State::must_launch;
         launches_ = 0;
         return {};
@@ -119,8 +118,8 @@ Result<> AgentPool::check_start(bool launcher_runs) {
         if (!launcher_runs || silent_ == launched_)
             return launcher_failure("did not start the test");
         for (const HostId host : silent)
-            drop(host, unreachable(results_.name(host), strf("nothing started there within {} s",
-                                                             to_seconds(options_.host_timeout))));
+            drop(host, {Cause::unreachable, strf("nothing started there within {} s",
+                                                 to_seconds(options_.host_timeout))});
         step_failed_ = targets_.via == Via::srun;
     }
     const bool all_absent = results_.absent.size() == targets_.names.size();
@@ -137,7 +136,7 @@ Result<> AgentPool::drop_overdue() {
     if (overdue.size() > 2 && overdue.size() * 4 > agents_.size())
         return launcher_failure("has stopped relaying");
     for (const HostId host : overdue)
-        drop(host, unreachable(results_.name(host), "it fell silent during the test"));
+        drop(host, {Cause::unreachable, "it fell silent during the test"});
     return {};
 }
 
@@ -157,46 +156,24 @@ void AgentPool::announce_leavers() {
     if (!order.leaving.empty()) orders_ += to_json(order) + '\n';
 }
 
-void AgentPool::drop(HostId host, Finding why) {
-    results_.absent.emplace(host, std::move(why));
+void AgentPool::drop(HostId host, const cluster::HostFailure& why) {
+    results_.absent.emplace(host, why.finding(results_.name(host)));
     pending_.erase(host);
 }
 
-// clush labels a line with the host's name, and srun with the task's number.
-void AgentPool::on_line(const std::string& line) {
-    if (const auto lost = parse_lost_host(line); lost && sorter_.find(lost->host)) {
-        const HostId host = *sorter_.find(lost->host);
-        const auto& said = agents_[host].last_line;
-        step_failed_ = targets_.via == Via::srun;
-        return drop(host, unreachable(lost->host, said.empty() ? lost->reason : said));
-    }
-    if (const auto [host, text] = sorter_.sort(line); host) return on_agent_line(*host, text);
-    if (complaints_.size() == complaints_kept) complaints_.erase(complaints_.begin());
-    complaints_.push_back(line.substr(0, max_quoted));
-}
-
-void AgentPool::on_agent_line(HostId host, std::string_view text) {
-    auto& agent = agents_[host];
-    if (results_.absent.contains(host) || text.starts_with(trim(node_prefix))) return;
-    if (text.starts_with(piece_prefix)) {
-        if (agent.report.size() < max_report_size) agent.report += text.substr(piece_prefix.size());
-    } else if (text.starts_with(report_prefix)) {
-        agent.report += text.substr(report_prefix.size());
-        on_report(host, from_json<Report>(std::exchange(agent.report, {})));
-    } else if (text.starts_with(exit_prefix)) {
-        const int status = parse_int<int>(text.substr(exit_prefix.size())).value_or(-1);
-        drop(host, agent_ended(results_.name(host), status, agent.last_line));
-    } else if (!trim(text).empty()) {
-        agent.last_line = trim(text).substr(0, max_quoted);
-    }
+void AgentPool::on_event(const cluster::AgentEvent& event) {
+    step_failed_ = step_failed_ || event.fails_step;
+    if (event.failure)
+        drop(event.host, *event.failure);
+    else if (!results_.absent.contains(event.host))
+        on_report(event.host, from_json<Report>(event.json));
 }
 
 void AgentPool::on_report(HostId host, const Result<Report>& report) {
     auto& agent = agents_[host];
     if (!report || (!agent.token && (report->protocol != agent_protocol ||
                                      (log_ != nullptr && !report->can_inspect)))) {
-        drop(host, error_finding(Code::protocol, "has an rdmactl that this one cannot talk to",
-                                 "Install the same version on all hosts."));
+        drop(host, {Cause::other_version, "this one cannot talk to"});
     } else if (!agent.token) {
         agent = {report->token};
     } else if (const auto probes = pending_.find(host); probes != pending_.end()) {
@@ -226,7 +203,8 @@ Duration AgentPool::report_due() const {
 }
 
 Failure AgentPool::launcher_failure(std::string_view what) const {
-    return Failure({Code::refused, strf("{} {}", name_of(targets_.via), what), "", complaints_});
+    return Failure(
+        {Code::refused, strf("{} {}", name_of(targets_.via), what), "", output_.complaints()});
 }
 
 }  // namespace rdmactl::mesh

@@ -1,13 +1,16 @@
 // The agents of a mesh test, as a state machine. The launcher's lines and the time go in, and
-// orders come out. It starts no process and reads no clock: launcher.cpp does that.
+// orders come out. It starts no process and reads no clock: run.cpp does that.
 #pragma once
 
+#include "cluster/launch/protocol.hpp"
 #include "cluster/mesh/agent.hpp"
 #include "cluster/mesh/rail_log.hpp"
 #include "cluster/mesh/rounds.hpp"
-#include "cluster/mesh/targets.hpp"
 
 namespace rdmactl::mesh {
+
+using cluster::Targets;
+using cluster::Via;
 
 struct MeshOptions {
     RoundOptions rounds;
@@ -45,8 +48,6 @@ class AgentPool {
   private:
     struct AgentState {
         std::optional<uint64_t> token;  // once it has greeted us
-        std::string report;             // the pieces so far
-        std::string last_line;          // other than a report: it may say why the agent ended
         bool announced_as_leaving = false;
     };
     // The probes of one caller that it has not reported yet.
@@ -59,9 +60,8 @@ class AgentPool {
     Result<> drop_overdue();
     void check_round();
     void announce_leavers();
-    void drop(HostId host, Finding why);
-    void on_line(const std::string& line);
-    void on_agent_line(HostId host, std::string_view text);
+    void drop(HostId host, const cluster::HostFailure& why);
+    void on_event(const cluster::AgentEvent& event);
     void on_report(HostId host, const Result<Report>& report);
     std::vector<HostId> silent_hosts() const;
     Duration report_due() const;
@@ -71,19 +71,17 @@ class AgentPool {
     const MeshOptions& options_;
     Results& results_;
     RailLog* log_;
-    LineSorter sorter_;
+    cluster::AgentOutput output_;
     State state_ = State::must_launch;
     Duration now_{};
     Duration deadline_{};  // for the next host to start, or for a round's stragglers
     std::string orders_;
-    Strings complaints_;  // the launcher's own last lines
 
     int launches_ = 0;  // since the last that started
     int restarts_ = 0;
     size_t launched_ = 0;
     size_t silent_ = 0;
-    // srun gives up a whole job step that it cannot start on one host, and must then run again.
-    bool step_failed_ = false;
+    bool step_failed_ = false;  // so srun must run again
     std::vector<AgentState> agents_;
 
     int order_ = 0;

@@ -4,19 +4,11 @@
 #include <cmath>
 #include <set>
 
+#include "api/code_properties.hpp"
 #include "base/nodeset.hpp"
-#include "cluster/mesh/blame_fabric.hpp"
 
 namespace rdmactl::mesh {
 namespace {
-
-// Causes that a probe finds on a host itself, and does not infer from lost traffic.
-constexpr Code own_faults[] = {
-    Code::module_not_loaded,  Code::module_blocked,   Code::module_missing,
-    Code::no_device,          Code::provider_missing, Code::device_node_missing,
-    Code::device_node_denied, Code::device_hidden,    Code::memlock_low,
-    Code::cgroup_limit,       Code::port_down,        Code::module_failed,
-    Code::library_shadowed,   Code::rdma_disabled,    Code::netdev_enslaved};
 
 // How often a whole test may blame a host whose failures are only the cluster's usual share.
 constexpr double false_alarm_rate = 1e-4;
@@ -142,7 +134,7 @@ class SuspectFinder {
         return ports;
     }
 
-    // A host knows its own faults best, so a finding about itself is the one to show.
+    // The pair to quote: a confirmed one, and if possible one whose finding names this host.
     HostPair best_example(HostId host, const HostPairs& pairs) const {
         return *std::ranges::max_element(pairs, {}, [&](HostPair pair) {
             const auto& cell = results_.cell(pair);
@@ -377,7 +369,7 @@ std::optional<HostId> host_at_fault(const Results& results, HostPair pair) {
     const auto& cell = results.cell(pair);
     if (cell.state != PairState::failed || !cell.is_confirmed()) return std::nullopt;
     const auto finding = results.finding(pair);
-    return contains(own_faults, finding.code) ? end_named_by(finding, pair) : std::nullopt;
+    return is_seen_on_host(finding.code) ? end_named_by(finding, pair) : std::nullopt;
 }
 
 api::MeshReply blame(const Results& results, const fabric::Routes& routes) {

@@ -1,7 +1,8 @@
 // From the results of all pairs to the hosts, ports and pairs that are at fault.
 #pragma once
 
-#include "cluster/mesh/results.hpp"
+#include "cluster/mesh/rail_log.hpp"
+#include "cluster/mesh/rounds.hpp"
 #include "fabric/path.hpp"
 
 namespace rdmactl::mesh {
@@ -9,6 +10,19 @@ namespace rdmactl::mesh {
 // The smallest set of suspects that explains the results.
 // With the fabric's routes, a link or a switch can be one.
 api::MeshReply blame(const Results& results, const fabric::Routes& routes = {});
+
+// For a burn-in. blame() names what is still wrong at the end, and this adds what went wrong on the
+// way. It also gives the reply its acceptance record, but for the times.
+void blame_rails(api::MeshReply& reply, const Results& results, RailLog log,
+                 const RoundOptions& options);
+
+struct FabricSuspect {
+    api::Suspect suspect;
+    HostPairs explains;
+};
+
+// The links and switches that the paths of bad pairs share.
+std::vector<FabricSuspect> blame_fabric(const Results& results, const fabric::Routes& routes);
 
 // Whether some InfiniBand pair is bad for no known fault of its hosts.
 bool needs_routes(const Results& results);

@@ -1,6 +1,6 @@
-#include "cluster/mesh/blame_fabric.hpp"
-
 #include <algorithm>
+
+#include "cluster/mesh/blame.hpp"
 
 namespace rdmactl::mesh {
 namespace {

@@ -1,30 +1,25 @@
-#include "cluster/mesh/blame_rails.hpp"
-
 #include <algorithm>
 #include <array>
 
 #include "base/nodeset.hpp"
-#include "host/counters.hpp"
+#include "cluster/mesh/blame.hpp"
 
 namespace rdmactl::mesh {
 namespace {
 
 constexpr const char* cable_remedy = "Reseat or replace its cable, and check the switch port.";
 
-// Any damage on the link counts, but a few errors of the transport are normal.
 std::optional<Finding> counted_errors(const RailHistory& rail, host::CounterKind kind) {
-    Strings rises;
-    for (const auto& [name, rise] : rail.record.counters)
-        if (const auto* const known = host::find_counter(name);
-            known != nullptr && known->kind == kind &&
-            (kind == host::CounterKind::link_error || rise >= known->too_many))
-            rises.push_back(strf("{} +{}", name, rise));
+    const auto rises =
+        host::judge_counters(host::of_kind(rail.record.counters, kind), {host::Per::test})
+            .excessive;
     if (rises.empty()) return std::nullopt;
-    return error_finding(Code::link_degraded, "counted errors during the run: " + join(rises),
+    return error_finding(Code::link_degraded,
+                         "counted errors during the run: " + host::describe_rises(rises),
                          cable_remedy);
 }
 
-// These need no other witness.
+// A fault that the port's own state or counters prove, whatever its probes showed.
 std::optional<Finding> own_fault(const RailHistory& rail) {
     if (rail.has_left)
         return error_finding(Code::no_device, "vanished during the run", "journalctl -k");
@@ -40,9 +35,6 @@ std::optional<Finding> transport_errors(const RailHistory& rail) {
     return counted_errors(rail, host::CounterKind::transport_error);
 }
 
-// Ports of one model may have different speeds, but those of one name should not.
-using PortKind = std::pair<std::string, std::string>;
-
 class RailSuspectFinder {
   public:
     RailSuspectFinder(api::MeshReply& reply, const Results& results, RailLog log)
@@ -55,20 +47,20 @@ class RailSuspectFinder {
     }
 
     void run(const RoundOptions& options) {
-        // A cause in the fabric shows on many rails, and is none of theirs.
+        // A fault in the fabric slows down many ports, which must not be blamed for it.
         const bool is_in_fabric =
             has_error(reply_.findings) || std::ranges::any_of(reply_.suspects, [](auto& suspect) {
                 return !suspect.ends.empty();
             });
         blame_counters(own_fault);
-        if (!blame_all_for_floor() && !is_in_fabric) {
+        if (!report_common_miss() && !is_in_fabric) {
             add_slow_runs(options);
             if (blame_by_peers()) blame_the_rest();
         }
-        // Any other fault would have caused these at its peers.
+        // Transport errors may be the effect of a fault elsewhere, so they count only without one.
         if (reply_.suspects.empty() && !has_error(reply_.findings))
             blame_counters(transport_errors);
-        blame_missed_ports();
+        blame_dead_ports();
         report_gaps();
         finish();
     }
@@ -85,23 +77,23 @@ class RailSuspectFinder {
 
     // A port that is down also fails the probes that reach its host by another.
     bool is_explained(const ThresholdMiss& miss) const {
-        return std::ranges::any_of(std::array{&miss.from, &miss.to}, [&](const RailEnd* end) {
+        return std::ranges::any_of(std::array{&miss.from, &miss.to}, [&](const HostPort* end) {
             return miss.failed ? has_suspect(end->host)
                                : blamed_.contains(*end) || blamed_.contains({end->host});
         });
     }
 
-    bool is_missed(const RailEnd& end) const {
+    bool is_dead(const HostPort& end) const {
         const auto host = log_.hosts.find(end.host);
         return host != log_.hosts.end() &&
                std::ranges::count(host->second.findings, end.port, &Finding::port) > 0;
     }
 
-    std::string title(const RailEnd& end) const {
+    std::string title(const HostPort& end) const {
         return std::string(trim(results_.name(end.host) + " " + end.port));
     }
 
-    api::Suspect& blame(const RailEnd& end, const Finding& finding, const std::string& message) {
+    api::Suspect& blame(const HostPort& end, const Finding& finding, const std::string& message) {
         blamed_.insert(end);
         const auto port = end.port.empty() ? std::nullopt : std::optional(end.port);
         std::erase_if(reply_.suspects, [&](const api::Suspect& earlier) {
@@ -111,32 +103,29 @@ class RailSuspectFinder {
                        : earlier.host == name && earlier.port == port;
         });
         return reply_.suspects.emplace_back(
-            api::Suspect{port ? api::SuspectKind::port : api::SuspectKind::host,
-                         results_.name(end.host),
-                         port,
-                         {},
-                         std::string(trim(end.port + " " + message)),
-                         finding});
+            api::Suspect{.kind = port ? api::SuspectKind::port : api::SuspectKind::host,
+                         .host = results_.name(end.host),
+                         .port = port,
+                         .message = std::string(trim(end.port + " " + message)),
+                         .finding = finding});
     }
 
     Finding finding_of(const ThresholdMiss& miss) const {
+        if (miss.failed)
+            return results_.with_host_in_remedy(miss.finding, {miss.from.host, miss.to.host});
         auto finding = miss.finding;
-        if (!miss.failed)
-            finding.remedy = strf("rdmactl probe {} --bandwidth", results_.name(miss.to.host));
-        if (!finding.remedy.empty() && (!miss.failed || finding.where != Where::path))
-            finding.remedy =
-                strf("On {}: {}",
-                     results_.name(finding.where == Where::peer ? miss.to.host : miss.from.host),
-                     finding.remedy.text);
-        return finding;
+        finding.remedy = strf("rdmactl probe {} --bandwidth", results_.name(miss.to.host));
+        return on_host(miss.from.host, finding);
     }
 
-    void blame_for(const RailEnd& end, const ThresholdMiss& example, size_t peers) {
-        auto& suspect =
-            blame(end, finding_of(example),
-                  strf("{} with {} during the run; from {} to {}: {}",
-                       example.failed ? "failed" : "was slow", count_of(peers, "peer"),
-                       title(example.from), title(example.to), example.finding.message));
+    std::string describe(const ThresholdMiss& miss, const std::string& peers) const {
+        return strf("{} with {} during the run; from {} to {}: {}",
+                    miss.failed ? "failed" : "was slow", peers, title(miss.from), title(miss.to),
+                    miss.finding.message);
+    }
+
+    void blame_for(const HostPort& end, const ThresholdMiss& example, size_t peers) {
+        auto& suspect = blame(end, finding_of(example), describe(example, count_of(peers, "peer")));
         suspect.from = results_.name(example.from.host);
         suspect.to = results_.name(example.to.host);
     }
@@ -149,7 +138,8 @@ class RailSuspectFinder {
             }
     }
 
-    bool blame_all_for_floor() {
+    // True if most ports never met the thresholds, which is reported as a fault of the cluster.
+    bool report_common_miss() {
         size_t measured = 0;
         std::vector<const RailHistory*> never;
         for (const auto& [end, rail] : log_.rails) {
@@ -167,13 +157,13 @@ class RailSuspectFinder {
     }
 
     // The median of the means of the ports of one kind.
-    std::map<PortKind, double> usual(double RailHistory::* sum) const {
-        std::map<PortKind, std::vector<double>> means;
+    std::map<RailKind, double> usual(double RailHistory::* sum) const {
+        std::map<RailKind, std::vector<double>> means;
         for (const auto& [end, rail] : log_.rails)
             if (rail.record.probes > 0)
                 means[{end.port, rail.record.model}].push_back(
                     rail.*sum / static_cast<double>(rail.record.probes));
-        std::map<PortKind, double> medians;
+        std::map<RailKind, double> medians;
         for (auto& [kind, values] : means) {
             std::ranges::sort(values);
             medians[kind] = values[values.size() / 2];
@@ -186,22 +176,13 @@ class RailSuspectFinder {
         auto gbps = usual(&RailHistory::sum_gbps);
         for (const auto& [end, rail] : log_.rails) {
             if (rail.slowest.empty()) continue;
-            const PortKind kind{end.port, rail.record.model};
+            const RailKind kind{end.port, rail.record.model};
             if (best_gbps(rail.narrowest) < options.least_share * gbps[kind])
                 for (const auto& one : rail.narrowest)
-                    log_.add_miss(
-                        {one.from,
-                         one.to,
-                         {Code::link_degraded, Severity::error, Where::path,
-                          strf("the bandwidth was {:.3g} Gb/s, and the usual is {:.3g} Gb/s",
-                               one.gbps, gbps[kind])}});
+                    log_.add_miss(one.low_bandwidth(strf("the usual is {:.3g}", gbps[kind])));
             if (best_rtt_us(rail.slowest) > options.slow_factor * rtt_us[kind])
                 for (const auto& one : rail.slowest)
-                    log_.add_miss({one.from,
-                                   one.to,
-                                   {Code::high_latency, Severity::error, Where::path,
-                                    strf("a round trip took {:.1f} µs, and the usual is {:.1f} µs",
-                                         one.rtt_us, rtt_us[kind])}});
+                    log_.add_miss(one.high_latency(strf("the usual is {:.1f}", rtt_us[kind])));
         }
     }
 
@@ -212,10 +193,10 @@ class RailSuspectFinder {
         return found;
     }
 
-    // A rail that went wrong with several peers is the cause, and they are not. The worst go first.
-    // False if it takes too many to explain the run, as after a fault of a spine.
+    // Blames each port that went wrong with several peers, the worst first. If that takes too many
+    // hosts, as after a fault of a spine, it blames none and gives false.
     bool blame_by_peers() {
-        std::vector<std::pair<RailEnd, uint64_t>> order;
+        std::vector<std::pair<HostPort, uint64_t>> order;
         order.reserve(log_.rails.size());
         for (const auto& [end, rail] : log_.rails) order.emplace_back(end, rail.miss_count);
         std::ranges::stable_sort(order, std::greater{}, &decltype(order)::value_type::second);
@@ -258,22 +239,18 @@ class RailSuspectFinder {
                 const auto& from = results_.name(miss->from.host);
                 const auto& to = results_.name(miss->to.host);
                 if (listed.insert(std::minmax(from, to)).second)
-                    reply_.suspects.push_back(
-                        {api::SuspectKind::pair,
-                         from,
-                         {},
-                         to,
-                         strf("{} with {} during the run; from {} to {}: {}",
-                              miss->failed ? "failed" : "was slow", to, title(miss->from),
-                              title(miss->to), miss->finding.message),
-                         finding_of(*miss),
-                         from,
-                         to});
+                    reply_.suspects.push_back({.kind = api::SuspectKind::pair,
+                                               .host = from,
+                                               .peer = to,
+                                               .message = describe(*miss, to),
+                                               .finding = finding_of(*miss),
+                                               .from = from,
+                                               .to = to});
             }
     }
 
-    // No probe misses a rail that is dead at both ends, but each host knows what it should have.
-    void blame_missed_ports() {
+    // Probes skip a rail that is dead at both ends, so this goes by what each host says of itself.
+    void blame_dead_ports() {
         std::map<std::string, std::map<HostId, Finding>> by_port;  // unnamed for a missing one
         for (const auto& [host, record] : log_.hosts)
             for (const auto& finding : record.findings) {
@@ -320,7 +297,7 @@ class RailSuspectFinder {
         reply_.findings.push_back(std::move(example));
     }
 
-    // What the run cannot vouch for.
+    // Reports whatever went untested or unread.
     void report_gaps() {
         report_unread();
         if (!log_.uninspected.empty())
@@ -339,7 +316,7 @@ class RailSuspectFinder {
         Strings untested;
         for (const auto& [end, rail] : log_.rails)
             if (rail.counters && rail.record.probes == 0 && rail.miss_count == 0 &&
-                !has_suspect(end.host) && !is_missed(end))
+                !has_suspect(end.host) && !is_dead(end))
                 untested.push_back(title(end));
         if (!untested.empty())
             reply_.findings.push_back(
@@ -367,8 +344,8 @@ class RailSuspectFinder {
             if (end.port.empty()) continue;
             auto& record = log_.hosts[end.host].rails.emplace_back(std::move(rail.record));
             record.port = end.port;
-            record.ok = !blamed_.contains(end) && !blamed_.contains({end.host}) &&
-                        !is_missed(end) && unexplained(rail).empty();
+            record.ok = !blamed_.contains(end) && !blamed_.contains({end.host}) && !is_dead(end) &&
+                        unexplained(rail).empty();
         }
         reply_.acceptance = {.interrupted = results_.interrupted, .thresholds = log_.thresholds};
         for (auto& [host, record] : log_.hosts)
@@ -378,7 +355,7 @@ class RailSuspectFinder {
     api::MeshReply& reply_;
     const Results& results_;
     RailLog log_;
-    std::set<RailEnd> blamed_;
+    std::set<HostPort> blamed_;
 };
 
 }  // namespace

@@ -84,19 +84,21 @@ std::string table_row(const Strings& cells, std::string_view tag = "td") {
     return row + "</tr>\n";
 }
 
+std::string table_section(const std::string& title, const std::string& rows,
+                          const std::string& preface = "") {
+    return strf("<h2>{}</h2>\n{}<div class=scroll tabindex=0><table>\n{}</table></div>\n", title,
+                preface, rows);
+}
+
 std::string message_html(const std::string& message, const Finding& finding) {
-    return html_text(message) + (finding.remedy.empty()
-                                     ? ""
-                                     : strf("<br><small>→ {}</small>", html_text(finding.remedy.line())));
+    return html_text(message) + (finding.remedy.empty() ? ""
+                                                        : strf("<br><small>→ {}</small>",
+                                                               html_text(finding.remedy.line())));
 }
 
 std::string suspects_html(const api::MeshReply& reply) {
     if (reply.suspects.empty()) return "";
-    std::string html = strf("<h2>{}</h2>\n", count_of(reply.suspects.size(), "suspect"));
-    if (!reply.suspect_nodeset.empty())
-        html += strf("<pre>{}</pre>\n", html_text(drain_command(reply)));
-    html += "<div class=scroll tabindex=0><table>\n" +
-            table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
+    auto html = table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
     for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
         const auto& suspect = reply.suspects[i];
         html += table_row({strf("<button data-host=\"{0}\">{0}</button>", html_text(suspect.host)),
@@ -108,7 +110,10 @@ std::string suspects_html(const api::MeshReply& reply) {
         html += table_row({"", "", "",
                            strf("{} more are in the output of --json.",
                                 reply.suspects.size() - max_suspects_on_page)});
-    return html + "</table></div>\n";
+    return table_section(count_of(reply.suspects.size(), "suspect"), html,
+                         reply.suspect_nodeset.empty()
+                             ? ""
+                             : strf("<pre>{}</pre>\n", html_text(drain_command(reply))));
 }
 
 std::string rails_html(const api::Acceptance& acceptance) {
@@ -136,9 +141,6 @@ std::string rails_html(const api::Acceptance& acceptance) {
         for (const auto& host : acceptance.hosts)
             for (const auto& rail : host.rails) {
                 if (rail.ok != ok) continue;
-                Strings rises;
-                for (const auto& [name, rise] : rail.counters)
-                    rises.push_back(strf("{} +{}", name, rise));
                 rails +=
                     table_row({text(host.host),
                                strf("{}<br><small>{}</small>", text(rail.port), text(rail.guid)),
@@ -148,12 +150,10 @@ std::string rails_html(const api::Acceptance& acceptance) {
                                text(rail.model + " " + rail.firmware), number(rail.line_gbps),
                                std::to_string(rail.probes), number(rail.worst_bandwidth_gbps),
                                number(rail.mean_bandwidth_gbps), number(rail.worst_rtt_us),
-                               std::to_string(rail.link_drops), text(join(rises))});
+                               std::to_string(rail.link_drops),
+                               html_text(host::describe_rises(rail.counters, "-"))});
             }
-    return strf(
-        "<h2>Software</h2>\n<div class=scroll tabindex=0><table>\n{}</table></div>\n"
-        "<h2>Rails</h2>\n<div class=scroll tabindex=0><table>\n{}</table></div>\n",
-        hosts, rails);
+    return table_section("Software", hosts) + table_section("Rails", rails);
 }
 
 void add_acceptance_facts(std::vector<std::pair<std::string, std::string>>& facts,
@@ -195,13 +195,10 @@ std::string summary_html(const api::MeshReply& reply, std::string_view when) {
     for (const auto& finding : reply.findings)
         html += strf("<p class=finding><b>{} ({})</b>: {}</p>\n", name_of(finding.severity),
                      name_of(finding.code), message_html(finding.message, finding));
-    if (!reply.groups.empty()) {
-        html += "<h2>Groups</h2>\n<div class=scroll tabindex=0><table>\n" +
-                table_row({"Hosts", "Nodeset"}, "th");
-        for (const auto& group : reply.groups)
-            html += table_row({std::to_string(group.hosts.size()), html_text(group.nodeset)});
-        html += "</table></div>\n";
-    }
+    auto groups = table_row({"Hosts", "Nodeset"}, "th");
+    for (const auto& group : reply.groups)
+        groups += table_row({std::to_string(group.hosts.size()), html_text(group.nodeset)});
+    if (!reply.groups.empty()) html += table_section("Groups", groups);
     return html + suspects_html(reply) + (reply.acceptance ? rails_html(*reply.acceptance) : "");
 }
 
@@ -242,14 +239,7 @@ std::string page_data(const Results& results, const api::MeshReply& reply) {
         }
     }
     // Inside a script element only "<" can end the data.
-    std::string json;
-    for (const char c : to_json(data)) {
-        if (c == '<')
-            json += "\\u003c";
-        else
-            json += c;
-    }
-    return json;
+    return replace_all(to_json(data), "<", "\\u003c");
 }
 
 }  // namespace

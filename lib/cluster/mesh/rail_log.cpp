@@ -32,7 +32,8 @@ void add_measurement(RailHistory& rail, const Measurement& measured) {
 }
 
 // Whether a finding says that a port which should carry traffic is missing or cannot.
-bool is_missed_port(const health::Facts& facts, const Finding& finding, const std::string& device) {
+bool is_about_a_dead_port(const health::Facts& facts, const Finding& finding,
+                          const std::string& device) {
     if (!finding.port)
         return finding.code == Code::no_device && finding.is_error() && device.empty();
     return std::ranges::any_of(facts.ports(), [&](const host::Port& port) {
@@ -45,6 +46,16 @@ bool is_missed_port(const health::Facts& facts, const Finding& finding, const st
 }
 
 }  // namespace
+
+ThresholdMiss Measurement::low_bandwidth(const std::string& expected) const {
+    const auto message = strf("the bandwidth was {:.3g} Gb/s, and {} Gb/s", gbps, expected);
+    return {from, to, {Code::link_degraded, Severity::error, Where::path, message}};
+}
+
+ThresholdMiss Measurement::high_latency(const std::string& expected) const {
+    const auto message = strf("a round trip took {:.1f} µs, and {} µs", rtt_us, expected);
+    return {from, to, {Code::high_latency, Severity::error, Where::path, message}};
+}
 
 double best_rtt_us(const std::deque<Measurement>& run) {
     return std::ranges::min_element(run, {}, &Measurement::rtt_us)->rtt_us;
@@ -70,7 +81,8 @@ Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_d
     const auto platform = host::read_platform(root, {});
     api::HostRecord record{"", platform.rdmactl, platform.kernel, platform.distribution};
     for (auto& finding : health::evaluate(facts)) {
-        if (finding.code != Code::unknown && !is_missed_port(facts, finding, only_device)) continue;
+        if (finding.code != Code::unknown && !is_about_a_dead_port(facts, finding, only_device))
+            continue;
         finding.severity = Severity::error;
         record.findings.push_back(std::move(finding));
     }
@@ -106,9 +118,8 @@ void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& 
             std::ranges::count(inspection->rails, known->first.port, &api::RailRecord::port) == 0)
             known->second.has_left = true;
     for (const auto& seen : inspection->rails) {
-        const bool is_missed =
-            std::ranges::count(described.findings, seen.port, &Finding::port) > 0;
-        if (!seen.ok && !is_missed && !rails.contains({host, seen.port})) {
+        const bool is_dead = std::ranges::count(described.findings, seen.port, &Finding::port) > 0;
+        if (!seen.ok && !is_dead && !rails.contains({host, seen.port})) {
             spare_ports.insert({host, seen.port});
             continue;
         }
@@ -120,41 +131,32 @@ void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& 
                 std::tie(seen.guid, seen.model, seen.firmware, seen.line_gbps);
             auto& highest = line_rates_[{seen.port, seen.model}];
             highest = std::max(highest, seen.line_gbps);
-            for (const auto& [name, value] : seen.counters)
-                if (const auto* const counter = host::find_counter(name);
-                    counter != nullptr && counter->kind != host::CounterKind::discard &&
-                    value > 0 && value == counter->maximum)
-                    full_counters.insert({host, seen.port});
+            if (!host::full_counters(seen.counters).empty())
+                full_counters.insert({host, seen.port});
         }
         for (const auto& [name, rise] :
              host::counter_rises(rail.counters.value_or(seen.counters), seen.counters)) {
             record.counters[name] += rise;
             // The device and its interface may each count the same drop.
-            if (const auto* const counter = host::find_counter(name);
-                counter != nullptr && (counter->kind == host::CounterKind::link_drop ||
-                                       counter->kind == host::CounterKind::member_drop))
+            if (const auto kind = host::kind_of(name);
+                kind == host::CounterKind::link_drop || kind == host::CounterKind::member_drop)
                 record.link_drops = std::max(record.link_drops, record.counters[name]);
         }
         rail.counters = seen.counters;
     }
 }
 
-double RailLog::line_rate(const RailEnd& end) {
+double RailLog::line_rate(const HostPort& end) {
     return line_rates_[{end.port, rails[end].record.model}];
 }
 
-std::optional<Finding> RailLog::missed_floor(const Measurement& measured) {
+std::optional<ThresholdMiss> RailLog::missed_floor(const Measurement& measured) {
     const auto line = std::min(line_rate(measured.from), line_rate(measured.to));
     const auto floor = thresholds.min_bandwidth_gbps.value_or(
         thresholds.min_bandwidth_percent.value_or(0) / 100 * line);
-    if (measured.gbps < floor)
-        return Finding{Code::link_degraded, Severity::error, Where::path,
-                       strf("the bandwidth was {:.3g} Gb/s, and the floor is {:.3g} Gb/s",
-                            measured.gbps, floor)};
+    if (measured.gbps < floor) return measured.low_bandwidth(strf("the floor is {:.3g}", floor));
     if (thresholds.max_rtt_us && measured.rtt_us > *thresholds.max_rtt_us)
-        return Finding{Code::high_latency, Severity::error, Where::path,
-                       strf("a round trip took {:.1f} µs, and the limit is {:g} µs",
-                            measured.rtt_us, *thresholds.max_rtt_us)};
+        return measured.high_latency(strf("the limit is {:g}", *thresholds.max_rtt_us));
     return std::nullopt;
 }
 
@@ -170,7 +172,7 @@ void RailLog::add_probe(HostPair pair, const ProbeSummary& outcome) {
     for (const auto& [ports, rtt_us, gbps] : outcome.rails) {
         const Measurement measured{{pair.from, ports.from}, {pair.to, ports.to}, rtt_us, gbps};
         const auto missed = missed_floor(measured);
-        if (missed) add_miss({measured.from, measured.to, *missed});
+        if (missed) add_miss(*missed);
         for (const auto* end : {&measured.from, &measured.to}) {
             add_measurement(rails[*end], measured);
             rails[*end].below_floor += missed ? 1 : 0;

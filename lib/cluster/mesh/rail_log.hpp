@@ -13,36 +13,43 @@ namespace rdmactl::mesh {
 Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device);
 
 // A port, or with no name the whole host.
-struct RailEnd {
+struct HostPort {
     HostId host = 0;
     std::string port;
-    auto operator<=>(const RailEnd&) const = default;
+    auto operator<=>(const HostPort&) const = default;
 };
 
-// The probes that went wrong between two ends.
+// What makes ports of different hosts comparable: their name, and their adapter's model.
+using RailKind = std::pair<std::string, std::string>;
+
+// A probe between two ports that failed, or was too slow.
 struct ThresholdMiss {
-    RailEnd from;
-    RailEnd to;
-    Finding finding;      // of the first
+    HostPort from;
+    HostPort to;
+    Finding finding;
     bool failed = false;  // and was not only slow
 };
 
 struct Measurement {
-    RailEnd from;
-    RailEnd to;
+    HostPort from;
+    HostPort to;
     double rtt_us = 0;
     double gbps = 0;
+
+    // `expected` is a clause without its unit, such as "the floor is 180".
+    ThresholdMiss low_bandwidth(const std::string& expected) const;
+    ThresholdMiss high_latency(const std::string& expected) const;
 };
 
 struct RailHistory {
     api::RailRecord record;
-    std::optional<std::map<std::string, uint64_t>> counters;  // at the last inspection
-    bool has_left = false;                                    // an inspection missed it
+    std::optional<host::Counters> counters;  // at the last inspection
+    bool has_left = false;                   // an inspection missed it
     double sum_rtt_us = 0;
     double sum_gbps = 0;
     uint64_t below_floor = 0;
     uint64_t miss_count = 0;
-    std::map<RailEnd, ThresholdMiss> misses;  // by the other end, for the first few
+    std::map<HostPort, ThresholdMiss> misses;  // by the other end, for the first few
     // One slow probe is chance. These are runs of probes_to_confirm in a row: the last, and those
     // whose best figure was the worst.
     std::deque<Measurement> recent;
@@ -61,21 +68,20 @@ class RailLog {
 
     api::Thresholds thresholds;
     std::map<HostId, api::HostRecord> hosts;  // without their rails
-    std::map<RailEnd, RailHistory> rails;
-    std::set<HostId> uninspected;     // at the first try or the last
-    std::set<RailEnd> full_counters;  // they could not rise
-    std::set<RailEnd> spare_ports;    // without a link, and with no sign of being meant for use
-    std::optional<Error> failure;     // of the launcher, which ended the run
+    std::map<HostPort, RailHistory> rails;
+    std::set<HostId> uninspected;      // at the first try or the last
+    std::set<HostPort> full_counters;  // they could not rise
+    std::set<HostPort> spare_ports;    // without a link, and with no sign of being meant for use
+    std::optional<Error> failure;      // of the launcher, which ended the run
 
   private:
-    double line_rate(const RailEnd& end);
-    std::optional<Finding> missed_floor(const Measurement& measured);
+    double line_rate(const HostPort& end);
+    std::optional<ThresholdMiss> missed_floor(const Measurement& measured);
 
     std::set<HostId> missed_at_first_;
 
-    // The highest of the ports of one name and model: a link that has trained slow must not lower
-    // its own floor.
-    std::map<std::pair<std::string, std::string>, double> line_rates_;
+    // The highest of each kind: a link that has trained slow must not lower its own floor.
+    std::map<RailKind, double> line_rates_;
 };
 
 // The best figures of a run.

@@ -55,7 +55,7 @@ ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
         outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
 
     // A pair is probed in one direction, so a dead port fails it whichever end has it. It also
-    // outranks the other failures: in a shared subnet its routes take the good rail's replies.
+    // outranks the other failures: in a shared subnet its routes take the good port's replies.
     const auto dead = std::ranges::find_if(findings, names_a_dead_port);
     if (dead != findings.end()) {
         outcome.ok = false;
@@ -103,13 +103,6 @@ Results::Results(Strings names)
       ports_(names_.size()),
       failures_as_caller_(names_.size()),
       failures_as_responder_(names_.size()) {}
-
-Strings Results::names(const std::vector<HostId>& hosts) const {
-    Strings found;
-    found.reserve(hosts.size());
-    for (const HostId host : hosts) found.push_back(name(host));
-    return found;
-}
 
 size_t Results::index(HostPair pair) const {
     const size_t low = std::min(pair.from, pair.to);
@@ -159,7 +152,7 @@ void Results::record(HostPair pair, const ProbeSummary& outcome) {
     cell.state = outcome.ok ? PairState::passed : PairState::failed;
     cell.reversed = pair.from > pair.to;
     if (cell.probes < UINT8_MAX) ++cell.probes;
-    // Retests, which follow find_outliers(), would make streaks of any host's few bad pairs.
+    // Only scheduled probes count. The retests after find_outliers() repeat the bad pairs alone.
     if (baseline_.slow_factor == 0) count_streaks(pair, !outcome.ok);
     classify(cell);
     constexpr size_t sample_size = 50'000;
@@ -195,13 +188,12 @@ void Results::find_outliers(double slow_factor, double least_share) {
         if (cell.state == PairState::passed) classify(cell);
 }
 
-// The reader is on neither host, so a remedy has to say where it is to be applied. That of a busy
-// responder is only to try again.
 Finding Results::with_host_in_remedy(Finding finding, HostPair pair) const {
-    if (finding.where == Where::path || finding.code == Code::responder_busy ||
-        finding.remedy.empty())
-        return finding;
-    finding.remedy = finding.remedy.on_host(name(finding.where == Where::local ? pair.from : pair.to));
+    // Advice about the path, or to try a busy responder again, is for no host in particular.
+    const bool is_general = finding.where == Where::path || finding.code == Code::responder_busy;
+    if (finding.remedy.fix || !is_general)
+        finding.remedy =
+            finding.remedy.on_host(name(finding.where == Where::peer ? pair.to : pair.from));
     return finding;
 }
 
@@ -236,10 +228,14 @@ std::vector<PortPair> Results::weak_ports(HostPair pair) const {
 
 api::MeshPair Results::describe(HostPair pair) const {
     const auto& one = cell(pair);
-    return {name(pair.from),  name(pair.to),
-            !one.is_bad(),    one.state == PairState::slow,
-            one.probes,       figure(one.rtt_us),
-            figure(one.gbps), one.is_bad() ? std::optional(finding(pair)) : std::nullopt};
+    return {.from = name(pair.from),
+            .to = name(pair.to),
+            .ok = !one.is_bad(),
+            .slow = one.state == PairState::slow,
+            .probes = one.probes,
+            .rtt_us = figure(one.rtt_us),
+            .bandwidth_gbps = figure(one.gbps),
+            .finding = one.is_bad() ? std::optional(finding(pair)) : std::nullopt};
 }
 
 HostGroups::HostGroups(const Results& results) : parent_(results.size()) {

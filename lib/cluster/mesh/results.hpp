@@ -9,7 +9,6 @@
 
 namespace rdmactl::mesh {
 
-inline constexpr size_t max_hosts = 16384;
 // A pair counts as bad once this many probes in a row have said so.
 inline constexpr int probes_to_confirm = 3;
 
@@ -26,11 +25,11 @@ struct PortPair {
 };
 
 // A path that passed.
-struct RailResult {
+struct PathResult {
     PortPair ports;
     double rtt_us = 0;
     double gbps = 0;
-    RDMACTL_FIELDS(RailResult, ports, rtt_us, gbps)
+    RDMACTL_FIELDS(PathResult, ports, rtt_us, gbps)
 };
 
 // One probe of one host, reduced to what a mesh needs. The figures are of its worst path.
@@ -42,7 +41,7 @@ struct ProbeSummary {
     std::vector<PortPair> weak;
     std::optional<Finding> finding;  // the first error, or else the first warning
     std::optional<PortPair> guids;   // of the worst path's ports, on InfiniBand
-    std::vector<RailResult> rails;   // when the bandwidth was measured
+    std::vector<PathResult> rails;   // one path for each, if the bandwidth was measured
     RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids, rails)
 };
 
@@ -99,12 +98,12 @@ class Results {
     int size() const { return static_cast<int>(names_.size()); }
     const std::string& name(HostId host) const { return names_[host]; }
     const Strings& names() const { return names_; }
-    Strings names(const std::vector<HostId>& hosts) const;
+    Strings names(const std::vector<HostId>& ids) const { return cluster::names_of(names_, ids); }
 
     void record(HostPair pair, const ProbeSummary& outcome);
     // Takes the baseline from what has been recorded. From now on a pair can count as slow.
     void find_outliers(double slow_factor, double least_share = least_bandwidth_share);
-    // Before the schedule runs again: failing twice with one peer is no streak.
+    // Call it before the schedule repeats, or failures with one peer would add up to a streak.
     void forget_streaks();
     const Baseline& baseline() const { return baseline_; }
 
@@ -113,6 +112,9 @@ class Results {
     bool has_left(HostId host) const { return set_aside[host] || absent.contains(host); }
     // Why the pair is bad, or why it once failed.
     Finding finding(HostPair pair) const;
+    // For a finding of the pair's probe. The reader is on neither host, so its remedy must name
+    // one.
+    Finding with_host_in_remedy(Finding finding, HostPair pair) const;
     std::vector<PortPair> weak_ports(HostPair pair) const;
     api::MeshPair describe(HostPair pair) const;
     const std::map<Code, CommonWarning>& warnings() const { return warnings_; }
@@ -142,7 +144,6 @@ class Results {
   private:
     size_t index(HostPair pair) const;
     uint8_t port_number(HostId host, const std::string& port);
-    Finding with_host_in_remedy(Finding finding, HostPair pair) const;
     void classify(Cell& cell) const;
     void count_streaks(HostPair pair, bool failed);
 

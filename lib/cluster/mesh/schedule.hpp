@@ -1,14 +1,11 @@
 // Who probes whom in which round: a round-robin tournament, by the circle method.
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "base/reflect.hpp"
+#include "cluster/launch/targets.hpp"
 
 namespace rdmactl::mesh {
 
-using HostId = int;  // an index into the expanded nodeset
+using cluster::HostId;
 
 struct HostPair {
     HostId from = 0;

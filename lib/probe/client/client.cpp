@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "base/child.hpp"
-#include "probe/client/driver.hpp"
-#include "probe/client/fallback.hpp"
 #include "probe/local/side.hpp"
 #include "probe/protocol/tcp.hpp"
 #include "probe/protocol/wire.hpp"
@@ -14,6 +12,11 @@ namespace rdmactl::probe {
 namespace {
 
 constexpr Duration fallback_timeout = 1s;
+
+void for_each_finding(HostResult& result, const std::function<void(Finding&)>& change) {
+    std::ranges::for_each(result.findings, change);
+    for (auto& path : result.paths) std::ranges::for_each(path.findings, change);
+}
 
 std::vector<PortAdvert> chosen_adverts(const Caller& caller) {
     auto ports = caller.ports;
@@ -56,7 +59,7 @@ Findings why_no_session(const Error& error, const Caller& caller, const host::Ip
             return local_cause(caller, target);
         return {{error.code, Severity::error, Where::peer,
                  error.message + "; no responder runs there, or a firewall rejects the port",
-                 "rdmactl start"}};
+                 fix_until_reboot("rdmactl start")}};
     }
     auto findings = local_cause(caller, target);
     if (!has_error(findings))
@@ -75,19 +78,14 @@ Result<HostResult> probe_loopback(const Caller& caller, const api::ProbeRequest&
         ends.second.get(), [&table](int socket) { (void)serve_session(socket, table, 0); }));
     ends.second.reset();
     auto result = run_session(std::move(ends.first), caller, request, deadline);
-    const auto make_local = [](Findings& findings) {
-        for (auto& finding : findings) {
-            // Both ends are ours, and no network lies between them.
-            if (finding.code == Code::peer_unreachable)
-                finding =
-                    error_finding(Code::unknown,
-                                  "the loopback ran out of time, for a device or this host is slow",
-                                  "Probe with a longer --timeout, and read `journalctl -k -n 50`.");
-            finding.where = Where::local;
-        }
-    };
-    make_local(result.findings);
-    for (auto& path : result.paths) make_local(path.findings);
+    for_each_finding(result, [](Finding& finding) {
+        // Both ends are ours, and no network lies between them.
+        if (finding.code == Code::peer_unreachable)
+            finding = error_finding(
+                Code::unknown, "the loopback ran out of time, for a device or this host is slow",
+                "Probe with a longer --timeout, and read `journalctl -k -n 50`.");
+        finding.where = Where::local;
+    });
     return result;
 }
 
@@ -113,6 +111,13 @@ Result<HostResult> probe_remote(const std::string& host, const Caller& caller,
 
 }  // namespace
 
+void set_host_of_fixes(HostResult& result, const std::string& peer) {
+    for_each_finding(result, [&peer](Finding& finding) {
+        if (auto& fix = finding.remedy.fix)
+            fix->host = finding.where == Where::peer ? std::optional(peer) : std::nullopt;
+    });
+}
+
 HostResult probe_host(const std::string& host, const Caller& caller,
                       const api::ProbeRequest& request, Deadline deadline) {
     auto result = request.loopback ? probe_loopback(caller, request, deadline)
@@ -123,6 +128,7 @@ HostResult probe_host(const std::string& host, const Caller& caller,
         return {{finding}};
     }
     for (auto& path : result->paths) path.host = host;
+    set_host_of_fixes(*result, host);
     return *result;
 }
 

@@ -17,7 +17,8 @@ struct Qos {
     int sl = 0;
     int tclass = 0;
 
-    // Takes this for rdma.conf's values, each of which is for one link layer. The request's win.
+    // With rdma.conf's values in this object: `sl` applies only to InfiniBand, and `tclass` only to
+    // Ethernet. A value in the request applies to any port, and wins.
     Qos for_port(const PortAdvert& port, const api::ProbeRequest& request) const {
         const bool infiniband = port.transport == host::Transport::infiniband;
         return {request.tuning.service_level.value_or(infiniband ? sl : 0),
@@ -25,6 +26,7 @@ struct Qos {
     }
 };
 
+// This host, as the one that probes.
 struct Caller {
     std::vector<PortAdvert> ports;
     Strings chosen;  // the labels of those to probe from
@@ -35,5 +37,17 @@ struct Caller {
 // With `request.loopback`, the host is this one and the responder a child process.
 HostResult probe_host(const std::string& host, const Caller& caller,
                       const api::ProbeRequest& request, Deadline deadline);
+
+// Gives each fix for the peer this host, and any other fix none. It replaces whatever host the peer
+// has named. The text of a remedy stays the bare command.
+void set_host_of_fixes(HostResult& result, const std::string& peer);
+
+// driver.cpp: a session with the responder that `socket` is connected to.
+HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest& request,
+                       Deadline overall);
+
+// fallback.cpp: the same with an ibv_rc_pingpong server. `ports` are the local ones to choose from.
+HostResult probe_stock_server(int socket, const std::vector<PortAdvert>& ports, Qos configured,
+                              const api::ProbeRequest& request, Deadline deadline);
 
 }  // namespace rdmactl::probe

@@ -7,7 +7,7 @@ namespace {
 
 using IpoibAdverts = std::vector<IpoibAdvert>;
 
-// Nothing if the port has not told.
+// The port's IPoIB interfaces in this partition, or nothing if they are not known.
 std::optional<IpoibAdverts> interfaces_in(const PortAdvert& port, int partition) {
     if (port.ipoib_interfaces) {
         auto found = *port.ipoib_interfaces;
@@ -50,8 +50,9 @@ Finding cm_unusable(int partition, const std::string& why, Remedy remedy) {
 
 Findings link_fault(const IpoibAdvert& interface, int partition) {
     if (!interface.up)
-        return {cm_unusable(partition, interface.netdev + " is switched off",
-                            strf("ip link set {} up", shell_quote(interface.netdev)))};
+        return {cm_unusable(
+            partition, interface.netdev + " is switched off",
+            fix_until_reboot(strf("ip link set {} up", shell_quote(interface.netdev))))};
     if (interface.carrier) return {};
     return {cm_unusable(partition, interface.netdev + " has no carrier",
                         "Check that the partition has the flag ipoib in the subnet manager's "

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "probe/client/loss.hpp"
+#include "api/code_properties.hpp"
 #include "probe/protocol/bounds.hpp"
 
 namespace rdmactl::probe {
@@ -26,7 +26,9 @@ std::optional<Finding> mtu_mismatch(const TrialResult& trial) {
              trial.pairing.local.port.label(), trial.local_mtu, trial.pairing.peer.port.label(),
              trial.peer_mtu),
         larger.netdev_mtu > smaller.netdev_mtu
-            ? strf("ip link set dev {} mtu {}", shell_quote(smaller.netdev), larger.netdev_mtu)
+            ? fix_until_reboot(
+                  strf("ip link set dev {} mtu {}", shell_quote(smaller.netdev), larger.netdev_mtu),
+                  Jobs::disturbed)
             : "Give both ports the same MTU."};
 }
 
@@ -78,7 +80,7 @@ std::optional<Finding> wrong_holder(const Side& side, const Evidence& own, const
             Code::neighbour_wrong,
             strf("a static neighbour entry on {} sends {} to {}, but that address is at {}",
                  side.address.netdev, address, own.neighbour, other.mac),
-            forget);
+            fix_until_reboot(forget));
     if (own.neighbour_is_proxy) return std::nullopt;
     return on_path(
         Code::duplicate_address,
@@ -111,7 +113,7 @@ std::string how_to_unblock(const PortAdvert& local, const PortAdvert& peer) {
     return remedy;
 }
 
-// A filter is named only if TCP passes where RDMA does not.
+// For a trial in which nothing came back. It blames a filter only if TCP passes on the same path.
 Finding cause_of_silence(const TrialResult& trial) {
     if (trial.local.no_neighbour || trial.peer.no_neighbour)
         return on_path(Code::neighbour_wrong,
@@ -171,7 +173,7 @@ Finding undecided(const TrialResult& trial) {
              "the peer: {}",
              what, count_of(trial.local.received, "round trip"), trial.last_size,
              trial.pairing.local.title(), trial.pairing.peer.title(),
-             describe_counters(trial.local.counters), describe_counters(trial.peer.counters)),
+             host::describe_rises(trial.local.counters), host::describe_rises(trial.peer.counters)),
         trial.out_of_time ? "Give it a longer --timeout." : "journalctl -k -n 20");
 }
 
@@ -209,13 +211,6 @@ Finding on_path(Code code, std::string message, Remedy remedy) {
     return {code, Severity::error, Where::path, std::move(message), std::move(remedy)};
 }
 
-std::string describe_counters(const host::Counters& counters) {
-    Strings changes;
-    for (const auto& [name, change] : counters) changes.push_back(strf("{} +{}", name, change));
-    return changes.empty() ? "none" : join(changes);
-}
-
-// "from A to B", for the message that was lost.
 std::string direction(const TrialResult& trial, bool outbound) {
     const auto ours = "this host's " + trial.pairing.local.title();
     const auto theirs = "the peer's " + trial.pairing.peer.title();
@@ -249,10 +244,8 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
 }
 
 Findings with_qos(Findings findings, const api::Path& path) {
-    constexpr Code losses[] = {Code::rdma_traffic_blocked, Code::large_frames_dropped,
-                               Code::packet_loss};
     for (auto& finding : findings) {
-        if (!contains(losses, finding.code)) continue;
+        if (!is_lost_traffic(finding.code)) continue;
         if (path.tclass != 0)
             finding.message +=
                 strf("; the traffic class was {} (DSCP {})", path.tclass, path.tclass >> 2);
@@ -287,7 +280,9 @@ Finding responder_failure(const Error& error, bool host_answers_keepalive) {
         return on_path(Code::peer_unreachable,
                        strf("the peer stopped answering over TCP ({})", errno_text(error.number)),
                        "Check that the host is up and that the network still carries TCP.");
-    if (error.code == Code::data_corrupt) return on_path(error);
+    // A fix on the path would be taken for one to run here, so the responder's counts as advice.
+    if (error.code == Code::data_corrupt)
+        return on_path(error.code, error.message, error.remedy.text);
     return {error.code == Code::protocol ? Code::responder_absent : error.code, Severity::error,
             Where::peer, error.message, error.remedy};
 }

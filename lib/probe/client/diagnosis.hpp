@@ -39,6 +39,11 @@ struct TrialResult {
 // The cause first. Empty if the path is healthy.
 Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request);
 
+// loss.cpp: whether the counters show any loss that could be the trial's.
+bool shows_loss(const TrialResult& trial);
+// Only a warning if the lost packets may have been another program's.
+std::optional<Finding> packet_loss(const TrialResult& trial);
+
 // Adds the traffic class and service level to findings about lost traffic, unless they are 0.
 Findings with_qos(Findings findings, const api::Path& path);
 
@@ -48,8 +53,7 @@ Findings rdma_cm_faults(Findings findings);
 Finding on_path(const Error& error);
 Finding on_path(Code code, std::string message, Remedy remedy);
 
-// Pieces of messages.
-std::string describe_counters(const host::Counters& counters);
+// "outbound, from A to B", for a message about lost traffic.
 std::string direction(const TrialResult& trial, bool outbound);
 
 // Why the control connection failed, or why the responder ended the session.

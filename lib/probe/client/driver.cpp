@@ -1,7 +1,6 @@
-#include "probe/client/driver.hpp"
+// Runs the client's state machines on a real socket, device and clock.
 
 #include "base/debug.hpp"
-#include "probe/client/loss.hpp"
 #include "probe/client/session.hpp"
 #include "probe/client/traffic.hpp"
 #include "probe/protocol/tcp.hpp"

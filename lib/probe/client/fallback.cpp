@@ -1,5 +1,6 @@
-#include "probe/client/fallback.hpp"
+// Probes an ibv_rc_pingpong server, on a host that has no responder.
 
+#include "probe/client/client.hpp"
 #include "probe/client/diagnosis.hpp"
 #include "probe/client/traffic.hpp"
 #include "probe/protocol/tcp.hpp"
@@ -60,7 +61,7 @@ HostResult probe_stock_server(int socket, const std::vector<PortAdvert>& ports, 
          strf("there is no responder, so the ibv_rc_pingpong server on port {} was used; it "
               "reports nothing, and tests one port and one size{}",
               stock_port, request.bandwidth ? " and no bandwidth" : ""),
-         "rdmactl start"});
+         fix_until_reboot("rdmactl start")});
     return {path.findings, {path}};
 }
 

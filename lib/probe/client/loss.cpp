@@ -1,6 +1,8 @@
-#include "probe/client/loss.hpp"
+// Whether a trial lost packets, by the counters of both ends.
 
 #include <algorithm>
+
+#include "probe/client/diagnosis.hpp"
 
 namespace rdmactl::probe {
 namespace {
@@ -28,13 +30,12 @@ uint64_t retransmissions(const Evidence& sender, const Evidence& receiver) {
 }
 
 // A clause for a message, if the port that should have received the packets saw damaged ones.
-std::string link_errors_at(std::string_view receiver, host::Counters counters) {
-    std::erase_if(counters, [](const auto& counter) {
-        const auto* const known = host::find_counter(counter.first);
-        return known == nullptr || known->kind != host::CounterKind::link_error;
-    });
-    return counters.empty() ? ""
-                            : strf("; {} port counted {}", receiver, describe_counters(counters));
+std::string link_errors_at(std::string_view receiver, const host::Counters& rises) {
+    const auto errors =
+        host::judge_counters(host::of_kind(rises, host::CounterKind::link_error), {host::Per::test})
+            .excessive;
+    return errors.empty() ? ""
+                          : strf("; {} port counted {}", receiver, host::describe_rises(errors));
 }
 
 std::string how_to_stop_loss(host::Transport transport, bool link_errors) {

@@ -8,7 +8,7 @@ namespace {
 
 using host::Transport;
 
-// A port that its host ignores is a partner only for one that was chosen in spite of the same.
+// A port that the peer ignores pairs only with an ignored local port, which -d has chosen.
 bool may_pair(const PortAdvert& local, const PortAdvert& peer) {
     return local.transport == peer.transport && (local.ignored || !peer.ignored);
 }
@@ -57,11 +57,11 @@ class PortMatcher {
             else if (candidates[i].empty())
                 append(expects_partner(port) ? pairs.findings : idle, why_unpaired(port));
             else if (request_.all_pairs)
-                for (const auto& pairing : candidates[i]) pairs.rails.push_back({{pairing}});
+                for (const auto& pairing : candidates[i]) pairs.plans.push_back({{pairing}});
             else
-                pairs.rails.push_back({candidates[i], missing_partner(i, candidates[i].front())});
+                pairs.plans.push_back({candidates[i], missing_partner(i, candidates[i].front())});
         }
-        if (pairs.rails.empty() && pairs.findings.empty()) pairs.findings = idle;
+        if (pairs.plans.empty() && pairs.findings.empty()) pairs.findings = idle;
         return pairs;
     }
 
@@ -236,8 +236,9 @@ class PortMatcher {
     std::set<uint32_t> taken_;
 };
 
-// Where rails share a subnet, our ports all pass through the peer's good one. So this matches the
-// ports as the peer would, were it the caller. With -d or -i only the like rail counts.
+// Where rails share a subnet, all our ports reach the peer through its working one, which hides
+// its dead ones. To find those, this matches the ports as if the peer were the caller. With -d or
+// -i only the chosen rails count.
 Findings dead_ports_of_peer(const std::vector<PortAdvert>& local,
                             const std::vector<PortAdvert>& peer, const Strings& chosen,
                             const api::ProbeRequest& request, const HasRoute& has_route) {

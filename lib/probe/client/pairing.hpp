@@ -19,14 +19,14 @@ struct Pairing {
 };
 
 // The ways in which one local port may reach the peer, the likeliest first. One is enough.
-struct Rail {
+struct PathPlan {
     std::vector<Pairing> candidates;
-    // The faults of the peer's port that this rail would normally use, if that one cannot be.
+    // The faults of the peer's port that this port would normally use, if that one cannot be.
     Findings peer_problems;
 };
 
 struct PortPairing {
-    std::vector<Rail> rails;
+    std::vector<PathPlan> plans;
     Findings findings;      // about ports that cannot even be tried
     Findings dead_at_peer;  // the faults of its ports that a probe from there would report
 };

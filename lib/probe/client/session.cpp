@@ -2,18 +2,16 @@
 
 #include <algorithm>
 
+#include "api/code_properties.hpp"
+
 namespace rdmactl::probe {
 namespace {
 
-// However many rails share the time, a shorter silence may be only the scheduler's.
+// However many paths share the time: a shorter silence may only mean that a host was not scheduled.
 constexpr Duration shortest_silence = 150ms;
 constexpr Duration longest_silence = 2s;
-// A rail that has less than this, and runs out of time, has shown nothing about the fabric.
+// A path that has less than this, and runs out of time, has shown nothing about the fabric.
 constexpr Duration fair_turn = 1s;
-// When a trial fails with one of these before any message passes, another pairing may work.
-constexpr Code faults_of_a_pairing[] = {
-    Code::rdma_traffic_blocked, Code::route_mismatch,  Code::no_address, Code::pkey_mismatch,
-    Code::neighbour_wrong,      Code::netdev_enslaved, Code::unknown};
 
 api::Path path_of(const TrialResult& trial, const api::ProbeRequest& request) {
     auto path = trial.path;
@@ -54,11 +52,11 @@ void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
     }
     auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route, dialled);
     configured_ = caller.configured;
-    rails_ = std::move(pairs.rails);
+    plans_ = std::move(pairs.plans);
     result_.findings = std::move(pairs.findings);
     dead_at_peer_ = std::move(pairs.dead_at_peer);
-    // Every rail gets its first choice before any gets a second.
-    for (size_t rail = 0; rail < rails_.size(); ++rail) queue_.push_back({rail});
+    // Every path gets its first choice before any gets a second.
+    for (size_t plan = 0; plan < plans_.size(); ++plan) queue_.push_back({plan});
     start_next(left);
 }
 
@@ -95,8 +93,8 @@ void ClientSession::start_next(Duration left) {
     started_late_ = !paths_.empty() && left < fair_turn;
 
     const size_t to_come = current_.index == 0
-                               ? rails_.size() - current_.rail
-                               : rails_[current_.rail].candidates.size() - current_.index;
+                               ? plans_.size() - current_.plan
+                               : plans_[current_.plan].candidates.size() - current_.index;
     const Duration share = left / to_come;
     // A stall takes two silences to see, and two more to tell what kind it is.
     const auto sixth = std::min(share / 6, longest_silence);
@@ -107,39 +105,44 @@ void ClientSession::start_next(Duration left) {
 }
 
 void ClientSession::schedule(Stage last, Duration silence, Duration left) {
-    const auto& pairing = rails_[current_.rail].candidates[current_.index];
+    const auto& pairing = plans_[current_.plan].candidates[current_.index];
     const auto qos = configured_.for_port(pairing.local.port, request_);
-    next_ = {pairing, last, silence, left - stop_at_, left - end_at_, qos};
+    next_ = TrialSpec{.pairing = pairing,
+                      .last = last,
+                      .silence = silence,
+                      .stop = left - stop_at_,
+                      .limit = left - end_at_,
+                      .qos = qos};
 }
 
 void ClientSession::record(const TrialResult& trial) {
-    const auto& rail = rails_[current_.rail];
+    const auto& plan = plans_[current_.plan];
     auto path = path_of(trial, request_);
     const bool nothing_passed = trial.stage <= Stage::greet;
     if (current_.index == 0) {
         if (nothing_passed && !path.findings.empty() &&
-            contains(faults_of_a_pairing, path.findings.front().code)) {
-            queue_other_candidate({current_.rail, 0, path.findings.front()});
-            if (!rail.peer_problems.empty()) path.findings = rail.peer_problems;
+            depends_on_pairing(path.findings.front().code)) {
+            queue_other_candidate({current_.plan, 0, path.findings.front()});
+            if (!plan.peer_problems.empty()) path.findings = plan.peer_problems;
         }
         return paths_.push_back(std::move(path));
     }
     if (nothing_passed) return queue_other_candidate(current_);
     // Ports in one IP subnet were meant to reach each other. Elsewhere the first was a guess.
-    const auto& first = rail.candidates.front();
+    const auto& first = plan.candidates.front();
     if (first.affinity == Affinity::same_subnet && !first.local.address.netdev.empty())
         path.findings.emplace_back(current_.first_fault).severity = Severity::warning;
-    paths_[current_.rail] = std::move(path);
+    paths_[current_.plan] = std::move(path);
 }
 
 void ClientSession::queue_other_candidate(Candidate failed) {
-    const auto& candidates = rails_[failed.rail].candidates;
+    const auto& candidates = plans_[failed.plan].candidates;
     if (++failed.index == candidates.size()) return;
     const auto& other = candidates[failed.index];
     const bool has_no_route = other.affinity == Affinity::none &&
                               other.local.port.transport != host::Transport::infiniband;
     if (has_no_route && candidates.front().affinity != Affinity::none) return;
-    // A rail tries all its other candidates before the next rail tries any.
+    // A path tries all its other candidates before the next path tries any.
     queue_.insert(failed.index == 1 ? queue_.end() : queue_.begin(), std::move(failed));
 }
 
@@ -151,9 +154,9 @@ void ClientSession::finish() {
         // Not ok with warnings alone: the port could not be tried, through no fault.
         if (path.ok || has_error(path.findings)) result_.paths.push_back(std::move(path));
     }
-    if (tried < rails_.size() && !has_error(result_.findings))
+    if (tried < plans_.size() && !has_error(result_.findings))
         result_.findings.push_back(warning_finding(
-            Code::timeout, strf("there was time for only {} of {} rails", tried, rails_.size()),
+            Code::timeout, strf("there was time for only {} of {} rails", tried, plans_.size()),
             "Probe with a longer --timeout, or with -d for one device."));
     if (result_.paths.empty())
         for (auto& finding : result_.findings) finding.severity = Severity::error;

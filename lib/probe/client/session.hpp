@@ -22,9 +22,9 @@ class ClientSession {
     const HostResult& result() const { return result_; }
 
   private:
-    // A pairing to try. A later candidate of a rail carries the fault of the first.
+    // A pairing to try. A later candidate of a path carries the fault of the first.
     struct Candidate {
-        size_t rail = 0;
+        size_t plan = 0;
         size_t index = 0;
         Finding first_fault;
     };
@@ -37,10 +37,10 @@ class ClientSession {
 
     const api::ProbeRequest& request_;
     Qos configured_;
-    std::vector<Rail> rails_;
+    std::vector<PathPlan> plans_;
     Findings dead_at_peer_;
     std::deque<Candidate> queue_;
-    std::vector<api::Path> paths_;  // by rail
+    std::vector<api::Path> paths_;  // one for each plan that has been tried
     std::optional<TrialSpec> next_;
     HostResult result_;
 

@@ -26,11 +26,17 @@ std::optional<ControlRequest> Trial::request() const {
     if (!is_running()) return {{.verb = ControlOp::close, .failed = failed_}};
     switch (result.stage) {
     case Stage::open:
-        return {
-            {.verb = ControlOp::open,
-             .open = {{result.pairing.peer_port, result.pairing.peer_address, own_, result.path.mtu,
-                       workload.largest, pkeys.peer, result.path.sl, result.path.tclass,
-                       result.pairing.local.address.text, request_.bandwidth}}}};
+        return {{.verb = ControlOp::open,
+                 .open = OpenRequest{.port = result.pairing.peer_port,
+                                     .address = result.pairing.peer_address,
+                                     .caller = own_,
+                                     .mtu = result.path.mtu,
+                                     .size = workload.largest,
+                                     .pkey_index = pkeys.peer,
+                                     .sl = result.path.sl,
+                                     .tclass = result.path.tclass,
+                                     .caller_gid = result.pairing.local.address.text,
+                                     .bandwidth = request_.bandwidth}}};
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
@@ -55,6 +61,8 @@ void Trial::on_stage_end(const Result<ControlReply>& reply, bool deadline_passed
     if (!reply) {
         const auto& error = reply.error();
         if (error.code == Code::data_corrupt) result.findings = {on_path(error)};
+        if (error.code == Code::unsupported && result.stage == Stage::connect)
+            result.findings = {to_finding(error)};
         result.silent = error.number == ETIMEDOUT;
         result.out_of_time = error.code == Code::timeout && deadline_passed;
         result.local.failure = error.message;
@@ -100,7 +108,7 @@ void Trial::on_listening(const ControlReply& reply) {
     append(result.findings, at_peer(rdma_cm_faults(reply.findings)));
 }
 
-// On iWARP the trial's own connection has shown it.
+// iWARP needs no separate test, because the trial's own connection is made by rdma_cm.
 bool Trial::can_use_rdma_cm() const {
     return result.cm.ends && result.pairing.local.port.transport != host::Transport::iwarp;
 }

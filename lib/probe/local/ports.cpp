@@ -141,8 +141,10 @@ std::optional<Finding> memlock_finding(const Error& error) {
         getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return std::nullopt;
     const auto service = host::own_service(Root{});
-    auto remedy = strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
-                       shell_quote(service ? *service : user_name(geteuid())));
+    auto remedy =
+        persistent_fix(strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
+                            shell_quote(service ? *service : user_name(geteuid()))));
+    // Advice, because it has its effect only in the user's own shell.
     if (limit.rlim_max == RLIM_INFINITY && !service) remedy = "ulimit -l unlimited";
     return error_finding(Code::memlock_low,
                          strf("{}; this process may lock only {}", error.message,

@@ -10,18 +10,20 @@ namespace {
 constexpr uint16_t roce_port = 4791;
 
 // Makes replies from the port's address leave by the port's interface.
-std::string source_routing(const Side& side, const std::string& other) {
+Remedy source_routing(const Side& side, const std::string& other) {
     const auto subnet = side.address.subnet();
     if (!subnet.contains(host::Ip::parse(other).value_or(host::Ip{})))
         return strf(
             "Use the RDMA device of the interface that reaches {}, or give {} an address in the "
             "other end's subnet.",
             other, side.address.netdev);
-    // Any number will do that each address has to itself.
+    // Each address needs a routing table of its own, and the number does not matter.
     const int table = 1000 + (subnet.address.bytes[14] << 8 | subnet.address.bytes[15]);
-    return strf("{0} route replace {1} dev {2} table {3} && {0} rule add from {4} table {3}",
-                subnet.address.is_ipv4() ? "ip" : "ip -6", subnet.text(),
-                shell_quote(side.address.netdev), table, subnet.address.text());
+    return fix_until_reboot(
+        strf("{0} route replace {1} dev {2} table {3} && {0} rule add from {4} table {3}",
+             subnet.address.is_ipv4() ? "ip" : "ip -6", subnet.text(),
+             shell_quote(side.address.netdev), table, subnet.address.text()),
+        Jobs::disturbed);
 }
 
 }  // namespace

@@ -69,7 +69,7 @@ struct ControlRequest {
 
 struct ControlReply {
     std::optional<Error> error;      // ends the session
-    std::optional<PortList> survey;  // to hello; the name is the protocol's
+    std::optional<PortList> survey;  // the answer to hello; 0.2.0 reads this key
     std::optional<OpenReply> opened;
     Findings findings;  // why nothing was opened
     std::optional<Evidence> evidence;

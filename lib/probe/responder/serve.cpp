@@ -45,7 +45,8 @@ class EchoServer {
         if (connected) return {.opened = opened};
         evidence_.no_neighbour = connected.error().number == ETIMEDOUT;
         stop(connected.error().message);
-        return {};
+        if (connected.error().code != Code::unsupported) return {};
+        return {.findings = {to_finding(connected.error())}};
     }
 
     // Until the control socket is readable or the deadline comes. Fails only if the caller does not
@@ -118,14 +119,15 @@ class EchoServer {
     Result<> serve_messages(Duration timeout) {
         while (true) {
             link_->set_polling(polls_left_ > 0);
-            if (TRY(session_.echoes() ? link_->answer(timeout) : consult(timeout)) != Wake::done)
+            if (TRY(session_.echoes() ? link_->answer(timeout) : receive_and_reply(timeout)) !=
+                Wake::done)
                 return {};
             polls_left_ -= polls_left_ > 0 ? 1 : 0;
         }
     }
 
     // Receives one message, and lets the session decide on the reply.
-    Result<Wake> consult(Duration timeout) {
+    Result<Wake> receive_and_reply(Duration timeout) {
         for (const auto wait : {&Link::make_room, &Link::receive})
             if (const Wake wake = TRY((*link_.*wait)(timeout)); wake != Wake::done) return wake;
         const auto message = link_->endpoint().buffer().first(link_->received_size());

@@ -152,7 +152,8 @@ Result<> check_stock(std::span<const std::byte> payload) {
 
 Finding stock_failure(const Error& error, const Link& link, const Side& side,
                       const QpAddress& remote, int tclass) {
-    if (error.code == Code::data_corrupt || error.code == Code::no_address)
+    if (error.code == Code::data_corrupt || error.code == Code::no_address ||
+        error.code == Code::unsupported)
         return to_finding(error);
     if (error.number == EMSGSIZE)
         return error_finding(Code::unknown, error.message, "Give both ends the same -s and -m.");

@@ -44,7 +44,7 @@ Result<CmConnection> CmConnection::bind(const PortAdvert& port, const Address& a
                            .obstacle("rdma_ucm")
                            .value_or(Error{Code::module_not_loaded,
                                            "rdma_cm needs the module rdma_ucm, which is not loaded",
-                                           "rdmactl start"}));
+                                           fix_until_reboot("rdmactl start")}));
     // librdmacm would wait seconds for the node, and lose the errno.
     if (access("/dev/infiniband/rdma_cm", R_OK | W_OK) < 0)
         return fail_errno("cannot open /dev/infiniband/rdma_cm");

@@ -33,8 +33,8 @@ class CmConnection {
     Owned<rdma_event_channel, rdma_destroy_event_channel> channel_;
     Id id_;
     Id accepted_;
-    bool awaits_response_ =
-        false;  // which it has to confirm, as librdmacm does for its own queue pairs
+    // librdmacm confirms the peer's response only for its own queue pairs, so we must do that.
+    bool awaits_response_ = false;
 };
 
 }  // namespace rdmactl::probe

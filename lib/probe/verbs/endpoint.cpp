@@ -41,6 +41,14 @@ Strings verbs_devices() {
     return names;
 }
 
+Result<uint8_t> narrow_gid_index(int index, const std::string& device) {
+    if (index <= UINT8_MAX) return static_cast<uint8_t>(index);
+    return fail(
+        Code::unsupported,
+        strf("the address has GID index {} on {}, and verbs can use only 0 to 255", index, device),
+        "Choose another GID with -g, or remove addresses from the port's interfaces.");
+}
+
 Result<Endpoint> Endpoint::open(const EndpointSpec& spec) {
     Endpoint made;
     made.spec_ = spec;
@@ -236,7 +244,7 @@ int Endpoint::present_gid_index(const Address& address) const {
                std::memcmp(entry.gid.raw, wanted.data(), wanted.size()) == 0 &&
                (entry.gid_type == IBV_GID_TYPE_ROCE_V2) == v2;
     };
-    if (holds(address.gid_index)) return address.gid_index;
+    if (address.gid_index <= UINT8_MAX && holds(address.gid_index)) return address.gid_index;
     for (int index = 0; index < std::min(port_.gid_tbl_len, UINT8_MAX + 1); ++index)
         if (holds(index)) return index;
     return address.gid_index;
@@ -260,7 +268,8 @@ Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
     if (const auto gid = path.to.ip(); !gid.is_unspecified()) {
         ready.ah_attr.is_global = 1;
         std::memcpy(ready.ah_attr.grh.dgid.raw, gid.bytes.data(), gid.bytes.size());
-        ready.ah_attr.grh.sgid_index = present_gid_index(path.from);
+        ready.ah_attr.grh.sgid_index =
+            TRY(narrow_gid_index(present_gid_index(path.from), spec_.device));
         ready.ah_attr.grh.hop_limit = hop_limit;
         ready.ah_attr.grh.traffic_class = path.tclass;
     }

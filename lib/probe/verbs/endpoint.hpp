@@ -14,6 +14,9 @@ namespace rdmactl::probe {
 // Names in libibverbs' order. Call it only when sysfs shows a device, for it loads ib_core.
 Strings verbs_devices();
 
+// Verbs keep a GID index in one byte, though a table may be longer. Code::unsupported beyond that.
+Result<uint8_t> narrow_gid_index(int index, const std::string& device);
+
 // For connect(): three of the kernel's one-second tries to find the next hop.
 inline constexpr Duration neighbour_timeout = 2500ms;
 

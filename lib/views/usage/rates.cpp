@@ -38,7 +38,7 @@ constexpr Rate known_rates[] = {
 
 using Total = std::optional<uint64_t> PortRates::*;
 
-// Beyond those that the health rules know.
+// The counters that `top` adds up, besides those that host/counters.cpp knows.
 constexpr std::pair<Total, std::string_view> known_totals[] = {
     {&PortRates::errors, "send_err retry_exceeded_err netdev_rx_discards_phy"},
     {&PortRates::retransmissions,
@@ -52,14 +52,19 @@ constexpr std::pair<Total, std::string_view> known_totals[] = {
      "cnpHandled"},
 };
 
+// `names` is separated by spaces. The search comes first because it is far cheaper than splitting.
+bool is_listed(std::string_view counter, std::string_view names) {
+    return mentions(names, counter) && contains(split(names), counter);
+}
+
 Total total_for(std::string_view counter) {
     for (const auto& [total, names] : known_totals)
-        if (mentions(names, counter) && contains(split(names), counter)) return total;
-    const auto* const known = host::find_counter(counter);
-    // The sender counts the same gap, and is the one to send again.
-    if (known == nullptr || known->kind == host::CounterKind::gap_seen) return nullptr;
-    return known->kind == host::CounterKind::gap_reported ? &PortRates::retransmissions
-                                                          : &PortRates::errors;
+        if (is_listed(counter, names)) return total;
+    const auto kind = host::kind_of(counter);
+    // A gap that this port saw is the sender's retransmission, and is shown there.
+    if (!kind || kind == host::CounterKind::gap_seen) return nullptr;
+    return kind == host::CounterKind::gap_reported ? &PortRates::retransmissions
+                                                   : &PortRates::errors;
 }
 
 }  // namespace
@@ -67,7 +72,7 @@ Total total_for(std::string_view counter) {
 bool is_shown(std::string_view counter) {
     return total_for(counter) != nullptr ||
            std::ranges::any_of(known_rates, [counter](const Rate& rate) {
-               return mentions(rate.counters, counter) && contains(split(rate.counters), counter);
+               return is_listed(counter, rate.counters);
            });
 }
 

@@ -16,7 +16,7 @@ using testing::IsEmpty;
 using State = AgentPool::State;
 
 std::string from_agent(const std::string& label, const Report& report) {
-    return strf("{}: {}{}", label, report_prefix, to_json(report));
+    return strf("{}: rdmactl-mesh-report {}", label, to_json(report));
 }
 
 std::string greets(const std::string& label) {
@@ -244,24 +244,6 @@ TEST(Agent, CallsOffAQueuedProbeOfAHostThatHasLeft) {
     ASSERT_TRUE(agent.has_work());
     EXPECT_FALSE(agent.probe_next({}).outcome);
     EXPECT_FALSE(MeshAgent(9).on_line(to_json(mesh::Setup{{{0, "a", 7}}})).value());
-}
-
-TEST(LineSplitter, DropsALongLineAndKeepsTheNext) {
-    LineSplitter lines(4);
-    EXPECT_THAT(lines.feed("abcd\nabc"), ElementsAre("abcd"));
-    EXPECT_THAT(lines.feed("de\nok\r\n\nx"), ElementsAre("ok", ""));
-}
-
-TEST(Agent, ALongReportFitsSlurmsLines) {
-    const Report report{
-        .outcome = ProbeSummary{.finding = error_finding(Code::unknown, std::string(3000, 'x'))}};
-    const auto text = encode(report);
-    std::string json;
-    for (const auto line : lines_of(text)) {
-        EXPECT_LT(line.size(), 1000);
-        json += line.substr(line.find(' ') + 1);
-    }
-    EXPECT_EQ(json, to_json(report));
 }
 
 }  // namespace

@@ -217,6 +217,17 @@ TEST(Blame, ARemedyNamesTheHostThatItIsFor) {
     EXPECT_EQ(remedy(Code::responder_busy, Where::peer), "Mend it.");
 }
 
+TEST(Blame, EveryFixHasTheHostThatTheNodesetNames) {
+    for (const auto where : {Where::local, Where::peer, Where::path, Where::fabric}) {
+        Finding finding{Code::port_down, Severity::error, where, "", fix_until_reboot("mend")};
+        finding.remedy.fix->host = "10.0.0.2";
+        Results results({"a", "b"});
+        results.record({0, 1}, {.finding = finding});
+        EXPECT_EQ(results.finding({0, 1}).remedy.line(),
+                  where == Where::peer ? "On b: mend" : "On a: mend");
+    }
+}
+
 TEST(ProbeSummary, KeepsTheWorstPathAndTheFirstError) {
     const auto path = [](const char* device, bool ok, double p50) {
         return api::Path{

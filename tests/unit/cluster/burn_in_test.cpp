@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include "cluster/mesh/blame.hpp"
-#include "cluster/mesh/blame_rails.hpp"
 #include "cluster/mesh/picture.hpp"
 #include "fake_host.hpp"
 
@@ -70,9 +69,9 @@ struct BurnIn {
     int next_round = 0;
     double usual_gbps = 380;
     HostId dead = -1;
-    std::set<RailEnd> slow;
-    std::map<RailEnd, uint64_t> drops;
-    std::map<RailEnd, uint64_t> errors;
+    std::set<HostPort> slow;
+    std::map<HostPort, uint64_t> drops;
+    std::map<HostPort, uint64_t> errors;
 };
 
 TEST(BurnIn, ARailThatIsSlowForAWhileIsBlamedAlone) {
@@ -113,6 +112,16 @@ TEST(BurnIn, ADropExplainsTheFailuresOfItsHostAndErrorsCountToo) {
     cluster.dead = -1;
     cluster.run(14);
     EXPECT_EQ(cluster.suspects(), (Strings{"n2 b/1 link_degraded", "n5 a/1 link_flapping"}));
+}
+
+TEST(BurnIn, TheFixForAFailureThatPassedHasItsHost) {
+    BurnIn cluster(4, {});
+    const Finding down{Code::port_down, Severity::error, Where::peer, "is down",
+                       fix_until_reboot("ip link set eth0 up")};
+    for (const HostId from : {0, 1}) cluster.log.add_probe({from, 2}, {.finding = down});
+    cluster.run(3);
+    ASSERT_EQ(cluster.suspects(), Strings{"n2 - port_down"});
+    EXPECT_EQ(cluster.reply.suspects[0].finding.remedy.fix.value().host, "n2");
 }
 
 TEST(BurnIn, AClusterThatIsSlowEverywhereFailsWithNoSuspect) {

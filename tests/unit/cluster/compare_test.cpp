@@ -39,6 +39,25 @@ TEST(Compare, EachDifferenceIsOneRow) {
                                               "gpu6|mlx5_2 adapter|-|0000:02:00.0"));
 }
 
+TEST(Compare, AHostThatCouldNotReadAllIsNotAlikeAndItsFixHasItsHost) {
+    const Strings names{"gpu0", "gpu1", "gpu2"};
+    auto unread = error_finding(Code::unknown, "could not read", fix_until_reboot("rdmactl start"));
+    unread.remedy.fix->host = "elsewhere";
+    AgentOutput output({.names = names});
+    HostProfiles profiles;
+    for (const auto& line :
+         split(encode_profile({.profile = simulated_profile(0), .findings = {unread}}), "\n"))
+        if (const auto event = output.take("gpu0: " + line)) profiles.add(0, event->json);
+    profiles.add(1, R"({"format": 99})");
+    const auto reply = profiles.compare(names, {{2, {HostFailure::Cause::not_installed}}});
+    EXPECT_FALSE(reply.ok);
+    EXPECT_EQ(reply.silent_nodeset, "gpu[0-2]");
+    ASSERT_EQ(reply.findings.size(), 3U);
+    EXPECT_EQ(reply.findings[0].code, Code::protocol);
+    EXPECT_EQ(reply.findings[2].message, "gpu0 could not read");
+    EXPECT_EQ(reply.findings[2].remedy.line(), "On gpu0: rdmactl start");
+}
+
 TEST(Compare, ATieNamesBothSides) {
     const auto reply = compare_simulated(2, [](int host) {
         auto profile = simulated_profile(host);

@@ -1,13 +1,13 @@
 // Expanding a nodeset, and what Slurm knows of its hosts. The real launchers run in the lab.
 
-#include "cluster/mesh/targets.hpp"
+#include "cluster/launch/targets.hpp"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 
 #include "temp_tree.hpp"
 
-namespace rdmactl::mesh {
+namespace rdmactl::cluster {
 namespace {
 
 using testing::ElementsAre;
@@ -62,7 +62,8 @@ TEST(Slurm, NodesThatSrunWouldWaitForAreRuledOut) {
             in_allocation);
         EXPECT_EQ(targets.addresses[0], "10.0.0.1");
         Strings messages;
-        for (const auto& [host, why] : targets.ruled_out) messages.push_back(why.message);
+        for (const auto& [host, why] : targets.ruled_out)
+            messages.push_back(why.finding(names[host]).message);
         return messages;
     };
     EXPECT_THAT(ruled_out(false),
@@ -72,4 +73,4 @@ TEST(Slurm, NodesThatSrunWouldWaitForAreRuledOut) {
 }
 
 }  // namespace
-}  // namespace rdmactl::mesh
+}  // namespace rdmactl::cluster

@@ -18,7 +18,7 @@ bool no_route(const Address& /*from*/, const Address& /*to*/) {
 
 TrialSpec spec_for(const PortAdvert& local, const PortAdvert& peer) {
     return {
-        pair_ports({local}, {peer}, {local.label()}, {}, no_route).rails.at(0).candidates.at(0)};
+        pair_ports({local}, {peer}, {local.label()}, {}, no_route).plans.at(0).candidates.at(0)};
 }
 
 TrialSpec roce_spec() {

@@ -22,9 +22,9 @@ PortPairing plan(
 // "0>1" for local mlx5_0 to the peer's mlx5_1.
 Strings choices(const PortPairing& made) {
     Strings found;
-    for (const auto& rail : made.rails)
-        found.push_back(strf("{}>{}", rail.candidates.at(0).local.port.device.back(),
-                             rail.candidates.at(0).peer.port.device.back()));
+    for (const auto& one : made.plans)
+        found.push_back(strf("{}>{}", one.candidates.at(0).local.port.device.back(),
+                             one.candidates.at(0).peer.port.device.back()));
     return found;
 }
 
@@ -65,7 +65,7 @@ TEST(Pairing, PrefersRoceV2AndIpv4) {
     const Ports local{roce(0, {"fd00::1", "10.0.0.1"})};
     const auto index = [&local](const Strings& peer, const api::ProbeRequest& request = {}) {
         return plan(local, {roce(0, peer)}, request)
-            .rails.at(0)
+            .plans.at(0)
             .candidates.at(0)
             .local.address.gid_index;
     };
@@ -79,7 +79,7 @@ TEST(Pairing, TestsTheAddressThatWasDialled) {
     const auto made = pair_ports(
         local, {roce(0, {"10.0.0.2", "10.0.5.2"})}, {"mlx5_0/1"}, {},
         [](const Address&, const Address&) { return false; }, *host::Ip::parse("10.0.5.2"));
-    EXPECT_EQ(made.rails.at(0).candidates.at(0).local.address.text, "10.0.5.1");
+    EXPECT_EQ(made.plans.at(0).candidates.at(0).local.address.text, "10.0.5.1");
 }
 
 TEST(Pairing, ASparePortIsNoFault) {
@@ -96,7 +96,7 @@ TEST(Pairing, NamesThePortThatIsMissed) {
     const Ports good{roce(0, {"10.0.0.2"}), roce(1, {"10.0.1.2"})};
     const Ports bad{roce(0, {"10.0.0.1"}), down(roce(1, {"10.0.1.1"}))};
     EXPECT_THAT(codes(plan(bad, good).findings), ElementsAre("port_down@local"));
-    EXPECT_THAT(codes(plan(good, bad).rails.at(1).peer_problems), ElementsAre("port_down@peer"));
+    EXPECT_THAT(codes(plan(good, bad).plans.at(1).peer_problems), ElementsAre("port_down@peer"));
     EXPECT_THAT(codes(plan({bad[0], roce(1, {})}, good).findings), ElementsAre("no_address@local"));
     EXPECT_THAT(codes(plan(good, {roce(0, {})}).findings), testing::Each("no_address@peer"));
     EXPECT_THAT(codes(plan({roce(0, {"fd00::1"})}, good).findings),
@@ -133,7 +133,7 @@ TEST(Stock, ChoosesTheGidThatSuitsTheOtherEnd) {
 
 TrialResult trial_at(Stage stage) {
     return {
-        .pairing = plan({roce(0, {"10.0.0.1"})}, {roce(0, {"10.0.0.2"})}).rails[0].candidates[0],
+        .pairing = plan({roce(0, {"10.0.0.1"})}, {roce(0, {"10.0.0.2"})}).plans[0].candidates[0],
         .stage = stage,
         .path = {.mtu = 4096},
         .silent = stage != Stage::finished,
@@ -287,7 +287,7 @@ TEST(Diagnosis, TheLossThatAPortCountsIsNotOnItsPathToItself) {
         for (const auto& counters : {host::Counters{{"packet_seq_err", 9}, {"out_of_sequence", 9}},
                                      host::Counters{{"send_err", 9}}}) {
             auto trial = trial_at(Stage::finished);
-            trial.pairing = plan({port}, {port}).rails.at(0).candidates.at(0);
+            trial.pairing = plan({port}, {port}).plans.at(0).candidates.at(0);
             trial.local.counters = trial.peer.counters = counters;
             EXPECT_THAT(diagnose(trial, {}), IsEmpty());
         }

@@ -1,12 +1,13 @@
-#include "cluster/mesh/targets.hpp"
+#include "cluster/launch/targets.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <set>
 
+#include "base/files.hpp"
 #include "base/nodeset.hpp"
 
-namespace rdmactl::mesh {
+namespace rdmactl::cluster {
 namespace {
 
 constexpr Duration query_time = 60s;
@@ -69,19 +70,36 @@ Result<> check_clush(size_t hosts) {
     return {};
 }
 
-// Whatever the login shell is, this runs in sh.
-std::string agent_script(std::string_view command) {
-    return strf("exec 2>&1; echo {}$SLURMD_NODENAME; rdmactl {}; echo {}$?", node_prefix, command,
-                exit_prefix);
-}
-
-std::optional<std::string_view> after(std::string_view text, std::string_view marker) {
-    const size_t at = text.find(marker);
-    if (at == std::string_view::npos) return std::nullopt;
-    return text.substr(at + marker.size());
-}
-
 }  // namespace
+
+Finding HostFailure::finding(const std::string& nodeset) const {
+    const auto unreachable = [](const std::string& why, const std::string& remedy) {
+        return Finding{Code::peer_unreachable, Severity::error, Where::peer,
+                       "is unreachable: " + why, remedy};
+    };
+    switch (cause) {
+    case Cause::not_installed:
+        return error_finding(Code::not_installed, "does not have rdmactl installed",
+                             strf("Install rdmactl on {}.", nodeset));
+    case Cause::agent_ended: return error_finding(Code::system, "ended its part with " + detail);
+    case Cause::other_version:
+        return error_finding(Code::protocol, "has an rdmactl that " + detail,
+                             "Install the same version on all hosts.");
+    case Cause::not_in_slurm:
+        return error_finding(Code::not_found, "is in no partition of Slurm",
+                             "Check the name, or use --via clush.");
+    case Cause::silent_in_slurm:
+        return unreachable("it does not answer Slurm" + detail,
+                           "scontrol show node " + shell_quote(nodeset));
+    case Cause::out_of_service:
+        return error_finding(Code::refused, "was not tested: Slurm has it " + detail,
+                             "Use --via clush to test it all the same.");
+    case Cause::unreachable: break;
+    }
+    return unreachable(
+        detail,
+        strf("Check that {} is up, and that this user can log in or run jobs there.", nodeset));
+}
 
 Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset) {
     const char* const allocated = getenv("SLURM_JOB_NODELIST");
@@ -115,11 +133,9 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
         if (auto fields = split(line, "|"); fields.size() >= 3) nodes[fields[0]] = fields;
 
     for (HostId host = 0; host < std::ssize(targets.names); ++host) {
-        const auto& name = targets.names[host];
-        const auto node = nodes.find(name);
+        const auto node = nodes.find(targets.names[host]);
         if (node == nodes.end()) {
-            targets.ruled_out[host] = error_finding(Code::not_found, "is in no partition of Slurm",
-                                                    "Check the name, or use --via clush.");
+            targets.ruled_out[host] = {HostFailure::Cause::not_in_slurm};
             continue;
         }
         const auto& fields = node->second;
@@ -129,27 +145,22 @@ void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocat
             fields.size() > 3 && fields[3] != "none" ? strf(" ({})", fields[3]) : "";
         // srun would wait for these. A job keeps the use of its own nodes while they drain.
         if (state.ends_with('*'))
-            targets.ruled_out[host] = {Code::peer_unreachable, Severity::error, Where::peer,
-                                       "is unreachable: it does not answer Slurm" + reason,
-                                       "scontrol show node " + name};
+            targets.ruled_out[host] = {HostFailure::Cause::silent_in_slurm, reason};
         else if (state.starts_with("down") ||
                  (!in_allocation && (state.starts_with("drain") || state.starts_with("fail"))))
-            targets.ruled_out[host] = error_finding(
-                Code::refused, strf("was not tested: Slurm has it {}{}", state, reason),
-                "Use --via clush to test it all the same.");
+            targets.ruled_out[host] = {HostFailure::Cause::out_of_service, state + reason};
     }
 }
 
 Launch launch_command(const Targets& targets, const Strings& hosts, Duration timeout,
-                      std::string_view command) {
+                      const std::string& script) {
     const auto count = hosts.size();
     if (targets.via == Via::clush) {
-        // All agents must run at once, and their lines must not wait in
-        // Python's buffer.
+        // All agents must run at once, and their lines must not wait in Python's buffer.
         return {.argv = {"clush", "-w", targets.nodeset, "--color=never",
                          strf("--fanout={}", count), "--command_timeout=0", "-O",
                          strf("fd_max={}", descriptors_per_host * count + 8192), "-O",
-                         "verbosity=1", "sh -c " + shell_quote(agent_script(command))},
+                         "verbosity=1", "sh -c " + shell_quote(script)},
                 .environment = {"PYTHONUNBUFFERED=1"}};
     }
     Strings argv{"srun", "--job-name=rdmactl-mesh", "--nodelist=" + fold_nodeset(hosts),
@@ -159,55 +170,8 @@ Launch launch_command(const Targets& targets, const Strings& hosts, Duration tim
                  // Losing one host must not end the step.
                  "--no-kill", "--kill-on-bad-exit=0", "--wait=0"};
     if (in_allocation()) argv.emplace_back("--overlap");
-    argv.insert(argv.end(), {"/bin/sh", "-c", agent_script(command)});
+    argv.insert(argv.end(), {"/bin/sh", "-c", script});
     return {.argv = argv};
 }
 
-std::optional<LostHost> parse_lost_host(std::string_view line) {
-    std::optional<std::string_view> rest;
-    if (line.starts_with("clush: ") && mentions(line, ": exited with exit code "))
-        rest = after(line, "clush: ");
-    else if (line.starts_with("srun: error: Task launch for "))
-        rest = after(line, " failed on node ");
-    const auto reason = rest ? after(*rest, ": ") : std::nullopt;
-    if (!reason) return std::nullopt;
-    return LostHost{std::string(rest->substr(0, rest->find(": "))), std::string(*reason)};
-}
-
-LineSorter::LineSorter(const Targets& targets) : via_(targets.via) {
-    for (HostId host = 0; host < std::ssize(targets.names); ++host)
-        hosts_[targets.names[host]] = host;
-}
-
-std::optional<HostId> LineSorter::find(const std::string& name) const {
-    const auto host = hosts_.find(name);
-    return host == hosts_.end() ? std::nullopt : std::optional(host->second);
-}
-
-LineSorter::Line LineSorter::sort(const std::string& line) {
-    const size_t colon = line.find(": ");
-    const std::string label(trim(std::string_view(line).substr(0, colon)));
-    const auto text = colon == std::string::npos ? "" : line.substr(colon + 2);
-    if (via_ == Via::srun && text.starts_with(node_prefix))
-        if (const auto host = find(text.substr(node_prefix.size())))
-            tasks_.try_emplace(label, *host);
-    const auto& labels = via_ == Via::srun ? tasks_ : hosts_;
-    const auto host = labels.find(label);
-    return host == labels.end() ? Line{std::nullopt, line} : Line{host->second, text};
-}
-
-Finding unreachable(const std::string& host, std::string_view why) {
-    return {Code::peer_unreachable, Severity::error, Where::peer, strf("is unreachable: {}", why),
-            strf("Check that {} is up, and that this user can log in or run jobs there.", host)};
-}
-
-Finding agent_ended(const std::string& host, int status, const std::string& last_line) {
-    constexpr int not_found_status = 127;
-    if (status == not_found_status)
-        return error_finding(Code::not_installed, "does not have rdmactl installed",
-                             strf("Install rdmactl on {}.", host));
-    return error_finding(Code::system, strf("ended its part with status {}{}{}", status,
-                                            last_line.empty() ? "" : ": ", last_line));
-}
-
-}  // namespace rdmactl::mesh
+}  // namespace rdmactl::cluster

@@ -9,6 +9,6 @@ namespace rdmactl::mesh {
 // launcher itself fails, when no host starts, or when a signal asks us to end.
 // With a log it is a burn-in, which a signal only cuts short.
 Result<Results> run_mesh(const Targets& targets, const MeshOptions& options, RailLog* log,
-                         const std::function<void(const std::string&)>& progress);
+                         const cluster::Progress& progress);
 
 }  // namespace rdmactl::mesh

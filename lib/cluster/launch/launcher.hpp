@@ -5,19 +5,23 @@
 #include <array>
 #include <csignal>
 
-#include "base/child.hpp"
-#include "cluster/mesh/agent.hpp"
+#include "cluster/launch/protocol.hpp"
 
-namespace rdmactl::mesh {
+namespace rdmactl::cluster {
 
-class LauncherProcess {
+// How often srun is run before it counts as unable to start the agents.
+inline constexpr int max_launches = 4;
+
+class Launcher {
   public:
-    LauncherProcess();
-    LauncherProcess(const LauncherProcess&) = delete;
-    LauncherProcess& operator=(const LauncherProcess&) = delete;
-    ~LauncherProcess();
+    Launcher();
+    Launcher(const Launcher&) = delete;
+    Launcher& operator=(const Launcher&) = delete;
+    ~Launcher();
 
-    Result<> start(Launch launch);
+    // Starts `rdmactl COMMAND` on each of the hosts.
+    Result<> start(const Targets& targets, const Strings& hosts, Duration timeout,
+                   std::string_view command);
     // Queues the input, waits for something to happen, and gives the lines that have come.
     Result<Strings> exchange(std::string_view input, Deadline deadline);
     bool runs() const { return outputs_[0].fd || outputs_[1].fd; }
@@ -40,4 +44,4 @@ class LauncherProcess {
     std::string unsent_;
 };
 
-}  // namespace rdmactl::mesh
+}  // namespace rdmactl::cluster

@@ -1,4 +1,4 @@
-#include "cluster/mesh/launcher_process.hpp"
+#include "cluster/launch/launcher.hpp"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-namespace rdmactl::mesh {
+namespace rdmactl::cluster {
 
-LauncherProcess::LauncherProcess() {
+Launcher::Launcher() {
     sigset_t deferred;
     sigemptyset(&deferred);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -20,7 +20,7 @@ LauncherProcess::LauncherProcess() {
     signals_.reset(signalfd(-1, &deferred, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 
-LauncherProcess::~LauncherProcess() {
+Launcher::~Launcher() {
     // The agents end with their input. Only a connection to a dead host needs the signal.
     in_.reset();
     if (child_ && !child_->wait(Deadline(3s))) {
@@ -31,7 +31,9 @@ LauncherProcess::~LauncherProcess() {
     sigprocmask(SIG_SETMASK, &mask_before_, nullptr);
 }
 
-Result<> LauncherProcess::start(Launch launch) {
+Result<> Launcher::start(const Targets& targets, const Strings& hosts, Duration timeout,
+                         std::string_view command) {
+    auto launch = launch_command(targets, hosts, timeout, agent_script(command));
     std::vector<Fd> theirs;
     for (Fd* const ours : {&in_, &outputs_[0].fd, &outputs_[1].fd}) {
         std::tie(*ours, theirs.emplace_back()) = TRY(socket_pair());
@@ -45,7 +47,7 @@ Result<> LauncherProcess::start(Launch launch) {
     return {};
 }
 
-Result<Strings> LauncherProcess::exchange(std::string_view input, Deadline deadline) {
+Result<Strings> Launcher::exchange(std::string_view input, Deadline deadline) {
     unsent_ += input;
     std::array<pollfd, 4> watched{{{outputs_[0].fd.get(), POLLIN},
                                    {outputs_[1].fd.get(), POLLIN},
@@ -68,9 +70,9 @@ Result<Strings> LauncherProcess::exchange(std::string_view input, Deadline deadl
     return lines;
 }
 
-bool LauncherProcess::take_interrupt() {
+bool Launcher::take_interrupt() {
     signalfd_siginfo info{};
     return read(signals_.get(), &info, sizeof info) > 0;
 }
 
-}  // namespace rdmactl::mesh
+}  // namespace rdmactl::cluster

@@ -1,10 +1,10 @@
-#include "cluster/mesh/launcher.hpp"
+#include "cluster/mesh/run.hpp"
 
 #include <cmath>
 #include <random>
 
 #include "base/debug.hpp"
-#include "cluster/mesh/launcher_process.hpp"
+#include "cluster/launch/launcher.hpp"
 
 namespace rdmactl::mesh {
 namespace {
@@ -14,7 +14,7 @@ Duration now() {
 }
 
 // Sends the pool's orders, waits for something to happen, and tells the pool.
-Result<> relay(LauncherProcess& launcher, AgentPool& pool) {
+Result<> relay(cluster::Launcher& launcher, AgentPool& pool) {
     const auto lines = TRY(launcher.exchange(pool.take_orders(), Deadline(pool.timeout())));
     return pool.on_output(lines, launcher.runs(), now());
 }
@@ -22,18 +22,17 @@ Result<> relay(LauncherProcess& launcher, AgentPool& pool) {
 }  // namespace
 
 Result<Results> run_mesh(const Targets& targets, const MeshOptions& options, RailLog* log,
-                         const std::function<void(const std::string&)>& progress) {
+                         const cluster::Progress& progress) {
     Results results(targets.names);
     AgentPool pool(targets, options, results, log);
-    std::unique_ptr<LauncherProcess> launcher;
+    std::unique_ptr<cluster::Launcher> launcher;
     const auto launch = [&]() -> Result<> {
         while (pool.state() == AgentPool::State::must_launch) {
             launcher.reset();
             const auto hosts = TRY(pool.launch(now()));
             const DebugTimer timer(strf("launch on {}", count_of(hosts.size(), "host")));
-            launcher = std::make_unique<LauncherProcess>();
-            TRY(launcher->start(
-                launch_command(targets, hosts, options.host_timeout, agent_command)));
+            launcher = std::make_unique<cluster::Launcher>();
+            TRY(launcher->start(targets, hosts, options.host_timeout, agent_command));
             while (pool.state() == AgentPool::State::starting) {
                 progress(pool.start_progress());
                 TRY(relay(*launcher, pool));
@@ -64,7 +63,7 @@ Result<Results> run_mesh(const Targets& targets, const MeshOptions& options, Rai
                          : run_burn_in(results, schedule, options.rounds, options.duration, run);
     if (ran) return results;
     if (log == nullptr) return Failure(ran.error());
-    // Hours of results are not lost for a launcher that fails, either.
+    // A burn-in keeps its results so far, whether a signal or a failing launcher ended it.
     results.interrupted = true;
     if (!launcher || !launcher->take_interrupt())
         log->failure = ran.error();
