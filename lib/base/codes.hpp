@@ -27,10 +27,28 @@ enum class Exit {
 // peer or a load may cause, and `undecided` for a finding that proves nothing either way.
 RDMACTL_ENUM(Drains, no, yes, undecided)
 
+enum class Property {
+    // A probe sees it on the host itself, so one failing pair is enough to blame that host.
+    seen_on_host,
+    // It may concern only the two ports that were tried, so another port of the peer may work.
+    depends_on_pairing,
+    // Packets did not arrive, which may depend on their traffic class or service level.
+    lost_traffic,
+    // It is about how the fabric is set up. A faulty link neither causes it nor follows from it.
+    fabric_setup,
+    // A walk of the fabric that finds it may have missed nodes.
+    cuts_walk_short,
+};
+
+constexpr unsigned bit_of(Property property) {
+    return 1U << static_cast<unsigned>(property);
+}
+
 struct CodeRow {
     Drains drains;
     std::optional<Check> check;  // absent for a code that only commands give
     Exit exit = Exit::failed;    // of a command that fails with it
+    unsigned properties = 0;
 };
 
 inline constexpr CodeRow code_rows[] = {
@@ -43,6 +61,10 @@ inline Drains drains(Code code) {
 
 inline std::optional<Check> check_of(Code code) {
     return row_of(code_rows, code).check;
+}
+
+inline bool has_property(Code code, Property property) {
+    return (row_of(code_rows, code).properties & bit_of(property)) != 0;
 }
 
 inline Exit exit_for(Code code) {

@@ -16,6 +16,8 @@ api::FabricCounts count(const api::Links& links);
 api::FabricFinding finding(Code code, Severity severity, std::string message, Remedy remedy,
                            std::vector<api::LinkEnd> ends = {});
 
+api::FabricFinding silent_node(const std::string& node, std::vector<api::LinkEnd> ends);
+
 // Whether the scan that found it may lack nodes that are there.
 bool hides_nodes(const api::FabricFinding& finding);
 

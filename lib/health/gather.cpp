@@ -46,7 +46,7 @@ void read_side_by_side(const Sources& sources, Facts& known, const Call& call) {
 Facts gather(const Sources& sources, const Call& call, Facts known) {
     std::map<Isolation, Sources> by_isolation;
     for (const auto& source : sources) by_isolation[source.isolation].push_back(source);
-    collect_here(known, by_isolation[Isolation::none], call);
+    gather_here(known, by_isolation[Isolation::none], call);
     if (const auto& quick = by_isolation[Isolation::shared_child]; !quick.empty()) {
         if (auto read = read_in_one_child(quick, known, call))
             known.add(std::move(*read));
@@ -66,7 +66,7 @@ Facts gather_in_stages(const std::vector<Stage>& stages, const Call& call, Facts
     return known;
 }
 
-void collect_here(Facts& facts, const Sources& sources, const Call& call) {
+void gather_here(Facts& facts, const Sources& sources, const Call& call) {
     for (const auto& source : sources) facts.add(read_here(source, facts, call));
 }
 

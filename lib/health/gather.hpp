@@ -35,6 +35,6 @@ using Stage = std::function<Sources(const Facts& known)>;
 Facts gather_in_stages(const std::vector<Stage>& stages, const Call& call, Facts known = {});
 
 // Reads the sources in turn within this process, which must itself be a child with a deadline.
-void collect_here(Facts& facts, const Sources& sources, const Call& call);
+void gather_here(Facts& facts, const Sources& sources, const Call& call);
 
 }  // namespace rdmactl::health

@@ -28,7 +28,7 @@ std::vector<Key> keys_of(Check check) {
 }
 
 // Without an answer from the other end, nothing shows whether a slow link could be faster.
-std::optional<Unread> unread_subnet(const Facts& facts, const host::Port& port) {
+std::optional<Unread> unread_rate(const Facts& facts, const host::Port& port) {
     const auto subnet = facts.subnets.find(port.label());
     if (!port.is_active() || subnet == facts.subnets.end()) return std::nullopt;
     if (!subnet->second.neighbour_is_silent || expected_rate(facts.settings(), port) ||
@@ -61,7 +61,7 @@ std::optional<Unread> unread_settings(const Facts& facts) {
 std::vector<Unread> all_unread(const Facts& facts) {
     auto unread = facts.unread;
     for (const auto& port : facts.ports())
-        if (auto subnet = unread_subnet(facts, port)) unread.push_back(std::move(*subnet));
+        if (auto rate = unread_rate(facts, port)) unread.push_back(std::move(*rate));
     if (auto settings = unread_settings(facts)) unread.push_back(std::move(*settings));
     return unread;
 }

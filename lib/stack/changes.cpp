@@ -329,7 +329,7 @@ Result<> check_netdev(const std::string& netdev) {
 
 Findings remaining_faults(const Call& call) {
     health::Facts facts;
-    health::collect_here(
+    health::gather_here(
         facts, {health::config_source(), health::modules_source(), health::hardware_source()},
         call);
     facts = health::gather(health::port_sources(facts), call, facts);

@@ -10,8 +10,8 @@ namespace rdmactl {
 inline health::Facts facts_of(const TempTree& tree, const std::string& settings = "") {
     health::Facts facts{.config = config::Config{}};
     facts.config->add_file("rdma.conf", settings);
-    health::collect_here(facts, {health::hardware_source()}, {.root = tree.root()});
-    health::collect_here(facts, {health::counters_source()}, {.root = tree.root()});
+    health::gather_here(facts, {health::hardware_source()}, {.root = tree.root()});
+    health::gather_here(facts, {health::counters_source()}, {.root = tree.root()});
     return facts;
 }
 

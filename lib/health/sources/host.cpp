@@ -112,7 +112,7 @@ Facts read_counters(const Facts& known, const Call& call) {
 
 Facts read_counter_rises(const Facts& known, const Call& call) {
     const auto is_error = [](const auto& counter) {
-        return counter.second > 0 && host::find_counter(counter.first)->too_many > 0;
+        return counter.second > 0 && host::has_threshold(counter.first, host::Per::second);
     };
     auto before = read_counters(known, call).counters;
     // Errors that have never happened are not rising, so a clean host is not kept waiting.
@@ -188,8 +188,7 @@ Source subnet_source(const host::Port& port) {
                 if (!(view && view->master) && call.deadline.passed())
                     return fail(Code::timeout, "it did not answer in time");
                 if (view) return Facts{.subnets = {{port.label(), *view}}};
-                // A virtual function may never ask, and an inactive port has a finding of its own.
-                if (view.error().code == Code::unsupported || !port.is_active()) return Facts{};
+if (!needs_subnet(port, view.error())) return Facts{};
                 return Failure(view.error());
             },
             10s};

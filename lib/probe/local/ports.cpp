@@ -94,7 +94,7 @@ void add_ipoib_interfaces(std::vector<PortAdvert>& adverts, const std::vector<ho
 
 // The errors that keep any port from being used, once these sources have been read too.
 Findings errors_with(health::Facts& facts, const health::Sources& sources) {
-    health::collect_here(facts, sources, {.deadline = Deadline(5s)});
+    health::gather_here(facts, sources, {.deadline = Deadline(5s)});
     auto findings = health::evaluate(facts);
     std::erase_if(findings, [](const Finding& one) { return !one.is_error() || one.port; });
     return findings;
@@ -141,8 +141,10 @@ std::optional<Finding> memlock_finding(const Error& error) {
         getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
         return std::nullopt;
     const auto service = host::own_service(Root{});
-    auto remedy = strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
-                       shell_quote(service ? *service : user_name(geteuid())));
+    auto remedy =
+        persistent_fix(strf("rdmactl memlock set unlimited {} {}", service ? "--unit" : "--user",
+                            shell_quote(service ? *service : user_name(geteuid()))));
+    // Advice, because it has its effect only in the user's own shell.
     if (limit.rlim_max == RLIM_INFINITY && !service) remedy = "ulimit -l unlimited";
     return error_finding(Code::memlock_low,
                          strf("{}; this process may lock only {}", error.message,
@@ -164,11 +166,11 @@ std::vector<PortAdvert> adverts_of(const Root& root, const health::Facts& facts)
 
 PortList list_ports() {
     health::Facts facts;
-    health::collect_here(facts, {health::config_source(), health::hardware_source()}, {});
+    health::gather_here(facts, {health::config_source(), health::hardware_source()}, {});
     const auto ports = facts.ports();
     // Only these tell a port that has failed from a spare one.
     if (!std::ranges::all_of(ports, &host::Port::is_active))
-        health::collect_here(facts, {health::counters_source(), health::service_source()}, {});
+        health::gather_here(facts, {health::counters_source(), health::service_source()}, {});
     PortList list{.ports = adverts_of({}, facts)};
     if (!list.ports.empty()) {
         add_ipoib_interfaces(list.ports, host::ports_of(facts.hardware->devices));

@@ -1,5 +1,7 @@
 #include "views/snapshot/migrate.hpp"
 
+#include "health/sources.hpp"
+
 namespace rdmactl::snapshot {
 namespace {
 
@@ -35,12 +37,12 @@ health::LimitEvidence evidence_of(const Finding& finding) {
 }
 
 void migrate(const OldFacts& old, health::Facts& facts) {
-    for (const auto& [port, subnet] : old.subnets) {
-        if (!subnet.error) continue;
-        facts.subnets.erase(port);
-        if (subnet.error->code != Code::unsupported)
-            facts.unread.push_back(
-                {"the subnet of " + port, Check::subnet_manager, false, *subnet.error});
+    for (const auto& port : facts.ports()) {
+        const auto subnet = old.subnets.find(port.label());
+        if (subnet == old.subnets.end() || !subnet->second.error) continue;
+        facts.subnets.erase(port.label());
+        if (const auto& error = *subnet->second.error; health::needs_subnet(port, error))
+            facts.unread.push_back({health::subnet_source_name(port), Check::subnet_manager, false, error});
     }
     if (facts.memlock)
         for (const auto& finding : old.memlock.findings)

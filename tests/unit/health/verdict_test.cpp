@@ -136,7 +136,7 @@ TEST(Verdict, NoLossOfASourceOrOfAKeyTurnsOneAnswerIntoTheOther) {
             source.read = [](const Facts&, const Call&) {
                 return Result<Facts>(fail_errno("", EIO));
             };
-            collect_here(less, {source}, {});
+            gather_here(less, {source}, {});
             expect_no_flip(whole, less, "losing " + source.name);
         }
         for (size_t index = 0; index < host.lines.size(); ++index) {
