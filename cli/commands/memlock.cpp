@@ -46,10 +46,10 @@ void print_limits(const api::MemlockReply& reply) {
 
 void print_check(const api::MemlockReply& reply) {
     const auto is_low = [](const Finding& finding) {
-        return finding.is_error() && (finding.code == Code::memlock_low || finding.code == Code::pam_limits_missing);
+        return finding.is_error() &&
+               (finding.code == Code::memlock_low || finding.code == Code::pam_limits_missing);
     };
-    const auto* const trouble =
-        std::ranges::any_of(reply.findings, is_low) ? "too low" : "failed";
+    const auto* const trouble = std::ranges::any_of(reply.findings, is_low) ? "too low" : "failed";
     print_headline("Memlock", reply.ok ? "enough" : trouble, reply.ok ? Tone::good : Tone::bad);
     print_field("Need", format_size(reply.need_bytes));
     print_field("User", reply.login.user.empty() ? "an ordinary user" : reply.login.user);

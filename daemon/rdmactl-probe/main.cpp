@@ -12,7 +12,8 @@ namespace {
 int report(const Error& error) {
     std::fflush(stdout);
     std::fprintf(stderr, "rdmactl: %s\n", printable(error.message).c_str());
-    if (!error.remedy.empty()) std::fprintf(stderr, "  → %s\n", printable(error.remedy.line()).c_str());
+    if (!error.remedy.empty())
+        std::fprintf(stderr, "  → %s\n", printable(error.remedy.line()).c_str());
     return 1;
 }
 

@@ -368,7 +368,8 @@ std::optional<HostId> host_at_fault(const Results& results, HostPair pair) {
     const auto& cell = results.cell(pair);
     if (cell.state != PairState::failed || !cell.is_confirmed()) return std::nullopt;
     const auto finding = results.finding(pair);
-    return has_property(finding.code, Property::seen_on_host) ? end_named_by(finding, pair) : std::nullopt;
+    return has_property(finding.code, Property::seen_on_host) ? end_named_by(finding, pair)
+                                                              : std::nullopt;
 }
 
 api::MeshReply blame(const Results& results, const fabric::Routes& routes) {

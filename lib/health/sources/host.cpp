@@ -188,7 +188,7 @@ Source subnet_source(const host::Port& port) {
                 if (!(view && view->master) && call.deadline.passed())
                     return fail(Code::timeout, "it did not answer in time");
                 if (view) return Facts{.subnets = {{port.label(), *view}}};
-if (!needs_subnet(port, view.error())) return Facts{};
+                if (!needs_subnet(port, view.error())) return Facts{};
                 return Failure(view.error());
             },
             10s};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-
 namespace rdmactl::probe {
 namespace {
 

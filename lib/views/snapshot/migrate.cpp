@@ -42,7 +42,8 @@ void migrate(const OldFacts& old, health::Facts& facts) {
         if (subnet == old.subnets.end() || !subnet->second.error) continue;
         facts.subnets.erase(port.label());
         if (const auto& error = *subnet->second.error; health::needs_subnet(port, error))
-            facts.unread.push_back({health::subnet_source_name(port), Check::subnet_manager, false, error});
+            facts.unread.push_back(
+                {health::subnet_source_name(port), Check::subnet_manager, false, error});
     }
     if (facts.memlock)
         for (const auto& finding : old.memlock.findings)
