@@ -32,7 +32,7 @@ struct Health {
     double interval_s = 0;
     std::vector<PeerHealth> peers;
     std::vector<PortHealth> ports;
-    Findings findings;  // only link_flapping is an error: a bad peer does not make this host sick
+    Findings findings;  // a failing peer is only a warning on this host
     RDMACTL_FIELDS(Health, checked_at, interval_s, peers, ports, findings)
 
     // "3 of 4 peers healthy, checked 12 s ago".

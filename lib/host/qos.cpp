@@ -68,11 +68,16 @@ std::string NetdevQos::pfc_text() const {
     return strf("{} {}", lossless.size() == 1 ? "priority" : "priorities", join(lossless));
 }
 
-std::string NetdevQos::map_text() const {
+Strings NetdevQos::moved_dscps() const {
     Strings moved;
     for (int dscp = 0; dscp < dscp_count; ++dscp)
         if (priority_of(dscp) != default_priority(dscp))
             moved.push_back(strf("{}:{}", dscp, priority_of(dscp)));
+    return moved;
+}
+
+std::string NetdevQos::map_text() const {
+    const auto moved = moved_dscps();
     return moved.empty() ? "default" : join(moved, " ");
 }
 

@@ -25,6 +25,7 @@ struct NetdevQos {
     std::string pfc_text() const;  // "off", "priority 3" or "priorities 3, 4"
     // The DSCPs that do not have their default priority, as "26:5"; or "default".
     std::string map_text() const;
+    Strings moved_dscps() const;  // "DSCP:PRIORITY" for each that is not at its default
 };
 
 struct PortQos {

@@ -40,7 +40,7 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
     if (ports.empty()) {
         findings.push_back(error_finding(Code::no_device,
                                          "there is no RDMA device to register memory with",
-                                         persistent_fix("rdmactl start")));
+                                         fix_until_reboot("rdmactl start")));
         return std::nullopt;
     }
     const host::VerbsTrial trial{std::ranges::min_element(ports, {}, &host::Port::role)->device,

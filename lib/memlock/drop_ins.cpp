@@ -40,7 +40,7 @@ std::string drop_in_of(const std::string& unit) {
     return strf("{}/{}.d/{}", unit_directory, unit, our_drop_in);
 }
 
-// Lines that somebody else added to the file stay, and so then does the file.
+// Lines that somebody else added are kept, so the file is removed only if it has none.
 Result<> Plan::edit(const std::string& path, const Strings& preamble,
                     const std::function<bool(std::string_view)>& replaces, const Strings& added) {
     const auto old = tree_.root.read(path);
@@ -110,7 +110,7 @@ std::vector<api::FileChange> Plan::changes() const {
 Result<> Plan::put(const std::string& path, const std::optional<std::string>& content) const {
     const auto& root = tree_.root;
     auto done = content ? root.replace(path, *content) : root.remove(path);
-    // What a killed writer left would otherwise outlast the file.
+    // Also remove the temporary file that a killed writer may have left.
     if (!content) (void)root.remove(parent_of(path) + "/" + temporary_name(base_name(path)));
     // This fails, as it should, unless the directory is empty.
     if (const auto directory = parent_of(path); path != our_limits_file && !root.link(directory))

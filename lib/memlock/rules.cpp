@@ -149,7 +149,7 @@ std::string meant_line(std::string line) {
     return strf("{} {} memlock {}", words[0], words[1], *value);
 }
 
-// Lower is stronger.
+// pam_limits lets the line with the lowest rank win.
 int rank(const Domain& domain, bool as_user) {
     if (as_user || domain.kind == Kind::user || domain.kind == Kind::uids) return 1;
     return domain.kind == Kind::everyone ? 3 : 2;

@@ -18,7 +18,7 @@ foreach(source ${sources})
   endif()
   target_sources(unit-${subject} PRIVATE ${source})
 endforeach()
-foreach(program unit-cli unit-daemon)
+foreach(program unit-cli unit-daemon unit-views)
   target_compile_definitions(${program} PRIVATE SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
 endforeach()
 

@@ -109,7 +109,7 @@ std::string settings_text(const NetdevQos& qos) {
     if (qos.pfc_mask) parts.push_back(qos.pfc_mask == 0 ? "PFC off" : "PFC on " + qos.pfc_text());
     if (qos.trust)
         parts.push_back(qos.trust == Trust::dscp ? "trusts DSCP" : "trusts the VLAN tag");
-    if (qos.map_text() != "default") parts.push_back("DSCP priorities " + qos.map_text());
+    if (!qos.moved_dscps().empty()) parts.push_back("DSCP priorities " + qos.map_text());
     if (qos.global_pause)
         parts.emplace_back(*qos.global_pause ? "global pause on" : "global pause off");
     return join(parts);

@@ -9,8 +9,11 @@ namespace {
 
 using host::Need;
 
-Remedy start_the_stack() {
-    return persistent_fix("rdmactl start");
+// It lasts a reboot only where the stack starts at boot.
+Remedy start_the_stack(const Facts& facts, const std::string& first = {}) {
+    const auto command = first + "rdmactl start";
+    return facts.service && facts.service->enabled ? persistent_fix(command)
+                                                   : fix_until_reboot(command);
 }
 
 // True if the devices are only hidden from this process. unusable_nodes() reports that.
@@ -30,7 +33,7 @@ Findings missing_soft_devices(const Facts& facts) {
                 strf("{} names {}, {}", config::info(kind.key).name, netdev,
                      exists ? "which has no RDMA device" : "and there is no such interface"),
                 exists
-                    ? start_the_stack()
+                    ? start_the_stack(facts)
                     : "Create the interface, or run: rdmactl soft remove " + shell_quote(netdev)));
         }
     }
@@ -69,7 +72,7 @@ Findings absent_modules(const Facts& facts, const ServiceFacts& service) {
         {Code::module_not_loaded, severity, Where::local,
          strf("{} {} not loaded{}", join(loadable), loadable.size() == 1 ? "is" : "are",
               service.held_down && !service.started ? "; rdmactl stop holds the stack down" : ""),
-         start_the_stack()});
+         start_the_stack(facts)});
     return obstacles;
 }
 
@@ -83,7 +86,7 @@ Findings missing_modules(const Facts& facts) {
                         error_finding(Code::stack_stopped,
                                       "a stop, start or restart has not finished, so the stack is "
                                       "only partly up",
-                                      start_the_stack()));
+                                      start_the_stack(facts)));
     return findings;
 }
 
@@ -117,8 +120,8 @@ Findings missing_devices(const Facts& facts) {
         return {error_finding(
             Code::no_device, "this host has no RDMA adapter, and no software device is set up",
             hardware.interfaces.size() == 1
-                ? persistent_fix(strf("rdmactl soft add {} && rdmactl start",
-                                      shell_quote(hardware.interfaces.begin()->first)))
+                ? start_the_stack(facts, strf("rdmactl soft add {} && ",
+                                              shell_quote(hardware.interfaces.begin()->first)))
                 : "rdmactl soft add NETDEV && rdmactl start")};
     if (lacks_driver) return {};
     return {error_finding(
@@ -150,7 +153,7 @@ Findings silent_responder(const Facts& facts) {
     };
     // From another network namespace its port looks closed too, so systemd has the last word.
     if (!service.responder_port && facts.responder_trouble)
-        return silent("nothing listens on its port", start_the_stack());
+        return silent("nothing listens on its port", start_the_stack(facts));
     if (service.responder_suspended)
         return silent("its process is suspended",
                       persistent_fix("systemctl restart rdmactl-responder.service"));

@@ -76,6 +76,15 @@ TEST(Snapshot, StandInsAreNoDifference) {
     EXPECT_EQ(to_json(changed.differences), R"([{"fact":"IB_SL","from":"0","to":"3"}])");
 }
 
+TEST(Snapshot, AcsThatOnlyOneSideCouldReadIsNoMatch) {
+    const api::ProfileReply by_user{{.adapters = {{.name = "mlx5_0"}}}};
+    auto by_root = by_user;
+    by_root.profile.adapters[0].traits["ACS redirect"] = "off";
+    EXPECT_TRUE(diff(by_root, by_root).ok);
+    EXPECT_FALSE(diff(by_root, by_user).ok);
+    EXPECT_THAT(diff(by_root, by_user).findings.at(0).message, testing::HasSubstr("ACS"));
+}
+
 TEST(Snapshot, WhatIsNoJsonIsNamed) {
     const std::pair<std::string, const char*> cases[] = {
         {" \n", "empty"},
