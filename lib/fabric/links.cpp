@@ -50,7 +50,8 @@ api::FabricFinding silent_node(const std::string& node, std::vector<api::LinkEnd
 
 bool hides_nodes(const api::FabricFinding& finding) {
     // A local error is about a port of this host from which no walk could start.
-    return (finding.where == Where::local && finding.is_error()) || cuts_walk_short(finding.code);
+    return (finding.where == Where::local && finding.is_error()) ||
+           has_property(finding.code, Property::cuts_walk_short);
 }
 
 std::string switch_name_in(std::string_view description) {

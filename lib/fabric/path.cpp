@@ -108,7 +108,8 @@ Trace trace(const Topology& topology, PortId from, PortId to) {
 api::FabricFindings findings_along(const Topology& topology, const std::vector<mad::Cable>& cables,
                                    api::FabricFindings findings) {
     std::erase_if(findings, [&](const api::FabricFinding& one) {
-        return is_fabric_setup(one.code) || std::ranges::none_of(cables, [&](mad::Cable cable) {
+        return has_property(one.code, Property::fabric_setup) ||
+               std::ranges::none_of(cables, [&](mad::Cable cable) {
                    return one.names(end_of(topology, cable.first)) ||
                           one.names(end_of(topology, cable.second));
                });
@@ -123,7 +124,8 @@ Findings with_causes(Findings symptoms, const api::FabricFindings& along) {
     // Only an error replaces the symptoms, because a warning may be unrelated to them.
     if (has_error(causes))
         std::erase_if(symptoms, [&causes](const Finding& symptom) {
-            if (symptom.where != Where::path || is_fabric_setup(symptom.code)) return false;
+            if (symptom.where != Where::path || has_property(symptom.code, Property::fabric_setup))
+                return false;
             causes[0].message += "; the probe found that " + symptom.message;
             return true;
         });

@@ -228,7 +228,7 @@ Result<api::SaveFabricReply> save(const api::ChangeRequest& request, const Call&
             return fail(Code::timeout,
                         "the walk of the fabric did not finish, so nothing was saved");
         for (const auto& one : evaluate(subnet.topology))
-            if (cuts_walk_short(one.code)) doubts.push_back(one);
+            if (has_property(one.code, Property::cuts_walk_short)) doubts.push_back(one);
         append(all, saved.subnets.emplace_back(SavedSubnet{links_of(subnet.topology)}).links);
     }
     if (!doubts.empty())

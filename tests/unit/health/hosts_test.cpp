@@ -80,7 +80,7 @@ TEST(ExpectedRate, TakesNamesAndExceptions) {
                 ElementsAre("link_degraded"));
     for (const auto* value : {"100 200", "=200", "mlx5_8=", "fast", ","})
         EXPECT_THAT(verdict(facts_of(tree, strf("EXPECT_RATE='{}'", value))),
-                    ElementsAre("bad_config?"))
+                    ElementsAre("bad_config?", "unknown?"))
             << value;
 }
 
