@@ -181,7 +181,7 @@ class Guest:
     def restore(self) -> None:
         """Returns to the first state: booted, rdmactl installed, nothing started or loaded."""
         disk = image(self.suite)
-        is_known = self.machine.recall("image") == str(disk) and self.machine.snapshots()
+        is_known = self.machine.is_current(disk) and self.machine.snapshots()
         if is_known and not self.machine.pid():
             self.machine.start()
             self.pause()

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import shlex
 import shutil
 import signal
 import socket
@@ -95,9 +96,9 @@ def processor() -> list[str]:
     # Some sandboxes have a /dev/kvm but no hardware support behind it.
     hardware = re.search(r"\b(vmx|svm)\b", Path("/proc/cpuinfo").read_text(encoding="utf-8"))
     if hardware and os.access("/dev/kvm", os.W_OK) and "RDMACTL_LAB_EMULATE" not in os.environ:
-        return ["-accel", "kvm", "-accel", "tcg", "-cpu", "max,cx16=off"]
+        return ["-accel", "kvm", "-accel", "tcg,thread=multi", "-cpu", "max,cx16=off"]
     # Wide vectors and five-level paging only slow an emulator down.
-    return ["-accel", "tcg", "-cpu", "Nehalem,cx16=off"]
+    return ["-accel", "tcg,thread=multi", "-cpu", "Nehalem,cx16=off"]
 
 
 class Machine:
@@ -131,18 +132,24 @@ class Machine:
         self.stop()
         self.directory.mkdir(parents=True)
         call("qemu-img", "create", "-f", "qcow2", "-F", "raw", "-b", disk / "disk.raw", self.overlay)
-        self.note("image", str(disk))
+        self.note("backing", str(disk))
+        self.note("command", shlex.join(self.command(disk)))
 
-    def start(self, more_kernel_options: str = "", hardware: Sequence[str] = ()) -> None:
+    def is_current(self, disk: Path) -> bool:
+        """True if it was created with this image and today's hardware. No snapshot fits any other."""
+        return self.recall("command") == shlex.join(self.command(disk))
+
+    def command(self, disk: Path, more_kernel_options: str = "", hardware: Sequence[str] = ()) -> list[str]:
         """QEMU exits when the guest reboots: an emulator that is reset takes minutes to load a
         kernel over the code that it has already translated."""
-        disk = self.recall("image")
+        cpus = int(os.environ.get("RDMACTL_LAB_CPUS", "1"))
         kernel_options = (
             "root=/dev/vda rw console=ttyS0 quiet mitigations=off nokaslr no_timer_check "
             # At fixed addresses the emulator starts a program in a third of the time.
             "norandmaps tsc=reliable nowatchdog "
             "cryptomgr.notests init_on_alloc=0 audit=0 apparmor=0 fsck.mode=skip "
             "modprobe.blacklist=lpc_ich systemd.ssh_auto=no "
+            f"possible_cpus={cpus} "
             f"systemd.hostname={self.name} systemd.machine_id={self.number:032x}"
         )
         if SUITES[self.name] == OLDEST:
@@ -150,7 +157,10 @@ class Machine:
         options = {
             "-name": f"{self.name},debug-threads=on",
             "-machine": "q35,sata=off,smbus=off,i8042=off",
-            "-smp": os.environ.get("RDMACTL_LAB_CPUS", "1"),
+            # The emulator keeps a guest's memory barriers only if it could have a second processor.
+            # Without them the guest and QEMU's I/O thread can each miss the other's update of a
+            # virtqueue, which then stalls for good.
+            "-smp": f"{cpus},maxcpus={max(cpus, 2)}",
             "-m": "1024",
             "-display": "none",
             "-kernel": f"{disk}/vmlinuz",
@@ -169,6 +179,10 @@ class Machine:
             mac = f"52:54:00:00:{index:02}:{self.number:02}"
             command += ["-netdev", f"tap,id={link},ifname={link}-{self.name},script=no,downscript=no"]
             command += ["-device", f"virtio-net-pci,netdev={link},mac={mac},romfile="]
+        return command
+
+    def start(self, more_kernel_options: str = "", hardware: Sequence[str] = ()) -> None:
+        command = self.command(Path(self.recall("backing")), more_kernel_options, hardware)
         with locked("network", quiet=True):
             if not network_exists():
                 create_network()
