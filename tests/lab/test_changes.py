@@ -29,7 +29,8 @@ while :; do read -t 1 <&4; done
 def test_every_thread_is_a_holder(node1):
     start_stacks(node1)
     node1.run("rdmactl soft add fab1")
-    node1.spawn("exec sleep infinity 3<>/dev/infiniband/uverbs1")
+    other = node1.spawn("exec sleep infinity 3<>/dev/infiniband/uverbs1")
+    node1.wait_until(f"test -e /proc/{other.pid}/fd/3")
     for before, after in (("pass", "libc.pthread_exit(0)"), ("libc.unshare(0x400)", "")):
         node1.write("/run/hold.py", HOLD_IN_A_THREAD.format(before=before, after=after))
         with node1.spawn("exec python3 /run/hold.py") as job:

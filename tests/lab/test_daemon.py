@@ -147,6 +147,7 @@ def test_an_upgrade_disturbs_nothing(node3):
     conf, device = node3.read(CONF), node3.out("rdma dev")
     daemon = "systemctl show --value -p MainPID rdmactld"
     with node3.spawn(HOLD_DEVICE) as job:
+        node3.wait_until(f"test -e /proc/{job.pid}/fd/3")
         before = node3.out(daemon)
         node3.run("dpkg --install /root/rdmactl.deb")
         assert node3.out(daemon) != before and job.running()

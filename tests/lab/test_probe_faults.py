@@ -177,9 +177,11 @@ def test_pkey_mismatch(node1: Guest) -> None:
     healthy(node1, f"{MGMT} -n 1 --pkey 0xffff")
 
 
-def test_packet_loss(node1: Guest, end: tuple[Guest, str]) -> None:
-    guest, where = end
-    with changed(guest, "tc qdisc add dev fab0 root netem loss 5%", "tc qdisc del dev fab0 root"):
+def test_packet_loss(node1: Guest, node2: Guest, end: tuple[Guest, str]) -> None:
+    """Every twentieth packet with data that one end sends is lost. Random loss might spare a short probe."""
+    sender, where = end
+    receiver = node2 if sender is node1 else node1
+    with firewall(receiver, "input", "iifname fab0 udp dport 4791 udp length > 100 numgen inc mod 20 == 19 drop"):
         message = cause(node1, f"{MGMT} -n 10 --timeout 60 --max-rtt 1", "packet_loss", "path")["message"]
     assert f"sent again {'outbound' if where == 'local' else 'inbound'}" in message
     recovers(node1)

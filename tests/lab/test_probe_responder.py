@@ -62,7 +62,7 @@ def test_sessions_are_bounded(node2: Guest) -> None:
 
 
 def test_a_few_addresses_cannot_take_every_session(node1: Guest, node2: Guest) -> None:
-    node2.write("/run/hog.py", CALLER + "for i in range(40): show(hello(1 + i // 4))\nprint('full', flush=True); time.sleep(50)")
+    node2.write("/run/hog.py", CALLER + "for i in range(40): show(hello(1 + i // 4))\nprint('full', flush=True); time.sleep(600)")
     with node2.spawn("python3 /run/hog.py") as hog:
         node2.wait_until(f"grep -q full /run/{hog.unit}.out")
         assert "one session for each address" in hog.output()

@@ -6,6 +6,16 @@ from probing import cause, firewall, healthy, server, start_soft_roce
 
 QUICK = "--events --iters 5"
 MESH = f"mesh node1-mgmt,node2-mgmt {QUICK} --timeout 40"
+LOSSES = "/sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request"
+# Reads strace's log, and lets each stopped process go on once another packet has been lost.
+RESUME_AFTER_A_LOSS = f"""#!/bin/bash
+while read -r pid event; do
+  [[ $event == *'stopped by SIGSTOP'* ]] || continue
+  before=$(<{LOSSES})
+  while [[ $(<{LOSSES}) == "$before" ]]; do sleep 0.02; done
+  kill -CONT "$pid"
+done
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -14,12 +24,17 @@ def rails(node1, node2):
 
 
 def test_loss_on_the_way_to_a_peer_does_not_fail_the_loopback(node1, node2):
+    """The probe stops each time that it has read the counter, so a loss falls between any two readings."""
+    node1.write("/root/resume", RESUME_AFTER_A_LOSS, 0o755)
+    stopping = f"strace -f -o '|/root/resume' -P {LOSSES} -e trace=close -e inject=close:signal=STOP"
     traffic = "rdmactl pingpong --events --size 8192 --iters 100000000"
     lossy = "udp dport 4791 numgen inc mod 50 == 0 drop"
     with firewall(node1, "input", lossy), firewall(node2, "input", lossy), server(node2, traffic):
         with node1.spawn(f"exec {traffic} node2"):
-            node1.wait_until("grep -qvx 0 /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/out_of_seq_request")
-            (path,) = healthy(node1, "--loopback -d rxe_fab0 --events")["paths"]
+            node1.wait_until(f"grep -qvx 0 {LOSSES}")
+            reply = node1.run(f"{stopping} rdmactl probe --loopback -d rxe_fab0 --events --timeout 60 --json").json
+    assert reply["ok"] and reply["findings"] == [], reply["findings"]
+    (path,) = reply["paths"]
     assert path["local"]["counters"]["out_of_seq_request"] > 0
 
 

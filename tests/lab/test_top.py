@@ -68,7 +68,7 @@ def test_it_shows_the_busy_port_and_its_user(node1, node2, started):
     node2.spawn(flow)
     node2.wait_until("ss -ltn | grep -q :18515")
     job = node1.spawn(f"exec {flow} node2", user="alice")
-    node1.wait_until("rdma resource show qp | grep -q 'RC state RTS'")
+    node1.wait_until("grep -qvx 0 /sys/class/infiniband/rxe_fab0/ports/1/hw_counters/rdma_recvs")
     reply = node1.rdmactl("top --once")
     busy, idle = reply["ports"]
     assert (busy["device"], idle["device"]) == ("rxe_fab0", "rxe_fab1")
