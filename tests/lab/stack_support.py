@@ -17,6 +17,11 @@ def start_stacks(*guests: Guest) -> None:
     in_parallel(lambda guest: guest.run(script), guests)
 
 
+def start_responder(guest: Guest) -> None:
+    """Returns once it has answered: on a busy emulator, its start can take longer than doctor waits."""
+    guest.run("socat -t 600 - TCP:127.0.0.1:18514 </dev/null")
+
+
 def modules(guest: Guest) -> set[str]:
     """The loaded modules that have to do with RDMA."""
     names = guest.out("cut -d' ' -f1 /proc/modules").split()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stack_support import codes, start_stacks
+from stack_support import codes, start_responder, start_stacks
 
 HELPERS = ("rdmactl-verbs", "rdmactl-probe")
 # Stands where a helper does, in the service's mount namespace alone, and notes how it was run.
@@ -18,6 +18,7 @@ NO_CAPABILITY = "0000000000000000"
 @pytest.fixture(scope="module", autouse=True)
 def stack(node1):
     start_stacks(node1)
+    start_responder(node1)
     node1.write("/opt/witness", WITNESS, 0o755)
     node1.write("/run/witness", "", 0o666)
     node1.run("rdmactl memlock set unlimited; cp -a /usr/libexec/rdmactl /opt/real; useradd bob; groupadd hpc")

@@ -114,6 +114,8 @@ def test_a_port_that_waits_for_a_manager_is_not_told_to_start_one(node3, node4, 
     reply = node4.rdmactl("restart")
     assert "no_subnet_manager" not in codes(reply)
     wait_for_all("INIT", rails)
+    # Until three minutes after the boot, healthcheck takes such a port for one that is still coming up.
+    node4.wait_until("(($(cut -d. -f1 /proc/uptime) >= 180))", timeout=300)
     status = agree(node4, ["port_initializing"] * 2)
     assert "sm start" not in str(status) and all(port["master_guid"] for port in status["sm"])
     assert "0 of 2" not in node4.out("rdmactl doctor --timeout 60", code=1)

@@ -34,6 +34,8 @@ FAULTS = {
         "link_flapping",
     ),
 }  # fmt: skip
+# Each of these has a recorded case of doctor's, or shares its code with a fault that CI injects.
+LONG = ("driver removed", "driver denied", "device deleted", "node removed", "no address", "slower than expected")
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -47,11 +49,17 @@ def test_a_healthy_host(node1):
     agree(node1, [])
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=pytest.mark.long if name in LONG else ()) for name in FAULTS])
 def test_fault(node1, name):
     injection, code = FAULTS[name]
     node1.run(injection)
     agree(node1, [code])
+
+
+def test_a_second_rail_that_is_down_with_an_address_is_a_warning(node1):
+    node1.run("ip link set fab1 down; rdmactl soft add fab1")
+    assert node1.fab1 in node1.out("ip address show fab1")
+    agree(node1, [], warnings=["port_down"])
 
 
 def test_a_lost_carrier(node1):
