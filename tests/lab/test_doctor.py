@@ -1,7 +1,8 @@
 """Each fault is injected, named first, replayed on another host, mended by its own remedy, and gone."""
 
+import cases
 import pytest
-from stack_support import codes, modules, snapshot, start_stacks
+from stack_support import codes, modules, snapshot, start_responder, start_stacks
 
 SLURMD = "/etc/systemd/system/slurmd.service"
 UNLOAD = "rdma link del rxe_fab0; rmmod rdma_rxe"
@@ -109,11 +110,15 @@ FAULTS = {
         "rdmactl config set EXPECT_RATE ''",
     ),
 }  # fmt: skip
+# One for each way of looking: as root, as a login, from inside a unit, and towards a peer.
+IN_CI = ("blacklist", "limits.d wins", "private devices", "link down")
 
 
 @pytest.fixture(scope="module", autouse=True)
 def stacks(node1, node2):
     start_stacks(node1, node2)
+    for node in (node1, node2):
+        start_responder(node)
     node1.run("rdmactl memlock set unlimited; mkdir -p /run/modprobe.d")
 
 
@@ -121,9 +126,14 @@ def diagnose(guest, command, code):
     return guest.run(f"ulimit -l unlimited\n{command} --json", code=code).json
 
 
+def diagnose_case(name, guest, command, code, judge=None):
+    return cases.diagnose(name, guest, f"ulimit -l unlimited\n{command}", code=code, judge=judge)
+
+
+@pytest.mark.case
 def test_a_healthy_host_has_no_finding(node1):
     before = snapshot(node1)
-    reply = diagnose(node1, "rdmactl doctor node2", 0)
+    reply = diagnose_case("healthy", node1, "rdmactl doctor node2", 0)
     assert (reply["ok"], reply["findings"]) == (True, [])
     verdicts = {check["name"]: check["verdict"] for check in reply["checks"]}
     assert [verdicts[name] for name in ("provider", "loopback", "path", "subnet manager")] == ["ok"] * 3 + ["skipped"]
@@ -132,38 +142,38 @@ def test_a_healthy_host_has_no_finding(node1):
     node1.run("rdmactl doctor --unit ssh", user="alice", code=4)
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_harmless_oddities_are_no_findings(node1):
     node1.run(
         "ip link add spare0 type dummy; rdmactl soft add spare0\n"
         "ip address add 10.7.0.1/24 dev fab0; ip address del 192.0.2.1/24 dev fab0\n"
         "ip address add 10.8.0.1/24 dev fab0; ip address replace 192.0.2.1/24 dev fab0"
     )
-    assert diagnose(node1, "rdmactl doctor node2", 0)["findings"] == []
-    node1.run(
-        "rdmactl soft remove spare0; ip link del spare0\n"
-        "ip address del 10.7.0.1/24 dev fab0; ip address del 10.8.0.1/24 dev fab0"
-    )
+    assert diagnose_case("healthy with a spare device", node1, "rdmactl doctor node2", 0)["findings"] == []
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=() if name in IN_CI else pytest.mark.long) for name in FAULTS])
+@pytest.mark.case
 def test_fault(node1, node2, name):
     injection, command, code, cure = FAULTS[name]
     node1.run(injection)
-    reply = diagnose(node1, command, 1)
+    reply = diagnose_case(name, node1, command, 1, judge=node2)
     cause = reply["findings"][0]
     assert (cause["code"], cause["where"], cause["severity"]) == (code, "local", "error"), reply
     assert [f for f in reply["findings"][1:] if f["severity"] == "error"] == []
-    snapshot_text = node1.out("ulimit -l unlimited\n" + command.replace("rdmactl doctor", "rdmactl snapshot"))
-    assert node2.rdmactl("doctor --from -", stdin=snapshot_text, user="alice", code=1)["findings"] == reply["findings"]
     node1.run(cure or cause["remedy"])
     node1.run("rdmactl wait")
     assert diagnose(node1, command, 0)["findings"] == []
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_exclusive_devices_are_hidden_from_another_namespace(node1):
     node1.run("rdma system set netns exclusive; ip netns add job")
-    for enter in ("ip netns exec job", "unshare --net"):
-        assert codes(diagnose(node1, f"{enter} rdmactl doctor", 1)) == ["device_hidden"]
+    for name, enter in (("named", "ip netns exec job"), ("unnamed", "unshare --net")):
+        reply = diagnose_case(f"exclusive devices in {name} namespace", node1, f"{enter} rdmactl doctor", 1)
+        assert codes(reply) == ["device_hidden"]
 
 
 def test_the_cause_may_lie_at_the_peer_or_on_the_path(node1, node2):
@@ -183,17 +193,20 @@ def test_a_dead_or_hung_daemon_does_not_stop_it(node1):
     assert modules(node1) == set()
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_healthy_set_ups_that_look_odd_are_quiet(node1, node2):
     assert node1.login("alice", "unshare -Ur rdmactl doctor --json").json["findings"] == []
 
     node1.run("rdmactl soft add fab1")
     only_the_first = (
-        "mkdir /run/given; mount -t tmpfs none /run/given; cp -a /dev/infiniband/{uverbs0,rdma_cm} /run/given\n"
+        "mkdir -p /run/given; mount -t tmpfs none /run/given; cp -a /dev/infiniband/{uverbs0,rdma_cm} /run/given\n"
         "mount --bind /run/given /dev/infiniband"
     )
-    assert diagnose(node1, f"unshare -m sh -ec 'bash -ec \"$0\"; \"$@\"' '{only_the_first}' rdmactl doctor", 0)["findings"] == []
+    contained = f"unshare -m sh -ec 'bash -ec \"$0\"; \"$@\"' '{only_the_first}' rdmactl doctor"
+    assert diagnose_case("healthy with one device mounted", node1, contained, 0)["findings"] == []
     node1.run(launcher("DevicePolicy=closed\\nDeviceAllow=/dev/infiniband/uverbs0\\nDeviceAllow=/dev/infiniband/rdma_cm"))
-    assert diagnose(node1, "rdmactl doctor --unit slurmd", 0)["findings"] == []
+    assert diagnose_case("healthy with one device allowed", node1, "rdmactl doctor --unit slurmd", 0)["findings"] == []
 
     mac = node2.out("cat /sys/class/net/fab0/address")
     node1.run(f"""
@@ -201,35 +214,42 @@ def test_healthy_set_ups_that_look_odd_are_quiet(node1, node2):
         (printf 'address add 10.9.%s.1/24 dev fab0\\n' {{1..40}}; echo address add {node1.fab0}/24 dev fab0
          printf 'address del 10.9.%s.1/24 dev fab0\\n' {{3..30}}) | ip -batch -
         ip neighbour replace {node2.fab0} dev fab0 lladdr {mac} nud permanent""")
-    reply = diagnose(node1, "rdmactl doctor node2-mgmt", 0)
+    reply = diagnose_case("healthy with many addresses", node1, "rdmactl doctor node2-mgmt", 0)
     assert reply["findings"] == []
     assert {check["name"]: check["detail"] for check in reply["checks"]}["rdma_cm"].endswith(node2.fab0)
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_few_open_files_are_a_warning(node1):
     node1.write("/etc/security/limits.d/a.conf", "alice - nofile 64\n")
-    (finding,) = diagnose(node1, "rdmactl doctor --user alice", 0)["findings"]
+    (finding,) = diagnose_case("few open files", node1, "rdmactl doctor --user alice", 0)["findings"]
     assert finding["code"] == "nofile_low" and node1.login("alice", "ulimit -n").out == "64\n"
     node1.run(finding["remedy"])
     assert node1.login("alice", "ulimit -n").out == "1024\n"
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_rdma_cm_may_be_broken_while_verbs_work(node1, node2):
     node2.run("nft 'table ip t { chain c { type filter hook input priority 0; udp dport 4791 @th,64,8 0x64 drop; }; }'")
-    assert codes(diagnose(node1, "rdmactl doctor node2", 1)) == ["cm_unreachable"]
+    assert codes(diagnose_case("rdma_cm blocked", node1, "rdmactl doctor node2", 1)) == ["cm_unreachable"]
     node2.run("nft flush ruleset; rmmod rdma_ucm; echo 'install rdma_ucm /bin/false' >/etc/modprobe.d/a.conf")
-    (finding,) = diagnose(node1, "rdmactl doctor node2", 1)["findings"]
+    (finding,) = diagnose_case("module blocked at the peer", node1, "rdmactl doctor node2", 1)["findings"]
     assert (finding["code"], finding["where"]) == ("module_blocked", "peer")
     node2.run(finding["remedy"])
     assert diagnose(node1, "rdmactl doctor node2", 0)["findings"] == []
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_a_responder_that_does_not_answer_is_not_green(node1):
-    for fault in ("stop rdmactl-responder.socket rdmactl-responder", "kill --signal=STOP rdmactl-responder"):
+    faults = {"stopped": "stop rdmactl-responder.socket rdmactl-responder", "frozen": "kill --signal=STOP rdmactl-responder"}
+    for name, fault in faults.items():
         node1.run(f"systemctl start rdmactl-responder; systemctl {fault}")
         (finding,) = node1.rdmactl("status")["findings"]
         assert finding["code"] == "responder_absent"
-        assert diagnose(node1, "rdmactl doctor", 0)["findings"] == [finding]
+        assert diagnose_case(f"responder {name}", node1, "rdmactl doctor", 0)["findings"] == [finding]
         node1.run(finding["remedy"])
         assert node1.rdmactl("status")["findings"] == []
     node1.run("systemctl stop rdmactl-responder; mount --bind /bin/false /usr/libexec/rdmactl/rdmactl-probe")

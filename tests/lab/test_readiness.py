@@ -1,5 +1,6 @@
 """The readiness rules, on what a guest's kernel really reports."""
 
+import cases
 import pytest
 from harness import wait_for
 from probing import start_soft_roce
@@ -21,29 +22,32 @@ def started(node3, node4):
     node3.run("rdmactl memlock set unlimited")
 
 
-def only_warning(guest, code):
-    (finding,) = guest.rdmactl("doctor --timeout 60")["findings"]
+def only_warning(case, guest, code):
+    (finding,) = cases.diagnose(case, guest, code=0)["findings"]
     assert (finding["code"], finding["severity"]) == (code, "warning"), finding
     return finding
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_rails_in_one_subnet(node3, started):
     node3.run("ip address flush dev fab1; ip address add 192.0.2.103/24 dev fab1")
-    node3.run(only_warning(node3, "arp_flux")["remedy"])
+    node3.run(only_warning("rails in one subnet", node3, "arp_flux")["remedy"])
     assert node3.rdmactl("doctor --timeout 60")["findings"] == []
 
 
+@pytest.mark.case
 def test_the_audit_follows_the_class_to_pfc(node3, started):
     node3.run("modprobe softdcb; rdmactl config set ROCE_TCLASS 106; rdmactl config set IGNORE_PORTS fab1")
     node3.run("dcb app add dev fab0 dscp-prio 26:5; dcb pfc set dev fab0 prio-pfc 3:on")
-    message = only_warning(node3, "qos_mismatch")["message"]
+    message = only_warning("class without PFC", node3, "qos_mismatch")["message"]
     assert "class 106 is DSCP 26, which has priority 5, but PFC is on only for priority 3" in message
     node3.run("dcb app replace dev fab0 dscp-prio 26:3")
     assert node3.rdmactl("doctor --timeout 60")["findings"] == []
     assert "PFC on priority 3, trusts DSCP" in node3.out("rdmactl status -v", user="alice")
 
     node3.run("mkdir /sys/kernel/config/rdma_cm/rxe_fab0")
-    node3.run(only_warning(node3, "qos_mismatch")["remedy"])
+    node3.run(only_warning("rdma_cm without the class", node3, "qos_mismatch")["remedy"])
     assert node3.rdmactl("doctor --timeout 60")["findings"] == []
 
 
@@ -57,24 +61,30 @@ def test_probes_carry_the_traffic_class(node3, node4, started):
     assert f"> {node3.fab0}.4791" in packets and f"> {node4.fab0}.4791" in packets
 
 
+@pytest.mark.case
 def test_expect_mtu(node3, started):
     node3.run("rdmactl config set EXPECT_MTU 4200")
     findings = node3.rdmactl("status", code=1)["findings"]
     assert [finding["code"] for finding in findings] == ["mtu_mismatch"] * 2
+    assert cases.diagnose("MTU below the expected", node3, code=1)["findings"] == findings
     node3.run("\n".join(finding["remedy"] for finding in findings))
     assert [port["mtu"] for port in node3.rdmactl("status -v")["details"]] == [4096, 4096]
     node3.run("ibv_devinfo -d rxe_fab0 | grep 'active_mtu:.*4096'")
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_the_kernel_log_is_read_by_root_alone(node3, started):
     address = node3.rdmactl("status -v")["details"][0]["pci"]
     for line in ("Port module event: module 0, Cable unplugged", "device's health compromised - reached miss count"):
         node3.run("cat >/dev/kmsg", stdin=f"mlx5_core {address}: {line}\n")
-    assert "health compromised" in only_warning(node3, "adapter_fault")["message"]
+    assert "health compromised" in only_warning("adapter fault in the kernel log", node3, "adapter_fault")["message"]
     checks = {check["name"]: check for check in node3.login("alice", "rdmactl doctor --timeout 60 --json").json["checks"]}
     assert checks["kernel log"]["verdict"] == "skipped" and "not checked" in checks["kernel log"]["detail"]
 
 
+@pytest.mark.long
+@pytest.mark.case
 def test_flaps_are_remembered_across_a_restart(node3, started):
     node3.run("rdmactl config set MONITOR_INTERVAL 1s; rdmactl config set METRICS_FILE /run/rdmactl.prom")
     node3.wait_until("grep -q rxe_fab1 /run/rdmactl/monitor/health.json")
@@ -84,10 +94,12 @@ def test_flaps_are_remembered_across_a_restart(node3, started):
             node3.wait_until(f"grep -qx {carrier} /sys/class/net/fab1/carrier")
     wait_for(lambda: "link_flapping" in codes(node3.rdmactl("status", code=None)), "the monitor to see the drops")
     node3.run("rdmactl stop; systemctl stop rdmactld; rm -r /run/rdmactl/monitor; rdmactl start; rdmactl wait")
-    only_warning(node3, "link_flapping")
+    only_warning("flapped before a restart", node3, "link_flapping")
 
 
 @pytest.mark.parametrize("options, mode", [("intel_iommu=on iommu=nopt", "DMA"), ("intel_iommu=on iommu=pt", "identity")])
+@pytest.mark.long
+@pytest.mark.case
 def test_pcie_and_the_iommu(node4, options, mode):
     with node4.booted_with(f"pcie_ports=native {options}", BEHIND_A_PORT):
         netdev = node4.out(f"ls /sys/bus/pci/devices/{CARD}/virtio*/net")
@@ -97,7 +109,7 @@ def test_pcie_and_the_iommu(node4, options, mode):
         (details,) = node4.rdmactl("status -v")["details"]
         assert (details["pci"], details["pcie_link"]) == (CARD, {"speed_gts": 2.5, "width": 1})
         assert details["iommu"].startswith(mode)
-        assert "100 Gb/s" in only_warning(node4, "pcie_degraded")["message"]
+        assert "100 Gb/s" in only_warning(f"narrow PCIe, IOMMU {mode}", node4, "pcie_degraded")["message"]
 
         # The port's higher maximum is no fault.
         node4.run(f"ethtool -s {netdev} speed 1000 duplex full autoneg off")
@@ -106,4 +118,4 @@ def test_pcie_and_the_iommu(node4, options, mode):
         node4.run(f"setpci -s {CARD} COMMAND=100:100; setpci -s 00:10.0 COMMAND=100:100 BRIDGE_CONTROL=2:2")
         node4.machine.monitor("pcie_aer_inject_error card POISON_TLP", success="OK")
         node4.wait_until(f"grep -q 'TOTAL_ERR_NONFATAL 1' /sys/bus/pci/devices/{CARD}/aer_dev_nonfatal", timeout=30)
-        assert CARD in only_warning(node4, "pcie_errors")["message"]
+        assert CARD in only_warning(f"PCIe errors, IOMMU {mode}", node4, "pcie_errors")["message"]

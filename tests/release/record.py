@@ -5,6 +5,7 @@ from pathlib import Path
 DIRECTORY = Path(__file__).resolve().parent
 RECORDED = DIRECTORY / "recorded"
 STORED = DIRECTORY / "stored"
+CASES = DIRECTORY.parent / "cases"
 
 
 def text(name: str) -> str:

@@ -7,7 +7,8 @@ import shapes
 from programs import reply, run
 
 
-def verdict(snapshot: Path) -> set[str]:
+def judgement(snapshot: Path) -> set[str]:
+    """All that `status` and `doctor` say."""
     found = set()
     for command in ("status", "doctor"):
         done = run(command, "--from", str(snapshot), "--json")
@@ -25,7 +26,19 @@ def verdict(snapshot: Path) -> set[str]:
         for path, value in shapes.walk(document):
             if isinstance(value, (str, int, float)) and value != "":
                 found.add(f"{command} | {path} {json.dumps(value)}")
+    return found
 
+
+def diagnosis(snapshot: Path) -> list[str]:
+    """The exit codes, verdicts and findings alone, and the cause that `doctor` names first."""
+    kept = {line for line in judgement(snapshot) if line.split()[2] in ("exit", ".verdict", "finds", "fails")}
+    first = reply("doctor", "--from", str(snapshot))["findings"][:1]
+    return sorted(kept | {f"doctor | begins with {finding['code']}" for finding in first})
+
+
+def verdict(snapshot: Path) -> set[str]:
+    """The judgement, and how a release's snapshot differs from the healthy one beside it."""
+    found = judgement(snapshot)
     healthy = snapshot.with_stem("infiniband-healthy" if snapshot.stem.startswith("infiniband") else "roce-healthy")
     differences = reply("diff", str(healthy), str(snapshot))["differences"]
     for count, one in enumerate(differences, 1):
