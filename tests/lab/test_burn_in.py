@@ -42,6 +42,7 @@ def rails(reply):
     return {(host["host"], rail["port"]): rail for host in reply["acceptance"]["hosts"] for rail in host["rails"]}
 
 
+@pytest.mark.long
 def test_a_user_can_run_it_on_hosts_with_a_baseline(node1, node2):
     for node in (node1, node2):
         node.run("rdmactl baseline save")
@@ -68,6 +69,7 @@ def test_a_cluster_that_is_slow_everywhere_fails_and_blames_nobody(node1):
     assert not any(rail["ok"] for rail in rails(reply).values())
 
 
+@pytest.mark.long
 def test_a_link_that_drops_once_is_blamed_alone(node1, node2):
     run = BurnIn(node1, ANY_BANDWIDTH)
     run.wait_for_rounds(1)
@@ -84,6 +86,7 @@ def test_a_link_that_drops_once_is_blamed_alone(node1, node2):
     assert "until it was interrupted" in node1.read("/root/page.html")
 
 
+@pytest.mark.long
 def test_a_rail_that_is_slow_for_a_while_is_blamed_alone(node1, node2):
     run = BurnIn(node1, f"{ANY_BANDWIDTH} --max-rtt 25ms")
     run.wait_for_rounds(1)

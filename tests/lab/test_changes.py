@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from stack_support import CONF, codes, modules, outcomes, snapshot, start_stacks
 
 PLAYBOOK = Path(__file__).parents[2] / "etc/examples/ansible/rdma.yml"
@@ -26,6 +27,7 @@ while :; do read -t 1 <&4; done
 """
 
 
+@pytest.mark.long
 def test_every_thread_is_a_holder(node1):
     start_stacks(node1)
     node1.run("rdmactl soft add fab1")
@@ -48,6 +50,7 @@ def test_a_forced_stop_signals_all_ranks_together(node1):
     assert len(node1.out("ls /run/ranks").split()) == 32 and modules(node1) == set()
 
 
+@pytest.mark.long
 def test_only_our_own_metrics_file_is_replaced_or_removed(node1):
     node1.write("/srv/theirs.prom", "their_metric 1\n")
     node1.run("rdmactl config set METRICS_FILE /srv/theirs.prom")
@@ -74,6 +77,7 @@ def test_a_bad_value_or_state_file_costs_only_its_own_feature(node1):
     assert modules(node1) == set()
 
 
+@pytest.mark.long
 def test_start_takes_up_what_its_own_modules_bring(node1):
     node1.write("/etc/modprobe.d/zz.conf", "options dummy numdummies=1\n")
     node1.write(CONF, "EXTRA_MODULES=dummy\nSOFT_ROCE='dummy0 late0'\n")
@@ -90,6 +94,7 @@ def test_start_takes_up_what_its_own_modules_bring(node1):
     node1.wait_until("test -e /sys/class/infiniband/rxe_late0")
 
 
+@pytest.mark.long
 def test_a_restart_that_systemd_cannot_refuse_is_made_plain(each_debian):
     node = each_debian
     start_stacks(node)
@@ -140,6 +145,7 @@ def test_an_image_is_edited_and_never_this_host(node1):
     node1.run("rdmactl enable --root /run/absent", code=2)
 
 
+@pytest.mark.long
 def test_the_playbook_changes_nothing_the_second_time(node1, tmp_path):
     node1.run("rdmactl soft add fab0")
     variables = {"ansible_ssh_args": " ".join(node1.ssh()[1:-1]), "ansible_python_interpreter": "/usr/bin/python3", "ansible_become": False}
@@ -155,6 +161,7 @@ def test_the_playbook_changes_nothing_the_second_time(node1, tmp_path):
     assert "ib_ipoib" in modules(node1)
 
 
+@pytest.mark.long
 def test_values_as_people_type_them(node1):
     start_stacks(node1)
     (path,) = node1.rdmactl("probe 'node[1]' -e -n 1 -s 4K -m 1k --pkey 0XFFFF")["paths"]

@@ -92,6 +92,7 @@ def test_ipoib_comes_back_after_a_restart_and_after_a_stop_that_fails(node3, nod
     assert ipoib_settings(node4) == before
 
 
+@pytest.mark.long
 def test_a_network_manager_goes_first_and_what_is_lost_is_named(node3, node4, fabric):
     def manage(address):
         node4.write("/etc/systemd/network/ib.network", f"[Match]\nName={LINK}\n[Network]\nAddress={address}\n")
@@ -116,6 +117,7 @@ def test_a_network_manager_goes_first_and_what_is_lost_is_named(node3, node4, fa
     assert "not_restored" not in codes(node4.rdmactl("start"))
 
 
+@pytest.mark.long
 def test_an_address_that_was_given_after_a_stop_wins_over_the_saved_one(node4, fabric):
     node4.run(f"ip link set {LINK} up; ip address add 10.2.0.4/24 dev {LINK}; rdmactl stop --force")
     node4.run("modprobe -a softib ib_ipoib; udevadm settle")
@@ -124,6 +126,7 @@ def test_an_address_that_was_given_after_a_stop_wins_over_the_saved_one(node4, f
     assert node4.out(f"ip -4 -brief address show {LINK}").split()[2:] == ["10.77.0.4/24"]
 
 
+@pytest.mark.long
 def test_the_small_settings_come_back_too_or_are_named(node4, fabric):
     sysctls = f"net.ipv4.conf.{LINK}.arp_ignore net.ipv4.neigh.{LINK}.gc_stale_time net.ipv6.conf.{LINK}.accept_ra"
     node4.run(f"""

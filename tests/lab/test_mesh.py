@@ -50,6 +50,7 @@ def test_a_healthy_cluster_passes_all_pairs_in_three_rounds(node1, cluster):
     assert "Mesh of 4 hosts: healthy" in node1.read("mesh.html")
 
 
+@pytest.mark.long
 def test_a_sample_measures_bandwidth(node1, cluster):
     # Whether two emulated pairs are equally fast is chance, so the verdict is not asserted.
     reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK} --sample 1 --bandwidth", code=None)
@@ -64,6 +65,7 @@ def test_a_blocked_host_is_blamed_alone(node1, node3, cluster):
     assert pairs(reply, ok=True) == without("node3")
 
 
+@pytest.mark.long
 def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2, cluster):
     delay_roce = """
         tc qdisc add dev fab0 root handle 1: prio bands 4
@@ -80,6 +82,7 @@ def test_a_slow_host_is_blamed_alone_on_a_terminal(node1, node2, cluster):
     assert "Suspects: node2" in text
 
 
+@pytest.mark.long
 def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
     # A refusal is quick, where each dropped packet would cost a timeout.
     rules = """table inet fault {
@@ -94,6 +97,7 @@ def test_a_split_fabric_is_reported_as_groups(node1, node2, cluster):
     assert reply["suspects"] == []
 
 
+@pytest.mark.long
 def test_a_dead_rail_is_named_whichever_end_calls(node1, node2, node3, cluster):
     in_parallel(lambda node: node.run("rdmactl soft add fab1; rdmactl wait"), [node1, node2, node3])
     for fault, code in (("ip link set fab1 down", "port_down"), ("rdma link del rxe_fab1", "no_device")):
@@ -103,6 +107,7 @@ def test_a_dead_rail_is_named_whichever_end_calls(node1, node2, node3, cluster):
         assert "rxe_fab0" not in reply["suspects"][0]["message"]
 
 
+@pytest.mark.long
 def test_a_host_without_rdmactl_is_reported_as_such(node1, node4, cluster):
     node4.run("rm /usr/bin/rdmactl")
     reply = node1.rdmactl(f"mesh 'node[1-4]' {QUICK}", code=1)
@@ -110,6 +115,7 @@ def test_a_host_without_rdmactl_is_reported_as_such(node1, node4, cluster):
     assert pairs(reply, ok=True) == without("node4")
 
 
+@pytest.mark.long
 def test_a_dead_host_is_blamed_alone(node1, node4, cluster):
     node1.run("ssh -O exit node4")
     node4.pause()
@@ -118,6 +124,7 @@ def test_a_dead_host_is_blamed_alone(node1, node4, cluster):
     assert pairs(reply, ok=True) == without("node4")
 
 
+@pytest.mark.long
 def test_bad_usage_is_refused(node1):
     for arguments in ["", "node1", "'node[1-'", "'node[1-2]' --sample 0", "'node[1-2]' --via rsh"]:
         assert node1.rdmactl(f"mesh {arguments}", code=2)["error"]["code"] == "usage", arguments
@@ -130,6 +137,7 @@ def test_inside_an_allocation_a_user_needs_no_nodeset(node1, slurm):
     assert (reply["ok"], pairs(reply, ok=True)) == (True, [("node1", "node2")])
 
 
+@pytest.mark.long
 def test_srun_does_not_wait_for_a_node_that_is_down(node1, slurm):
     reply = node1.rdmactl(f"mesh 'node[1-3]' --via srun {QUICK}", code=1)
     assert "(spare)" in only_suspect(reply, "node3")["message"]
@@ -154,6 +162,7 @@ def test_the_drain_command_keeps_the_reason_of_a_node_that_is_out(node1, node2, 
     assert reasons()[0] == "drained|new DIMM"
 
 
+@pytest.mark.long
 def test_check_memlock_agrees_with_a_slurm_job(node1, node2, slurm):
     node2.write("/etc/systemd/system/slurmd.service.d/lab.conf", "[Service]\nLimitMEMLOCK=3M\n")
     node2.run("systemctl daemon-reload; systemctl restart slurmd")
@@ -174,6 +183,7 @@ def test_check_memlock_agrees_with_a_slurm_job(node1, node2, slurm):
     assert node2.rdmactl("check memlock", code=1)["slurm"]["propagates"]
 
 
+@pytest.mark.long
 def test_srun_starts_again_without_a_node_that_has_just_died(node1, node2, slurm):
     node2.run("systemctl kill --signal=KILL slurmd")
     reply = node1.rdmactl(f"mesh 'node[1-2]' --via srun {QUICK}", code=1)

@@ -60,6 +60,7 @@ def rules(node1):
     node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules")
 
 
+@pytest.mark.long
 def test_metrics_need_no_monitor_and_no_privilege(node1):
     text = node1.out("rdmactl metrics", user="alice")
     assert 'rdmactl_stack_state{state="running"} 1' in text
@@ -78,6 +79,7 @@ def test_the_keys_take_effect_without_a_restart(node1, monitoring):
     assert metric(node1, 'probe_round_trip_seconds_count{device="rxe_fab0",port="1"}') >= 50
 
 
+@pytest.mark.long
 def test_promtool_accepts_the_metrics_and_the_rules(node1, monitoring, rules):
     node1.run(f"promtool check metrics <{TEXTFILE}")
     node1.run("promtool test rules rules/rdmactl.test.yml")
@@ -150,6 +152,7 @@ def test_drops_between_two_looks_add_up_to_a_flap(node1, monitoring):
     assert entries(node1, "RDMACTL_CODE=link_flapping") == [("error", "link_flapping")]
 
 
+@pytest.mark.long
 def test_a_lossy_link_shows_as_rising_errors(node1, monitoring):
     node1.run("tc qdisc add dev fab0 root netem loss 10%")
     wait_for(lambda: metric(node1, 'port_errors_rising{device="rxe_fab0",port="1"}'), "errors to rise")
@@ -157,12 +160,14 @@ def test_a_lossy_link_shows_as_rising_errors(node1, monitoring):
     assert "link_degraded" in [finding["code"] for finding in monitor(node1)["findings"]]
 
 
+@pytest.mark.long
 def test_unsetting_the_keys_leaves_nothing_stale(node1, monitoring):
     node1.run("rm /etc/rdma/rdma.conf.d/monitor.conf")
     node1.wait_until(f"! test -e {TEXTFILE} && ! test -e /run/rdmactl/monitor/health.json")
     assert monitor(node1) is None
 
 
+@pytest.mark.long
 def test_a_jump_of_the_clock_changes_no_verdict(node1, monitoring):
     wait_for_peer(node1, True)
     before = entries(node1, "RDMACTL_PEER=node2")

@@ -55,9 +55,11 @@ def totals(out: str) -> tuple[int, ...]:
     ("options", "size"),
     [
         ("-p 18600 -d rxe_fab0 -i 1 -s 9000 -m 512 -r 3 -n 40 -l 2 -e -g 1 -c", 9000),
-        ("--port=18600 --ib-dev rxe_fab0 --ib-port 1 --size 0x400 --mtu 256 --rx-depth 2 --iters 40 --sl 1 "
-         "--events --gid-idx 1 --chk --new_send", 1024),
-        ("-p18600 -g1 -n 7 --it 40 -cN", 4096),
+        pytest.param(
+            "--port=18600 --ib-dev rxe_fab0 --ib-port 1 --size 0x400 --mtu 256 --rx-depth 2 --iters 40 --sl 1 "
+            "--events --gid-idx 1 --chk --new_send", 1024, marks=pytest.mark.long,
+        ),
+        pytest.param("-p18600 -g1 -n 7 --it 40 -cN", 4096, marks=pytest.mark.long),
     ],
     ids=["short", "long", "abbreviated"],
 )
@@ -74,6 +76,7 @@ def test_needs_no_flags_and_outlasts_a_stray_connection(node1: Guest, node2: Gue
         assert (reply["bytes"], reply["iterations"]) == totals(ending(process)) == (8192000, 1000)
 
 
+@pytest.mark.long
 def test_names_what_is_missing(node1: Guest) -> None:
     for options, reason in [
         ("-o", "rxe_fab0 does not support on-demand paging"),
@@ -100,12 +103,14 @@ def test_fails_on_corrupt_data(node1: Guest, node2: Guest) -> None:
         assert "invalid data in page 0" in ending(process, code=1)
 
 
+@pytest.mark.long
 def test_tells_a_stock_client_that_it_needs_a_gid(node1: Guest, node2: Guest) -> None:
     with server(node2, OURS) as process:
         node1.run(f"{STOCK} node2", code=1)
         assert "sent no GID" in ending(process, code=1)
 
 
+@pytest.mark.long
 def test_gives_up_when_packets_are_dropped(node1: Guest, node2: Guest) -> None:
     with firewall(node1, "output", "udp dport 4791 drop"), server(node2, OURS) as process:
         assert "the firewall drops outbound RoCE" in node1.run(f"{OURS} node2", code=1).err
@@ -115,12 +120,14 @@ def test_gives_up_when_packets_are_dropped(node1: Guest, node2: Guest) -> None:
 @pytest.mark.parametrize(
     "deaf", ["env --block-signal=POLL --ignore-signal=POLL", "prlimit --sigpending=0"], ids=["blocked", "no-timer"]
 )
+@pytest.mark.long
 def test_gives_up_when_the_other_end_dies(node1: Guest, node2: Guest, deaf: str) -> None:
     """A timer's signal ends the sleep, but the caller may have denied us either."""
     with server(node2, f"{STOCK} -g 1 -e -n 5"):
         assert "went silent after 5 messages" in node1.run(f"{deaf} {OURS} node2 -e -n 6", code=1).err
 
 
+@pytest.mark.long
 def test_outlasts_a_pause_of_the_other_end(node1: Guest, node2: Guest) -> None:
     pause = "strace -o /dev/null -e inject=write:delay_enter=1s:when=40"
     with server(node2, f"{pause} {STOCK} -g 1 -e -n 50") as process:
@@ -129,6 +136,7 @@ def test_outlasts_a_pause_of_the_other_end(node1: Guest, node2: Guest) -> None:
 
 
 @pytest.mark.parametrize("mode", ["", "-e"])
+@pytest.mark.long
 def test_the_clock_starts_after_the_first_post(node1: Guest, node2: Guest, mode: str) -> None:
     """As the stock tool's does. So a delay in that post and the time reported cannot overlap."""
     delay = 3
@@ -149,11 +157,13 @@ def calls_in_the_loop(client: Guest, peer: Guest, mode: str) -> set[str]:
     return {name for name, count in (calls(210) - calls(10)).items() if count > 100}
 
 
+@pytest.mark.long
 def test_polling_makes_no_system_call(node1: Guest, node2: Guest) -> None:
     """Soft-RoCE's doorbell is a write."""
     assert calls_in_the_loop(node1, node2, "") == {"write"}
 
 
+@pytest.mark.long
 def test_sleeping_only_asks_for_an_event_and_reads_it(node1: Guest, node2: Guest) -> None:
     """A late reply makes the client sleep, however slow strace makes it."""
     with changed(node2, "tc qdisc add dev fab0 root netem delay 10ms", "tc qdisc del dev fab0 root"):
@@ -161,6 +171,7 @@ def test_sleeping_only_asks_for_an_event_and_reads_it(node1: Guest, node2: Guest
     assert "read" in calls and calls <= {"write", "ioctl", "read"}
 
 
+@pytest.mark.long
 def test_answers_in_fewer_instructions_than_the_stock_tool(node1: Guest, node2: Guest) -> None:
     preload.install(preload.COUNT_TURNAROUND, node2)
     ours, stock = (turnaround.of_server(node1, node2, f"{program} -g 1") for program in (OURS, STOCK))

@@ -13,7 +13,7 @@ def fabric(node1: Guest, node2: Guest) -> None:
     start_soft_roce(node1, node2)
 
 
-@pytest.fixture(params=["local", "peer"])
+@pytest.fixture(params=[pytest.param("local", marks=pytest.mark.long), "peer"])
 def end(request: pytest.FixtureRequest, node1: Guest, node2: Guest) -> tuple[Guest, str]:
     """Runs a test with the fault at either end."""
     return node1 if request.param == "local" else node2, request.param
@@ -23,6 +23,7 @@ def recovers(node1: Guest) -> None:
     healthy(node1, f"{MGMT} -n 1")
 
 
+@pytest.mark.long
 def test_tcp_port_dropped_or_rejected(node1: Guest, node2: Guest) -> None:
     with firewall(node2, "input", "tcp dport 18514 drop"):
         cause(node1, "node2 --timeout 4", "peer_unreachable", "path")
@@ -36,6 +37,7 @@ def test_no_responder(node1: Guest, node2: Guest) -> None:
     recovers(node1)
 
 
+@pytest.mark.long
 def test_peer_without_a_device(node1: Guest, node2: Guest) -> None:
     node2.run("rdmactl soft remove fab0")
     cause(node1, "node2", "no_device", "peer")
@@ -43,12 +45,14 @@ def test_peer_without_a_device(node1: Guest, node2: Guest) -> None:
     recovers(node1)
 
 
+@pytest.mark.long
 def test_provider_missing(node1: Guest, end: tuple[Guest, str]) -> None:
     guest, where = end
     with changed(guest, "mv /etc/libibverbs.d/rxe.driver /root", "mv /root/rxe.driver /etc/libibverbs.d"):
         cause(node1, MGMT, "provider_missing", where)
 
 
+@pytest.mark.long
 def test_the_callers_own_limits_count(node1: Guest) -> None:
     reply = node1.run("ulimit -l 64; rdmactl probe node2 --json", user="alice", code=1).json
     assert [finding["code"] for finding in reply["findings"]] == ["memlock_low"]
@@ -67,6 +71,7 @@ def test_port_down(node1: Guest, end: tuple[Guest, str]) -> None:
     node1.wait_until(f"rdmactl probe {MGMT} -n 1")
 
 
+@pytest.mark.long
 def test_no_address(node1: Guest, end: tuple[Guest, str]) -> None:
     guest, where = end
     with changed(guest, "ip -4 address flush dev fab0", f"ip address add {guest.fab0}/24 dev fab0"):
@@ -96,7 +101,7 @@ def test_large_frames_dropped(node1: Guest, end: tuple[Guest, str]) -> None:
     assert f"512 bytes pass, and those of 1024 are dropped {'inbound' if where == 'local' else 'outbound'}" in message
 
 
-@pytest.mark.parametrize("hook", ["input", "output"])
+@pytest.mark.parametrize("hook", ["input", pytest.param("output", marks=pytest.mark.long)])
 def test_roce_blocked(node1: Guest, end: tuple[Guest, str], hook: str) -> None:
     guest, where = end
     with firewall(guest, hook, "udp dport 4791 drop"):
@@ -116,6 +121,7 @@ def test_route_mismatch(node1: Guest, end: tuple[Guest, str]) -> None:
         recovers(node1)
 
 
+@pytest.mark.long
 def test_packets_go_to_another_interface_of_the_peer(node1: Guest, node2: Guest) -> None:
     mac = node2.out("cat /sys/class/net/fab1/address")
     entry = f"{node2.fab0} dev fab0"
@@ -136,6 +142,7 @@ def test_the_peer_has_our_address_too(node1: Guest, node2: Guest) -> None:
     assert node1.fab0 in cause(node1, MGMT, "duplicate_address", "path")["message"]
 
 
+@pytest.mark.long
 def test_a_third_host_has_the_peers_address(node1: Guest, node2: Guest) -> None:
     # Whoever speaks last has the address, so the peer is given no reason to.
     mac = node1.out("cat /sys/class/net/fab0/address")
@@ -147,6 +154,7 @@ def test_a_third_host_has_the_peers_address(node1: Guest, node2: Guest) -> None:
     assert "02:00:00:00:00:33" in cause(node1, MGMT, "duplicate_address", "path")["message"]
 
 
+@pytest.mark.long
 def test_a_firewall_is_named_only_if_tcp_passes(node1: Guest, node2: Guest) -> None:
     with firewall(node2, "input", "iifname fab0 meta l4proto != tcp drop"):
         cause(node1, MGMT, "rdma_traffic_blocked", "path")
@@ -154,11 +162,13 @@ def test_a_firewall_is_named_only_if_tcp_passes(node1: Guest, node2: Guest) -> N
         assert "4791" not in cause(node1, MGMT, "unknown", "path")["remedy"]
 
 
+@pytest.mark.long
 def test_a_gid_that_no_address_backs(node1: Guest) -> None:
     node1.run("sysctl net.ipv6.conf.fab0.disable_ipv6=1")
     assert "IPv6" in cause(node1, f"{MGMT} -g 0", "no_address", "local")["message"]
 
 
+@pytest.mark.long
 def test_a_vlans_address_is_probed_on_the_vlan(node1: Guest, node2: Guest) -> None:
     for guest in (node1, node2):
         guest.run(f"ip link add v5 link fab0 up type vlan id 5; ip address add 10.5.0.{guest.name[-1]}/24 dev v5")
@@ -167,6 +177,7 @@ def test_a_vlans_address_is_probed_on_the_vlan(node1: Guest, node2: Guest) -> No
         cause(node1, "10.5.0.2 -e", "rdma_traffic_blocked", "path")
 
 
+@pytest.mark.long
 def test_a_queue_that_drops_most_of_a_stream(node1: Guest) -> None:
     node1.run("tc qdisc add dev fab0 root tbf rate 20mbit burst 8k limit 12k")
     assert node1.rdmactl(f"probe {MGMT} -n 10 --bandwidth --timeout 60", code=1)["findings"][0]["code"] == "packet_loss"
@@ -187,6 +198,7 @@ def test_packet_loss(node1: Guest, node2: Guest, end: tuple[Guest, str]) -> None
     recovers(node1)
 
 
+@pytest.mark.long
 def test_packets_lost_in_the_senders_firewall(node1: Guest, node2: Guest) -> None:
     with firewall(node2, "output", "udp dport 4791 numgen inc mod 20 == 19 drop"):
         cause(node1, f"{MGMT} -n 10 --timeout 60", "packet_loss", "peer")
@@ -205,6 +217,7 @@ def test_data_corrupt(node1: Guest, node2: Guest) -> None:
         assert "byte 20 was" in cause(node1, MGMT, "data_corrupt", "path")["message"]
 
 
+@pytest.mark.long
 def test_a_busy_pair_has_no_finding(node1: Guest, node2: Guest) -> None:
     hog = "for i in 1 2 3; do yes >/dev/null & done; wait"
     with node1.spawn(hog), node2.spawn(hog):
@@ -212,6 +225,7 @@ def test_a_busy_pair_has_no_finding(node1: Guest, node2: Guest) -> None:
 
 
 @pytest.mark.parametrize("packets", [60, 500, 1500], ids=["sizes", "timing", "streaming"])
+@pytest.mark.long
 def test_ends_when_the_path_dies_midway(node1: Guest, node2: Guest, packets: int) -> None:
     with firewall(node2, "input", f"udp dport 4791 numgen inc mod 1000000 >= {packets} drop"):
         cause(node1, f"{MGMT} --bandwidth --timeout 60", "rdma_traffic_blocked", "path")
@@ -220,6 +234,7 @@ def test_ends_when_the_path_dies_midway(node1: Guest, node2: Guest, packets: int
 # The session sends its ports in two pieces, and then answers open, sink and close. On Soft-RoCE
 # each RDMA message is a write, after about a dozen that set the device up.
 @pytest.mark.parametrize("call", ["sendto:when=1", "sendto:when=3", "write:when=20", "write:when=80", "sendto:when=4"])
+@pytest.mark.long
 def test_ends_when_the_session_is_killed(node1: Guest, node2: Guest, call: str) -> None:
     pid = node2.out(f"systemctl start {RESPONDER}; systemctl show --value -p MainPID {RESPONDER}")
     with node2.spawn(f"exec strace -f -o /dev/null -p {pid} -e inject={call}:signal=KILL"):
@@ -235,6 +250,7 @@ def test_ends_when_the_session_is_killed(node1: Guest, node2: Guest, call: str) 
     ],
     ids=["responder", "host"],
 )
+@pytest.mark.long
 def test_tells_a_frozen_responder_from_a_silent_host(node1: Guest, node2: Guest, fault: str, undo: str, where: str) -> None:
     with node1.spawn("rdmactl probe node2 -e -n 100000000 --timeout 12 --json") as probe:
         with changed(node2, f"until rdma resource show qp | grep -q 'RC state RTS'; do :; done; {fault}", undo):

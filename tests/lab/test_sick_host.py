@@ -23,6 +23,7 @@ def stack(node4):
     node4.run("rdmactl memlock set unlimited")
 
 
+@pytest.mark.long
 def test_a_dead_directory_service_costs_only_names(node4):
     node4.spawn(HOLD_DEVICE.replace("exec", "exec setpriv --reuid 54321"))
     node4.wait_until("pgrep -u 54321 sleep")

@@ -6,6 +6,9 @@ import pytest
 
 from killed_restart import LINK, assert_unfinished, host_state, kill_restart, set_up_only_manager
 
+# test_stack_killed.py has the step at which there is most to lose.
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module", autouse=True)
 def fabric(node3, node4):
