@@ -139,7 +139,9 @@ def test_prometheus_fires_our_alert_when_a_link_goes_down(node1, monitoring, rul
         assert firing() == []
         node1.run("ip link set fab0 down")
         assert wait_for(firing, "the alert") == [("rxe_fab0", "1")]
-    assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == [("error", "port_down")]
+    # A look that the drop falls into can count it, and warn, before the next one finds the port down.
+    *earlier, last = entries(node1, "RDMACTL_PORT=rxe_fab0/1")
+    assert last == ("error", "port_down") and earlier in ([], [("warning", "port_down")])
 
 
 def test_drops_between_two_looks_add_up_to_a_flap(node1, monitoring):
