@@ -13,6 +13,7 @@ while read -r pid event; do
   [[ $event == *'stopped by SIGSTOP'* ]] || continue
   before=$(<{LOSSES})
   while [[ $(<{LOSSES}) == "$before" ]]; do sleep 0.02; done
+  echo resumed >&2
   kill -CONT "$pid"
 done
 """
@@ -25,14 +26,17 @@ def rails(node1, node2):
 
 def test_loss_on_the_way_to_a_peer_does_not_fail_the_loopback(node1, node2):
     """The probe stops each time that it has read the counter, so a loss falls between any two readings."""
-    node1.write("/root/resume", RESUME_AFTER_A_LOSS, 0o755)
-    stopping = f"strace -f -o '|/root/resume' -P {LOSSES} -e trace=close -e inject=close:signal=STOP"
+    node1.write("/usr/local/bin/resume", RESUME_AFTER_A_LOSS, 0o755)
+    stopping = f"strace -f -o '|resume' -P {LOSSES} -e trace=close -e inject=close:signal=STOP"
     traffic = "rdmactl pingpong --events --size 8192 --iters 100000000"
     lossy = "udp dport 4791 numgen inc mod 50 == 0 drop"
     with firewall(node1, "input", lossy), firewall(node2, "input", lossy), server(node2, traffic):
         with node1.spawn(f"exec {traffic} node2"):
             node1.wait_until(f"grep -qvx 0 {LOSSES}")
-            reply = node1.run(f"{stopping} rdmactl probe --loopback -d rxe_fab0 --events --timeout 60 --json").json
+            # Root's probe would run in the daemon, out of strace's reach.
+            done = node1.run(f"{stopping} rdmactl probe --loopback -d rxe_fab0 --events --timeout 90 --json", user="alice")
+    assert done.err.count("resumed") >= 2, done.err
+    reply = done.json
     assert reply["ok"] and reply["findings"] == [], reply["findings"]
     (path,) = reply["paths"]
     assert path["local"]["counters"]["out_of_seq_request"] > 0
