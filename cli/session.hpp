@@ -10,20 +10,7 @@ namespace rdmactl::cli {
 // Escapes every string in a reply, so that no renderer can forget to.
 template <class T>
 void make_printable(T& value) {
-    if constexpr (std::is_same_v<T, std::string>) {
-        value = printable(value);
-    } else if constexpr (Record<T>) {
-        for_each_field(value, [](std::string_view, auto& member) { make_printable(member); });
-    } else if constexpr (is_a<T, std::optional>) {
-        if (value) make_printable(*value);
-    } else if constexpr (is_a<T, std::vector>) {
-        for (auto& element : value) make_printable(element);
-    } else if constexpr (is_a<T, std::map>) {
-        T safe;
-        for (auto& [key, element] : value)
-            make_printable(safe[printable(key)] = std::move(element));
-        value = std::move(safe);
-    }
+    for_each_part<std::string>(value, [](std::string& text) { text = printable(text); });
 }
 
 class Session {
@@ -54,7 +41,13 @@ class Session {
     template <class Request, class Reply>
     Result<Reply> call_private(const varlink::Method<Request, Reply>& method,
                                const Request& request, const Scope& scope = {}) const {
-        return call_on(api::Client::start_private(scope), method, request);
+        auto reply = call_on(api::Client::start_private(scope), method, request);
+        // A command about an image's files would change this host's.
+        const auto drop = [](std::optional<Fix>& fix) { fix.reset(); };
+        if (!scope.root.empty())
+            reply ? for_each_part<std::optional<Fix>>(*reply, drop)
+                  : drop(reply.error().remedy.fix);
+        return reply;
     }
 
     // Prints the reply as JSON, or as text through render(const Reply&).

@@ -8,7 +8,7 @@ namespace {
 void render_environment(const api::JobEnvironmentReply& reply) {
     for (const auto& [name, value, reason] : reply.settings)
         print("# {}\n{}\n", reason,
-              value ? strf("export {}={}", name, shell_quote(*value)) : "unset " + name);
+              value ? strf("export {}={}", name, single_quote(*value)) : "unset " + name);
     write_error(findings_text(reply.findings));
 }
 

@@ -54,4 +54,11 @@ inline constexpr Method<Empty, Empty> reload_units{
     "ReloadUnits", Access::root, 60s,
     "Has systemd read its unit files again, after an installation."};
 
+// A person is asked to confirm it, which a script could not do.
+inline Remedy install_fix(std::string_view group) {
+    auto remedy = persistent_fix(strf("rdmactl packages install {}", group));
+    remedy.fix->command += " --yes";
+    return remedy;
+}
+
 }  // namespace rdmactl::api

@@ -37,7 +37,8 @@ struct Profile {
     Traits traits;
     Traits identity;
     std::vector<AdapterProfile> adapters;
-    RDMACTL_FIELDS(Profile, machine, virtualized, traits, identity, adapters)
+    bool acs_is_hidden = false;  // its reader lacked the privilege
+    RDMACTL_FIELDS(Profile, machine, virtualized, traits, identity, adapters, acs_is_hidden)
 };
 
 struct Difference {

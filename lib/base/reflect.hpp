@@ -9,6 +9,7 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 // Inside a struct: names the struct in the interface, and lists the members that are serialised.
@@ -103,6 +104,26 @@ void for_each_field(T& record, Visit visit) {
             visit(name, member);
     };
     std::apply([&](auto&... member) { (take(member), ...); }, record.fields());
+}
+
+// Calls visit(part) for each part of a value, however deep, that has the type Part.
+template <class Part, class T, class Visit>
+void for_each_part(T& value, Visit visit) {
+    if constexpr (std::is_same_v<T, Part>) {
+        visit(value);
+    } else if constexpr (Record<T>) {
+        for_each_field(value, [&](auto, auto& member) { for_each_part<Part>(member, visit); });
+    } else if constexpr (is_a<T, std::optional>) {
+        if (value) for_each_part<Part>(*value, visit);
+    } else if constexpr (is_a<T, std::vector>) {
+        for (auto& element : value) for_each_part<Part>(element, visit);
+    } else if constexpr (is_a<T, std::map>) {
+        for (auto& [old_key, element] : std::exchange(value, {})) {
+            auto key = old_key;
+            for_each_part<Part>(key, visit);
+            for_each_part<Part>(value[key] = std::move(element), visit);
+        }
+    }
 }
 
 }  // namespace rdmactl

@@ -71,7 +71,9 @@ Config Config::load(const Root& root, const Edits& edits) {
     const auto files = config_files(root);
     if (!files)
         config.reject(error_finding(Code::bad_config, files.error().message,
-                                    persistent_fix(strf("chmod 755 {}", drop_in_directory))));
+                                    files.error().number == EACCES
+                                        ? persistent_fix(strf("chmod 755 {}", drop_in_directory))
+                                        : files.error().remedy));
     const auto reject_broken_link = [&](const std::string& path) {
         if (root.link(path) && !root.exists(path))
             config.reject(warning_finding(Code::bad_config, path + " is a link to nothing",

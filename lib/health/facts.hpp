@@ -177,6 +177,7 @@ struct Facts {
     std::optional<AccessFacts> access;
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
+    ByPort<Error> subnet_errors;  // why a port could not ask; assess() says where that matters
     std::optional<host::OpensmUnits> opensm_units;
     ByPort<Error> partition_errors;  // in the files of our running managers
     std::optional<bool> port_mapper_runs;
@@ -203,10 +204,10 @@ struct Facts {
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
     RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
-                   subnets, opensm_units, partition_errors, port_mapper_runs, responder_trouble,
-                   login_limit, baseline, drops_in_a_day, platform, pci, pcie_error_rises,
-                   adapter_events, rails, qos, pkeys, job_variables, counter_rises, refusals, verbs,
-                   cgroup_limits, memlock, loopback, path, unread)
+                   subnets, subnet_errors, opensm_units, partition_errors, port_mapper_runs,
+                   responder_trouble, login_limit, baseline, drops_in_a_day, platform, pci,
+                   pcie_error_rises, adapter_events, rails, qos, pkeys, job_variables,
+                   counter_rises, refusals, verbs, cgroup_limits, memlock, loopback, path, unread)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

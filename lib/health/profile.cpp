@@ -170,6 +170,9 @@ api::Profile profile_of(const Facts& facts) {
                           {key_of(Trait::rdmactl), platform->rdmactl}};
     }
     if (facts.pci) {
+        for (const auto& [name, adapter] : facts.pci->adapters)
+            if (adapter.path.size() > 1 && !adapter.path[0].acs_control)
+                profile.acs_is_hidden = true;
         if (!facts.pci->gpus.empty())
             profile.machine += strf(" with GPU {:04x}", facts.pci->gpus[0].function().device);
         profile.traits[key_of(Trait::gpus)] = std::to_string(facts.pci->gpus.size());
@@ -228,11 +231,12 @@ std::vector<Unread> hidden_traits(const api::Profile& from, const api::Profile& 
             return adapter.traits.contains(key_of(Trait::acs_redirect));
         });
     };
-    if (!has_acs(from) || has_acs(to) || to.adapters.empty()) return {};
+    if (has_acs(from) == has_acs(to) || !(has_acs(from) ? to : from).acs_is_hidden) return {};
     return {{.source = "ACS",
              .check = Check::acs,
-             .error = {Code::not_permitted, "only root can read it",
-                       "Run the command again with sudo."}}};
+             .error = {Code::not_permitted,
+                       "only root's own commands can read it, and one side is not from those",
+                       "Take that side again with sudo."}}};
 }
 
 std::vector<std::pair<std::string, std::string>> list_traits(const api::Profile& profile) {

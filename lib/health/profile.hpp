@@ -19,7 +19,7 @@ std::vector<const api::AdapterProfile*> match_adapters(const api::Profile& from,
 std::string port_name(const api::AdapterProfile& adapter, int port);
 // A trait that only one of them has is no difference.
 api::Differences differences(const api::Profile& from, const api::Profile& to);
-// What `from` has, and the reader of `to` lacked the privilege to see.
+// What one of them has, and the other's reader lacked the privilege to see.
 std::vector<Unread> hidden_traits(const api::Profile& from, const api::Profile& to);
 // Each trait by its full name, such as "mlx5_0 firmware".
 std::vector<std::pair<std::string, std::string>> list_traits(const api::Profile& profile);

@@ -12,14 +12,6 @@ Source hardware_source();  // with a look at the device nodes
 // For the ports that are known by now: their subnets, and their counters if those are not.
 Sources port_sources(const Facts& known);
 Source subnet_source(const host::Port& port);
-inline std::string subnet_source_name(const host::Port& port) {
-    return "the subnet of " + port.label();
-}
-// Whether that failure to ask leaves the verdict open. A virtual function may never ask, and an
-// inactive port has a finding of its own.
-inline bool needs_subnet(const host::Port& port, const Error& failure) {
-    return failure.code != Code::unsupported && port.is_active();
-}
 Source counters_source();
 Source counter_rises_source();
 

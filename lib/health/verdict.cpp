@@ -27,12 +27,18 @@ std::vector<Key> keys_of(Check check) {
     }
 }
 
-// Without an answer from the other end, nothing shows whether a slow link could be faster.
-std::optional<Unread> unread_rate(const Facts& facts, const host::Port& port) {
+// Without management packets, nothing shows a dead master or a link that could be faster. An
+// inactive port has a finding of its own.
+std::optional<Unread> unread_subnet(const Facts& facts, const host::Port& port) {
+    if (!port.is_active()) return std::nullopt;
+    // A virtual function may never ask, so there is nothing to mend.
+    if (const auto failure = facts.subnet_errors.find(port.label());
+        failure != facts.subnet_errors.end() && failure->second.code != Code::unsupported)
+        return Unread{"the subnet of " + port.label(), Check::subnet_manager, false,
+                      failure->second};
     const auto subnet = facts.subnets.find(port.label());
-    if (!port.is_active() || subnet == facts.subnets.end()) return std::nullopt;
-    if (!subnet->second.neighbour_is_silent || expected_rate(facts.settings(), port) ||
-        baseline_rates(facts).contains(port.label()))
+    if (subnet == facts.subnets.end() || !subnet->second.neighbour_is_silent ||
+        expected_rate(facts.settings(), port) || baseline_rates(facts).contains(port.label()))
         return std::nullopt;
     return Unread{
         "the rate of " + port.label(),
@@ -61,7 +67,7 @@ std::optional<Unread> unread_settings(const Facts& facts) {
 std::vector<Unread> all_unread(const Facts& facts) {
     auto unread = facts.unread;
     for (const auto& port : facts.ports())
-        if (auto rate = unread_rate(facts, port)) unread.push_back(std::move(*rate));
+        if (auto subnet = unread_subnet(facts, port)) unread.push_back(std::move(*subnet));
     if (auto settings = unread_settings(facts)) unread.push_back(std::move(*settings));
     return unread;
 }
@@ -103,10 +109,10 @@ Assessment assess(const Facts& facts) {
     std::ranges::stable_sort(graded, {}, &Graded::check);
 
     for (const auto& one : graded) {
-        // A peer's trouble that the monitor cannot name says nothing about this host.
-        if (drains(one.code) == Drains::undecided &&
-            (one.where == Where::local || one.check != Check::monitor))
-            assessment.complete = false;
+        // That the monitor cannot name a peer's trouble says nothing about this host.
+        const bool is_of_a_peer =
+            one.check == Check::monitor && (one.where != Where::local || one.code == Code::unknown);
+        if (drains(one.code) == Drains::undecided && !is_of_a_peer) assessment.complete = false;
         if (std::ranges::any_of(graded, [&one](auto& other) { return explains(other, one); }))
             continue;
         assessment.findings.push_back(one);

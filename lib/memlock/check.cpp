@@ -38,9 +38,8 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
         limit = std::min<Bytes>(limit, own.rlim_max);
     const auto ports = host::read_ports(call.root);
     if (ports.empty()) {
-        findings.push_back(error_finding(Code::no_device,
-                                         "there is no RDMA device to register memory with",
-                                         fix_until_reboot("rdmactl start")));
+        findings.push_back(error_finding(
+            Code::no_device, "there is no RDMA device to register memory with", "rdmactl start"));
         return std::nullopt;
     }
     const host::VerbsTrial trial{std::ranges::min_element(ports, {}, &host::Port::role)->device,

@@ -150,7 +150,7 @@ void EvidenceList::session(const Process& caller, const Bound& login) {
     if (is_low(soft) && soft.bytes < login.bytes)
         low(strf("this session has {}, though a new login gets {}", soft.text(), login.text()),
             soft, LimitReach::session,
-            is_low(hard) ? "Log in again." : fix_until_reboot("ulimit -l " + limits_value(need_)));
+            is_low(hard) ? "Log in again." : "ulimit -l " + limits_value(need_));
 }
 
 void EvidenceList::service(const Service& service) {

@@ -109,7 +109,7 @@ Result<std::vector<host::Port>> ports_to_start(const std::vector<host::Port>& po
     if (ports.empty())
         return fail(Code::no_device,
                     "this host has no InfiniBand port: it has no adapter, or the stack is stopped",
-                    fix_until_reboot("rdmactl start"));
+                    "rdmactl start");
     auto chosen = TRY(named_ports(ports, names));
     if (const auto other = std::ranges::find_if(ports, is_infiniband);
         chosen.empty() && other != ports.end())

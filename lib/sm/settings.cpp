@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "api/packages.hpp"
 #include "sm/rules.hpp"
 
 namespace rdmactl::sm {
@@ -68,7 +69,7 @@ Result<Settings> Settings::load(const Root& root, std::string_view port_guid) {
         const auto problem = strf("{}: {}", binary.value, errno_text(number));
         if (binary.value == config::info(Key::sm_binary).fallback)
             return fail(Code::not_installed, strf("opensm is not installed ({})", problem),
-                        persistent_fix("rdmactl packages install sm"));
+                        api::install_fix("sm"));
         return fail(Code::not_installed,
                     strf("the opensm that SM_BINARY names in {} is not installed ({})",
                          binary.source, problem),

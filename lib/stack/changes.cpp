@@ -249,6 +249,9 @@ Result<Saved> Change::bring_down(StopPurpose purpose, bool force) {
         std::erase_if(reply_.findings, [](const Finding& finding) {
             return finding.code == Code::no_standby || finding.code == Code::no_subnet_manager;
         });
+    // No manager can be started here until the stack is.
+    for (auto& finding : reply_.findings)
+        if (finding.code == Code::no_standby) finding.remedy.fix.reset();
     if (acts && !stopped) {
         run(plan_restore(*saved), OnFailure::carry_on);
         // What the rollback could not bring back is left for the next start.

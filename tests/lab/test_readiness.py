@@ -111,6 +111,14 @@ def test_pcie_and_the_iommu(node4, options, mode):
         assert details["iommu"].startswith(mode)
         assert "100 Gb/s" in only_warning(f"narrow PCIe, IOMMU {mode}", node4, "pcie_degraded")["message"]
 
+        # The daemon may not read ACS, so root's own process does.
+        (adapter,) = node4.rdmactl("baseline save")["baseline"]["profile"]["adapters"]
+        assert adapter["traits"]["ACS redirect"] == "on" and node4.rdmactl("baseline show")["ok"]
+        assert "ACS" in node4.rdmactl("baseline show", user="alice")["findings"][0]["message"]
+        node4.run("setpci -s 00:10.0 ECAP_ACS+6.w=0")
+        assert [one["to"] for one in node4.rdmactl("baseline show")["differences"]] == ["off"]
+        node4.run("rdmactl baseline forget")
+
         # The port's higher maximum is no fault.
         node4.run(f"ethtool -s {netdev} speed 1000 duplex full autoneg off")
         assert node4.rdmactl("doctor --timeout 60")["findings"] == []

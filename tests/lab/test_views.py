@@ -56,10 +56,10 @@ def test_fault(node1, name):
     agree(node1, [code])
 
 
-def test_a_second_rail_that_is_down_with_an_address_is_a_warning(node1):
+def test_a_second_rail_that_is_down_with_an_address_is_an_error(node1):
     node1.run("ip link set fab1 down; rdmactl soft add fab1")
     assert node1.fab1 in node1.out("ip address show fab1")
-    agree(node1, [], warnings=["port_down"])
+    agree(node1, ["port_down"])
 
 
 def test_a_lost_carrier(node1):

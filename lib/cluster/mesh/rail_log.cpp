@@ -81,9 +81,14 @@ Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_d
 
     const auto platform = host::read_platform(root, {});
     api::HostRecord record{"", platform.rdmactl, platform.kernel, platform.distribution};
-    for (auto& finding : health::evaluate(facts)) {
-        if (finding.code != Code::unknown && !is_about_a_dead_port(facts, finding, only_device))
-            continue;
+    const auto assessment = health::assess(facts);
+    // Of the settings, only those that say which ports should work matter here.
+    const auto unrelated = health::doubtful_keys(facts, Check::ports).empty()
+                               ? assessment.of(Check::rdma_conf)
+                               : Findings{};
+    for (auto finding : assessment.findings) {
+        const bool is_unread = finding.code == Code::unknown && !contains(unrelated, finding);
+        if (!is_unread && !is_about_a_dead_port(facts, finding, only_device)) continue;
         finding.severity = Severity::error;
         record.findings.push_back(std::move(finding));
     }

@@ -76,8 +76,7 @@ class ListChecker {
 
     void warn(std::string message, std::optional<std::string> port = {}) {
         findings_.push_back({Code::job_setting, Severity::warning, Where::local, std::move(message),
-                             fix_until_reboot(strf("eval \"$(rdmactl env {})\"", list_.library)),
-                             std::move(port)});
+                             strf("eval \"$(rdmactl env {})\"", list_.library), std::move(port)});
     }
 
     void check_item(const std::string& item) {

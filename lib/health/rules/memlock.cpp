@@ -32,8 +32,9 @@ Findings judge_memlock(const MemlockFacts& facts, Grading grading) {
         // A session that is short because every login is adds nothing.
         if (evidence.reach == LimitReach::session && has_error(findings)) continue;
         const auto& bytes = evidence.soft_bytes;
-        const bool is_grave =
-            bytes && (!lenient || facts.need_is_stated || *bytes <= kernel_default_bytes);
+        // A limit that is only known to be finite shows as unlimited.
+        const bool is_tiny = bytes && *bytes != unlimited && *bytes <= kernel_default_bytes;
+        const bool is_grave = is_tiny || (bytes && (!lenient || facts.need_is_stated));
         auto& finding = findings.emplace_back(to_finding(
             evidence.cause,
             is_grave && decides(evidence, facts, grading) ? Severity::error : Severity::warning));

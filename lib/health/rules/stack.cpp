@@ -10,8 +10,8 @@ namespace {
 using host::Need;
 
 // It lasts a reboot only where the stack starts at boot.
-Remedy start_the_stack(const Facts& facts, const std::string& first = {}) {
-    const auto command = first + "rdmactl start";
+Remedy start_the_stack(const Facts& facts) {
+    const auto* const command = "rdmactl start";
     return facts.service && facts.service->enabled ? persistent_fix(command)
                                                    : fix_until_reboot(command);
 }
@@ -119,10 +119,10 @@ Findings missing_devices(const Facts& facts) {
     if (adapters.empty())
         return {error_finding(
             Code::no_device, "this host has no RDMA adapter, and no software device is set up",
-            hardware.interfaces.size() == 1
-                ? start_the_stack(facts, strf("rdmactl soft add {} && ",
-                                              shell_quote(hardware.interfaces.begin()->first)))
-                : "rdmactl soft add NETDEV && rdmactl start")};
+            // Only advice: on a host that has lost its adapter, this would hide the fault.
+            strf("rdmactl soft add {} && rdmactl start",
+                 hardware.interfaces.size() == 1 ? shell_quote(hardware.interfaces.begin()->first)
+                                                 : "NETDEV"))};
     if (lacks_driver) return {};
     return {error_finding(
         Code::no_device,

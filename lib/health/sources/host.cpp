@@ -182,14 +182,13 @@ Source hardware_source() {
 }
 
 Source subnet_source(const host::Port& port) {
-    return {subnet_source_name(port), Check::subnet_manager,
+    return {"the subnet of " + port.label(), Check::subnet_manager,
             [port](const Facts&, const Call& call) -> Result<Facts> {
                 const auto view = mad::view_subnet(call.root, port, call.deadline.within(15s));
                 if (!(view && view->master) && call.deadline.passed())
                     return fail(Code::timeout, "it did not answer in time");
                 if (view) return Facts{.subnets = {{port.label(), *view}}};
-                if (!needs_subnet(port, view.error())) return Facts{};
-                return Failure(view.error());
+                return Facts{.subnet_errors = {{port.label(), view.error()}}};
             },
             10s};
 }

@@ -90,8 +90,8 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
     for (const auto& port : host::ports_of(devices))
         reply.ports.push_back(try_port(port, caller.has(CAP_NET_RAW), call.deadline));
     if (devices.empty())
-        reply.findings.push_back(error_finding(Code::no_device, "there is no RDMA device",
-                                               fix_until_reboot("rdmactl start")));
+        reply.findings.push_back(
+            error_finding(Code::no_device, "there is no RDMA device", "rdmactl start"));
     else if (const auto opened = host::try_device({devices[0].name, {other}}, call.deadline);
              !opened)
         reply.findings.push_back(to_finding(opened.error()));

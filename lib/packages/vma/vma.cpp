@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
+#include "api/packages.hpp"
 #include "base/child.hpp"
 
 namespace rdmactl::vma {
@@ -114,7 +115,7 @@ void add_verdict(api::VmaReply& reply, const Root& root, const std::optional<Pro
     else
         findings.push_back(error_finding(Code::not_installed,
                                          "neither libvma nor libxlio is installed",
-                                         persistent_fix("rdmactl packages install vma")));
+                                         api::install_fix("vma")));
     for (const auto& finding : reply.findings)
         if (!contains(own_codes, finding.code)) findings.push_back(finding);
     const auto ports = check_ports(reply);

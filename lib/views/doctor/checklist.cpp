@@ -253,9 +253,9 @@ api::DoctorReply checklist(const Facts& facts) {
 }
 
 bool is_traffic_hopeless(const Facts& facts) {
-    return std::ranges::any_of(health::assess(facts).graded, [](const health::Graded& one) {
+    return std::ranges::any_of(health::assess(facts).graded, [&facts](const health::Graded& one) {
         return one.is_error() && row_of(rows, one.check).traffic == Traffic::needs_it &&
-               !(one.check == Check::loopback && health::is_vague(one));
+               !(one.check == Check::loopback && facts.loopback && health::is_vague(one));
     });
 }
 

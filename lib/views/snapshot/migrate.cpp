@@ -1,7 +1,5 @@
 #include "views/snapshot/migrate.hpp"
 
-#include "health/sources.hpp"
-
 namespace rdmactl::snapshot {
 namespace {
 
@@ -37,13 +35,10 @@ health::LimitEvidence evidence_of(const Finding& finding) {
 }
 
 void migrate(const OldFacts& old, health::Facts& facts) {
-    for (const auto& port : facts.ports()) {
-        const auto subnet = old.subnets.find(port.label());
-        if (subnet == old.subnets.end() || !subnet->second.error) continue;
-        facts.subnets.erase(port.label());
-        if (const auto& error = *subnet->second.error; health::needs_subnet(port, error))
-            facts.unread.push_back(
-                {health::subnet_source_name(port), Check::subnet_manager, false, error});
+    for (const auto& [port, subnet] : old.subnets) {
+        if (!subnet.error) continue;
+        facts.subnets.erase(port);
+        facts.subnet_errors[port] = *subnet.error;
     }
     if (facts.memlock)
         for (const auto& finding : old.memlock.findings)

@@ -36,14 +36,6 @@ int roce_mtu(int interface_mtu) {
     return mtu;
 }
 
-Result<mad::SubnetView> subnet_view(const health::Facts& facts, const host::Port& port) {
-    if (facts.subnets.contains(port.label())) return facts.subnets.at(port.label());
-    const auto unread =
-        std::ranges::find(facts.unread, health::subnet_source_name(port), &health::Unread::source);
-    if (unread != facts.unread.end()) return Failure(unread->error);
-    return fail(Code::unknown, strf("{} cannot ask its subnet", port.label()), "rdmactl sm status");
-}
-
 api::PortDetails details_of(const health::Facts& facts, const host::Port& port) {
     api::PortDetails details{port.device, port.port};
     if (const int mtu = facts.hardware->interface(port.netdev).mtu; mtu > 0) {
@@ -96,10 +88,14 @@ api::StatusReply describe(const health::Facts& facts) {
     for (const auto& module : facts.modules.value_or(std::vector<health::ModuleFacts>{}))
         reply.modules.push_back({module.name, module.loaded});
     if (facts.hardware) reply.devices = facts.hardware->devices;
-    for (const auto& port : facts.ports())
-        if (port.transport == host::Transport::infiniband)
-            reply.sm.push_back(sm::describe_port(port, subnet_view(facts, port),
-                                                 facts.opensm_units.value_or(host::OpensmUnits{})));
+    const auto units = facts.opensm_units.value_or(host::OpensmUnits{});
+    for (const auto& port : facts.ports()) {
+        if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
+            reply.sm.push_back(sm::describe_port(port, view->second, units));
+        else if (facts.subnet_errors.contains(port.label()))
+            reply.sm.push_back(
+                sm::describe_port(port, Failure(facts.subnet_errors.at(port.label())), units));
+    }
     if (facts.is_monitored()) reply.monitor = describe_monitor(facts, assessment);
     if (reply.started || !reply.devices.empty() || !facts.hardware)
         reply.state =

@@ -91,6 +91,12 @@ TEST(Ports, OneThatIsDownIsNeededIfItsInterfaceHasAnAddress) {
     EXPECT_EQ(assess(facts).draining().at(0).code, Code::port_down);
 }
 
+TEST(Memlock, ALimitThatIsNotKnownFailsNoHost) {
+    Facts facts{.memlock = MemlockFacts{}};
+    facts.memlock->evidence = {{{Code::memlock_low}, unlimited, LimitReach::named}};
+    EXPECT_THAT(verdict(facts), ElementsAre("memlock_low?"));
+}
+
 TEST(Modules, ADeniedAdapterDriverIsTheCauseOfNoDevice) {
     const TempTree tree{{"/etc/modprobe.d/site.conf", "# no RoCE\nblacklist bnxt-re\n"}};
     FakeAdapter{"", 1, "bnxt_en"}.plug(tree);

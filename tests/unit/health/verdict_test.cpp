@@ -41,13 +41,11 @@ TEST(Verdict, AnUnrelatedBadLineChangesNothing) {
 
 TEST(Verdict, ASubnetThatCannotBeAskedIsUndecidedUnlessByDesign) {
     auto facts = one_dead_rail("");
-    facts.unread = {{.source = "the subnet of mlx5_0/1",
-                     .check = Check::subnet_manager,
-                     .error = {Code::module_not_loaded, "ib_umad is not loaded"}}};
+    facts.subnet_errors["mlx5_0/1"] = {Code::module_not_loaded, "ib_umad is not loaded"};
     EXPECT_EQ(assess(facts).verdict(), Verdict::undecided);
     EXPECT_THAT(assess(facts).of(Check::subnet_manager).at(0).message,
                 testing::HasSubstr("ib_umad"));
-    facts.unread.clear();  // as for a virtual function, whose source gives nothing
+    facts.subnet_errors["mlx5_0/1"].code = Code::unsupported;  // as for a virtual function
     EXPECT_EQ(assess(facts).verdict(), Verdict::healthy);
     facts.subnets["mlx5_0/1"] = {.master = mad::Manager{}, .neighbour_is_silent = true};
     EXPECT_EQ(assess(facts).verdict(), Verdict::undecided);

@@ -190,6 +190,7 @@ TEST(Metrics, UseBaseUnitsCumulativeBucketsAndEscapedLabels) {
                     {.device = "mlx5_1", .port = 1, .transport = infiniband}}}}};
     facts.memlock = health::MemlockFacts{{.login = {.soft_bytes = 65536}}};
     facts.subnets = {{"mlx5_0/1", {.local_manager = mad::Manager{.state = mad::SmState::standby}}}};
+    facts.subnet_errors["mlx5_1/1"] = {};
     observe_probe(*facts.history, probed("b"), at(0));
     observe_probe(*facts.history, probed("c", Code::no_device), at(0));
     const auto text = metrics::metrics_text(facts, {});

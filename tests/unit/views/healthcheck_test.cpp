@@ -98,6 +98,15 @@ TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
     EXPECT_TRUE(seen_twice(facts).ok);
 }
 
+TEST(Healthcheck, APeerWhoseProbeHangsKeepsNoNodeDrained) {
+    auto facts = host_with("4: ACTIVE");
+    facts.history = {.checked = *facts.now, .started = true};
+    facts.history->peers["a"].latest = {
+        .host = "a", .checked_at = 1, .findings = {error_finding(Code::unknown, "it hung")}};
+    EXPECT_EQ(seen_twice(facts).findings.size(), 1U);
+    EXPECT_EQ(seen_twice(facts).verdict, Verdict::healthy);
+}
+
 TEST(Loopback, RailsThatHadNoTimeAreNoProofOfHealth) {
     CheckPass look;
     look.facts.loopback = api::ProbeReply{.ok = true};

@@ -106,6 +106,8 @@ TEST(Recorded, NoDamagedKeyMakesAHostHealthyOrDrainsIt) {
 
 // A member that is renamed in C++ would otherwise be dropped from stored files in silence.
 TEST(Recorded, EveryKeyOfASnapshotIsStillRead) {
+    // The grades that format 1 stored with the memlock limits.
+    const Strings migrated{"ok", "registration", "severity", "where"};
     for (const auto& [name, text] : recordings()) {
         const auto again = to_json(parse(text).value());
         for (auto line : lines_of(text)) {
@@ -113,7 +115,8 @@ TEST(Recorded, EveryKeyOfASnapshotIsStillRead) {
             const auto end = line.find("\":");
             if (!line.starts_with('"') || end == std::string_view::npos) continue;
             const auto key = line.substr(0, end + 2);
-            EXPECT_TRUE(mentions(again, key) || key == "\"registration\":") << name << ": " << key;
+            EXPECT_TRUE(mentions(again, key) || contains(migrated, trim(key, "\":")))
+                << name << ": " << key;
         }
     }
 }

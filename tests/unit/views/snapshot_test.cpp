@@ -77,10 +77,14 @@ TEST(Snapshot, StandInsAreNoDifference) {
 }
 
 TEST(Snapshot, AcsThatOnlyOneSideCouldReadIsNoMatch) {
-    const api::ProfileReply by_user{{.adapters = {{.name = "mlx5_0"}}}};
-    auto by_root = by_user;
+    const api::ProfileReply in_a_guest{{.adapters = {{.name = "mlx5_0"}}}};
+    auto by_user = in_a_guest;
+    by_user.profile.acs_is_hidden = true;
+    auto by_root = in_a_guest;
     by_root.profile.adapters[0].traits["ACS redirect"] = "off";
-    EXPECT_TRUE(diff(by_root, by_root).ok);
+    EXPECT_TRUE(diff(by_root, by_root).ok && diff(by_user, by_user).ok &&
+                diff(by_root, in_a_guest).ok);
+    EXPECT_FALSE(diff(by_user, by_root).ok);
     EXPECT_FALSE(diff(by_root, by_user).ok);
     EXPECT_THAT(diff(by_root, by_user).findings.at(0).message, testing::HasSubstr("ACS"));
 }
