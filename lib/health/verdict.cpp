@@ -11,9 +11,6 @@ std::vector<Key> keys_of(Check check) {
     case Check::modules:
     case Check::adapter:
         return {Key::soft_roce, Key::soft_iwarp, Key::expect_ports, Key::ignore_ports};
-    case Check::device_nodes:
-    case Check::provider:
-    case Check::cgroup: return {Key::ignore_ports};
     case Check::ports:
     case Check::addresses:
     case Check::subnet_manager: return {Key::expect_ports, Key::ignore_ports};
@@ -23,7 +20,9 @@ std::vector<Key> keys_of(Check check) {
     case Check::loopback:
     case Check::path: return {Key::ignore_ports, Key::roce_tclass, Key::ib_sl};
     case Check::monitor: return {Key::monitor_peers};
-    default: return {};
+    case Check::rdma_conf:
+    case Check::responder: return {};
+    default: return {Key::ignore_ports};
     }
 }
 

@@ -16,7 +16,7 @@ inline health::Facts facts_of(const TempTree& tree, const std::string& settings 
 }
 
 // Each finding as "code", or "code?" for a warning.
-inline Strings verdict(const health::Facts& facts) {
+inline Strings codes_in(const health::Facts& facts) {
     Strings names;
     for (const auto& finding : health::evaluate(facts))
         names.push_back(strf("{}{}", name_of(finding.code), finding.is_error() ? "" : "?"));

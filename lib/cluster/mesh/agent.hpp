@@ -45,7 +45,7 @@ struct Report {
     uint64_t token = 0;
     int order = 0;
     std::optional<ProbeSummary> outcome;        // absent for a probe that was called off
-    bool can_inspect = false;                   // in the first one; 0.2.0 needs it for a burn-in
+    bool can_inspect = false;                   // only 0.2.0 reads it, in the first one
     std::optional<api::HostRecord> inspection;  // with the counters as they stand
     RDMACTL_FIELDS(Report, protocol, token, order, outcome, can_inspect, inspection)
 };

@@ -171,8 +171,7 @@ void AgentPool::on_event(const cluster::AgentEvent& event) {
 
 void AgentPool::on_report(HostId host, const Result<Report>& report) {
     auto& agent = agents_[host];
-    if (!report || (!agent.token && (report->protocol != agent_protocol ||
-                                     (log_ != nullptr && !report->can_inspect)))) {
+    if (!report || (!agent.token && report->protocol != agent_protocol)) {
         drop(host, {Cause::other_version, "this one cannot talk to"});
     } else if (!agent.token) {
         agent = {report->token};

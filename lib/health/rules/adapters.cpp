@@ -1,5 +1,4 @@
-// Warnings of the adapters' firmware, of what their drivers have logged, and of rails that share a
-// subnet.
+// The adapters' firmware, what their drivers have logged, and rails that share a subnet.
 
 #include "base/nodeset.hpp"
 #include "health/rules.hpp"
@@ -143,6 +142,7 @@ Findings logged_faults(const Facts& facts) {
 
 Rules adapter_rules() {
     return {
+        // Only in the views that audit the set-up, which are those that read PCIe.
         {has<&Facts::hardware, &Facts::pci>, mixed_firmware},
         {has<&Facts::hardware, &Facts::adapter_events>, logged_faults},
         {has<&Facts::rails>, arp_flux},

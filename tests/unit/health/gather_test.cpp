@@ -29,7 +29,7 @@ TEST(Gather, ASourceThatHangsCrashesOrIsDeniedCostsOnlyItsOwnFacts) {
     const auto facts =
         gather({raising(SIGSTOP, 100ms), raising(SIGKILL, 60s), denied, hardware_source()},
                {.root = tree.root(), .deadline = Deadline(60s)});
-    EXPECT_THAT(verdict(facts), ElementsAre("port_down", "unknown?", "unknown?", "unknown?"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("port_down", "unknown?", "unknown?", "unknown?"));
     const auto findings = evaluate(facts);
     EXPECT_THAT(findings.at(1).message, HasSubstr("did not finish in time"));
     EXPECT_THAT(findings.at(2).message, HasSubstr("crashed"));
@@ -63,14 +63,14 @@ TEST(Gather, AHostWhoseDevicesCannotBeReadIsNotHealthy) {
     auto devices = hardware_source();
     devices.read = raising(SIGKILL, 60s).read;
     const auto facts = gather({devices}, {.deadline = Deadline(60s)});
-    EXPECT_THAT(verdict(facts), ElementsAre("unknown"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("unknown"));
 }
 
 TEST(Facts, GiveTheSameVerdictAfterARoundTripThroughJson) {
     const TempTree tree;
     FakeAdapter{"mlx5_0", 1}.add(tree);
     const auto facts = facts_of(tree, "EXPECT_RATE=400\nSM_PRIORITY=high");
-    EXPECT_THAT(verdict(facts), ElementsAre("link_degraded", "bad_config?"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("link_degraded", "bad_config?"));
     EXPECT_EQ(evaluate(from_json<Facts>(to_json(facts)).value()), evaluate(facts));
 }
 

@@ -39,33 +39,33 @@ std::vector<PortRole> roles(const Facts& facts) {
 TEST(Rails, OneDeadOfEightIsAWarningUntilItIsExpectedOrIgnored) {
     const TempTree tree;
     add_rails(tree, 8, {5});
-    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("port_down?"));
+    EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("port_down?"));
     const auto finding = evaluate(facts_of(tree)).at(0);
     EXPECT_EQ(finding.port, "mlx5_5/1");
     EXPECT_THAT(finding.remedy.text, HasSubstr("EXPECT_PORTS"));
-    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS=8")), ElementsAre("port_down"));
-    EXPECT_THAT(verdict(facts_of(tree, "IGNORE_PORTS=mlx5_5")), IsEmpty());
+    EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_PORTS=8")), ElementsAre("port_down"));
+    EXPECT_THAT(codes_in(facts_of(tree, "IGNORE_PORTS=mlx5_5")), IsEmpty());
 }
 
 TEST(Rails, EverySecondPortMayBeUncabledUnlessItHasHadALink) {
     const TempTree tree;
     add_rails(tree, 4, {1, 3});
-    EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
+    EXPECT_THAT(codes_in(facts_of(tree)), IsEmpty());
     tree.write("/sys/class/infiniband/mlx5_3/ports/1/counters/link_downed", "1\n");
-    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("port_down?"));
+    EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("port_down?"));
 }
 
 TEST(IgnoredPorts, GoByDevicePortGuidInterfaceOrWildcard) {
     const TempTree tree;
     FakeAdapter{"mlx5_0", 1}.add(tree);
     FakeAdapter{"mlx5_an0", 2, "mlx5_core", "Ethernet", "4: ACTIVE", "40 Gb/sec"}.add(tree);
-    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_RATE=200")), ElementsAre("link_degraded"));
+    EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_RATE=200")), ElementsAre("link_degraded"));
     for (const auto* name : {"mlx5_an0", "mlx5_an0/1", "0x0002c90300000002", "eth2", "mlx5_an*"})
-        EXPECT_THAT(verdict(facts_of(tree, strf("EXPECT_RATE=200\nIGNORE_PORTS='{}'", name))),
+        EXPECT_THAT(codes_in(facts_of(tree, strf("EXPECT_RATE=200\nIGNORE_PORTS='{}'", name))),
                     IsEmpty())
             << name;
-    EXPECT_THAT(verdict(facts_of(tree, "IGNORE_PORTS='*'")), ElementsAre("no_device?"));
-    EXPECT_THAT(verdict(facts_of(tree, "IGNORE_PORTS=eth2\nEXPECT_PORTS=2")),
+    EXPECT_THAT(codes_in(facts_of(tree, "IGNORE_PORTS='*'")), ElementsAre("no_device?"));
+    EXPECT_THAT(codes_in(facts_of(tree, "IGNORE_PORTS=eth2\nEXPECT_PORTS=2")),
                 ElementsAre("no_device"));
 }
 
@@ -73,13 +73,13 @@ TEST(ExpectedRate, TakesNamesAndExceptions) {
     const TempTree tree;
     FakeAdapter{.name = "mlx5_0", .slot = 1, .rate = "400 Gb/sec (4X NDR)"}.add(tree);
     FakeAdapter{"mlx5_8", 2}.add(tree);
-    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_RATE=ndr")), ElementsAre("link_degraded"));
+    EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_RATE=ndr")), ElementsAre("link_degraded"));
     for (const auto* value : {"400 mlx5_8=200", "400 Gb/s, mlx5_8/1=HDR", "mlx5_0=400G"})
-        EXPECT_THAT(verdict(facts_of(tree, strf("EXPECT_RATE='{}'", value))), IsEmpty()) << value;
-    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_RATE='100 mlx5_8=400'")),
+        EXPECT_THAT(codes_in(facts_of(tree, strf("EXPECT_RATE='{}'", value))), IsEmpty()) << value;
+    EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_RATE='100 mlx5_8=400'")),
                 ElementsAre("link_degraded"));
     for (const auto* value : {"100 200", "=200", "mlx5_8=", "fast", ","})
-        EXPECT_THAT(verdict(facts_of(tree, strf("EXPECT_RATE='{}'", value))),
+        EXPECT_THAT(codes_in(facts_of(tree, strf("EXPECT_RATE='{}'", value))),
                     ElementsAre("bad_config?", "unknown?"))
             << value;
 }
@@ -99,9 +99,9 @@ TEST(NvlinkBridges, AreFoundByRootAndRememberedForOthers) {
     ASSERT_TRUE(tree.root().remove("/sys/devices/0000:05:00.1/vpd"));
     const auto facts = facts_of(tree);
     EXPECT_THAT(roles(facts), expected);
-    EXPECT_THAT(verdict(facts), IsEmpty());
+    EXPECT_THAT(codes_in(facts), IsEmpty());
     EXPECT_EQ(facts.counters.size(), 1U);
-    EXPECT_THAT(verdict(facts_of(tree, "EXPECT_PORTS=2")), ElementsAre("no_device"));
+    EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_PORTS=2")), ElementsAre("no_device"));
 }
 
 TEST(Efa, NeedsNeitherAddressNorSubnetManager) {
@@ -109,7 +109,7 @@ TEST(Efa, NeedsNeitherAddressNorSubnetManager) {
     FakeAdapter{"rdmap16s27", 1, "efa", "Unknown"}.add(tree);
     const auto facts = facts_of(tree);
     EXPECT_FALSE(facts.ports().at(0).has_rc());
-    EXPECT_THAT(verdict(facts), IsEmpty());
+    EXPECT_THAT(codes_in(facts), IsEmpty());
     EXPECT_THAT(port_sources(facts), IsEmpty());
 }
 
@@ -132,11 +132,11 @@ TEST(RawPorts, OneMeansRoceIsOffAndManyMeanSwitchdev) {
     adapter.plug(tree);
     tree.link(adapter.sysfs() + "/device", "/sys/devices/" + adapter.address());
     add_raw_port(tree, adapter, 1);
-    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("rdma_disabled"));
+    EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("rdma_disabled"));
     EXPECT_THAT(evaluate(facts_of(tree)).at(0).remedy.text,
                 AllOf(HasSubstr("enable_roce"), HasSubstr("pci/0000:02:00.0")));
     FakeAdapter{"mlx5_0", 1}.add(tree);
-    EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
+    EXPECT_THAT(codes_in(facts_of(tree)), IsEmpty());
 
     for (int number = 2; number <= 300; ++number) add_raw_port(tree, adapter, number);
     const auto facts = facts_of(tree);
@@ -147,7 +147,7 @@ TEST(RawPorts, OneMeansRoceIsOffAndManyMeanSwitchdev) {
 TEST(ZeroGuid, IsAWarningAndNamesNoPort) {
     const TempTree tree{{"/sys/class/infiniband/mlx5_0/node_guid", "0000:0000:0000:0000\n"}};
     FakeAdapter{"mlx5_0", 1}.add(tree);
-    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("guid_missing?"));
+    EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("guid_missing?"));
     EXPECT_FALSE(host::Port{.guid = std::string(host::zero_guid)}.is_named(host::zero_guid));
 }
 
@@ -158,9 +158,9 @@ TEST(HardwareIwarp, NeedsThePortMapper) {
     facts.hardware->interfaces["eth1"].addresses = {"10.0.0.1/24"};
     EXPECT_EQ(port_sources(facts).at(0).name, "iwpmd");
     facts.port_mapper_runs = true;
-    EXPECT_THAT(verdict(facts), IsEmpty());
+    EXPECT_THAT(codes_in(facts), IsEmpty());
     facts.port_mapper_runs = false;
-    EXPECT_THAT(verdict(facts), ElementsAre("port_mapper_absent?"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("port_mapper_absent?"));
 }
 
 TEST(FullCounters, BufferOverrunsAreFullOnHealthyHosts) {
@@ -168,7 +168,7 @@ TEST(FullCounters, BufferOverrunsAreFullOnHealthyHosts) {
     const FakeAdapter adapter{"mlx5_0"};
     adapter.add(tree);
     tree.write(adapter.port() + "/counters/excessive_buffer_overrun_errors", "15\n");
-    EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
+    EXPECT_THAT(codes_in(facts_of(tree)), IsEmpty());
 }
 
 TEST(FullCounters, AreAWarningUnlessTheyCountCongestion) {
@@ -177,9 +177,9 @@ TEST(FullCounters, AreAWarningUnlessTheyCountCongestion) {
     adapter.add(tree);
     tree.write(adapter.port() + "/counters/port_xmit_discards", "65535\n");
     tree.write(adapter.port() + "/counters/link_downed", "254\n");
-    EXPECT_THAT(verdict(facts_of(tree)), IsEmpty());
+    EXPECT_THAT(codes_in(facts_of(tree)), IsEmpty());
     tree.write(adapter.port() + "/counters/link_downed", "255\n");
-    EXPECT_THAT(verdict(facts_of(tree)), ElementsAre("link_degraded?"));
+    EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("link_degraded?"));
 }
 
 TEST(SlowLinks, HalfTheLanesOrAnOlderCableMayBeByDesign) {
@@ -190,7 +190,7 @@ TEST(SlowLinks, HalfTheLanesOrAnOlderCableMayBeByDesign) {
         auto facts = facts_of(tree, settings);
         facts.subnets["mlx5_0/1"] = {.master = mad::Manager{},
                                      .link = mad::Link{active, {4, mad::Speed::hdr}}};
-        return verdict(facts);
+        return codes_in(facts);
     };
     EXPECT_THAT(verdict_at({4, mad::Speed::hdr}), IsEmpty());
     EXPECT_THAT(verdict_at({2, mad::Speed::hdr}), ElementsAre("link_degraded?"));
@@ -209,7 +209,7 @@ TEST(PortInInit, IsToldToStartAManagerOnlyIfTheNeighbourKnowsOfNone) {
     subnet.link = mad::Link{};
     EXPECT_EQ(evaluate(facts).at(0).remedy.text, "rdmactl sm start --port mlx5_0/1");
     subnet.awaited = mad::Manager{};
-    EXPECT_THAT(verdict(facts), ElementsAre("port_initializing"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("port_initializing"));
 }
 
 }  // namespace

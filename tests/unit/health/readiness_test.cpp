@@ -50,7 +50,7 @@ TEST(Readiness, UnlikeEndsAnIdleGpuAndHarmlessAcsAreQuiet) {
     host.path_of("mlx5_1")[2].acs_control = 0x01;
     host.path_of("mlx5_1")[0].acs_control = host.path_of("mlx5_2")[0].acs_control = 0x1d;
     host.path_of("mlx5_1")[3].errors.correctable = 9;
-    EXPECT_EQ(verdict(host), Strings{});
+    EXPECT_EQ(codes_in(host), Strings{});
 }
 
 TEST(Readiness, EachFaultIsOneWarning) {
@@ -72,7 +72,7 @@ TEST(Readiness, EachFaultIsOneWarning) {
     for (const auto& [code, inject] : faults) {
         GpuHost host;
         inject(host);
-        EXPECT_EQ(verdict(host), Strings{code});
+        EXPECT_EQ(codes_in(host), Strings{code});
     }
 }
 
@@ -81,7 +81,7 @@ TEST(Readiness, AGuestNeedsItsAcsAndItsIommu) {
     host.platform->virtualized = true;
     host.path_of("mlx5_1")[2].acs_control = 0x1d;
     host.pci->adapters["mlx5_1"].iommu = "DMA";
-    EXPECT_EQ(verdict(host), Strings{});
+    EXPECT_EQ(codes_in(host), Strings{});
 }
 
 TEST(Readiness, TheLogCountsOnlyFaultsOfOurAdapters) {
@@ -132,13 +132,13 @@ TEST(Baseline, NamesAndIndexesMayMoveButALossOrASlowerRateIsAnError) {
     auto& devices = host.hardware->devices;
     std::swap(host.baseline->profile.adapters[0].name, host.baseline->profile.adapters[1].name);
     devices[0].ports[0].gids.back().index = 9;
-    EXPECT_EQ(verdict(host), Strings{});
+    EXPECT_EQ(codes_in(host), Strings{});
     host.platform->kernel = "6.9.0";
-    EXPECT_EQ(verdict(host), Strings{"drift?"});
+    EXPECT_EQ(codes_in(host), Strings{"drift?"});
     devices[0].ports[0].rate_gbps = 100;
-    EXPECT_EQ(verdict(host), (Strings{"link_degraded", "drift?"}));
+    EXPECT_EQ(codes_in(host), (Strings{"link_degraded", "drift?"}));
     devices.erase(devices.begin());
-    EXPECT_EQ(verdict(host), (Strings{"no_device", "drift?"}));
+    EXPECT_EQ(codes_in(host), (Strings{"no_device", "drift?"}));
 }
 
 }  // namespace

@@ -132,9 +132,9 @@ TEST(Losses, ADeviceThatHasAnotherNameOrNamespaceIsNamed) {
 TEST(UnfinishedChange, IsAnErrorEvenWhenEveryModuleIsThere) {
     health::Facts facts{.service = health::ServiceFacts{.started = true, .held_down = true},
                         .modules = std::vector<health::ModuleFacts>{}};
-    EXPECT_THAT(verdict(facts), ElementsAre("stack_stopped"));
+    EXPECT_THAT(codes_in(facts), ElementsAre("stack_stopped"));
     facts.service->held_down = false;
-    EXPECT_THAT(verdict(facts), testing::IsEmpty());
+    EXPECT_THAT(codes_in(facts), testing::IsEmpty());
 }
 
 }  // namespace

@@ -15,13 +15,13 @@ TEST(Snapshot, RedactionKeepsSubnetsAndTheVerdict) {
                    .facts = facts_of(tree, "EXPECT_PORTS=0x2c90300000001\nEXPECT_RATE=400\n")};
     taken.examination.rails = {
         {{"eth1", "10.0.1.1", "10.0.1.0/24", "", true}, {"eth2", "10.0.1.2", "10.0.1.0/24"}}};
-    const auto before = verdict(taken.all_facts());
+    const auto before = codes_in(taken.all_facts());
     redact(taken, {});
     const auto text = to_json(taken);
     for (const auto* secret : {"10.0.1.1", "0a00:0101", "c903"})
         EXPECT_FALSE(mentions(text, secret)) << secret;
     EXPECT_EQ(before, (Strings{"link_degraded", "arp_flux?"}));
-    EXPECT_EQ(verdict(parse(text).value().all_facts()), before);
+    EXPECT_EQ(codes_in(parse(text).value().all_facts()), before);
 }
 
 TEST(Snapshot, RedactionKeepsOnlyWhatIsKnownToBeHarmless) {
@@ -42,7 +42,7 @@ TEST(Snapshot, RedactionKeepsOnlyWhatIsKnownToBeHarmless) {
     taken.facts.job_variables = {
         {"A", "00:02:c9:03:00:a1:12:34 64:ff9b::8307:d701"},
         {"B", "00:00:10:49:fe:80:00:00:00:00:00:00:00:02:c9:03:00:a1:12:34"}};
-    const auto before = verdict(taken.all_facts());
+    const auto before = codes_in(taken.all_facts());
     redact(taken, {});
     const auto text = to_json(taken);
     for (const auto* secret : {"vault", "corp", "example", "login1", "login[", "131.215", "ACME",
@@ -52,7 +52,7 @@ TEST(Snapshot, RedactionKeepsOnlyWhatIsKnownToBeHarmless) {
                                  "Connection refused", "0000:01:00.0"})
         EXPECT_TRUE(mentions(text, harmless)) << harmless;
     EXPECT_THAT(before, testing::Contains("link_degraded"));
-    EXPECT_EQ(verdict(parse(text).value().all_facts()), before);
+    EXPECT_EQ(codes_in(parse(text).value().all_facts()), before);
 }
 
 TEST(Snapshot, StandInsAreNoDifference) {
