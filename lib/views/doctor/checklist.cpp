@@ -254,8 +254,8 @@ api::DoctorReply checklist(const Facts& facts) {
 
 bool is_traffic_hopeless(const Facts& facts) {
     return std::ranges::any_of(health::assess(facts).graded, [&facts](const health::Graded& one) {
-        return one.is_error() && row_of(rows, one.check).traffic == Traffic::needs_it &&
-               !(one.check == Check::loopback && facts.loopback && health::is_vague(one));
+        if (one.check == Check::loopback && facts.loopback && health::is_vague(one)) return false;
+        return one.is_error() && row_of(rows, one.check).traffic == Traffic::needs_it;
     });
 }
 

@@ -129,7 +129,7 @@ Result<> first_usage_error(const Facts& facts) {
 }  // namespace
 
 Result<Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const Call& call,
-                           std::optional<Facts> observed) {
+                           const std::optional<Facts>& observed) {
     if (!(request.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
     auto context = varlink::isolate<ProcessContext>("the search for the user and the service",
                                                     call.deadline.half().within(8s),
@@ -150,7 +150,8 @@ Result<Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const
                                 request.host.has_value(), context.error()});
 
     std::vector<health::Stage> stages;
-    const auto add_stage = [&](const std::string& name, bool sends_traffic, health::Stage choose) {
+    const auto add_stage = [&](const std::string& name, bool sends_traffic,
+                               const health::Stage& choose) {
         stages.emplace_back([=, &call](const Facts& known) {
             if (sends_traffic && (is_traffic_hopeless(known) || has_nothing_to_probe(known)))
                 return health::Sources{};

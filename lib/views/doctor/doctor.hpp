@@ -12,7 +12,7 @@ enum class Depth { everything, what_jobs_need };
 // Reads the host, and tests it with traffic, by the call's deadline. It starts from `observed` if
 // the caller has already looked.
 Result<health::Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const Call& call,
-                                   std::optional<health::Facts> observed = {});
+                                   const std::optional<health::Facts>& observed = {});
 
 Result<api::DoctorReply> examine(const api::DoctorRequest& request, const Call& call);
 
