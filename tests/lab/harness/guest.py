@@ -282,6 +282,7 @@ class Guest:
 
     def _load(self, snapshot: str) -> None:
         self.disconnect()
+        self.machine.discard_frames()
         self.machine.load(snapshot)
         self.resume()
 
