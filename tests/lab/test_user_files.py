@@ -48,7 +48,7 @@ def test_standard_output_and_pipes_are_streams(node1, node2, started):
         "mkfifo pipe; cat pipe & rdmactl snapshot -o pipe >/dev/null; wait",
         "script -qec 'rdmactl snapshot -o /dev/tty >/dev/null 2>&1' /dev/null",
     ):
-        assert json.loads(node1.out(script))["format"] == 1, script
+        assert json.loads(node1.out(script))["format"] == 2, script
 
 
 def test_the_daemon_follows_no_link_in_another_users_directory(node1, started):

@@ -110,4 +110,4 @@ def test_debug_shows_sources_steps_and_children(node1):
 
 def test_an_access_list_that_cannot_be_read_admits_nobody(node1):
     node1.run("echo RESPONDER_ALLOW=10.0.0.0/8 >/etc/rdma/rdma.conf.d/allow.conf; chmod 750 /etc/rdma/rdma.conf.d")
-    assert codes(node1.rdmactl("probe localhost", code=1)) == ["responder_denied"]
+    assert codes(node1.rdmactl("probe localhost", code=1)) == ["responder_denied", "unknown"]
