@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/commands/doctor.hpp"
 #include "health/profile.hpp"
+#include "health/traits.hpp"
 
 namespace rdmactl::cli {
 namespace {
@@ -62,21 +63,33 @@ Result<Exit> show_diff(const Session& session, const SnapshotArguments& given) {
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
-Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& given) {
+// Only what the daemon cannot read itself, because a large host's profile would not fit a request.
+api::Profile acs_seen_by_caller(const Session& session) {
     const auto seen = session.call_private(api::get_profile, {}).value_or(api::ProfileReply{});
-    session.show(TRY(session.call(api::save_baseline, {given.dry_run, seen.profile})),
-                 [](const api::BaselineReply& shown) {
-                     const auto adapters =
-                         count_of(shown.baseline->profile.adapters.size(), "adapter");
-                     if (shown.changed)
-                         print("{} the baseline of this host and its {}.\n",
-                               shown.dry_run ? "Would save" : "Saved", adapters);
-                     else
-                         print("The baseline already describes this host.\n");
-                     if (!shown.differences.empty())
-                         print_differences(shown.differences, "BEFORE", "NOW");
-                     print_findings(shown.findings);
-                 });
+    api::Profile profile;
+    for (const auto& adapter : seen.profile.adapters)
+        if (const auto acs = adapter.traits.find(health::key_of(health::Trait::acs_redirect));
+            acs != adapter.traits.end())
+            profile.adapters.push_back({.name = adapter.name,
+                                        .slot = adapter.slot,
+                                        .guid = adapter.guid,
+                                        .traits = {*acs}});
+    return profile;
+}
+
+Result<Exit> keep_baseline(const Session& session, const SnapshotArguments& given) {
+    session.show(
+        TRY(session.call(api::save_baseline, {given.dry_run, acs_seen_by_caller(session)})),
+        [](const api::BaselineReply& shown) {
+            const auto adapters = count_of(shown.baseline->profile.adapters.size(), "adapter");
+            if (shown.changed)
+                print("{} the baseline of this host and its {}.\n",
+                      shown.dry_run ? "Would save" : "Saved", adapters);
+            else
+                print("The baseline already describes this host.\n");
+            if (!shown.differences.empty()) print_differences(shown.differences, "BEFORE", "NOW");
+            print_findings(shown.findings);
+        });
     return Exit::ok;
 }
 

@@ -162,7 +162,10 @@ class TestOneRail:
         every = node1.rdmactl("probe node2-mgmt -n 5 -d rxe_fab1 --all-pairs", code=1)
         assert pairs(every["paths"]) == [straight[1], ("fab1", "fab0", False)]
         with changed(node2, "ip link set fab1 down", "ip link set fab1 up"):
-            assert cause(node1, "node2-mgmt -n 5", "port_down", "peer")["remedy"] == "ip link set fab1 up"
+            down = cause(node1, "node2-mgmt -n 5", "port_down", "peer")
+            fix = {"command": "ip link set fab1 up", "host": "node2-mgmt", "persistent": False, "disruptive": False}
+            assert (down["remedy"], down["fix"]) == (fix["command"], fix)
+            assert "On node2-mgmt: ip link set fab1 up" in node1.out("rdmactl doctor node2-mgmt --timeout 60", code=1)
 
 
 def test_soft_iwarp(node1: Guest, node2: Guest) -> None:
