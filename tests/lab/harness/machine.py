@@ -154,6 +154,8 @@ class Machine:
         )
         if SUITES[self.name] == OLDEST:
             kernel_options += " systemd.unified_cgroup_hierarchy=0"
+        if SUITES[self.name] == "trixie":
+            kernel_options += " memmap=32M$0x30000000"  # for the registers of mlx5sim's adapters
         options = {
             "-name": f"{self.name},debug-threads=on",
             "-machine": "q35,sata=off,smbus=off,i8042=off",
