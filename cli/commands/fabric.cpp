@@ -16,6 +16,7 @@ struct FabricArguments {
     std::string from;
     std::string to;
     std::string pattern;
+    std::string port;
     bool switches = false;
     std::optional<int> below_gbps;
     bool slurm = false;
@@ -157,6 +158,20 @@ Result<Exit> forget_cabling(const Session& session, const FabricArguments& given
     return Exit::ok;
 }
 
+Result<Exit> enable_port(const Session& session, const FabricArguments& given) {
+    session.show(TRY(session.call(api::enable_port, {given.port, given.dry_run})),
+                 [](const api::EnablePortReply& shown) {
+                     if (!shown.changed)
+                         print("It is not disabled.\n");
+                     else if (shown.dry_run)
+                         print("Would enable {}.\n", join(shown.ports));
+                     else
+                         print("Enabled {}. `rdmactl wait` waits for its link.\n",
+                               join(shown.ports));
+                 });
+    return Exit::ok;
+}
+
 }  // namespace
 
 Commands fabric_commands() {
@@ -204,6 +219,12 @@ Commands fabric_commands() {
                  .example = "rdmactl fabric forget",
                  .options = {dry_run_option(given->dry_run)},
                  .run = with(given, forget_cabling)},
+                {.name = "enable",
+                 .summary = "Switch a disabled port of this host on",
+                 .example = "rdmactl fabric enable mlx5_0/1",
+                 .options = {argument("PORT", given->port, "As GUID or DEV/N").required(),
+                             dry_run_option(given->dry_run)},
+                 .run = with(given, enable_port)},
                 {.name = "topology",
                  .summary = "Write which hosts share a switch, for a scheduler",
                  .example = "rdmactl fabric topology --slurm -o /etc/slurm/topology.conf",

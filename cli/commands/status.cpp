@@ -35,6 +35,7 @@ std::string memlock_text(const api::LoginLimit& limit) {
 // The address that traffic would most likely use.
 std::string address_text(const host::Port& port) {
     if (port.role != host::PortRole::fabric) return strf("not checked ({})", name_of(port.role));
+    if (port.is_silent()) return "it does not answer";
     if (!port.has_rc()) return "not probed";
     if (port.transport == host::Transport::infiniband)
         return port.is_active() ? strf("LID {}", port.lid) : "";
@@ -53,7 +54,8 @@ Strings port_row(const host::Device& device, const host::Port& port) {
                       : port.state == host::PortState::down ? Tone::bad
                                                             : Tone::warning;
     // The rate is made up for a software device, and for a port with no link.
-    const bool has_rate = !device.software && port.state != host::PortState::down;
+    const bool has_rate =
+        !device.software && port.state != host::PortState::down && !port.is_silent();
     return {device.name,
             std::to_string(port.port),
             strf("{}{}", device.software ? "Soft-" : "", row_of(links, port.transport)),
@@ -92,6 +94,19 @@ struct StatusArguments {
     std::optional<std::string> from;
 };
 
+void print_cable(const host::Cable& cable, bool names_netdev) {
+    auto title = (names_netdev ? cable.netdev + ": " : "") + cable.title();
+    if (cable.temperature_c) title += strf(", at {:.0f} °C", *cable.temperature_c);
+    print_field("Cable", title);
+    for (const auto& [name, light] : {std::pair("Light in", &host::Lane::rx_dbm),
+                                      std::pair("Light out", &host::Lane::tx_dbm)}) {
+        Strings values;
+        for (const auto& lane : cable.lanes)
+            if (lane.*light) values.push_back(strf("{:.1f}", *(lane.*light)));
+        if (!values.empty()) print_field(name, join(values) + " dBm");
+    }
+}
+
 void print_details(const api::PortDetails& details, const host::Device& device,
                    const host::Port& port) {
     print("\n{}\n", port.label());
@@ -124,6 +139,7 @@ void print_details(const api::PortDetails& details, const host::Device& device,
     print_field("IOMMU", details.iommu.value_or("-"));
     if (port.transport == host::Transport::roce)
         print_field("QoS", details.qos.value_or("not reported by the driver"));
+    for (const auto& cable : details.cables) print_cable(cable, cable.netdev != port.netdev);
 }
 
 void render_status(const api::StatusReply& status, bool all) {
@@ -210,7 +226,7 @@ Commands status_commands() {
                           "Show it again at each change; with --json, one line each"),
                      flag("--all", given->all, "Give every port a row, however many there are"),
                      flag("-v,--verbose", given->verbose,
-                          "Also show each port's MTU, GIDs, PCIe link, NUMA node and QoS"),
+                          "Also show each port's MTU, GIDs, PCIe link, NUMA node, QoS and cable"),
                      option("--from", "FILE", given->from, "Show a snapshot instead of this host")},
          .run =
              [given](const Session& session) {

@@ -1,4 +1,5 @@
 #include <sys/resource.h>
+#include <sys/wait.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -65,6 +66,7 @@ class Readings {
         // A parent that is stopped may take its time, and this child ends with it.
         do {
             Deadline(interval).pause(interval);
+            waitpid(-1, nullptr, WNOHANG);  // a child that a silent adapter has let go at last
         } while (write_all(socket, to_json(meter.read()) + '\0', Deadline(24h * 365)));
     }
 

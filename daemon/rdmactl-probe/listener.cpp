@@ -133,7 +133,7 @@ class Listener {
         subnets_.clear();
         const auto assigned =
             host::read_addresses().value_or(std::vector<host::InterfaceAddress>{});
-        for (const auto& port : host::read_ports(Root{}))
+        for (const auto& port : host::ports_of(host::list_devices(Root{})))
             for (const auto& [netdev, subnet] : assigned)
                 if (netdev == port.netdev ||
                     std::ranges::count(port.gids, netdev, &host::Gid::netdev) > 0)

@@ -1,6 +1,7 @@
 #include "daemon/rdmactld/methods.hpp"
 
 #include "api/packages.hpp"
+#include "fabric/enable.hpp"
 #include "fabric/scan.hpp"
 #include "host/systemd.hpp"
 #include "memlock/memlock.hpp"
@@ -63,6 +64,7 @@ const Methods& all_methods() {
         serve(api::get_fabric_routes, fabric::routes),
         serve(api::save_fabric, fabric::save),
         serve(api::forget_fabric, fabric::forget),
+        serve(api::enable_port, fabric::enable_port),
         serve(api::check_memlock,
               [](auto& request, auto& call) { return memlock::check(request, call); }),
         serve(api::set_memlock, memlock::set),

@@ -129,6 +129,20 @@ struct FabricRoutesReply {
     RDMACTL_FIELDS(FabricRoutesReply, routes)
 };
 
+struct EnablePortRequest {
+    std::string port;  // GUID, DEV/N or DEV
+    bool dry_run = false;
+    RDMACTL_FIELDS(EnablePortRequest, port, dry_run)
+};
+
+struct EnablePortReply {
+    bool ok = true;
+    bool changed = false;
+    bool dry_run = false;
+    Strings ports;  // that were disabled
+    RDMACTL_FIELDS(EnablePortReply, ok, changed, dry_run, ports)
+};
+
 inline constexpr Method<FabricRequest, FabricReply> scan_fabric{
     "ScanFabric", Access::anyone, 5s,
     "Walks each subnet, and says what is wrong. Only root scans; others get the last result."};
@@ -141,5 +155,7 @@ inline constexpr Method<ChangeRequest, SaveFabricReply> save_fabric{
     "SaveFabric", Access::change, 120s, "Keeps today's cabling as the expected one."};
 inline constexpr Method<ChangeRequest, SaveFabricReply> forget_fabric{
     "ForgetFabric", Access::change, 20s, "Removes what SaveFabric kept."};
+inline constexpr Method<EnablePortRequest, EnablePortReply> enable_port{
+    "EnablePort", Access::change, 20s, "Lets a disabled InfiniBand port of this host find a link."};
 
 }  // namespace rdmactl::api

@@ -11,7 +11,8 @@ namespace rdmactl {
 // The rows of `doctor`, from the bottom of the stack up.
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
              link_quality, cgroup, memlock, loopback, path, monitor, rdma_conf, rdma_cm, responder,
-             pcie, acs, iommu, gpudirect, firmware, kernel_log, rails, qos, baseline, job_settings)
+             pcie, acs, iommu, gpudirect, firmware, cables, kernel_log, rails, qos, baseline,
+             job_settings)
 
 enum class Exit {
     ok = 0,

@@ -1,1 +1,2 @@
-rdmactl_library(cabling.cpp links.cpp names.cpp page.cpp path.cpp rules.cpp scan.cpp slurm.cpp stored.cpp)
+rdmactl_library(cabling.cpp enable.cpp links.cpp names.cpp page.cpp path.cpp rules.cpp scan.cpp
+  slurm.cpp stored.cpp)

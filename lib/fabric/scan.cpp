@@ -58,7 +58,7 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
     }
     Subnets subnets{TRY(sm::take_turn(call, call.deadline)), NameMap::load(call.root)};
     for (const auto& port : TRY(sm::named_ports(all, names))) {
-        if (std::ranges::any_of(subnets.walked, [&port](const Subnet& one) {
+        if (!port.is_silent() && std::ranges::any_of(subnets.walked, [&port](const Subnet& one) {
                 return one.topology.find_port(port.guid).has_value();
             }))
             continue;
@@ -67,11 +67,15 @@ Result<Subnets> walk_subnets(const Strings& names, const Call& call) {
         else
             subnets.unreached.push_back({to_finding(subnet.error())});
     }
+    std::ranges::stable_partition(subnets.unreached,
+                                  [](const Finding& one) { return one.code != Code::unsupported; });
     if (subnets.walked.empty()) return Failure(to_error(subnets.unreached.at(0)));
-    // A port without a link may be a spare one, so it is a fault here only if it was named.
+    // A port without a link may be a spare one, and some may never send management packets. So
+    // those are faults here only if they were named.
     if (names.empty())
-        std::erase_if(subnets.unreached,
-                      [](const Finding& one) { return one.code == Code::port_down; });
+        std::erase_if(subnets.unreached, [](const Finding& one) {
+            return one.code == Code::port_down || one.code == Code::unsupported;
+        });
     return subnets;
 }
 

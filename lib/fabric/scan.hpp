@@ -1,4 +1,4 @@
-// The methods of api/fabric.hpp. They only read the fabric.
+// The methods of api/fabric.hpp that only read the fabric.
 #pragma once
 
 #include "api/fabric.hpp"

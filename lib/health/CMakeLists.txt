@@ -1,5 +1,6 @@
 rdmactl_library(drops.cpp facts.cpp gather.cpp history.cpp observe.cpp privacy.cpp profile.cpp rules.cpp
-  traits.cpp verdict.cpp rules/access.cpp rules/adapters.cpp rules/baseline.cpp rules/jobs.cpp
+  traits.cpp verdict.cpp rules/access.cpp rules/adapters.cpp rules/baseline.cpp rules/cables.cpp
+  rules/devices.cpp rules/jobs.cpp
   rules/links.cpp rules/memlock.cpp rules/monitor.cpp rules/pci.cpp rules/ports.cpp rules/probes.cpp
-  rules/qos.cpp rules/stack.cpp rules/subnet.cpp sources/host.cpp sources/process.cpp
+  rules/qos.cpp rules/stack.cpp rules/subnet.cpp sources/cables.cpp sources/host.cpp sources/process.cpp
   sources/readiness.cpp sources/responder.cpp)

@@ -5,7 +5,8 @@
 #include "api/probe.hpp"
 #include "api/snapshot.hpp"
 #include "health/history.hpp"
-#include "host/catalogue.hpp"
+#include "host/ethtool.hpp"
+#include "host/functions.hpp"
 #include "host/kernel_log.hpp"
 #include "host/pci.hpp"
 #include "host/platform.hpp"
@@ -47,8 +48,9 @@ struct InterfaceFacts {
     std::string master;                   // the bridge, bond or VRF that it is under
     bool master_takes_devices = false;    // a bridge or a bond, which can have a software device
     bool had_carrier = true;              // since the boot
+    Strings idle_members;                 // that have a link, and that LACP has left out
     RDMACTL_FIELDS(InterfaceFacts, switched_off, mtu, addresses, vlans, members, master,
-                   master_takes_devices, had_carrier)
+                   master_takes_devices, had_carrier, idle_members)
 };
 
 struct DeviceFacts {
@@ -174,6 +176,8 @@ struct Facts {
     std::optional<History> history;
     std::optional<std::vector<ModuleFacts>> modules;
     std::optional<DeviceFacts> hardware;
+    std::vector<host::DevicelessFunction> deviceless;
+    std::map<std::string, host::LinkDownReason> down_reasons;  // by interface
     std::optional<AccessFacts> access;
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
@@ -195,19 +199,22 @@ struct Facts {
     ByPort<std::vector<uint16_t>> pkeys;
     std::map<std::string, std::string> job_variables;  // those that name a device or a GID
     // These take time or open a device.
-    ByPort<host::Counters> counter_rises;   // within a second
-    std::map<std::string, Error> refusals;  // why the kernel will not load a module
+    ByPort<std::vector<host::Cable>> cables;  // a bond has several
+    std::optional<bool> cables_are_hidden;    // from a reader without CAP_NET_ADMIN
+    ByPort<host::Counters> counter_rises;     // within a second
+    std::map<std::string, Error> refusals;    // why the kernel will not load a module
     std::optional<VerbsFacts> verbs;
     std::optional<std::vector<CgroupLimit>> cgroup_limits;
     std::optional<MemlockFacts> memlock;
     std::optional<api::ProbeReply> loopback;
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
-    RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, access, counters,
-                   subnets, subnet_errors, opensm_units, partition_errors, port_mapper_runs,
-                   responder_trouble, login_limit, baseline, drops_in_a_day, platform, pci,
-                   pcie_error_rises, adapter_events, rails, qos, pkeys, job_variables,
-                   counter_rises, refusals, verbs, cgroup_limits, memlock, loopback, path, unread)
+    RDMACTL_FIELDS(Facts, now, config, service, history, modules, hardware, deviceless,
+                   down_reasons, access, counters, subnets, subnet_errors, opensm_units,
+                   partition_errors, port_mapper_runs, responder_trouble, login_limit, baseline,
+                   drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos,
+                   pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
+                   cgroup_limits, memlock, loopback, path, unread)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);
@@ -215,6 +222,9 @@ struct Facts {
     const config::Config& settings() const;
     // Those of the fabric. No rule looks at the others.
     std::vector<host::Port> ports() const;
+    // Another program that asks such a port's driver holds the lock of all network settings for
+    // minutes, so no source may then use ethtool.
+    bool has_silent_port() const { return std::ranges::any_of(ports(), &host::Port::is_silent); }
     // Whether the device is withheld from the process, or none of its ports is of the fabric.
     bool leaves_out(std::string_view device) const;
     // The interfaces that hold the port's addresses, or else its own.

@@ -47,10 +47,14 @@ uint64_t Recent::total() const {
     return sum;
 }
 
-host::Counters PortHistory::excessive_errors() const {
+host::Counters PortHistory::recent_rises() const {
     host::Counters rises;
     for (const auto& [name, recent] : recent_errors) rises[name] = recent.total();
-    return host::judge_counters(rises, {host::Per::quarter_hour}).excessive;
+    return rises;
+}
+
+host::Counters PortHistory::excessive_errors() const {
+    return host::judge_counters(recent_rises(), {host::Per::quarter_hour}).excessive;
 }
 
 std::vector<api::PeerHealth> History::checked_peers() const {

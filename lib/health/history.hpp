@@ -56,7 +56,9 @@ struct PortHistory {
                    counters, recent_errors, virtual_function)
 
     bool is_flapping() const { return recent_drops.total() >= drops_that_flap; }
-    // The counters that have risen too much within the window, and by how much.
+    // The counters that have risen within the window, and by how much.
+    host::Counters recent_rises() const;
+    // Those that have risen too much.
     host::Counters excessive_errors() const;
 };
 

@@ -4,6 +4,7 @@
 #include "api/status.hpp"
 #include "health/profile.hpp"
 #include "health/sources.hpp"
+#include "host/firmware.hpp"
 
 namespace rdmactl::health {
 
@@ -49,10 +50,27 @@ Facts ask_daemon_or_observe(const Call& call) {
     return observe(call);
 }
 
+Facts observe_patiently(const Call& call) {
+    auto first = ask_daemon_or_observe(call);
+    Strings silent;
+    for (const auto& port : first.ports())
+        if (port.silence == host::Silence::brief) silent.push_back(port.device);
+    if (silent.empty() || call.deadline.left() < host::lasting_silence) return first;
+    call.progress("waiting for the firmware of " + silent[0]);
+    call.deadline.pause(host::lasting_silence - host::brief_silence);
+    auto second = ask_daemon_or_observe(call);
+    if (!second.hardware) return first;
+    for (auto& device : second.hardware->devices)
+        for (auto& port : device.ports)
+            if (port.silence == host::Silence::brief && contains(silent, device.name))
+                port.silence = host::Silence::lasting;
+    return second;
+}
+
 Source observation_source() {
     return {.name = "the stack",
             .check = Check::modules,
-            .read = [](const Facts&, const Call& call) { return ask_daemon_or_observe(call); },
+            .read = [](const Facts&, const Call& call) { return observe_patiently(call); },
             .isolation = Isolation::none};  // it isolates its own sources
 }
 

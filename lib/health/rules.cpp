@@ -5,9 +5,9 @@ namespace {
 
 Rules all_rules() {
     Rules rules;
-    for (const auto of_file : {stack_rules, access_rules, port_rules, subnet_rules, link_rules,
-                               memlock_rules, probe_rules, monitor_rules, pci_rules, adapter_rules,
-                               qos_rules, baseline_rules, job_rules})
+    for (const auto of_file : {device_rules, stack_rules, access_rules, port_rules, subnet_rules,
+                               link_rules, cable_rules, memlock_rules, probe_rules, monitor_rules,
+                               pci_rules, adapter_rules, qos_rules, baseline_rules, job_rules})
         append(rules, of_file());
     return rules;
 }

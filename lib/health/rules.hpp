@@ -32,6 +32,14 @@ struct ExpectedPorts {
 std::optional<Finding> port_fault(const Facts& facts, const host::Port& port);
 // Whether somebody meant to use a port that does not work.
 bool is_in_use(const Facts& facts, const host::Port& port);
+Finding why_silent(const Facts& facts, const host::Port& port);
+// Whether the PCI function should have an RDMA device, has none, and is not excused.
+bool is_without_device(const Facts& facts, const std::string& address);
+struct NoCarrier {
+    const char* cause;  // follows the name of the interface
+    const char* remedy;
+};
+NoCarrier why_no_carrier(const Facts& facts, const std::string& netdev);
 // For an InfiniBand port that has a link.
 Finding why_not_active(const Facts& facts, const host::Port& port);
 // In Gb/s, by EXPECT_RATE.
@@ -49,6 +57,7 @@ bool is_job_variable(std::string_view name);
 // These rules have other callers too.
 Findings unsteady_links(const Facts& facts);
 Findings logged_faults(const Facts& facts);
+Findings degraded_optics(const Facts& facts);
 Findings qos_faults(const Facts& facts);
 Findings bad_job_settings(const Facts& facts);
 
@@ -79,11 +88,13 @@ inline bool is_monitored(const Facts& facts) {
 }
 
 // Each is at the end of its file in rules/. Within a check, an earlier rule names the cause.
+Rules device_rules();
 Rules stack_rules();
 Rules access_rules();
 Rules port_rules();
 Rules subnet_rules();
 Rules link_rules();
+Rules cable_rules();
 Rules memlock_rules();
 Rules probe_rules();
 Rules monitor_rules();

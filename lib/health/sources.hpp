@@ -13,6 +13,7 @@ Source hardware_source();  // with a look at the device nodes
 Sources port_sources(const Facts& known);
 Source subnet_source(const host::Port& port);
 Source counters_source();
+Source all_counters_source();  // with those that only ethtool gives, which are slow
 Source counter_rises_source();
 
 // The facts of these depend on the process that reads them.
@@ -22,6 +23,10 @@ Source cgroup_source(const std::string& group = {});  // by default its own
 AccessFacts look_at_nodes(const Root& root);
 // Why the kernel would refuse the modules that are not loaded. It is slow.
 Source refusals_source();
+
+// sources/cables.cpp. Each list is empty if there is nothing to ask.
+Sources down_reason_sources(const Facts& known);
+Sources cable_sources(const Facts& known);  // a module is slow to read
 
 // sources/readiness.cpp
 Source baseline_source();

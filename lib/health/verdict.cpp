@@ -1,5 +1,7 @@
 #include "health/verdict.hpp"
 
+#include "host/firmware.hpp"
+
 namespace rdmactl::health {
 namespace {
 
@@ -65,8 +67,11 @@ std::optional<Unread> unread_settings(const Facts& facts) {
 // The sources that failed, and what the others could not find out.
 std::vector<Unread> all_unread(const Facts& facts) {
     auto unread = facts.unread;
-    for (const auto& port : facts.ports())
+    for (const auto& port : facts.ports()) {
+        if (port.is_silent() && port.silence != host::Silence::lasting)
+            unread.push_back({port.label(), Check::adapter, false, host::silence_error(port)});
         if (auto subnet = unread_subnet(facts, port)) unread.push_back(std::move(*subnet));
+    }
     if (auto settings = unread_settings(facts)) unread.push_back(std::move(*settings));
     return unread;
 }

@@ -34,7 +34,7 @@ struct Standalone {
 
 constexpr Standalone standalone[] = {
     {"hfi1", "0x8086", "0x24f0 0x24f1"},
-    {"efa", "0x1d0f", "0xefa0 0xefa1 0xefa2 0xefa3"},
+    {"efa", "0x1d0f", "0xefa0 0xefa1 0xefa2 0xefa3 0xefa4"},
     {"erdma", "0x1ded", "0x107f"},
     {"vmw_pvrdma", "0x15ad", "0x0820"},
     {"ib_qib", "0x1077", "0x7220 0x7322"},
@@ -90,19 +90,19 @@ bool is_mlx5(const Root& root, const std::string& function) {
            ((id >= 0x1011 && id <= 0x10ff) || (id >= 0xa2d2 && id <= 0xa2df));
 }
 
-void want_bus_driver(std::vector<WantedModule>& wanted, const Root& root, const Kmod& kmod,
-                     const std::string& address) {
+Adapter adapter_of(const Driver& driver, const std::string& address, bool is_bound) {
+    return {address, std::string(driver.bus_driver), std::string(driver.module), is_bound,
+            driver.bus_driver.starts_with("mlx")};
+}
+
+void add_unbound(std::vector<Adapter>& adapters, const Root& root, const Kmod& kmod,
+                 const std::string& address) {
     const auto function = "/sys/bus/pci/devices/" + address;
     auto candidates = kmod.drivers_for(root.attribute(function + "/modalias"));
     if (candidates.empty() && is_mlx5(root, function)) candidates = {"mlx5_core"};
-    for (const auto& driver : drivers) {
-        const std::string name(driver.bus_driver);
-        if (!contains(candidates, name)) continue;
-        want_for_adapter(wanted, name, address, true);
-        // If the bus driver cannot load, report only that, and not the RDMA driver on top of it.
-        if (!kmod.is_present(name) && !kmod.obstacle(name))
-            want_for_adapter(wanted, driver.module, address);
-    }
+    for (const auto& driver : drivers)
+        if (contains(candidates, driver.bus_driver))
+            adapters.push_back(adapter_of(driver, address, false));
 }
 
 // Whether the module drives the hardware of a network interface other than an IPoIB one.
@@ -118,25 +118,17 @@ bool has_any(const Strings& symbols, const Strings& sought) {
     return std::ranges::find_first_of(symbols, sought) != symbols.end();
 }
 
-void want_adapters(std::vector<WantedModule>& wanted, const Root& root) {
-    const auto present = root.list("/sys/bus/pci/drivers");
-    for (const auto& driver : drivers) {
-        if (!contains(present, driver.bus_driver)) continue;
-        for (const auto& entry : root.list(strf("/sys/bus/pci/drivers/{}", driver.bus_driver)))
-            if (mentions(entry, ":")) want_for_adapter(wanted, driver.module, entry);
-    }
-    std::optional<Kmod> kmod;  // slow to set up, and most hosts need none
-    for (const auto& address : root.list("/sys/bus/pci/devices")) {
-        const auto base = "/sys/bus/pci/devices/" + address;
-        const auto vendor = root.attribute(base + "/vendor");
-        for (const auto& driver : standalone)
-            if (vendor == driver.vendor &&
-                contains(split(driver.devices), root.attribute(base + "/device")) &&
-                base_name(root.link(base + "/driver").value_or("")) != "vfio-pci")
-                want_for_adapter(wanted, driver.module, address);
-        if (!lacks_driver(root, base)) continue;
-        if (!kmod) kmod.emplace(root);
-        want_bus_driver(wanted, root, *kmod, address);
+void want_adapters(std::vector<WantedModule>& wanted, const Root& root,
+                   const std::vector<Adapter>& adapters) {
+    for (const auto& [address, bus_driver, module, is_bound, always_has_rdma] : adapters) {
+        if (!is_bound && bus_driver != module) {
+            want_for_adapter(wanted, bus_driver, address, true);
+            // If the bus driver cannot load, report only that, and not the RDMA driver on top of
+            // it.
+            if (const Kmod kmod(root); kmod.is_present(bus_driver) || kmod.obstacle(bus_driver))
+                continue;
+        }
+        want_for_adapter(wanted, module, address);
     }
 }
 
@@ -193,12 +185,41 @@ bool makes_ethernet_interfaces(const Strings& imports) {
     return has_any(imports, {"alloc_etherdev_mqs", "devm_alloc_etherdev_mqs", "ether_setup"});
 }
 
-std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config) {
+std::vector<Adapter> find_adapters(const Root& root) {
+    std::vector<Adapter> adapters;
+    const auto present = root.list("/sys/bus/pci/drivers");
+    for (const auto& driver : drivers) {
+        if (!contains(present, driver.bus_driver)) continue;
+        for (const auto& entry : root.list(strf("/sys/bus/pci/drivers/{}", driver.bus_driver)))
+            if (mentions(entry, ":")) adapters.push_back(adapter_of(driver, entry, true));
+    }
+    std::optional<Kmod> kmod;  // slow to set up, and most hosts need none
+    for (const auto& address : root.list("/sys/bus/pci/devices")) {
+        const auto base = "/sys/bus/pci/devices/" + address;
+        const auto vendor = root.attribute(base + "/vendor");
+        for (const auto& driver : standalone) {
+            if (vendor != driver.vendor ||
+                !contains(split(driver.devices), root.attribute(base + "/device")))
+                continue;
+            const std::string module(driver.module);
+            if (const auto bound = root.link(base + "/driver");
+                base_name(bound.value_or("")) != "vfio-pci")
+                adapters.push_back({address, module, module, bound.has_value(), true});
+        }
+        if (!lacks_driver(root, base)) continue;
+        if (!kmod) kmod.emplace(root);
+        add_unbound(adapters, root, *kmod, address);
+    }
+    return adapters;
+}
+
+std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config,
+                                         const std::vector<Adapter>& adapters) {
     std::vector<WantedModule> wanted;
     for (const auto* name : {"ib_core", "ib_uverbs"}) want(wanted, name, Need::essential, "");
     for (const auto* name : {"ib_umad", "rdma_cm", "rdma_ucm"})
         want(wanted, name, Need::standard, "");
-    want_adapters(wanted, root);
+    want_adapters(wanted, root, adapters);
     for (const auto& driver : read_marker(root).saved.drivers)
         want(wanted, driver.name, Need::adapter, "a stopped adapter");
     for (const auto& kind : soft_kinds)

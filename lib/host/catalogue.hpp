@@ -42,8 +42,25 @@ struct WantedModule {
     bool unbound = false;  // nothing drives that function
 };
 
+// A PCI function whose driver can do RDMA, and that nobody has set aside for a virtual machine.
+struct Adapter {
+    std::string address;
+    std::string bus_driver;  // what binds to it
+    std::string module;      // what makes an RDMA device of it; it may be the same
+    bool is_bound = false;
+    bool always_has_rdma = false;  // as every model that this driver takes
+
+    std::string sysfs() const { return "/sys/bus/pci/devices/" + address; }
+};
+
+std::vector<Adapter> find_adapters(const Root& root);
+
 // In the order of loading.
-std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config);
+std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config,
+                                         const std::vector<Adapter>& adapters);
+inline std::vector<WantedModule> wanted_modules(const Root& root, const config::Config& config) {
+    return wanted_modules(root, config, find_adapters(root));
+}
 // Those that a key turns off and no other key turns on.
 Strings refused_modules(const config::Config& config);
 // Those whose keys have a value that could not be read.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "host/ethtool.hpp"
+#include "host/firmware.hpp"
 #include "host/network.hpp"
 
 namespace rdmactl::host {
@@ -73,8 +75,16 @@ constexpr KnownCounter known_counters[] = {
     {lost_carriers, CounterKind::link_drop, link_drops},
     {lost_members, CounterKind::member_drop, losses(3)},
     {"port_xmit_discards", CounterKind::discard, discards},
-    // mlx5, and bnxt_re since 2025
-    {"rx_icrc_encapsulated", CounterKind::link_error, damage(10)},
+    {uncorrectable_blocks, CounterKind::link_error, damage(10)},
+    {frame_errors, CounterKind::link_error, damage(10)},
+    // mlx5, through ethtool
+    {"tx_pause_storm_warning_events", CounterKind::pause_storm, losses(1)},
+    {"tx_pause_storm_error_events", CounterKind::pause_storm, losses(1)},
+    {"rx_pci_signal_integrity", CounterKind::pcie_error, losses(100)},
+    {"tx_pci_signal_integrity", CounterKind::pcie_error, losses(100)},
+    // mlx5, and bnxt_re since 2025. The ICRC runs from end to end, and the frame's own CRC was
+    // right, so a switch or the sender has done the damage.
+    {"rx_icrc_encapsulated", CounterKind::transport_error, transport_errors(10)},
     {"out_of_sequence", CounterKind::gap_seen, losses(100)},
     {"packet_seq_err", CounterKind::gap_reported, losses(100)},
     // bnxt_re
@@ -116,6 +126,8 @@ Threshold threshold_of(std::string_view name, CounterWindow window) {
 template <class Filter>
 Counters read_some_counters(const Root& root, const Port& port, Filter is_wanted) {
     Counters counters;
+    if (port.is_silent()) return counters;
+    const PendingRead pending(root, port.device_sysfs());
     for (const auto& directory : {port.sysfs() + "/counters", port.sysfs() + "/hw_counters"})
         for (const auto& name : root.list(directory))
             if (is_wanted(name))
@@ -167,6 +179,15 @@ uint64_t total_of(const Counters& counters, CounterKind kind) {
     return total;
 }
 
+uint64_t packets_sent(const Counters& counters) {
+    const auto count = [&counters](const char* name) {
+        return counters.contains(name) ? counters.at(name) : 0;
+    };
+    // InfiniBand's own, Soft-RoCE's, bnxt_re's and irdma's. A driver may have two of them.
+    return std::max({count("port_xmit_packets"), count("sent_pkts"), count("tx_pkts"),
+                     count("ip4OutPkts") + count("ip6OutPkts")});
+}
+
 std::string describe_rises(const Counters& rises, std::string_view if_none) {
     Strings parts;
     for (const auto& [name, rise] : rises) parts.push_back(strf("{} +{}", name, rise));
@@ -181,14 +202,33 @@ Counters read_counters(const Root& root, const Port& port) {
 Counters read_health_counters(const Root& root, const Port& port) {
     auto counters = read_some_counters(root, port, find_counter);
     // RoCE adapters leave link_downed at zero. An IPoIB interface has a carrier of its own.
-    if (port.link_layer != LinkLayer::ethernet) return counters;
+    if (port.link_layer != LinkLayer::ethernet || port.is_silent()) return counters;
     const auto add = [&](const char* name, const std::string& directory) {
         const auto path = strf("/sys/class/net/{}/{}", directory, name);
         if (const auto count = parse_int<uint64_t>(root.attribute(path))) counters[name] += *count;
     };
     add(lost_carriers, port.netdev);
+    add(frame_errors, port.netdev + "/statistics");  // a bond adds up those of its members
     for (const auto& member : bond_members(root, port.netdev))
         add(lost_members, member + "/bonding_slave");
+    return counters;
+}
+
+Counters read_all_health_counters(const Root& root, const Port& port) {
+    Counters counters;
+    if (root.is_live() && port.link_layer == LinkLayer::ethernet && port.is_active())
+        for (const auto& netdev : physical_interfaces(root, port.netdev)) {
+            const auto names = read_statistic_names(netdev);
+            const auto values = read_statistics(netdev);
+            for (size_t i = 0; i < names.size() && names.size() == values.size(); ++i)
+                if (const auto kind = kind_of(names[i]);
+                    kind == CounterKind::pause_storm || kind == CounterKind::pcie_error)
+                    counters[names[i]] += values[i];
+            if (const auto blocks = read_uncorrectable_blocks(netdev))
+                counters[uncorrectable_blocks] += *blocks;
+        }
+    // Last, because mlx5 gives the frame errors that it had when its statistics were last read.
+    counters.merge(read_health_counters(root, port));
     return counters;
 }
 
@@ -198,6 +238,7 @@ Counters counter_rises(const Counters& before, const Counters& after) {
         if (const auto then = before.find(name);
             then != before.end() && now != then->second && now != 0)
             rises[name] = now > then->second ? now - then->second : now;
+    if (total_of(rises, CounterKind::link_drop) > 0) rises.erase(uncorrectable_blocks);
     return rises;
 }
 

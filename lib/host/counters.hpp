@@ -17,8 +17,14 @@ enum class CounterKind {
     gap_seen,      // a packet before the one that arrived here was lost, anywhere on the path
     gap_reported,  // the other end saw such a gap in what this one sent
     transport_error,
-    discard,  // congestion, which is no fault of the link
+    discard,      // congestion, which is no fault of the link
+    pause_storm,  // the adapter could not hand packets to its host, and kept pausing the switch
+    pcie_error,
 };
+
+// Our name for it, on Ethernet and on InfiniBand.
+inline constexpr const char* uncorrectable_blocks = "fec_uncorrectable_blocks";
+inline constexpr const char* frame_errors = "rx_crc_errors";
 
 // The unit of a threshold: the time over which a rise was measured.
 enum class Per {
@@ -50,14 +56,19 @@ std::optional<CounterKind> kind_of(std::string_view name);
 Counters of_kind(Counters counters, CounterKind kind);
 // The sum of the counters of one kind.
 uint64_t total_of(const Counters& counters, CounterKind kind);
+// By whichever counters of sent packets the driver has.
+uint64_t packets_sent(const Counters& counters);
 // "symbol_error +3, link_downed +1", or `if_none`.
 std::string describe_rises(const Counters& rises, std::string_view if_none = "none");
 
 // counters/ and hw_counters/ together.
 Counters read_counters(const Root& root, const Port& port);
-// Only the known ones, as each read may go to the firmware, and the interface's lost carriers.
+// Only the known ones, as each read may go to the firmware, and those of the port's interface.
 Counters read_health_counters(const Root& root, const Port& port);
+// The same, and the known ones that only ethtool gives. It takes dozens of firmware commands.
+Counters read_all_health_counters(const Root& root, const Port& port);
 // Those that have grown, and by how much. One that went down was reset, and counts from zero.
+// A link that is training has uncorrectable blocks, so those count only while it has stayed up.
 Counters counter_rises(const Counters& before, const Counters& after);
 
 }  // namespace rdmactl::host

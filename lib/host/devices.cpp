@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/config.hpp"
+#include "host/firmware.hpp"
 #include "host/gids.hpp"
 #include "host/roles.hpp"
 
@@ -61,9 +62,21 @@ std::string find_netdev(const Root& root, const std::string& base, const Port& p
     return "";
 }
 
-Port read_port(const Root& root, const Device& device, const std::string& base, int number,
-               GidTables& gid_tables) {
-    Port port{.device = device.name, .port = number};
+std::string refusal_note(const Port& port) {
+    return "/run/rdmactl/no-smi/" + port.guid;
+}
+
+SmpAccess read_smp_access(const Root& root, const Device& device, const Port& port) {
+    if (device.driver == "hfi1") return SmpAccess::omni_path;
+    // Only NVIDIA's own driver has this file. It is 0 for a multi-plane port too, which roles.cpp
+    // pairs with its SMI device.
+    const bool lacks_smi = root.attribute(port.sysfs() + "/has_smi") == "0" && !port.sm_disabled;
+    return lacks_smi || (!port.guid.empty() && root.exists(refusal_note(port)))
+               ? SmpAccess::refused
+               : SmpAccess::allowed;
+}
+
+void read_port_attributes(const Root& root, Port& port) {
     const auto attribute = [&](std::string_view name) {
         return root.attribute(strf("{}/{}", port.sysfs(), name));
     };
@@ -73,18 +86,45 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
     port.physical_state = after_colon(attribute("phys_state"));
     if (const auto rate = split(attribute("rate")); !rate.empty())
         port.rate_gbps = parse_decimal(rate[0]).value_or(0);
+    if (port.transport != Transport::infiniband) return;
+    port.lid = parse_int<int>(attribute("lid"), 16).value_or(0);
+    port.sm_lid = parse_int<int>(attribute("sm_lid"), 16).value_or(0);
+    const auto capabilities = parse_int<uint32_t>(attribute("cap_mask"), 16).value_or(0);
+    port.sm_disabled = (capabilities & capability_sm_disabled) != 0;
+}
 
+void read_port_link(const Root& root, const Device& device, Port& port) {
+    const auto netdev = "/sys/class/net/" + port.netdev;
+    if (has_state_in_firmware(device, port)) {
+        const PendingRead pending(root, device.sysfs());
+        read_port_attributes(root, port);
+    } else if (port.link_layer == LinkLayer::ethernet &&
+               root.attribute(netdev + "/carrier") == "0") {
+        // On Linux 6.1 a software device would say that it is active, and irdma would log a line.
+        port.state = PortState::down;
+        port.physical_state = "Disabled";
+    } else {
+        read_port_attributes(root, port);
+        // The kernel rounds the speed to one of InfiniBand's, and Linux 6.1 to at most 100 Gb/s.
+        if (const auto mbps =
+                device.software ? 0 : parse_decimal(root.attribute(netdev + "/speed"));
+            mbps > 0 && *mbps / 1000 != port.rate_gbps)
+            port.rounded_rate_gbps = std::exchange(port.rate_gbps, *mbps / 1000);
+    }
+    if (port.transport == Transport::infiniband)
+        port.smp_access = read_smp_access(root, device, port);
+}
+
+Port list_port(const Root& root, const Device& device, int number, GidTables& gid_tables) {
+    const auto base = device.sysfs();
+    Port port{.device = device.name, .port = number};
     // Go by the link layer, since some RoCE adapters report a LID. ibsim has no such file.
-    if (const auto layer = attribute("link_layer"); layer == "Unknown") {
+    if (const auto layer = root.attribute(port.sysfs() + "/link_layer"); layer == "Unknown") {
         port.link_layer = LinkLayer::unspecified;
         port.transport = Transport::efa;
     } else if (layer != "Ethernet") {
         port.link_layer = LinkLayer::infiniband;
         port.transport = Transport::infiniband;
-        port.lid = parse_int<int>(attribute("lid"), 16).value_or(0);
-        port.sm_lid = parse_int<int>(attribute("sm_lid"), 16).value_or(0);
-        const auto capabilities = parse_int<uint32_t>(attribute("cap_mask"), 16).value_or(0);
-        port.sm_disabled = (capabilities & capability_sm_disabled) != 0;
     } else if (mentions(root.attribute(base + "/node_type"), "RNIC")) {
         port.transport = Transport::iwarp;
     }
@@ -97,14 +137,10 @@ Port read_port(const Root& root, const Device& device, const std::string& base, 
         !port.gids[0].is_ipv4())
         port.guid = normal_guid(port.gids[0].gid.substr(port.gids[0].gid.size() / 2 + 1));
     port.netdev = find_netdev(root, base, port, device.software);
-    // Linux 6.1's software devices stay active when their interface loses its carrier.
-    if (port.link_layer == LinkLayer::ethernet &&
-        root.attribute(strf("/sys/class/net/{}/carrier", port.netdev)) == "0")
-        port.state = PortState::down;
     return port;
 }
 
-Device read_device(const Root& root, const std::string& name, GidTables& gid_tables) {
+Device list_device(const Root& root, const std::string& name, GidTables& gid_tables) {
     const auto base = strf("{}/{}", class_directory, name);
     Device device{.name = name,
                   .node_guid = normal_guid(root.attribute(base + "/node_guid")),
@@ -123,7 +159,7 @@ Device read_device(const Root& root, const std::string& name, GidTables& gid_tab
         device.virtual_function = root.link(base + "/device/physfn").has_value();
     }
     for (const int number : numbered_entries(root, base + "/ports"))
-        device.ports.push_back(read_port(root, device, base, number, gid_tables));
+        device.ports.push_back(list_port(root, device, number, gid_tables));
     return device;
 }
 
@@ -141,15 +177,37 @@ bool Port::matches(const std::string& pattern) const {
            });
 }
 
-std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
+std::vector<Device> list_devices(const Root& root) {
     std::vector<Device> devices;
     GidTables gid_tables(root);
     for (const auto& name : root.list(class_directory))
-        devices.push_back(read_device(root, name, gid_tables));
+        devices.push_back(list_device(root, name, gid_tables));
     std::ranges::sort(devices, [](const Device& a, const Device& b) {
         if (a.software != b.software) return b.software;
         return a.pci != b.pci ? a.pci < b.pci : natural_less(a.name, b.name);
     });
+    return devices;
+}
+
+std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
+    auto devices = list_devices(root);
+    const auto silent = find_silent_devices(root, devices);
+    std::optional<bool> can_ask_interfaces;
+    const auto is_blocked = [&](const Device& device, const Port& port) {
+        if (silent.empty() || port.link_layer != LinkLayer::ethernet ||
+            has_state_in_firmware(device, port))
+            return false;
+        if (!can_ask_interfaces) can_ask_interfaces = check_network_lock(root).has_value();
+        return !*can_ask_interfaces;
+    };
+    for (auto& device : devices)
+        for (auto& port : device.ports)
+            if (silent.contains(device.name))
+                port.silence = silent.at(device.name);
+            else if (is_blocked(device, port))
+                port.silence = Silence::blocked;
+            else
+                read_port_link(root, device, port);
     assign_roles(root, devices, ignored);
     return devices;
 }
@@ -181,8 +239,24 @@ Strings virtual_functions_of(const Root& root, const Device& device) {
     return addresses;
 }
 
+void note_refused_smps(const Root& root, const Port& port) {
+    if (!port.guid.empty()) std::ignore = root.replace(refusal_note(port), "");
+}
+
+std::string forced_class_file(const Port& port) {
+    return strf("{}/tc/{}/traffic_class", port.device_sysfs(), port.port);
+}
+
+std::optional<int> read_forced_class(const Root& root, const Port& port) {
+    // It reads "Global tclass=106", and may go on with classes for single addresses.
+    const auto words = split(root.attribute(forced_class_file(port)), " =\n");
+    if (words.size() < 3 || words[0] != "Global") return std::nullopt;
+    return parse_int<uint8_t>(words[2]);
+}
+
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port) {
     std::vector<uint16_t> pkeys;
+    if (port.is_silent()) return pkeys;
     for (const int index : numbered_entries(root, port.sysfs() + "/pkeys")) {
         const auto text = root.attribute(strf("{}/pkeys/{}", port.sysfs(), index));
         pkeys.push_back(parse_int<uint16_t>(text, 16).value_or(0));

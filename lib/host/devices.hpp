@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "host/transceiver.hpp"
 
 namespace rdmactl::host {
 
@@ -12,6 +13,12 @@ RDMACTL_ENUM(Transport, roce, infiniband, iwarp, efa)
 // Only a port of the fabric is checked and probed. roles.hpp explains the others.
 RDMACTL_ENUM(PortRole, fabric, ignored, nvlink, switchdev, smi)
 RDMACTL_ENUM(GidType, ib, roce_v1, roce_v2)
+// Of the firmware, and firmware.hpp has the times. A port is `blocked` if its state would come from
+// its interface, which cannot be asked because of another adapter's silence.
+RDMACTL_ENUM(Silence, none, blocked, brief, lasting)
+// Whether a port may send InfiniBand's subnet management packets. mlx5 refuses those of a virtual
+// function and of the second half of a Socket Direct card, and Omni-Path has packets of its own.
+RDMACTL_ENUM(SmpAccess, allowed, refused, omni_path)
 
 struct Gid {
     int index = 0;
@@ -43,12 +50,19 @@ struct Port {
     bool sm_disabled = false;  // it may not send subnet management packets itself
     std::string smi_device;    // with smi_port, what sends them in its place
     int smi_port = 0;
+    SmpAccess smp_access = SmpAccess::allowed;
+    // While it is silent its state, rate and LID are unknown, and nothing may be asked of it.
+    Silence silence = Silence::none;
+    std::optional<double> rounded_rate_gbps;  // what sysfs says, where the interface knows better
+    std::optional<Cable> cable;               // only in the reply of `status -v`
     RDMACTL_FIELDS(Port, device, port, state, physical_state, link_layer, transport, rate_gbps,
                    guid, lid, sm_lid, netdev, gids, role, raw_only, sm_disabled, smi_device,
-                   smi_port)
+                   smi_port, smp_access, silence, rounded_rate_gbps, cable)
 
     std::string label() const { return strf("{}/{}", device, port); }
-    std::string sysfs() const { return strf("/sys/class/infiniband/{}/ports/{}", device, port); }
+    std::string device_sysfs() const { return "/sys/class/infiniband/" + device; }
+    std::string sysfs() const { return strf("{}/ports/{}", device_sysfs(), port); }
+    bool is_silent() const { return silence != Silence::none; }
     bool is_active() const { return state == PortState::active; }
     bool has_rc() const { return transport != Transport::efa; }
     // Whether the text is this port's DEV/N, its GUID, or the name of its device.
@@ -69,12 +83,16 @@ struct Device {
     bool virtual_function = false;
     RDMACTL_FIELDS(Device, name, node_guid, driver, pci, firmware, software, ports, board_id,
                    virtual_function)
+
+    std::string sysfs() const { return "/sys/class/infiniband/" + name; }
 };
 
 // A virtual function has it until its owner sets one, so it identifies nothing.
 inline constexpr std::string_view zero_guid = "0x0000000000000000";
 
-// In PCI order, then by name. `ignored` has the patterns of IGNORE_PORTS.
+// In PCI order, then by name. It asks no firmware, so the ports lack their links and roles.
+std::vector<Device> list_devices(const Root& root);
+// With those. `ignored` has the patterns of IGNORE_PORTS.
 std::vector<Device> read_devices(const Root& root, const Strings& ignored = {});
 // With the roles that rdma.conf gives them.
 std::vector<Port> read_ports(const Root& root);
@@ -86,6 +104,14 @@ const Device* find_soft_device(const std::vector<Device>& devices, std::string_v
 
 // Their PCI addresses.
 Strings virtual_functions_of(const Root& root, const Device& device);
+
+// sysfs does not show it, so whoever has been refused leaves a note until the next boot. Each
+// refusal puts a line in the kernel's log.
+void note_refused_smps(const Root& root, const Port& port);
+
+// The class that NVIDIA's own driver forces on the port's traffic, whatever programs ask for.
+std::string forced_class_file(const Port& port);
+std::optional<int> read_forced_class(const Root& root, const Port& port);
 
 // The P_Key table by index, zeros included.
 std::vector<uint16_t> read_pkeys(const Root& root, const Port& port);

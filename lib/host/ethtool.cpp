@@ -1,6 +1,7 @@
 #include "host/ethtool.hpp"
 
 #include <linux/ethtool.h>
+#include <linux/ethtool_netlink.h>
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
@@ -9,6 +10,7 @@
 #include <cstring>
 
 #include "base/handle.hpp"
+#include "host/netlink.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -17,6 +19,37 @@ namespace {
 size_t room_for_statistics(const std::string& netdev) {
     ethtool_drvinfo info{.cmd = ETHTOOL_GDRVINFO};
     return ask_ethtool(netdev, &info) ? size_t{info.n_stats} * 2 + 16384 : 0;
+}
+
+// Every request has its header as attribute 1.
+void put_header(nlmsghdr* request, const std::string& netdev, uint32_t flags = 0) {
+    auto* const header = mnl_attr_nest_start(request, ETHTOOL_A_LINKSTATE_HEADER);
+    mnl_attr_put_strz(request, ETHTOOL_A_HEADER_DEV_NAME, netdev.c_str());
+    mnl_attr_put_u32(request, ETHTOOL_A_HEADER_FLAGS, flags | ETHTOOL_FLAG_COMPACT_BITSETS);
+    mnl_attr_nest_end(request, header);
+}
+
+LinkDownReason reason_for(uint8_t state, uint8_t substate) {
+    using enum LinkDownReason;
+    switch (state) {
+    case ETHTOOL_LINK_EXT_STATE_AUTONEG:
+        if (substate == ETHTOOL_LINK_EXT_SUBSTATE_AN_FEC_MISMATCH_DURING_OVERRIDE)
+            return fec_mismatch;
+        return substate == ETHTOOL_LINK_EXT_SUBSTATE_AN_NO_PARTNER_DETECTED ||
+                       substate == ETHTOOL_LINK_EXT_SUBSTATE_AN_NO_PARTNER_DETECTED_FORCE_MODE
+                   ? no_partner
+                   : negotiation;
+    case ETHTOOL_LINK_EXT_STATE_LINK_TRAINING_FAILURE:
+    case ETHTOOL_LINK_EXT_STATE_CALIBRATION_FAILURE: return training;
+    case ETHTOOL_LINK_EXT_STATE_LINK_LOGICAL_MISMATCH: return fec_mismatch;
+    case ETHTOOL_LINK_EXT_STATE_BAD_SIGNAL_INTEGRITY: return bad_signal;
+    case ETHTOOL_LINK_EXT_STATE_NO_CABLE: return no_cable;
+    case ETHTOOL_LINK_EXT_STATE_CABLE_ISSUE:
+    case ETHTOOL_LINK_EXT_STATE_EEPROM_ISSUE: return bad_module;
+    case ETHTOOL_LINK_EXT_STATE_POWER_BUDGET_EXCEEDED: return no_power;
+    case ETHTOOL_LINK_EXT_STATE_OVERHEAT: return overheated;
+    default: return unknown;
+    }
 }
 
 }  // namespace
@@ -52,6 +85,53 @@ std::vector<uint64_t> read_statistics(const std::string& netdev) {
     if (buffer.size() == 1 || !ask_ethtool(netdev, buffer.data())) return {};
     std::memcpy(&header, buffer.data(), sizeof header);
     return {buffer.begin() + 1, buffer.begin() + 1 + header.n_stats};
+}
+
+std::optional<uint64_t> read_uncorrectable_blocks(const std::string& netdev) {
+    std::optional<uint64_t> total;  // which comes before the count of each lane
+    std::ignore = ask_family(
+        ETHTOOL_GENL_NAME, ETHTOOL_MSG_FEC_GET,
+        [&netdev](nlmsghdr* request) { put_header(request, netdev, ETHTOOL_FLAG_STATS); },
+        [&total](const Attributes& answer) {
+            for (const auto& counts : answer.nests(ETHTOOL_A_FEC_STATS))
+                total = decode<uint64_t>(counts.bytes(ETHTOOL_A_FEC_STAT_UNCORR));
+        });
+    return total;
+}
+
+LinkDownReason ask_why_down(const std::string& netdev) {
+    auto reason = LinkDownReason::unknown;
+    std::ignore = ask_family(
+        ETHTOOL_GENL_NAME, ETHTOOL_MSG_LINKSTATE_GET,
+        [&netdev](nlmsghdr* request) { put_header(request, netdev); },
+        [&reason](const Attributes& answer) {
+            if (answer.has(ETHTOOL_A_LINKSTATE_EXT_STATE))
+                reason = reason_for(answer.u8(ETHTOOL_A_LINKSTATE_EXT_STATE),
+                                    answer.u8(ETHTOOL_A_LINKSTATE_EXT_SUBSTATE));
+        });
+    return reason;
+}
+
+Result<Cable> read_cable(const std::string& netdev) {
+    const auto memory = [&netdev](const ModuleRange& range) -> Result<std::vector<uint8_t>> {
+        const auto fill = [&](nlmsghdr* request) {
+            put_header(request, netdev);
+            mnl_attr_put_u8(request, ETHTOOL_A_MODULE_EEPROM_I2C_ADDRESS, range.i2c_address);
+            mnl_attr_put_u8(request, ETHTOOL_A_MODULE_EEPROM_PAGE, range.page);
+            mnl_attr_put_u32(request, ETHTOOL_A_MODULE_EEPROM_OFFSET, range.offset);
+            mnl_attr_put_u32(request, ETHTOOL_A_MODULE_EEPROM_LENGTH, range.size);
+        };
+        std::vector<uint8_t> bytes;
+        TRY(ask_family(ETHTOOL_GENL_NAME, ETHTOOL_MSG_MODULE_EEPROM_GET, fill,
+                       [&bytes](const Attributes& answer) {
+                           const auto data = answer.bytes(ETHTOOL_A_MODULE_EEPROM_DATA);
+                           bytes.assign(data.begin(), data.end());
+                       }));
+        return bytes;
+    };
+    auto cable = TRY(read_transceiver(memory));
+    cable.netdev = netdev;
+    return cable;
 }
 
 }  // namespace rdmactl::host

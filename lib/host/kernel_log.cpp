@@ -20,6 +20,9 @@ constexpr Symptom symptoms[] = {
     {"mlx5", "health compromised", AdapterTrouble::firmware},
     {"mlx5", "Fatal error ", AdapterTrouble::firmware},
     {"mlx5", "Will cause a leak of a command resource", AdapterTrouble::firmware},
+    {"mlx5", "Driver is in error state", AdapterTrouble::firmware},
+    {"mlx5", "health recovery failed", AdapterTrouble::firmware},
+    {"mlx5", "initializing state, aborting", AdapterTrouble::firmware},
     {"mlx5", "unrecoverable hardware error", AdapterTrouble::firmware},
     {"mlx5", "Detected insufficient power", AdapterTrouble::power},
     {"mlx5", "High temperature on sensors", AdapterTrouble::heat},
@@ -31,6 +34,8 @@ constexpr Symptom symptoms[] = {
     {"i40e", "Requesting a reset", AdapterTrouble::firmware},
     {"irdma", "Requesting a reset", AdapterTrouble::firmware},
     {"efa", "Admin queue is closed", AdapterTrouble::firmware},
+    {"mlx5", "mlx5_init_one failed", AdapterTrouble::probe},
+    {"", ": probe with driver ", AdapterTrouble::probe},
 };
 
 }  // namespace

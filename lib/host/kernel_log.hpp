@@ -17,7 +17,7 @@ std::optional<KernelMessage> parse_kernel_message(std::string_view line, double 
 Result<> read_kernel_log(const Root& root, Deadline deadline,
                          const std::function<void(const KernelMessage&)>& visit);
 
-RDMACTL_ENUM(AdapterTrouble, firmware, recovered, power, heat, module)
+RDMACTL_ENUM(AdapterTrouble, firmware, recovered, power, heat, module, probe)
 
 struct AdapterEvent {
     std::string pci;

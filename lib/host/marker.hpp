@@ -28,7 +28,8 @@ struct Marker {
     Strings paused;  // units that `stop` stopped and `start` must resume
     StoppedDrivers saved;
     std::optional<std::string> refused_stop;  // why the stop that systemd asked for did not happen
-    RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop)
+    double stopped_s = 0;                     // the uptime at which the last stop began
+    RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop, stopped_s)
 };
 
 // A damaged one is rebuilt from the kernel.

@@ -1,5 +1,6 @@
 #include "host/netlink.hpp"
 
+#include <linux/genetlink.h>
 #include <sys/socket.h>
 
 #include "base/handle.hpp"
@@ -10,6 +11,18 @@ namespace {
 std::span<const uint8_t> payload_of(const nlattr* attribute) {
     return {static_cast<const uint8_t*>(mnl_attr_get_payload(attribute)),
             mnl_attr_get_payload_len(attribute)};
+}
+
+Result<> ask_generic(int family, int command, const std::function<void(nlmsghdr*)>& fill,
+                     const std::function<void(const Attributes&)>& take) {
+    const auto with_header = [&](nlmsghdr* request) {
+        *static_cast<genlmsghdr*>(mnl_nlmsg_put_extra_header(request, sizeof(genlmsghdr))) = {
+            .cmd = static_cast<uint8_t>(command), .version = 1};
+        fill(request);
+    };
+    return ask_netlink(NETLINK_GENERIC, family, NLM_F_ACK, with_header, [&](const nlmsghdr* reply) {
+        take(Attributes::of(reply, sizeof(genlmsghdr)));
+    });
 }
 
 }  // namespace
@@ -62,7 +75,9 @@ std::vector<Attributes> Attributes::nests(int type) const {
 
 Result<> ask_netlink(int protocol, int type, int flags, const std::function<void(nlmsghdr*)>& fill,
                      std::function<void(const nlmsghdr*)> take) {
-    const auto* const what = protocol == NETLINK_RDMA ? "RDMA netlink" : "route netlink";
+    const auto* const what = protocol == NETLINK_RDMA    ? "RDMA netlink"
+                             : protocol == NETLINK_ROUTE ? "route netlink"
+                                                         : "generic netlink";
     const Owned<mnl_socket, mnl_socket_close> socket(mnl_socket_open2(protocol, SOCK_CLOEXEC));
     if (!socket || mnl_socket_bind(socket.get(), 0, MNL_SOCKET_AUTOPID) < 0)
         return fail_errno(what);
@@ -87,6 +102,16 @@ Result<> ask_netlink(int protocol, int type, int flags, const std::function<void
         if (state == MNL_CB_ERROR) return fail_errno(what);
         if (state == MNL_CB_STOP) return {};
     }
+}
+
+Result<> ask_family(const char* family, int command, const std::function<void(nlmsghdr*)>& fill,
+                    const std::function<void(const Attributes&)>& take) {
+    int id = 0;
+    TRY(ask_generic(
+        GENL_ID_CTRL, CTRL_CMD_GETFAMILY,
+        [family](nlmsghdr* request) { mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, family); },
+        [&id](const Attributes& answer) { id = answer.u16(CTRL_ATTR_FAMILY_ID); }));
+    return ask_generic(id, command, fill, take);
 }
 
 Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take) {

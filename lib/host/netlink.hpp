@@ -31,6 +31,7 @@ class Attributes {
     // `header_size` is that of the protocol's own header, which comes first.
     static Attributes of(const nlmsghdr* message, size_t header_size = 0);
 
+    bool has(int type) const { return find(type, MNL_TYPE_BINARY) != nullptr; }
     std::string text(int type) const;
     uint8_t u8(int type) const { return decode<uint8_t>(bytes(type)).value_or(0); }
     uint16_t u16(int type) const { return decode<uint16_t>(bytes(type)).value_or(0); }
@@ -50,6 +51,9 @@ class Attributes {
 // `flags` has NLM_F_DUMP or NLM_F_ACK, so that the answers have an end. Errors keep their errno.
 Result<> ask_netlink(int protocol, int type, int flags, const std::function<void(nlmsghdr*)>& fill,
                      std::function<void(const nlmsghdr*)> take);
+// The same for a command of generic netlink. It fails with ENOENT if the kernel lacks the family.
+Result<> ask_family(const char* family, int command, const std::function<void(nlmsghdr*)>& fill,
+                    const std::function<void(const Attributes&)>& take);
 // All links, addresses or the like, over route netlink. EINTR if they change meanwhile.
 Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take);
 

@@ -197,6 +197,12 @@ Strings bond_members(const Root& root, std::string_view netdev) {
     return split(root.attribute(strf("/sys/class/net/{}/bonding/slaves", netdev)));
 }
 
+Strings physical_interfaces(const Root& root, const std::string& netdev) {
+    auto names = bond_members(root, netdev);
+    if (names.empty() && !netdev.empty()) names.push_back(netdev);
+    return names;
+}
+
 Strings upper_interfaces(const Root& root, std::string_view netdev) {
     constexpr std::string_view prefix = "upper_";
     Strings names;

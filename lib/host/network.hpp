@@ -64,6 +64,8 @@ std::vector<Neighbour> read_neighbours(const std::string& netdev);
 
 // Empty unless the interface is a bond.
 Strings bond_members(const Root& root, std::string_view netdev);
+// Those, or else the interface itself.
+Strings physical_interfaces(const Root& root, const std::string& netdev);
 // The VLANs, bridges and the like that are stacked right on the interface.
 Strings upper_interfaces(const Root& root, std::string_view netdev);
 Strings vlans_on(const Root& root, std::string_view netdev);

@@ -13,6 +13,10 @@ namespace {
 constexpr int dump_contexts = RDMA_NLDEV_CMD_STAT_DEL + 4;
 constexpr int context_table = RDMA_NLDEV_ATTR_STAT_HWCOUNTER_ENTRY_VALUE + 3;
 constexpr int context_entry = context_table + 1;
+// And those before Linux 6.11 these.
+constexpr int new_device = dump_contexts + 4;
+constexpr int device_type = context_table + 13;
+constexpr uint8_t smi_type = 1;
 
 // With `visit` the request is a dump; without, it is acknowledged.
 Result<> request(int command, const std::function<void(nlmsghdr*)>& fill,
@@ -38,7 +42,27 @@ Result<std::map<std::string, uint32_t>> device_indexes() {
     return indexes;
 }
 
+// Sends a command about a device, with the name that it or a new one is to have.
+Result<> give_name(int command, const std::string& device, const std::string& name) {
+    const auto indexes = TRY(device_indexes());
+    if (!indexes.contains(device)) return fail(Code::no_device, "there is no device " + device);
+    const auto done = request(command, [&](nlmsghdr* header) {
+        with_index(indexes.at(device))(header);
+        mnl_attr_put_strz(header, RDMA_NLDEV_ATTR_DEV_NAME, name.c_str());
+        if (command == new_device) mnl_attr_put_u8(header, device_type, smi_type);
+    });
+    return done ? done : fail_errno("the kernel refused", done.error().number);
+}
+
 }  // namespace
+
+Result<> rename_device(const std::string& name, const std::string& new_name) {
+    return give_name(RDMA_NLDEV_CMD_SET, name, new_name);
+}
+
+Result<> add_smi_device(const std::string& name, const std::string& parent) {
+    return give_name(new_device, parent, name);
+}
 
 Result<> add_link(const std::string& name, const std::string& type, const std::string& netdev) {
     const auto added = request(RDMA_NLDEV_CMD_NEWLINK, [&](nlmsghdr* header) {
@@ -102,7 +126,7 @@ void add_holdings(Holdings& holdings, const Attributes& message) {
         for (const auto& context : table.nests(context_entry)) owner_of(context);
 }
 
-Result<std::vector<Holding>> read_holdings() {
+Result<std::vector<Holding>> read_holdings(const Strings& silent) {
     const std::map<std::string, int> dumps{{"qp", RDMA_NLDEV_CMD_RES_QP_GET},
                                            {"mr", RDMA_NLDEV_CMD_RES_MR_GET},
                                            {"ctx", dump_contexts}};
@@ -122,6 +146,7 @@ Result<std::vector<Holding>> read_holdings() {
         }));
     std::vector<Holding> all;
     for (const auto& [device, commands] : wanted) {
+        if (contains(silent, device.first)) continue;
         Holdings holdings;
         for (const int command : commands) {
             const auto dumped = request(

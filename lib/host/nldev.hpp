@@ -14,6 +14,10 @@ Result<> add_link(const std::string& name, const std::string& type, const std::s
 // Blocks, unkillably, while any process has the device open.
 Result<> delete_link(const std::string& name);
 
+Result<> rename_device(const std::string& name, const std::string& new_name);
+// As `rdma dev add NAME type SMI parent PARENT`.
+Result<> add_smi_device(const std::string& name, const std::string& parent);
+
 // A connection or listener that a kernel module has made through rdma_cm.
 struct KernelEndpoint {
     std::string module;
@@ -35,6 +39,7 @@ struct Holding {
 using Holdings = std::map<std::pair<pid_t, std::string>, Holding>;
 // Takes one message of a dump of QPs, memory regions or contexts.
 void add_holdings(Holdings& holdings, const Attributes& message);
-Result<std::vector<Holding>> read_holdings();
+// Listing a device's QPs asks its firmware, so the `silent` devices are left out.
+Result<std::vector<Holding>> read_holdings(const Strings& silent);
 
 }  // namespace rdmactl::host

@@ -89,6 +89,13 @@ Strings bound_to(const Root& root, const std::string& driver) {
     return names;
 }
 
+bool has_dma_function(const Root& root) {
+    return std::ranges::any_of(root.list("/sys/bus/pci/devices"), [&](const auto& address) {
+        return root.attribute(directory_of(address) + "/device") == "0x2100" &&
+               root.attribute(directory_of(address) + "/vendor") == "0x15b3";
+    });
+}
+
 }  // namespace
 
 double PcieLink::gbps() const {
@@ -132,6 +139,8 @@ PciTree read_pci(const Root& root, const std::vector<Device>& devices) {
         adapter->system_guid = root.attribute(base + "/sys_image_guid");
         if (const auto mbps = parse_decimal(root.attribute(base + "/speed")))
             adapter->netdev_gbps = *mbps / 1000;
+        if (adapter->function().may_have_data_direct() && !tree.has_data_direct)
+            tree.has_data_direct = has_dma_function(root);
         tree.adapters[device.name] = std::move(*adapter);
     }
     for (const auto& address : bound_to(root, "nvidia"))

@@ -34,6 +34,10 @@ struct PciFunction {
     std::optional<int> acs_control;  // of a bridge; 0 if it has no ACS, absent if it is unreadable
     RDMACTL_FIELDS(PciFunction, address, vendor, device, driver, link, max_link, errors,
                    acs_control)
+
+    bool may_have_data_direct() const {
+        return vendor == 0x15b3 && (device == 0x1023 || device == 0x1025);
+    }
 };
 
 struct PciEndpoint {
@@ -55,8 +59,10 @@ struct PciTree {
     bool passes_devices_through = false;
     bool has_peer_memory = false;  // a module lets adapters reach GPU memory
     std::optional<bool> has_open_gpu_driver;
+    // Whether a ConnectX-8 or later has the DMA function of Data Direct. Absent with no such card.
+    std::optional<bool> has_data_direct;
     RDMACTL_FIELDS(PciTree, adapters, gpus, passes_devices_through, has_peer_memory,
-                   has_open_gpu_driver)
+                   has_open_gpu_driver, has_data_direct)
 };
 
 PciTree read_pci(const Root& root, const std::vector<Device>& devices);

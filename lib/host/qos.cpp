@@ -82,7 +82,11 @@ std::string NetdevQos::map_text() const {
 }
 
 void apply_dcb(NetdevQos& qos, const Attributes& answer) {
-    qos.negotiated = (answer.u8(DCB_ATTR_DCBX) & DCB_CAP_DCBX_LLD_MANAGED) != 0;
+    // mlx5 says so only by leaving out DCB_CAP_DCBX_HOST.
+    const auto dcbx = answer.u8(DCB_ATTR_DCBX);
+    qos.negotiated = (dcbx & DCB_CAP_DCBX_LLD_MANAGED) != 0 ||
+                     ((dcbx & (DCB_CAP_DCBX_VER_IEEE | DCB_CAP_DCBX_VER_CEE)) != 0 &&
+                      (dcbx & DCB_CAP_DCBX_HOST) == 0);
     for (const auto& ieee : answer.nests(DCB_ATTR_IEEE)) {
         if (const auto pfc = decode<ieee_pfc>(ieee.bytes(DCB_ATTR_IEEE_PFC)))
             qos.pfc_mask = pfc->pfc_en;
@@ -110,16 +114,14 @@ void apply_dcb(NetdevQos& qos, const Attributes& answer) {
 
 PortQos read_qos(const Root& root, const Device& device, const Port& port) {
     PortQos qos;
-    auto netdevs = bond_members(root, port.netdev);
-    if (netdevs.empty() && !port.netdev.empty()) netdevs.push_back(port.netdev);
-    for (const auto& netdev : netdevs)
+    for (const auto& netdev : physical_interfaces(root, port.netdev))
         qos.netdevs.push_back(read_netdev_qos(root, netdev, device.driver));
-    // It reads "Global tclass=106", and may go on with classes for single addresses.
-    const auto forced = split(root.attribute(strf("/sys/class/infiniband/{}/tc/{}/traffic_class",
-                                                  port.device, port.port)),
-                              " =\n");
-    if (forced.size() >= 3 && forced[0] == "Global")
-        qos.forced_class = parse_int<uint8_t>(forced[2]);
+    qos.forced_class = read_forced_class(root, port);
+    // mlx5 counts a congestion notification as ignored where congestion control is off.
+    const auto count = [&](std::string_view name) {
+        return parse_int<uint64_t>(root.attribute(strf("{}/hw_counters/{}", port.sysfs(), name)));
+    };
+    qos.ignores_congestion = count("rp_cnp_ignored") > 0U && count("rp_cnp_handled") == 0U;
     qos.cm_class = parse_int<uint8_t>(root.attribute(
         strf("{}/{}/ports/{}/default_roce_tos", cm_configfs, port.device, port.port)));
     return qos;

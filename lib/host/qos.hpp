@@ -32,7 +32,8 @@ struct PortQos {
     std::vector<NetdevQos> netdevs;   // the port's own, or the members of its bond
     std::optional<int> forced_class;  // overrides what programs ask for
     std::optional<int> cm_class;      // the default of rdma_cm
-    RDMACTL_FIELDS(PortQos, netdevs, forced_class, cm_class)
+    bool ignores_congestion = false;  // it has had notifications of it, and has heeded none
+    RDMACTL_FIELDS(PortQos, netdevs, forced_class, cm_class, ignores_congestion)
 };
 
 PortQos read_qos(const Root& root, const Device& device, const Port& port);

@@ -35,6 +35,7 @@ std::set<std::string> slots_of_bridges(const Root& root, const std::vector<Devic
         if (!may_be_bridge(device)) continue;
         const auto key = strf("{} {}", device.pci, device.node_guid);
         if (!known.marked.contains(key)) {
+            if (device.ports[0].is_silent()) continue;
             const auto vpd = root.read(strf("/sys/class/infiniband/{}/device/vpd", device.name));
             if (!vpd) continue;
             known.marked[key] = mentions(*vpd, "SMDL=SW_MNG");
@@ -77,7 +78,8 @@ void assign_roles(const Root& root, std::vector<Device>& devices, const Strings&
                 port.role = PortRole::nvlink;
             else if (port.raw_only && device.ports.size() > 1)
                 port.role = PortRole::switchdev;
-            else if (std::ranges::any_of(ignored, [&](auto& one) { return port.matches(one); }))
+            else if (contains(ignored, device.pci) ||
+                     std::ranges::any_of(ignored, [&](auto& one) { return port.matches(one); }))
                 port.role = PortRole::ignored;
         }
     }

@@ -44,6 +44,15 @@ bool standby_differs(Agent& agent, const SubnetView& view, const Root& root,
     return differs(port.guid, 0) || differs(view.master->guid, view.local.sm_lid);
 }
 
+void name_fdr10(Agent& agent, LinkMode& active) {
+    const auto node = agent.ask({IB_ATTR_NODE_INFO}).value_or(Payload{});
+    const auto query = fdr10_query(field(node, IB_NODE_DEVID_F), {},
+                                   static_cast<int>(field(node, IB_NODE_LOCAL_PORT_F)));
+    LinkModes enabled;
+    if (const auto answer = query ? agent.ask(*query) : std::nullopt)
+        apply_fdr10(*answer, active, enabled);
+}
+
 }  // namespace
 
 const Manager* SubnetMap::master() const {
@@ -76,17 +85,35 @@ Result<Fabric> Fabric::open(const Root& root, const host::Port& port, Deadline d
     return Fabric(std::move(agent), port.label(), site.sm_key());
 }
 
+Result<Payload> Fabric::local_port_info() {
+    if (const auto info = agent_.ask({IB_ATTR_PORT_INFO})) return *info;
+    return fail(Code::timeout, strf("{} does not answer management packets", label_),
+                "If the fabric has an M_Key, set m_key in the file that SM_CONFIG names.");
+}
+
 Result<LocalPort> Fabric::local_port() {
-    const auto info = agent_.ask({IB_ATTR_PORT_INFO});
-    if (!info)
-        return fail(Code::timeout, strf("{} does not answer management packets", label_),
-                    "If the fabric has an M_Key, set m_key in the file that SM_CONFIG names.");
-    return LocalPort{.has_link = has_link(*info),
-                     .active = is_active(*info),
-                     .has_manager = has_manager(*info),
-                     .lid = static_cast<int>(field(*info, IB_PORT_LID_F)),
-                     .sm_lid = static_cast<int>(field(*info, IB_PORT_SMLID_F)),
-                     .mtu = 128 << field(*info, IB_PORT_NEIGHBOR_MTU_F)};
+    const auto info = TRY(local_port_info());
+    return LocalPort{.has_link = has_link(info),
+                     .active = is_active(info),
+                     .has_manager = has_manager(info),
+                     .lid = static_cast<int>(field(info, IB_PORT_LID_F)),
+                     .sm_lid = static_cast<int>(field(info, IB_PORT_SMLID_F)),
+                     .mtu = 128 << field(info, IB_PORT_NEIGHBOR_MTU_F),
+                     .best_gbps = LinkEnd{info, info}.supported().best().gbps()};
+}
+
+Result<> Fabric::enable_local_port() {
+    constexpr uint32_t polling = 2;
+    auto info = TRY(local_port_info());
+    // In these fields, 0 asks for no change.
+    for (const auto name : {IB_PORT_STATE_F, IB_PORT_LINK_DOWN_DEF_F, IB_PORT_LINK_WIDTH_ENABLED_F,
+                            IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F,
+                            IB_PORT_OPER_VLS_F, IB_PORT_CLIENT_REREG_F})
+        mad_set_field(info.data(), 0, name, 0);
+    mad_set_field(info.data(), 0, IB_PORT_PHYS_STATE_F, polling);
+    if (agent_.ask({IB_ATTR_PORT_INFO, {}, field(info, IB_PORT_LOCAL_PORT_F), 0, info})) return {};
+    return fail(Code::refused, strf("{} did not take the change", label_),
+                "If the fabric has an M_Key, set m_key in the file that SM_CONFIG names.");
 }
 
 std::optional<Manager> Fabric::manager_at(const Route& route, int lid) {
@@ -103,10 +130,22 @@ std::optional<Manager> Fabric::manager_at(const Route& route, int lid) {
                    .key = mad_get_field64(Payload(*answers[0]).data(), 0, IB_SMINFO_KEY_F)};
 }
 
+std::optional<Manager> Fabric::manager_by_route_to(int lid) {
+    const auto info = local_port_info();
+    const auto neighbour = info ? ask_neighbour(agent_, *info) : std::nullopt;
+    if (!neighbour) return std::nullopt;
+    const auto route =
+        neighbour->is_switch ? route_to_lid(agent_, *neighbour, lid) : neighbour->route;
+    const auto there = route ? agent_.ask({IB_ATTR_PORT_INFO, *route}) : std::nullopt;
+    return there && has_manager(*there) ? manager_at(*route) : std::nullopt;
+}
+
 std::optional<Manager> Fabric::master() {
     const auto port = local_port();
     if (!port || !port->has_link || port->sm_lid == 0) return std::nullopt;
     auto manager = manager_at({}, port->last_swept_from_here() ? 0 : port->sm_lid);
+    // An XDR fabric need not carry these packets by LID.
+    if (!manager && !port->last_swept_from_here()) manager = manager_by_route_to(port->sm_lid);
     if (manager && manager->state != SmState::master) manager.reset();
     return manager;
 }
@@ -120,6 +159,7 @@ void Fabric::ask_neighbour_about(SubnetView& view) {
     view.neighbour_is_silent = !neighbour;
     if (!neighbour) return;
     view.link = link_between(local, neighbour->end);
+    if (view.link->active.speed == Speed::qdr) name_fdr10(agent_, view.link->active);
     if (view.local.active) return;
     view.awaited = view.local_manager;
     if (const auto route = view.awaited ? std::nullopt : route_to_manager(agent_, *neighbour))
@@ -143,6 +183,22 @@ Result<SubnetView> Fabric::view() {
         view.master = view.local_manager;
     if (view.master || !agent_.deadline().passed()) return view;
     return fail(Code::timeout, strf("there was no time to ask the subnet of {}", label_));
+}
+
+std::vector<host::Port> read_ports_with_access(const Root& root) {
+    auto ports = host::read_ports(root);
+    // With one port there is no choice to make.
+    if (std::ranges::count(ports, host::Transport::infiniband, &host::Port::transport) < 2)
+        return ports;
+    for (auto& port : ports) {
+        if (port.transport != host::Transport::infiniband ||
+            port.smp_access != host::SmpAccess::allowed)
+            continue;
+        if (const auto fabric = Fabric::open(root, port, Deadline(0ms));
+            !fabric && fabric.error().code == Code::unsupported)
+            port.smp_access = host::SmpAccess::refused;
+    }
+    return ports;
 }
 
 Result<SubnetView> view_subnet(const Root& root, const host::Port& port, Deadline deadline) {

@@ -14,9 +14,10 @@ struct LocalPort {
     bool has_manager = false;  // some process holds the port's issm device
     int lid = 0;
     int sm_lid = 0;
-    int mtu = 0;  // in bytes, as the subnet manager has set it for the link
+    int mtu = 0;           // in bytes, as the subnet manager has set it for the link
+    double best_gbps = 0;  // that it supports, with or without a link
 
-    RDMACTL_FIELDS(LocalPort, has_link, active, has_manager, lid, sm_lid, mtu)
+    RDMACTL_FIELDS(LocalPort, has_link, active, has_manager, lid, sm_lid, mtu, best_gbps)
 
     bool last_swept_from_here() const { return lid != 0 && sm_lid == lid; }
 };
@@ -62,6 +63,8 @@ class Fabric {
 
     Agent& agent() { return agent_; }
     Result<LocalPort> local_port();
+    // Sets a disabled port polling for a link again.
+    Result<> enable_local_port();
     std::optional<Manager> local_manager() { return manager_at({}); }
     // The master at the LID that the last sweep left in the local port.
     std::optional<Manager> master();
@@ -79,6 +82,8 @@ class Fabric {
     Fabric(Agent agent, std::string label, uint64_t sm_key)
         : agent_(std::move(agent)), label_(std::move(label)), sm_key_(sm_key) {}
     std::optional<Manager> manager_at(const Route& route, int lid = 0);
+    Result<Payload> local_port_info();
+    std::optional<Manager> manager_by_route_to(int lid);
     void ask_neighbour_about(SubnetView& view);
     bool command(const Manager& from, const Peer& to, uint32_t modifier);
 
@@ -86,6 +91,9 @@ class Fabric {
     std::string label_;
     uint64_t sm_key_;
 };
+
+// This host's ports, with the `smp_access` of each found out. sysfs does not show it.
+std::vector<host::Port> read_ports_with_access(const Root& root);
 
 // Code::unsupported for a port that may never send management packets, as a virtual function.
 Result<SubnetView> view_subnet(const Root& root, const host::Port& port, Deadline deadline);

@@ -9,7 +9,8 @@
 
 namespace rdmactl::mad {
 
-inline uint32_t field(Payload payload, MAD_FIELDS name) {
+template <size_t size>
+uint32_t field(std::array<uint8_t, size> payload, MAD_FIELDS name) {
     return mad_get_field(payload.data(), 0, name);
 }
 
@@ -34,6 +35,14 @@ inline bool has_link(const Payload& port_info) {
 inline bool is_active(const Payload& port_info) {
     constexpr uint32_t active = 4;
     return field(port_info, IB_PORT_STATE_F) == active;
+}
+
+// CapabilityMask2, if the port has one.
+inline uint32_t second_capabilities(const Payload& port_info) {
+    constexpr uint32_t has_second_mask = 1U << 15;
+    return (field(port_info, IB_PORT_CAPMASK_F) & has_second_mask) != 0
+               ? field(port_info, IB_PORT_CAPMASK2_F)
+               : 0;
 }
 
 inline bool has_manager(const Payload& port_info) {

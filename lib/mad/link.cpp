@@ -12,16 +12,27 @@ struct SpeedInfo {
     double lane_gbps;
 };
 
-constexpr SpeedInfo speed_table[] = {{"SDR", 2.5}, {"DDR", 5},  {"QDR", 10}, {"FDR", 14},
-                                     {"EDR", 25},  {"HDR", 50}, {"NDR", 100}};
+constexpr SpeedInfo speed_table[] = {{"SDR", 2.5},  {"DDR", 5},   {"QDR", 10},
+                                     {"FDR10", 10}, {"FDR", 14},  {"EDR", 25},
+                                     {"HDR", 50},   {"NDR", 100}, {"XDR", 200}};
 
-// Bit N stands for Speed N. PortInfo has the first three in one field, and the rest in another.
-uint32_t speed_bits(const LinkEnd& end, MAD_FIELDS basic, MAD_FIELDS extended) {
+uint32_t from_speed(Speed first, uint32_t bits) {
+    return bits << static_cast<unsigned>(first);
+}
+
+// Bit N stands for Speed N. PortInfo has them in three fields. Only the newest libibmad knows the
+// third, LinkSpeedExt2, so that one is given by its lowest bit in byte 56.
+uint32_t speed_bits(const LinkEnd& end, MAD_FIELDS basic, MAD_FIELDS extended, unsigned xdr_bit) {
     constexpr uint32_t has_extended_speeds = 1U << 14;
-    const bool is_valid =
-        (field(end.management_port, IB_PORT_CAPMASK_F) & has_extended_speeds) != 0;
-    return (field(end.port_info, basic) & 0x7U) |
-           (is_valid ? (field(end.port_info, extended) & 0xfU) << 3U : 0);
+    constexpr uint32_t has_extended_speeds_2 = 1U << 11;
+    constexpr uint32_t none_enabled = 30;
+    auto bits = field(end.port_info, basic) & 0x7U;
+    if ((field(end.management_port, IB_PORT_CAPMASK_F) & has_extended_speeds) == 0) return bits;
+    if (const auto more = field(end.port_info, extended); more != none_enabled)
+        bits |= from_speed(Speed::fdr, more & 0xfU);
+    if ((second_capabilities(end.management_port) & has_extended_speeds_2) != 0)
+        bits |= from_speed(Speed::xdr, end.port_info[56] >> xdr_bit & 1U);
+    return bits;
 }
 
 }  // namespace
@@ -65,18 +76,34 @@ std::optional<SlowLink> judge_rate(const Link& link, const std::optional<LikeLin
 LinkMode LinkEnd::active() const {
     return LinkModes{
         field(port_info, IB_PORT_LINK_WIDTH_ACTIVE_F),
-        speed_bits(*this, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F)}
+        speed_bits(*this, IB_PORT_LINK_SPEED_ACTIVE_F, IB_PORT_LINK_SPEED_EXT_ACTIVE_F, 5)}
         .best();
 }
 
 LinkModes LinkEnd::enabled() const {
     return {field(port_info, IB_PORT_LINK_WIDTH_ENABLED_F),
-            speed_bits(*this, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F)};
+            speed_bits(*this, IB_PORT_LINK_SPEED_ENABLED_F, IB_PORT_LINK_SPEED_EXT_ENABLED_F, 0)};
 }
 
 LinkModes LinkEnd::supported() const {
-    return {field(port_info, IB_PORT_LINK_WIDTH_SUPPORTED_F),
-            speed_bits(*this, IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_EXT_SUPPORTED_F)};
+    return {
+        field(port_info, IB_PORT_LINK_WIDTH_SUPPORTED_F),
+        speed_bits(*this, IB_PORT_LINK_SPEED_SUPPORTED_F, IB_PORT_LINK_SPEED_EXT_SUPPORTED_F, 3)};
+}
+
+std::optional<Smp> fdr10_query(uint32_t device_id, const Route& route, int port) {
+    constexpr uint32_t switches[] = {0xc738, 0xc739, 0xc73a, 0xc73b,
+                                     0xc839, 0xcb20, 0xcf08, 0xd2f0};
+    const bool is_adapter = device_id >= 0x1003 && device_id <= 0x101b;  // ConnectX-3 to 6
+    if (!is_adapter && !contains(switches, device_id)) return std::nullopt;
+    return Smp{IB_ATTR_MLNX_EXT_PORT_INFO, route, static_cast<uint32_t>(port)};
+}
+
+void apply_fdr10(const Payload& answer, LinkMode& active, LinkModes& enabled) {
+    if ((field(answer, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F) & 1U) != 0)
+        active.speed = Speed::fdr10;
+    enabled.speeds |=
+        from_speed(Speed::fdr10, field(answer, IB_MLNX_EXT_PORT_LINK_SPEED_ENABLED_F) & 1U);
 }
 
 Link link_between(const LinkEnd& local, const LinkEnd& remote) {

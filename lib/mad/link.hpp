@@ -6,7 +6,7 @@
 
 namespace rdmactl::mad {
 
-RDMACTL_ENUM(Speed, sdr, ddr, qdr, fdr, edr, hdr, ndr)
+RDMACTL_ENUM(Speed, sdr, ddr, qdr, fdr10, fdr, edr, hdr, ndr, xdr)
 
 struct LinkMode {
     int lanes = 0;
@@ -35,7 +35,10 @@ struct Link {
     LinkMode possible;
     RDMACTL_FIELDS(Link, active, possible)
 
-    bool is_slow() const { return active.gbps() < possible.gbps(); }
+    // QDR and FDR10 have the same rate, and differ in their line code.
+    bool is_slow() const {
+        return std::pair(active.gbps(), active.speed) < std::pair(possible.gbps(), possible.speed);
+    }
 };
 
 // What a scan knows of the links that have the same two models of hardware at their ends.
@@ -61,6 +64,12 @@ struct LinkEnd {
     LinkModes enabled() const;
     LinkModes supported() const;
 };
+
+// FDR10 is Mellanox's own, and PortInfo shows it as QDR. This is the query that tells them apart,
+// for the devices that know it.
+std::optional<Smp> fdr10_query(uint32_t device_id, const Route& route, int port);
+// Takes its answer.
+void apply_fdr10(const Payload& answer, LinkMode& active, LinkModes& enabled);
 
 Link link_between(const LinkEnd& local, const LinkEnd& remote);
 

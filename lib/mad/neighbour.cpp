@@ -16,13 +16,17 @@ std::optional<Neighbour> ask_neighbour(Agent& agent, const Payload& local_port_i
 }
 
 std::optional<Route> route_to_manager(Agent& agent, const Neighbour& neighbour) {
+    if (has_manager(neighbour.end.management_port)) return neighbour.route;
+    const auto lid = field(neighbour.end.management_port, IB_PORT_SMLID_F);
+    if (!neighbour.is_switch || lid == 0) return std::nullopt;
+    return route_to_lid(agent, neighbour, lid);
+}
+
+std::optional<Route> route_to_lid(Agent& agent, const Neighbour& first_switch, uint32_t lid) {
     constexpr size_t max_hops = 32;  // a table that is being rewritten may have a loop
     constexpr uint32_t lids_in_block = 64;
     constexpr uint8_t no_port = 255;
-    auto route = neighbour.route;
-    if (has_manager(neighbour.end.management_port)) return route;
-    const auto lid = field(neighbour.end.management_port, IB_PORT_SMLID_F);
-    if (!neighbour.is_switch || lid == 0) return std::nullopt;
+    auto route = first_switch.route;
     while (route.size() < max_hops) {
         const auto block = agent.ask({IB_ATTR_LINEARFORWTBL, route, lid / lids_in_block});
         const uint8_t port = block ? (*block)[lid % lids_in_block] : no_port;

@@ -17,5 +17,7 @@ std::optional<Neighbour> ask_neighbour(Agent& agent, const Payload& local_port_i
 // Where a subnet manager should be: at the neighbour, or at the LID that the last sweep left in it.
 // A port that is not active has no LID to send from, so this follows the forwarding tables.
 std::optional<Route> route_to_manager(Agent& agent, const Neighbour& neighbour);
+// By the switches' forwarding tables.
+std::optional<Route> route_to_lid(Agent& agent, const Neighbour& first_switch, uint32_t lid);
 
 }  // namespace rdmactl::mad

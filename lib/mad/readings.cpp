@@ -9,7 +9,7 @@ namespace {
 
 // By their names in sysfs. Left out are the waits that any busy port counts, and the errors that
 // an earlier cable caused.
-host::Counters errors_in(const Payload& counters) {
+host::Counters errors_in(const CountersPayload& counters) {
     constexpr std::pair<const char*, MAD_FIELDS> fields[] = {
         {"symbol_error", IB_PC_ERR_SYM_F},
         {"link_error_recovery", IB_PC_LINK_RECOVERS_F},
@@ -25,25 +25,90 @@ host::Counters errors_in(const Payload& counters) {
 }
 
 int lid_of(const Topology& topology, PortId id) {
-    return topology.port({id.node, topology.node(id).is_switch ? 0 : id.port}).lid;
+    return topology.end_port(id).lid;
 }
 
 // The switches whose ports have no errors, by one query for the sum over all ports. A switch that
-// does not support that query is left out.
-std::set<int> clean_switches(Agent& agent, const Topology& topology,
-                             const std::vector<int>& nodes) {
-    std::vector<int> switches;
-    std::vector<CountersQuery> sums;
-    for (const int node : nodes) {
-        if (!topology.nodes[node].is_switch || lid_of(topology, {node}) == 0) continue;
-        switches.push_back(node);
-        sums.push_back({lid_of(topology, {node}), CountersQuery::all_ports});
+// does not offer that query is left out.
+std::set<int> clean_switches(Agent& agent, const Topology& topology, std::vector<int> nodes) {
+    constexpr uint32_t has_all_port_select = 1U << 8;
+    std::erase_if(nodes, [&topology](int node) {
+        return !topology.nodes[node].is_switch || lid_of(topology, {node}) == 0;
+    });
+    const auto keep_if = [&](CountersQuery query, const auto& passes) {
+        std::vector<CountersQuery> queries;
+        for (const int node : nodes) {
+            query.lid = lid_of(topology, {node});
+            queries.push_back(query);
+        }
+        const auto answers = agent.ask_counters(queries);
+        const auto asked = std::exchange(nodes, {});
+        for (size_t i = 0; i < asked.size(); ++i)
+            if (answers[i] && passes(*answers[i])) nodes.push_back(asked[i]);
+    };
+    keep_if({.attribute = CLASS_PORT_INFO}, [](const CountersPayload& info) {
+        return (field(info, IB_CPI_CAPMASK_F) & has_all_port_select) != 0;
+    });
+    keep_if({.port = CountersQuery::all_ports},
+            [](const CountersPayload& sums) { return errors_in(sums).empty(); });
+    return {nodes.begin(), nodes.end()};
+}
+
+// Asks one port of each node first, so that a node which cannot be reached costs one timeout and
+// not one for each port. The ports are in order. Gives the nodes that left a query unanswered.
+std::set<int> ask_each_port(Agent& agent, const Topology& topology,
+                            const std::vector<PortId>& ports, uint16_t attribute,
+                            const std::function<void(PortId, const CountersPayload&)>& take) {
+    std::vector<PortId> firsts;
+    std::vector<PortId> others;
+    for (const auto id : ports)
+        (firsts.empty() || firsts.back().node != id.node ? firsts : others).push_back(id);
+    std::set<int> failed;
+    for (auto* ids : {&firsts, &others}) {
+        std::erase_if(*ids, [&failed](PortId id) { return failed.contains(id.node); });
+        std::vector<CountersQuery> queries;
+        for (const auto id : *ids) queries.push_back({lid_of(topology, id), id.port, attribute});
+        const auto answers = agent.ask_counters(queries);
+        for (size_t i = 0; i < answers.size(); ++i)
+            if (answers[i])
+                take((*ids)[i], *answers[i]);
+            else
+                failed.insert((*ids)[i].node);
     }
-    const auto answers = agent.ask_counters(sums);
-    std::set<int> clean;
-    for (size_t i = 0; i < answers.size(); ++i)
-        if (answers[i] && errors_in(*answers[i]).empty()) clean.insert(switches[i]);
-    return clean;
+    return failed;
+}
+
+// PortExtendedSpeedsCounters has a count for each lane, but under Reed-Solomon one for the port and
+// in another place. PortInfoExtended says which, and is asked only where it matters.
+void read_fec(Agent& agent, Topology& topology, const std::vector<PortId>& ports) {
+    constexpr uint32_t fire_code = 1;
+    struct Counts {
+        PortId id;
+        uint64_t of_lanes = 0;
+        uint64_t of_port = 0;
+    };
+    std::vector<Counts> found;
+    std::vector<Smp> asked;
+    ask_each_port(agent, topology, ports, IB_GSI_PORT_EXT_SPEEDS_COUNTERS,
+                  [&](PortId id, const CountersPayload& answer) {
+                      Counts counts{id, 0, field(answer, IB_PESC_PORT_FEC_UNCORR_BLOCK_CTR_F)};
+                      for (int lane = 0; lane < topology.port(id).mode.lanes; ++lane)
+                          counts.of_lanes += field(
+                              answer,
+                              static_cast<MAD_FIELDS>(IB_PESC_FEC_UNCORR_BLOCK_CTR_LANE0_F + lane));
+                      if (counts.of_lanes + counts.of_port == 0) return;
+                      found.push_back(counts);
+                      asked.push_back({IB_ATTR_PORT_INFO_EXT, topology.end_port(id).route,
+                                       static_cast<uint32_t>(id.port)});
+                  });
+    const auto modes = agent.ask_all(asked);
+    for (size_t i = 0; i < found.size(); ++i) {
+        const auto& [id, of_lanes, of_port] = found[i];
+        if (!modes[i]) topology.nodes[id.node].has_counters = false;
+        const auto mode = field(modes[i].value_or(Payload{}), IB_PORT_EXT_FEC_MODE_ACTIVE_F);
+        if (const auto blocks = mode > fire_code ? of_port : of_lanes; blocks > 0)
+            topology.port(id).errors[host::uncorrectable_blocks] = blocks;
+    }
 }
 
 uint32_t pkey_blocks(uint32_t table_size) {
@@ -64,30 +129,28 @@ std::vector<uint16_t> pkeys_in(const Payload& block) {
 
 void read_errors(Agent& agent, Topology& topology, const std::vector<int>& nodes) {
     const auto clean = clean_switches(agent, topology, nodes);
-    std::vector<PortId> firsts;
-    std::vector<PortId> others;
+    std::vector<PortId> linked;
     for (const int index : nodes) {
         auto& node = topology.nodes[index];
         node.has_counters = true;
         for (PortId id{index, 1}; id.port < std::ssize(node.ports); ++id.port) {
             topology.port(id).errors.clear();
-            if (!topology.port(id).peer || clean.contains(index)) continue;
+            if (!topology.port(id).peer) continue;
+            linked.push_back(id);
             if (lid_of(topology, id) == 0) node.has_counters = false;
-            (firsts.empty() || firsts.back().node != index ? firsts : others).push_back(id);
         }
     }
-    // A node that cannot be reached should cost one timeout, and not one for each port.
-    for (auto* ports : {&firsts, &others}) {
-        std::erase_if(*ports, [&topology](PortId id) { return !topology.node(id).has_counters; });
-        std::vector<CountersQuery> queries;
-        for (const auto id : *ports) queries.push_back({lid_of(topology, id), id.port});
-        const auto answers = agent.ask_counters(queries);
-        for (size_t i = 0; i < answers.size(); ++i)
-            if (answers[i])
-                topology.port((*ports)[i]).errors = errors_in(*answers[i]);
-            else
-                topology.nodes[(*ports)[i].node].has_counters = false;
-    }
+    const auto is_unread = [&topology](PortId id) { return !topology.node(id).has_counters; };
+    auto suspects = linked;
+    std::erase_if(suspects, [&](PortId id) { return is_unread(id) || clean.contains(id.node); });
+    const auto take = [&topology](PortId id, const CountersPayload& answer) {
+        topology.port(id).errors = errors_in(answer);
+    };
+    for (const int node : ask_each_port(agent, topology, suspects, IB_GSI_PORT_COUNTERS, take))
+        topology.nodes[node].has_counters = false;
+    std::erase_if(linked,
+                  [&](PortId id) { return is_unread(id) || !topology.port(id).may_count_fec; });
+    read_fec(agent, topology, linked);
 }
 
 void read_forwarding(Agent& agent, Topology& topology, const std::vector<int>& lids) {

@@ -6,12 +6,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "host/firmware.hpp"
+
 namespace rdmactl::mad {
 namespace {
 
 // SMPs have no flow control, so switches drop a burst. opensm also sends four.
 constexpr size_t max_smps_in_flight = 4;
+// Queries of counters have flow control, so those to silent nodes need not hold up the rest.
 constexpr size_t max_queries_in_flight = 8;
+constexpr Duration query_is_overdue = 20ms;
+constexpr size_t max_overdue = 256;
 constexpr size_t retries = 2;
 constexpr Duration attempt_timeout = 700ms;
 // For a packet whose loss is never reported.
@@ -29,15 +34,42 @@ struct Pending {
     Deadline expiry{timeout};
     size_t attempts = 0;
     uint64_t m_key = 0;
+    Deadline overdue{timeout};
 };
 
-bool send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload payload) {
+int send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload payload) {
     call.dataoffs = IB_SMP_DATA_OFFS;  // and that of PortCounters
     call.datasz = IB_SMP_DATA_SIZE;
     Packet packet;
     const int size = mad_build_pkt(packet.umad(), &call, &target, nullptr, payload.data());
-    return size > 0 && umad_send(port, agent, packet.umad(), size,
-                                 static_cast<int>(attempt_timeout.count()), 0) == 0;
+    if (size <= 0) return EMSGSIZE;
+    const int wait_ms = static_cast<int>(attempt_timeout.count());
+    return umad_send(port, agent, packet.umad(), size, wait_ms, 0) == 0 ? 0 : errno;
+}
+
+// A full member's key reaches limited members too.
+int default_pkey_index(const host::Port& port) {
+    const auto pkeys = host::read_pkeys({}, port);
+    for (const uint16_t key : {0xffff, 0x7fff})
+        if (const auto found = std::ranges::find(pkeys, key); found != pkeys.end())
+            return static_cast<int>(found - pkeys.begin());
+    return 0;
+}
+
+Failure may_not_send(const host::Port& port) {
+    if (port.smp_access == host::SmpAccess::omni_path)
+        return fail(Code::unsupported,
+                    strf("{} is an Omni-Path port, and takes no InfiniBand management packets",
+                         port.label()),
+                    "Manage that fabric with opafm, and check it with opareport.");
+    const auto* const others =
+        "Use a port of the physical function, or the other half of a Socket Direct card.";
+    return fail(
+        Code::unsupported, strf("{} may not send subnet management packets", port.label()),
+        port.sm_disabled
+            ? strf("{0} On a multi-plane adapter, run: rdma dev add smi_{1} type SMI parent {1}",
+                   others, shell_quote(port.device))
+            : others);
 }
 
 Failure open_failure(const host::Port& port, int number) {
@@ -53,6 +85,9 @@ Failure open_failure(const host::Port& port, int number) {
 Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<uint64_t> m_keys,
                           Deadline deadline) {
     if (!root.is_live()) return fail(Code::unsupported, "an image has no fabric to ask");
+    if (port.is_silent()) return Failure(host::silence_error(port));
+    if (port.smp_access != host::SmpAccess::allowed && port.smi_device.empty())
+        return may_not_send(port);
     // Once libibumad has missed the module, it fails for the rest of the process's life.
     if (root.exists(port.sysfs()) && root.list("/sys/class/infiniband_mad").empty())
         return fail(Code::module_not_loaded,
@@ -64,14 +99,20 @@ Result<Agent> Agent::open(const Root& root, const host::Port& port, std::vector<
     Agent agent(id, port, std::move(m_keys), deadline);
     agent.by_route_ = umad_register(id, IB_SMI_DIRECT_CLASS, 1, 0, nullptr);
     agent.by_lid_ = umad_register(id, IB_SMI_CLASS, 1, 0, nullptr);
-    if (agent.by_route_ < 0 || agent.by_lid_ < 0)
-        return fail(
-            Code::unsupported, strf("{} may not send subnet management packets", port.label()),
-            port.sm_disabled ? strf("Use a port of the physical function. On a multi-plane "
-                                    "adapter, run: rdma dev add smi_{0} type SMI parent {0}",
-                                    shell_quote(port.device))
-                             : "Use a port of the physical function, not a virtual one.");
-    return agent;
+    if (agent.by_route_ < 0 || agent.by_lid_ < 0) return may_not_send(port);
+    const auto driver = base_name(root.link(port.device_sysfs() + "/device/driver").value_or(""));
+    if (driver != "mlx5_core" || !agent.is_refused()) return agent;
+    host::note_refused_smps(root, port);
+    return may_not_send(port);
+}
+
+// mlx5 lets any port register, and refuses only the sending. For the local port that looks the same
+// as a wrong M_Key, and for the next hop it does not. Nobody waits for the answers.
+bool Agent::is_refused() {
+    const auto send = [this](const Route& route) {
+        return send_smp({IB_ATTR_NODE_INFO, route}, ++last_transaction_, working_key_);
+    };
+    return send({}) != 0 && send(Route(1, where_.port)) == EPERM;
 }
 
 Agent::Agent(Agent&& other) noexcept
@@ -80,6 +121,7 @@ Agent::Agent(Agent&& other) noexcept
       by_route_(other.by_route_),
       by_lid_(other.by_lid_),
       for_counters_(other.for_counters_),
+      pkey_index_(other.pkey_index_),
       where_(std::move(other.where_)),
       m_keys_(std::move(other.m_keys_)),
       working_key_(other.working_key_),
@@ -96,70 +138,91 @@ Agent::~Agent() {
     umad_close_port(port_);
 }
 
-Answers Agent::ask_all(const std::vector<Smp>& smps) {
-    return exchange(port_, smps.size(), max_smps_in_flight,
-                    [&](size_t index, uint32_t transaction, uint64_t m_key) {
-                        const auto& smp = smps[index];
-                        ib_portid_t target{.lid = smp.lid};
-                        if (smp.route.size() + 1 >= std::size(target.drpath.p)) return false;
-                        target.drpath.cnt = static_cast<int>(smp.route.size());
-                        std::ranges::copy(smp.route, &target.drpath.p[1]);
-                        const ib_rpc_t call{
-                            .mgtclass = smp.lid != 0 ? IB_SMI_CLASS : IB_SMI_DIRECT_CLASS,
-                            .method = smp.set ? IB_MAD_METHOD_SET : IB_MAD_METHOD_GET,
-                            .attr = {smp.attribute, smp.modifier},
-                            .mkey = m_key,
-                            .trid = transaction};
-                        return send_packet(port_, smp.lid != 0 ? by_lid_ : by_route_, call, target,
-                                           smp.set.value_or(Payload{}));
-                    });
+int Agent::send_smp(const Smp& smp, uint32_t transaction, uint64_t m_key) const {
+    ib_portid_t target{.lid = smp.lid};
+    if (smp.route.size() + 1 >= std::size(target.drpath.p)) return EMSGSIZE;
+    target.drpath.cnt = static_cast<int>(smp.route.size());
+    std::ranges::copy(smp.route, &target.drpath.p[1]);
+    const ib_rpc_t call{.mgtclass = smp.lid != 0 ? IB_SMI_CLASS : IB_SMI_DIRECT_CLASS,
+                        .method = smp.set ? IB_MAD_METHOD_SET : IB_MAD_METHOD_GET,
+                        .attr = {smp.attribute, smp.modifier},
+                        .mkey = m_key,
+                        .trid = transaction};
+    return send_packet(port_, smp.lid != 0 ? by_lid_ : by_route_, call, target,
+                       smp.set.value_or(Payload{}));
 }
 
-Answers Agent::ask_counters(const std::vector<CountersQuery>& queries) {
+Answers Agent::ask_all(const std::vector<Smp>& smps) {
+    const auto send = [&](size_t index, uint32_t transaction, uint64_t m_key) {
+        return send_smp(smps[index], transaction, m_key);
+    };
+    Answers answers;
+    answers.reserve(smps.size());
+    for (const auto& data : exchange(port_, smps.size(), {max_smps_in_flight}, send))
+        if (auto& answer = answers.emplace_back(); data)
+            std::copy_n(data->begin(), IB_SMP_DATA_SIZE, answer.emplace().begin());
+    return answers;
+}
+
+CountersAnswers Agent::ask_counters(const std::vector<CountersQuery>& queries) {
     if (counters_port_ < 0) {
         counters_port_ =
             where_.smi_device.empty() ? port_ : umad_open_port(where_.device.c_str(), where_.port);
         for_counters_ = umad_register(counters_port_, IB_PERFORMANCE_CLASS, 1, 0, nullptr);
+        pkey_index_ = default_pkey_index(where_);
     }
-    return exchange(counters_port_, queries.size(), max_queries_in_flight,
-                    [&](size_t index, uint32_t transaction, uint64_t) {
-                        Payload payload{};
-                        mad_set_field(payload.data(), 0, IB_PC_PORT_SELECT_F, queries[index].port);
-                        const ib_rpc_t call{.mgtclass = IB_PERFORMANCE_CLASS,
-                                            .method = IB_MAD_METHOD_GET,
-                                            .attr = {IB_GSI_PORT_COUNTERS},
-                                            .trid = transaction};
-                        return send_packet(
-                            counters_port_, for_counters_, call,
-                            {.lid = queries[index].lid, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY},
-                            payload);
-                    });
+    const auto send = [&](size_t index, uint32_t transaction, uint64_t /*m_key*/) {
+        const auto& [lid, port, attribute] = queries[index];
+        Payload payload{};
+        mad_set_field(payload.data(), 0, IB_PC_PORT_SELECT_F, port);
+        const ib_rpc_t call{.mgtclass = IB_PERFORMANCE_CLASS,
+                            .method = IB_MAD_METHOD_GET,
+                            .attr = {attribute},
+                            .trid = transaction};
+        ib_portid_t target{.lid = lid, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY};
+        target.pkey_idx = pkey_index_;
+        return send_packet(counters_port_, for_counters_, call, target, payload);
+    };
+    return exchange(counters_port_, queries.size(), {max_queries_in_flight, query_is_overdue},
+                    send);
 }
 
-Answers Agent::exchange(int port, size_t count, size_t window, const Send& send) {
-    Answers answers(count);
+CountersAnswers Agent::exchange(int port, size_t count, Window window, const Send& send) {
+    CountersAnswers answers(count);
     std::map<uint32_t, Pending> in_flight;
     const auto attempt = [&](Pending pending) {
-        // The key that last worked, or after a silence the next.
-        const size_t last =
-            std::ranges::find(m_keys_, pending.attempts == 0 ? working_key_ : pending.m_key) -
-            m_keys_.begin();
-        pending.m_key = m_keys_[(last + (pending.attempts == 0 ? 0 : 1)) % m_keys_.size()];
-        if (pending.attempts++ >= m_keys_.size() + retries ||
-            !send(pending.index, ++last_transaction_, pending.m_key))
-            return;
+        // A driver may refuse at once a packet for its own port that has the wrong key.
+        int error = 0;
+        do {
+            // The key that last worked, or after a silence the next.
+            const size_t last =
+                std::ranges::find(m_keys_, pending.attempts == 0 ? working_key_ : pending.m_key) -
+                m_keys_.begin();
+            pending.m_key = m_keys_[(last + (pending.attempts == 0 ? 0 : 1)) % m_keys_.size()];
+            if (pending.attempts++ >= m_keys_.size() + retries) return;
+            error = send(pending.index, ++last_transaction_, pending.m_key);
+        } while (error == EINVAL && pending.attempts < m_keys_.size());
+        if (error != 0) return;
         pending.expiry = Deadline(timeout);
+        if (pending.attempts == 1 && window.overdue) pending.overdue = Deadline(*window.overdue);
         in_flight.emplace(last_transaction_, pending);
         ++packets_sent_;
     };
+    const auto has_room = [&] {
+        if (in_flight.size() < window.size) return true;
+        const auto is_due = [](const auto& entry) { return !entry.second.overdue.passed(); };
+        return window.overdue && in_flight.size() < max_overdue &&
+               std::cmp_less(std::ranges::count_if(in_flight, is_due), window.size);
+    };
     for (size_t next = 0; (next < count || !in_flight.empty()) && !deadline_.passed();) {
-        if (next < count && in_flight.size() < window) {
+        if (next < count && has_room()) {
             attempt({.index = next++});
             continue;
         }
         Packet packet;
         int size = IB_MAD_SIZE;
-        const int received = umad_recv(port, packet.umad(), &size, 100);
+        const int received = umad_recv(port, packet.umad(), &size,
+                                       static_cast<int>(window.overdue.value_or(100ms).count()));
         if (received < 0) {
             if (received != -ETIMEDOUT) deadline_.pause(1ms);  // an adapter that has gone
             // The local port drops a packet with the wrong key, and the kernel reports nothing.
@@ -177,7 +240,7 @@ Answers Agent::exchange(int port, size_t count, size_t window, const Send& send)
         if (umad_status(packet.umad()) != 0)
             attempt(answered.mapped());
         else if (mad_get_field(packet.mad(), 0, IB_DRSMP_STATUS_F) == 0)
-            std::copy_n(packet.mad() + IB_SMP_DATA_OFFS, IB_SMP_DATA_SIZE,
+            std::copy_n(packet.mad() + IB_PC_DATA_OFFS, IB_PC_DATA_SZ,
                         answers[answered.mapped().index].emplace().begin());
     }
     return answers;

@@ -21,19 +21,23 @@ struct Smp {
     std::optional<Payload> set;  // makes it a Set
 };
 
-// A Get of PortCounters. It goes by LID, so a subnet manager must have set up the routes.
+// A Get of the performance agent. It goes by LID, so a subnet manager must have set up the routes.
 struct CountersQuery {
     static constexpr int all_ports = 255;  // of a switch, added up
     int lid = 0;
     int port = 0;
+    uint16_t attribute = 0x12;  // PortCounters
 };
 
+using CountersPayload = std::array<uint8_t, 192>;
 using Answers = std::vector<std::optional<Payload>>;
+using CountersAnswers = std::vector<std::optional<CountersPayload>>;
 
 // It never opens issmN, which would announce this port as a subnet manager.
 class Agent {
   public:
-    // A packet that gets no answer is sent again with the next of the keys.
+    // A packet that gets no answer is sent again with the next of the keys. It fails with
+    // Code::unsupported for a port that may never send management packets.
     static Result<Agent> open(const Root& root, const host::Port& port,
                               std::vector<uint64_t> m_keys, Deadline deadline);
     Agent(Agent&& other) noexcept;
@@ -46,23 +50,31 @@ class Agent {
     // The answers in order. One that is refused, lost or too late is absent.
     Answers ask_all(const std::vector<Smp>& smps);
     std::optional<Payload> ask(const Smp& smp) { return ask_all({smp})[0]; }
-    Answers ask_counters(const std::vector<CountersQuery>& queries);
+    CountersAnswers ask_counters(const std::vector<CountersQuery>& queries);
 
     uint64_t packets_sent() const { return packets_sent_; }
 
   private:
-    // Sends the packet with this index under this transaction ID. False if it could not be sent.
-    using Send = std::function<bool(size_t index, uint32_t transaction, uint64_t m_key)>;
+    // Sends the packet with this index under this transaction ID. Gives 0 or an errno.
+    using Send = std::function<int(size_t index, uint32_t transaction, uint64_t m_key)>;
+    // How many packets may await their answers. One that is `overdue` no longer counts.
+    struct Window {
+        size_t size = 0;
+        std::optional<Duration> overdue;
+    };
 
     Agent(int port, host::Port where, std::vector<uint64_t> m_keys, Deadline deadline)
         : port_(port), where_(std::move(where)), m_keys_(std::move(m_keys)), deadline_(deadline) {}
-    Answers exchange(int port, size_t count, size_t window, const Send& send);
+    int send_smp(const Smp& smp, uint32_t transaction, uint64_t m_key) const;
+    bool is_refused();
+    CountersAnswers exchange(int port, size_t count, Window window, const Send& send);
 
     int port_;
     int counters_port_ = -1;  // the same, unless an SMI device sends the SMPs
     int by_route_ = -1;
     int by_lid_ = -1;
     int for_counters_ = -1;
+    int pkey_index_ = 0;  // of the default partition, which every agent is in
     host::Port where_;
     std::vector<uint64_t> m_keys_;
     uint64_t working_key_ = m_keys_.at(0);

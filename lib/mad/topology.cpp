@@ -140,6 +140,7 @@ class Walk {
         }
         const auto answers = agent_.ask_all(asked);
         auto answer = answers.begin();
+        std::vector<PortId> at_qdr;
         for (const auto id : std::exchange(unread_, {})) {
             if (names_ == Names::read)
                 map_.nodes[id.node].name = description_in(answer++->value_or(Payload{}));
@@ -148,8 +149,26 @@ class Walk {
                 if (*answer && management)
                     note(map_.port({id.node, port}), {**answer, *management});
                 if (port != id.port) exits_.push_back({id.node, port});
+                if (port != 0 && map_.port({id.node, port}).mode.speed == Speed::qdr)
+                    at_qdr.push_back({id.node, port});
             }
         }
+        find_fdr10(at_qdr);
+    }
+
+    void find_fdr10(const std::vector<PortId>& candidates) {
+        std::vector<PortId> ids;
+        std::vector<Smp> asked;
+        for (const auto id : candidates)
+            if (auto query =
+                    fdr10_query(map_.node(id).device_id, map_.end_port(id).route, id.port)) {
+                ids.push_back(id);
+                asked.push_back(std::move(*query));
+            }
+        const auto answers = agent_.ask_all(asked);
+        for (size_t i = 0; i < ids.size(); ++i)
+            if (auto& port = map_.port(ids[i]); answers[i])
+                apply_fdr10(*answers[i], port.mode, port.enabled);
     }
 
     int last_port(PortId id) const {
@@ -164,6 +183,10 @@ class Walk {
             port.mode = end.active();
             port.enabled = end.enabled();
             port.supported = end.supported().best();
+            constexpr uint32_t has_port_info_extended = 1U << 1;
+            port.may_count_fec =
+                port.mode.speed >= Speed::fdr &&
+                (second_capabilities(end.management_port) & has_port_info_extended) != 0;
         }
         if (port.guid.empty()) return;
         port.lid = static_cast<int>(field(end.port_info, IB_PORT_LID_F));

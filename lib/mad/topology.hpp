@@ -22,6 +22,7 @@ struct NodePort {
     LinkMode mode;
     LinkModes enabled;
     LinkMode supported;
+    bool may_count_fec = false;
     std::optional<PortId> peer;
     bool peer_is_silent = false;  // there is a link, but the node behind it does not answer
     // Only for an adapter's ports, and for port 0 of a switch.
@@ -71,6 +72,10 @@ struct Topology {
     const Node& node(PortId id) const { return nodes.at(id.node); }
     const NodePort& port(PortId id) const { return node(id).ports.at(id.port); }
     NodePort& port(PortId id) { return nodes.at(id.node).ports.at(id.port); }
+    // The port that has this one's LID, GUID and route: on a switch, port 0.
+    const NodePort& end_port(PortId id) const {
+        return port({id.node, node(id).is_switch ? 0 : id.port});
+    }
 
     std::vector<PortId> all_ports() const;
     std::vector<Cable> cables() const;

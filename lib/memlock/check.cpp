@@ -8,6 +8,7 @@
 #include "config/config.hpp"
 #include "health/rules.hpp"
 #include "host/devices.hpp"
+#include "host/firmware.hpp"
 #include "host/processes.hpp"
 #include "host/verbs.hpp"
 #include "memlock/evidence.hpp"
@@ -42,8 +43,10 @@ Result<std::optional<api::Registration>> try_limit(const User& user, Bytes limit
             Code::no_device, "there is no RDMA device to register memory with", "rdmactl start"));
         return std::nullopt;
     }
-    const host::VerbsTrial trial{std::ranges::min_element(ports, {}, &host::Port::role)->device,
-                                 {account, rlimit{limit, limit}}};
+    const auto port = std::ranges::min(
+        ports, {}, [](const host::Port& one) { return std::pair(one.silence, one.role); });
+    TRY(host::require_answers({port}, "no other adapter is there to try"));
+    const host::VerbsTrial trial{port.device, {account, rlimit{limit, limit}}};
 
     // Over the limit, the kernel refuses before it touches a page.
     const auto memory =

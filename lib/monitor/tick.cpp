@@ -10,6 +10,7 @@
 #include "fabric/scan.hpp"
 #include "health/drops.hpp"
 #include "health/observe.hpp"
+#include "health/sources.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "probe/launch/launch.hpp"
@@ -48,6 +49,15 @@ std::string own_name() {
     return names.nodename;
 }
 
+health::Facts observe_with_cables(const Call& call) {
+    auto facts = health::observe_patiently(call);
+    auto sources = health::cable_sources(facts);
+    if (sources.empty()) return facts;
+    facts.counters.clear();
+    sources.push_back(health::all_counters_source());
+    return health::gather(sources, call, std::move(facts));
+}
+
 class Turn {
   public:
     Turn(const Call& call, const config::Config& config,
@@ -58,7 +68,10 @@ class Turn {
           history_(health::load_history(call.root).value_or(History{})) {}
 
     Result<> run() {
-        const auto facts = health::observe(call_);
+        const auto facts = observe_with_cables(call_);
+        // A restart may take links down, and can fall between two turns.
+        if (host::read_marker(call_.root).stopped_s > history_.checked.uptime_s)
+            history_.ports.clear();
         history_.checked = *facts.now;
         history_.interval_s = config_.seconds(Key::monitor_interval);
 

@@ -40,7 +40,7 @@ Strings update_ports(History& history, Facts& facts) {
         const auto& device = facts.hardware->device(port.device);
         past.virtual_function = device.virtual_function ? device.pci : "";
         present.insert(port.label());
-        if (port.is_active()) active.insert(port.label());
+        if (port.is_silent() ? past.active : port.is_active()) active.insert(port.label());
     }
     std::erase_if(history.ports, [&](const auto& entry) {
         const auto& past = entry.second;

@@ -104,7 +104,7 @@ Activity observe(const Root& root, const api::PackagePlan& plan) {
         if (const auto* entry = find_entry(step.name, plan.manager);
             entry && !entry->daemon.empty())
             daemons.emplace_back(entry->daemon);
-    return {host::read_marker(root).started || !host::read_devices(root).empty(),
+    return {host::read_marker(root).started || !host::list_devices(root).empty(),
             memlock::find_daemons(root, daemons)};
 }
 

@@ -26,7 +26,7 @@ Result<> set(Key key, const std::string& value, const Call& call, api::SmReply& 
 // that the next boot gives the same.
 Result<api::SmEnableRequest> complete(api::SmEnableRequest request, const Units& units,
                                       const Call& call) {
-    const auto all = host::read_ports(call.root);
+    const auto all = mad::read_ports_with_access(call.root);
     TRY(Settings::load(call.root));
     // A host whose stack is stopped can be set up without its ports.
     if (all.empty() && request.ports.empty()) return request;

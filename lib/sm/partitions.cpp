@@ -125,7 +125,7 @@ api::PartitionsReply compare_partitions(const std::optional<config::Partitions>&
 }
 
 Result<api::PartitionsReply> partitions(const api::SmRequest& request, const Call& call) {
-    const auto all = host::read_ports(call.root);
+    const auto all = mad::read_ports_with_access(call.root);
     TRY(ports_to_start(all, request.ports, {}));
     auto systemd = host::Systemd::connect(call.deadline);
     const auto units = systemd ? TRY(host::opensm_units(*systemd)) : Units{};

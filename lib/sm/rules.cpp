@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "host/firmware.hpp"
+
 namespace rdmactl::sm {
 namespace {
 
@@ -76,6 +78,10 @@ Findings check_prefixes(const std::vector<ManagedSubnet>& subnets) {
     return {};
 }
 
+Result<> check_all_answer(const std::vector<host::Port>& ports) {
+    return host::require_answers(ports, "opensm would hang on it, whichever port it is to manage");
+}
+
 Result<> check_priority(std::optional<int> priority) {
     if (!priority || (*priority >= 0 && *priority <= max_priority)) return {};
     return fail(Code::usage, strf("a priority is 0 to {}, not {}", max_priority, *priority));
@@ -101,6 +107,12 @@ Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports
         return names.empty() ? port.role != host::PortRole::fabric
                              : std::ranges::none_of(names, names_it);
     });
+    // If none may send management packets, they stay, so that the caller learns why.
+    const auto may_not_send = [](const host::Port& port) {
+        return port.smp_access != host::SmpAccess::allowed && port.smi_device.empty();
+    };
+    if (names.empty() && !std::ranges::all_of(chosen, may_not_send))
+        std::erase_if(chosen, may_not_send);
     return chosen;
 }
 

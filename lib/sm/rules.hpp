@@ -29,9 +29,13 @@ struct ManagedSubnet {
 };
 Findings check_prefixes(const std::vector<ManagedSubnet>& subnets);
 
+// opensm reads every adapter when it starts, and hangs on one that is silent.
+Result<> check_all_answer(const std::vector<host::Port>& ports);
+
 Result<> check_priority(std::optional<int> priority);
 
-// The InfiniBand ports with these names (GUID, DEV/N or DEV), or all of them for no names.
+// The InfiniBand ports with these names (GUID, DEV/N or DEV), or for no names all that can
+// manage a subnet.
 Result<std::vector<host::Port>> named_ports(const std::vector<host::Port>& ports,
                                             const Strings& names);
 

@@ -101,8 +101,8 @@ Result<api::SmReply> Control::resume(const std::string& name) {
 Result<std::vector<host::Port>> Control::choose(const Strings& names) const {
     // On a host without ports, report a missing opensm first.
     if (ports_.empty()) TRY(Settings::load(call_.root));
-    return ports_to_start(ports_, names.empty() ? TRY(configured_ports(call_.root)) : names,
-                          instances());
+    return ports_to_start(mad::read_ports_with_access(call_.root),
+                          names.empty() ? TRY(configured_ports(call_.root)) : names, instances());
 }
 
 // At boot the links are still training, and a choice made then could fall on a port with no cable.
@@ -121,6 +121,7 @@ void Control::await_any_link() {
 
 Result<> Control::admit(const host::Port& port, const Settings& settings,
                         const SmOverrides& overrides) {
+    TRY(check_all_answer(ports_));
     auto& fabric = *TRY(open(port));
     if (!is_up(port.guid)) TRY(check_port_free(fabric, port, call_.deadline));
     TRY(check_link(TRY(fabric.local_port()), port));

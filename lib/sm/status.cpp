@@ -200,7 +200,7 @@ Result<Strings> select_guids(const Strings& known, const Strings& names,
 }
 
 Result<api::SmReply> status(const api::SmRequest& request, const Call& call) {
-    const auto ports = TRY(named_ports(host::read_ports(call.root), request.ports));
+    const auto ports = TRY(named_ports(mad::read_ports_with_access(call.root), request.ports));
     // Root may be asking because the fabric is in trouble, and does not queue behind a scan.
     const auto turn =
         TRY(call.uid == 0 ? Fd{} : take_turn(call, call.deadline.within(discovery_limit / 2)));

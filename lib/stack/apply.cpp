@@ -147,8 +147,10 @@ class Performer {
     }
 
     Result<Effect> operator()(const action::StartSm& start) const {
-        return sm_started(
-            TRY(sm::Control::begin(call_)).start({}, start.occasion, sm::Consent::configured));
+        return sm_started(once_named([&]() -> Result<api::SmReply> {
+            return TRY(sm::Control::begin(call_))
+                .start({}, start.occasion, sm::Consent::configured);
+        }));
     }
 
     Result<Effect> operator()(const action::SuspendSm& suspend) const {
@@ -167,8 +169,10 @@ class Performer {
         wait_until(call_.deadline.within(30s), has_link, 200ms);
         // One that runs already keeps the priority that it has now.
         const bool runs = sm::is_running(TRY(host::opensm_units(*systemd_)), guid);
-        return sm_started(runs ? sm::start({.ports = {guid}}, call_)
-                               : TRY(sm::Control::begin(call_)).resume(guid));
+        return sm_started(once_named([&]() -> Result<api::SmReply> {
+            return runs ? sm::start({.ports = {guid}}, call_)
+                        : TRY(sm::Control::begin(call_)).resume(guid);
+        }));
     }
 
     Result<Effect> operator()(const action::SetSmPriority& set) const {
@@ -271,7 +275,58 @@ class Performer {
                     strf("Set them again under {}.", host::cm_configfs));
     }
 
+    Result<Effect> operator()(const action::RestoreNames& restore) const {
+        await_names();
+        const auto renames = plan_renames(host::list_devices(root_), restore.names);
+        for (const auto& [name, new_name] : renames)
+            if (const auto renamed = host::rename_device(name, new_name); !renamed)
+                return fail(
+                    Code::not_restored,
+                    strf("{} did not get the name {} back: {}", name, new_name,
+                         renamed.error().message),
+                    strf("rdma dev set {} name {}", shell_quote(name), shell_quote(new_name)));
+        return Effect{renames.empty() ? Outcome::unchanged : Outcome::done};
+    }
+
+    Result<Effect> operator()(const action::AddSmiDevice& add) const {
+        const auto& [name, parent] = add.device;
+        if (root_.exists("/sys/class/infiniband/" + name)) return Effect{Outcome::unchanged};
+        const auto added = host::add_smi_device(name, parent);
+        if (added) return Effect{};
+        return fail(
+            Code::not_restored, strf("{} did not come back: {}", name, added.error().message),
+            strf("rdma dev add {} type SMI parent {}", shell_quote(name), shell_quote(parent)));
+    }
+
+    Result<Effect> operator()(const action::RestoreClass& restore) const {
+        const auto& [device, number, value] = restore.forced;
+        const host::Port port{.device = device, .port = number};
+        if (host::read_forced_class(root_, port)) return Effect{Outcome::unchanged};
+        const auto file = host::forced_class_file(port);
+        const auto written = as_init_sees(root_).set_attribute(file, strf("{}\n", value));
+        if (written) return Effect{};
+        return fail(Code::not_restored,
+                    strf("{} did not get traffic class {} back: {}", port.label(), value,
+                         written.error().message),
+                    strf("echo {} >{}", value, shell_quote(file)));
+    }
+
   private:
+    // udev renames each device a moment after its driver has made it.
+    void await_names() const {
+        wait_until(call_.deadline.within(10s), [this] { return is_udev_idle(root_); });
+    }
+
+    // udev may seem idle before it has heard of a device, or be busy with others for long.
+    Result<api::SmReply> once_named(const std::function<Result<api::SmReply>()>& work) const {
+        const auto names = [this] { return root_.list("/sys/class/infiniband"); };
+        for (int tries = 1;; ++tries) {
+            await_names();
+            const auto before = names();
+            if (auto reply = work(); reply || tries == 3 || names() == before) return reply;
+        }
+    }
+
     Result<> write_or_remove(const char* path, const std::string& content) const {
         return content.empty() ? root_.remove(path) : root_.replace(path, content);
     }

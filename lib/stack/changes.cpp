@@ -4,6 +4,7 @@
 
 #include "health/sources.hpp"
 #include "health/verdict.hpp"
+#include "host/firmware.hpp"
 #include "sm/control.hpp"
 #include "stack/apply.hpp"
 #include "stack/kernel_users.hpp"
@@ -119,6 +120,12 @@ Strings paused_by_stop(const HostState& state) {
     return paused;
 }
 
+host::Marker marker_of_stop(const HostState& state, bool is_unfinished) {
+    return {.started = is_unfinished,
+            .paused = paused_by_stop(state),
+            .stopped_s = health::Moment::now().uptime_s};
+}
+
 // A driver brings adapters and interfaces that the plan could not know of, and they may need more.
 void Change::plan_for_new_hardware() {
     constexpr int max_rounds = 4;
@@ -222,13 +229,18 @@ Result<Saved> Change::save(const HostState& state) {
     const auto directories =
         reply_.dry_run ? host::CmDirectories::existing : host::CmDirectories::make_missing;
     auto saved = merged(state.saved, TRY(observe_settings(state, call_.root, directories)));
-    if (!reply_.dry_run)
-        TRY(store(call_.root, {.started = true, .paused = paused_by_stop(state)}, saved));
+    if (!reply_.dry_run) TRY(store(call_.root, marker_of_stop(state, true), saved));
     return saved;
 }
 
 Result<Saved> Change::bring_down(StopPurpose purpose, bool force) {
     purpose_ = purpose;
+    if (auto answers = host::require_answers(
+            host::read_ports(call_.root), "unloading the stack would hang, so nothing was changed");
+        !answers) {
+        failed(std::move(answers.error()));
+        return Saved{};
+    }
     // A killed change may have left opensm stopping, and it no longer shows its role then.
     wait_for_jobs("rdmactl-opensm@*.service", "stop", 60s);
     HostState state;
@@ -253,13 +265,16 @@ Result<Saved> Change::bring_down(StopPurpose purpose, bool force) {
     for (auto& finding : reply_.findings)
         if (finding.code == Code::no_standby) finding.remedy.fix.reset();
     if (acts && !stopped) {
+        run({.steps = plan_adapter_settings(saved->adapter_settings)}, OnFailure::carry_on);
         run(plan_restore(*saved), OnFailure::carry_on);
         // What the rollback could not bring back is left for the next start.
         const bool is_whole = std::ranges::none_of(reply_.steps, is_taken_away);
         TRY(store(call_.root, state.marker, is_whole ? state.saved : *saved));
     } else if (acts && purpose == StopPurpose::stop) {
-        saved->running = {};
-        TRY(store(call_.root, {.paused = paused_by_stop(state)}, *saved));
+        // rdma-core loads it once in a boot, and its interfaces are part of the host.
+        const bool had_ipoib = contains(saved->running.modules, "ib_ipoib");
+        saved->running = {.modules = had_ipoib ? Strings{"ib_ipoib"} : Strings{}};
+        TRY(store(call_.root, marker_of_stop(state, false), *saved));
     }
     if (holds && !stopped) {
         TRY(call_.root.remove(host::hold_file));

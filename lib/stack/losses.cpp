@@ -29,7 +29,7 @@ Findings lost_devices(const Saved& saved, const Call& call) {
                     shell_quote(name)));
     // One that was in another namespace could not be seen, and a new device starts in this one.
     if (saved.exclusive_netns && findings.empty())
-        for (const auto& device : host::read_devices(call.root))
+        for (const auto& device : host::list_devices(call.root))
             if (!device.software && !contains(expected, device.name))
                 findings.push_back(warning_finding(
                     Code::not_restored,

@@ -34,6 +34,12 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
     state.nfsd_running =
         parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
 
+    // Until it moved to the auxiliary bus in Linux 6.3, bnxt_re closed and reopened the NIC.
+    if (!root.exists("/sys/bus/auxiliary/drivers/bnxt_re.rdma"))
+        for (const auto& device : state.devices)
+            if (device.driver == "bnxt_en")
+                append(state.bounced_netdevs, root.list(device.sysfs() + "/device/net"));
+
     if (auto saved = read_saved(root))
         state.saved = std::move(*saved);
     else
@@ -130,7 +136,8 @@ Result<Saved> observe_settings(const HostState& state, const Root& root,
         .drivers = state.unlisted_drivers,
         .cm_defaults = host::read_cm_defaults(as_init_sees(root), state.devices, directories),
         .exclusive_netns = has_exclusive_netns(root),
-        .running = {unload_order(state), soft_devices(state.devices), state.managers}};
+        .running = {unload_order(state), soft_devices(state.devices), state.managers},
+        .adapter_settings = read_adapter_settings(root, state.devices)};
     std::ranges::reverse(saved.running.modules);
     for (const auto& device : state.devices)
         if (!device.software) saved.adapters.push_back(device.name);

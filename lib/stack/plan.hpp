@@ -17,6 +17,8 @@ StackPlan plan_start(const HostState& host, const config::Config& config);
 Steps plan_nfs_listener(const HostState& host, const config::Config& config);
 Steps plan_sm(const HostState& host, const config::Config& config,
               sm::Occasion occasion = sm::Occasion::stack);
+// The adapters' names, and what else their devices lose. Other steps go by those names.
+Steps plan_adapter_settings(const AdapterSettings& settings);
 // IPoIB interfaces and rdma_cm's defaults, for a start and after a stop that was rolled back.
 StackPlan plan_restore(const Saved& saved);
 StackPlan plan_reload(const HostState& host, const config::Config& config);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "host/firmware.hpp"
 #include "stack/ipoib_settings.hpp"
 #include "stack/plan.hpp"
 
@@ -144,6 +145,21 @@ std::optional<std::string> reason_to_keep(const HostState& host, const host::Loa
     return std::nullopt;
 }
 
+// A module that uses the devices asks each of them when it comes or goes.
+void skip_what_would_hang(StackPlan& plan, const HostState& host) {
+    const auto answers = host::require_answers(
+        host::ports_of(host.devices), "a module that is loaded or unloaded now would hang on it");
+    if (answers) return;
+    for (auto& step : plan.steps) {
+        if (step.outcome != Outcome::planned ||
+            !(step.is<action::Load>() || step.is<action::Unload>()) ||
+            host::role_of(step.for_reply().subject) == host::Role::driver)
+            continue;
+        step.outcome = Outcome::skipped;
+        add_new(plan.findings, to_finding(answers.error()));
+    }
+}
+
 }  // namespace
 
 StackPlan plan_deny(const HostState& host, const config::Config& config) {
@@ -176,6 +192,16 @@ Steps plan_sm(const HostState& host, const config::Config& config, sm::Occasion 
     return steps;
 }
 
+Steps plan_adapter_settings(const AdapterSettings& settings) {
+    Steps steps;
+    if (!settings.names.empty()) steps.push_back({action::RestoreNames{settings.names}});
+    for (const auto& device : settings.smi_devices) steps.push_back({action::AddSmiDevice{device}});
+    for (const auto& forced : settings.forced_classes)
+        steps.push_back({action::RestoreClass{forced}});
+    for (auto& step : steps) step.optional = true;
+    return steps;
+}
+
 StackPlan plan_restore(const Saved& saved) {
     StackPlan plan{.saved = saved};
     for (const auto& defaults : saved.cm_defaults)
@@ -194,6 +220,7 @@ StackPlan plan_start(const HostState& host, const config::Config& config) {
     }
     auto plan = plan_deny(host, config);
     for (const auto& wanted : host.wanted) plan_module(plan, wanted);
+    append(plan.steps, plan_adapter_settings(host.saved.adapter_settings));
     plan_devices(plan, host, config, host.saved.running.devices);
     append(plan.steps, plan_sm(host, config));
     append(plan.steps, plan_nfs_listener(host, config));
@@ -205,6 +232,7 @@ StackPlan plan_start(const HostState& host, const config::Config& config) {
     // After the subnet manager, which an IPoIB interface waits for.
     plan_saved(plan, host, config);
     if (host.held) plan.steps.push_back({action::ReleaseModules{}});
+    skip_what_would_hang(plan, host);
     return plan;
 }
 
@@ -221,6 +249,7 @@ StackPlan plan_reload(const HostState& host, const config::Config& config) {
                 Code::module_in_use, strf("{} is turned off but stays: {}", name, *reason),
                 "Once it is idle: rdmactl reload"));
     }
+    skip_what_would_hang(plan, host);
     return plan;
 }
 

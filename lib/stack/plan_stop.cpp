@@ -175,6 +175,12 @@ StackPlan plan_stop(const HostState& host, bool force) {
     if (!plan.blockers.empty()) return plan;
 
     plan.findings = host.saved_unread;
+    if (!host.bounced_netdevs.empty())
+        plan.findings.push_back(warning_finding(
+            Code::port_down,
+            strf("on this kernel, unloading bnxt_re and loading it each take {} down for a moment",
+                 join(host.bounced_netdevs)),
+            "Any connection through them pauses, including the one that you may be using."));
     auto held = host::known_modules();
     add_all_new(held, unload_order(host));
     plan.steps.push_back(

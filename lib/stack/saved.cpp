@@ -58,6 +58,13 @@ Saved merged(const Saved& earlier, Saved live) {
                 [](const SoftDevice& device) { return std::pair(device.type, device.netdev); });
     add_all_new(running.managers, earlier.running.managers, &SavedManager::guid);
 
+    // The devices of a restart that was killed may have other names by now.
+    auto& settings = live.adapter_settings;
+    for (const auto& [address, name] : earlier.adapter_settings.names)
+        std::erase(live.adapters, std::exchange(settings.names[address], name));
+    add_all_new(settings.smi_devices, earlier.adapter_settings.smi_devices, &SmiDevice::name);
+    add_all_new(settings.forced_classes, earlier.adapter_settings.forced_classes,
+                [](const ForcedClass& one) { return std::pair(one.device, one.port); });
     add_all_new(live.adapters, earlier.adapters);
     for (const auto& [module, parameters] : earlier.parameters)
         add_all_new(live.parameters[module], parameters);

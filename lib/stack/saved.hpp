@@ -5,6 +5,7 @@
 #include "api/stack.hpp"
 #include "host/cm_defaults.hpp"
 #include "host/ipoib.hpp"
+#include "stack/adapter_settings.hpp"
 
 namespace rdmactl::stack {
 
@@ -29,7 +30,8 @@ struct SavedManager {
     RDMACTL_FIELDS(SavedManager, guid, port)
 };
 
-// What ran, whether or not rdma.conf asks for it. A stop that reaches its end forgets this.
+// What ran, whether or not rdma.conf asks for it. A stop that reaches its end forgets this,
+// except for ib_ipoib.
 struct Running {
     Strings modules;  // in the order of loading
     std::vector<SoftDevice> devices;
@@ -47,11 +49,12 @@ struct Saved {
     std::vector<host::CmDefaults> cm_defaults;
     bool exclusive_netns = false;  // rdma system set netns exclusive
     Running running;
+    AdapterSettings adapter_settings;
     // These two are not put back. They are kept so that a start can name what differs.
     Strings adapters;                           // the names of their devices
     std::map<std::string, Strings> parameters;  // of listed modules, less those in modprobe.d
-    RDMACTL_FIELDS(Saved, format, drivers, ipoib, cm_defaults, exclusive_netns, running, adapters,
-                   parameters)
+    RDMACTL_FIELDS(Saved, format, drivers, ipoib, cm_defaults, exclusive_netns, running,
+                   adapter_settings, adapters, parameters)
 };
 
 // Only root may read it: it has modules' parameters, and names that come from rdma.conf.

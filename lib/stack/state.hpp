@@ -27,10 +27,11 @@ struct HostState {
     std::vector<UnlistedDriver> unlisted_drivers;  // loaded ones; see observe_drivers()
     std::vector<host::Device> devices;
     Strings netdevs;
-    Strings running_units;             // of the responder and the helpers
-    std::string refused_list;          // the content of host::refused_file
-    int responder_port = 0;            // that the socket unit is set to
-    std::string groups_drop_in;        // the content of responder_groups_file
+    Strings bounced_netdevs;     // that go down for a moment when their RDMA driver leaves or comes
+    Strings running_units;       // of the responder and the helpers
+    std::string refused_list;    // the content of host::refused_file
+    int responder_port = 0;      // that the socket unit is set to
+    std::string groups_drop_in;  // the content of responder_groups_file
     std::vector<gid_t> device_groups;  // that may open the devices, where others may not
     Strings nfs_rdma_ports;
     bool nfsd_running = false;

@@ -156,11 +156,31 @@ struct RestoreCmDefaults {
     Label label() const;
 };
 
-using Any =
-    std::variant<Load, Unload, AddDevice, RemoveDevice, StartUnit, StopUnit, StartSm, SuspendSm,
-                 ResumeSm, SetSmPriority, EndProcess, SetLinkDown, HoldModules, ReleaseModules,
-                 DenyModules, SetResponderPort, SetResponderGroups, ListenNfs, SetKey, SetEnabled,
-                 RemoveDirectory, RestoreLink, RestoreCmDefaults>;
+struct RestoreNames {
+    DeviceNames names;
+    Label label() const {
+        return {Action::restore_names, count_of(names.size(), "device"), "by PCI address"};
+    }
+};
+
+struct AddSmiDevice {
+    SmiDevice device;
+    Label label() const { return {Action::add_device, device.name, "SMI of " + device.parent}; }
+};
+
+struct RestoreClass {
+    ForcedClass forced;
+    Label label() const {
+        return {Action::restore_class, strf("{}/{}", forced.device, forced.port),
+                strf("traffic class {}", forced.value)};
+    }
+};
+
+using Any = std::variant<Load, Unload, AddDevice, RemoveDevice, StartUnit, StopUnit, StartSm,
+                         SuspendSm, ResumeSm, SetSmPriority, EndProcess, SetLinkDown, HoldModules,
+                         ReleaseModules, DenyModules, SetResponderPort, SetResponderGroups,
+                         ListenNfs, SetKey, SetEnabled, RemoveDirectory, RestoreLink,
+                         RestoreCmDefaults, RestoreNames, AddSmiDevice, RestoreClass>;
 
 }  // namespace action
 

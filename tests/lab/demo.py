@@ -1,7 +1,8 @@
-"""./run demo: the main commands, with their real output, on Soft-RoCE and then on InfiniBand."""
+"""./run demo: the main commands, with their real output, on Soft-RoCE, on InfiniBand and on the mlx5 driver."""
 
 from harness import Guest, hold, in_parallel
 from infiniband import install_adapters, wait_for_all
+from mlx5 import start_adapters
 from stack_support import HOLD_DEVICE
 
 
@@ -66,6 +67,21 @@ def show_infiniband() -> None:
         show(four, "rdmactl probe node3", user="alice")
 
 
+def show_mlx5() -> None:
+    say("Last, the stock mlx5 driver, on simulated ConnectX cards")
+    with hold("node3") as (three,):
+        ib, _, eth = start_adapters(three, "ib", "ib", "eth")
+        show(three, "rdmactl status")
+        say("One lane of the Ethernet cable grows dim")
+        eth.set("rx_power", "1 30")
+        show(three, "rdmactl doctor")
+        say("The firmware of one card stops answering")
+        ib.set("firmware", "stuck")
+        show(three, "rdmactl healthcheck", code=1)
+        show(three, "rdmactl restart", code=1)
+
+
 if __name__ == "__main__":
     show_soft_roce()
     show_infiniband()
+    show_mlx5()

@@ -1,27 +1,24 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0
-// Gives the lab's virtual interfaces what an adapter with data center bridging has: PFC settings
-// that `dcb` can set and read. They are only remembered, and no traffic obeys them.
+// Makes the lab's virtual interfaces answer DCB as another vendor's adapter does when its firmware
+// owns DCBX: it says so with DCB_CAP_DCBX_LLD_MANAGED, which mlx5 never sets, and refuses changes.
 
 #include <linux/module.h>
 #include <linux/netdevice.h>
 #include <linux/rtnetlink.h>
 #include <net/dcbnl.h>
 
-static struct ieee_pfc settings[64];  // by the interface's index
-
 static int get_pfc(struct net_device* netdev, struct ieee_pfc* pfc) {
-    *pfc = settings[netdev->ifindex];
     pfc->pfc_cap = IEEE_8021QAZ_MAX_TCS;
+    pfc->pfc_en = BIT(3);
     return 0;
 }
 
 static int set_pfc(struct net_device* netdev, struct ieee_pfc* pfc) {
-    settings[netdev->ifindex] = *pfc;
-    return 0;
+    return -EINVAL;
 }
 
 static u8 get_dcbx(struct net_device* netdev) {
-    return DCB_CAP_DCBX_HOST | DCB_CAP_DCBX_VER_IEEE;
+    return DCB_CAP_DCBX_LLD_MANAGED | DCB_CAP_DCBX_VER_IEEE;
 }
 
 // The kernel keeps the table of DSCP priorities by itself.
@@ -37,12 +34,11 @@ static int __init softdcb_init(void) {
 
     rtnl_lock();
     for_each_netdev(&init_net, netdev)
-        if (!netdev->dcbnl_ops && netdev->ifindex < ARRAY_SIZE(settings))
-            netdev->dcbnl_ops = &operations;
+        if (!netdev->dcbnl_ops) netdev->dcbnl_ops = &operations;
     rtnl_unlock();
     return 0;
 }
 
 module_init(softdcb_init);
-MODULE_DESCRIPTION("PFC settings for the lab's interfaces");
+MODULE_DESCRIPTION("Another vendor's refusals of DCB, for the lab's interfaces");
 MODULE_LICENSE("Dual MIT/GPL");

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import wait_for
-from infiniband import ports, start_fabric, wait_for_all
+from infiniband import ports, set_partitions, start_fabric, wait_for_all
 from probing import healthy
 from stack_support import codes
 from views import agree, start_monitor
@@ -153,3 +153,13 @@ def test_a_new_m_key_can_be_installed(node3, node4, rails):
         node3.write("/etc/opensm/opensm.conf", f"m_key {key}\nm_key_protection_level 2\n")
         assert node3.rdmactl(f"sm {command}")["ports"][0]["state"] == "master"
         node4.wait_until(f"{query} {key} && ! {query} 0x9")
+
+
+@pytest.mark.long
+def test_a_scan_reads_counters_in_the_default_partition(node3, node4, rails):
+    """Only the scanning port is in the partition at its index 0."""
+    set_partitions(node3, "Default=0x7fff: ALL=full;", "own=0x5,indx0: SELF=full;")
+    ours = ports(node3)[0]
+    wait_for(lambda: ours.pkeys()[0] == 0x8005, "the new P_Key")
+    assert not node3.ok(f"perfquery -C {ours.device} -t 200 {rails[0].lid} 1")
+    assert node3.rdmactl(f"fabric scan --port {ours.name}")["findings"] == []

@@ -37,18 +37,11 @@ def test_rails_in_one_subnet(node3, started):
 
 
 @pytest.mark.case
-def test_the_audit_follows_the_class_to_pfc(node3, started):
+def test_a_firmware_that_refuses_dcb_gets_no_command(node3, started):
     node3.run("modprobe softdcb; rdmactl config set ROCE_TCLASS 106; rdmactl config set IGNORE_PORTS fab1")
-    node3.run("dcb app add dev fab0 dscp-prio 26:5; dcb pfc set dev fab0 prio-pfc 3:on")
-    message = only_warning("class without PFC", node3, "qos_mismatch")["message"]
-    assert "class 106 is DSCP 26, which has priority 5, but PFC is on only for priority 3" in message
-    node3.run("dcb app replace dev fab0 dscp-prio 26:3")
-    assert node3.rdmactl("doctor --timeout 60")["findings"] == []
-    assert "PFC on priority 3, trusts DSCP" in node3.out("rdmactl status -v", user="alice")
-
-    node3.run("mkdir /sys/kernel/config/rdma_cm/rxe_fab0")
-    node3.run(only_warning("rdma_cm without the class", node3, "qos_mismatch")["remedy"])
-    assert node3.rdmactl("doctor --timeout 60")["findings"] == []
+    node3.run("dcb app add dev fab0 dscp-prio 26:5; ! dcb pfc set dev fab0 prio-pfc 5:on")
+    finding = only_warning("another vendor's firmware owns DCBX", node3, "qos_mismatch")
+    assert finding["fix"] is None and "by DCBX" in finding["remedy"]
 
 
 def test_probes_carry_the_traffic_class(node3, node4, started):

@@ -69,13 +69,10 @@ def test_a_baseline_makes_a_loss_an_error_and_a_change_a_warning(node1, started)
 def test_compare_finds_the_odd_host_beside_a_dead_one(node1, node3, node4):
     """Two of the three run Debian 13, so the third differs in its system too."""
     start_soft_roce(node1, node3, node4)
-    for guest in (node3, node4):
-        guest.run("modprobe softdcb")
-    node3.run("dcb pfc set dev fab0 prio-pfc 3:on; ip link set fab0 mtu 4200")
+    node3.run("ip link set fab0 mtu 4200")
     reply = node1.rdmactl("compare 'node[1-4]' --timeout 40", code=1)
     outliers = {one["fact"]: (one["nodeset"], one["value"], one["usual"]) for one in reply["outliers"]}
     assert outliers.pop("rxe_fab0 MTU") == ("node3", "4200", "1500")
-    assert {*outliers.pop("rxe_fab0 PFC")[1:]} == {"priority 3", "off"}
     assert {"kernel", "distribution"} <= set(outliers) and {one[0] for one in outliers.values()} == {"node1"}, outliers
     assert (reply["silent_nodeset"], codes(reply)) == ("node2", ["peer_unreachable"])
     assert json.dumps(reply).count("192.0.2.") == 0

@@ -9,14 +9,14 @@ namespace {
 
 constexpr const char* cable_remedy = "Reseat or replace its cable, and check the switch port.";
 
-std::optional<Finding> counted_errors(const RailHistory& rail, host::CounterKind kind) {
+std::optional<Finding> counted_errors(const RailHistory& rail, host::CounterKind kind,
+                                      const char* remedy) {
     const auto rises =
         host::judge_counters(host::of_kind(rail.record.counters, kind), {host::Per::test})
             .excessive;
     if (rises.empty()) return std::nullopt;
     return error_finding(Code::link_degraded,
-                         "counted errors during the run: " + host::describe_rises(rises),
-                         cable_remedy);
+                         "counted errors during the run: " + host::describe_rises(rises), remedy);
 }
 
 // A fault that the port's own state or counters prove, whatever its probes showed.
@@ -28,11 +28,12 @@ std::optional<Finding> own_fault(const RailHistory& rail) {
             Code::link_flapping,
             strf("lost its link {} during the run", count_of(rail.record.link_drops, "time")),
             cable_remedy);
-    return counted_errors(rail, host::CounterKind::link_error);
+    return counted_errors(rail, host::CounterKind::link_error, cable_remedy);
 }
 
 std::optional<Finding> transport_errors(const RailHistory& rail) {
-    return counted_errors(rail, host::CounterKind::transport_error);
+    return counted_errors(rail, host::CounterKind::transport_error,
+                          "Check the switches on its paths, and the senders.");
 }
 
 class RailSuspectFinder {

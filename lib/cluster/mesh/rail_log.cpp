@@ -67,13 +67,14 @@ double best_gbps(const std::deque<Measurement>& run) {
 }
 
 Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device) {
-    health::Facts facts;
+    // Only root may read the baseline, and only the daemon can look for drivers.
+    auto known = root.is_live() ? health::ask_daemon(Deadline(5s)).value_or(health::Facts{})
+                                : health::Facts{};
+    health::Facts facts{.deviceless = std::move(known.deviceless)};
     health::Sources sources{health::config_source(), health::hardware_source(),
-                            health::counters_source(), health::service_source()};
+                            health::all_counters_source(), health::service_source()};
     if (root.exists(health::baseline_file)) {
-        // Only root may read it, and the daemon shows it to anyone.
-        if (root.is_live() && !is_host_root())
-            facts.baseline = health::ask_daemon(Deadline(5s)).value_or(health::Facts{}).baseline;
+        if (!is_host_root()) facts.baseline = std::move(known.baseline);
         if (!facts.baseline) sources.push_back(health::baseline_source());
     }
     health::gather_here(facts, sources, {.root = root});

@@ -22,7 +22,8 @@ std::string adapter_at(const Facts& facts, const std::string& address) {
              facts.pci->adapters.at(device.name).function().address == address))
             return facts.leaves_out(device.name) ? "" : device.name;
     const bool is_wanted =
-        facts.modules && std::ranges::count(*facts.modules, address, &ModuleFacts::adapter) > 0;
+        is_without_device(facts, address) ||
+        (facts.modules && std::ranges::count(*facts.modules, address, &ModuleFacts::adapter) > 0);
     return is_wanted ? "the adapter " + address : "";
 }
 
@@ -120,17 +121,20 @@ Findings logged_faults(const Facts& facts) {
         {"lacked power", "Use a slot that gives more power, or connect the card's power cable.",
          false},
         {"was too hot", "Check the fans and the airflow.", true},
-        {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true}};
+        {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true},
+        {"could not be probed", "Look for the reason in `journalctl -k`.", true}};
     Findings findings;
     const auto& events = *facts.adapter_events;
     for (auto event = events.begin(); event != events.end(); ++event) {
         const auto& meaning = row_of(meanings, event->kind);
         const auto adapter = adapter_at(facts, event->pci);
         const bool is_over =
-            event->kind == AdapterTrouble::firmware &&
-            std::any_of(event, events.end(), [&event](const host::AdapterEvent& later) {
-                return later.pci == event->pci && later.kind == AdapterTrouble::recovered;
-            });
+            event->kind == AdapterTrouble::probe
+                ? !is_without_device(facts, event->pci)
+                : event->kind == AdapterTrouble::firmware &&
+                      std::any_of(event, events.end(), [&event](const host::AdapterEvent& later) {
+                          return later.pci == event->pci && later.kind == AdapterTrouble::recovered;
+                      });
         if (adapter.empty() || is_over || (meaning.is_transient && event->age_s > 86400)) continue;
         findings.push_back(warning_finding(
             Code::adapter_fault,

@@ -23,11 +23,25 @@ api::Profile expected_profile(const Facts& facts, const api::Profile& now) {
     const auto matches = match_adapters(expected, now);
     for (size_t i = 0; i < matches.size(); ++i) {
         const auto name = matches[i] != nullptr ? matches[i]->name : expected.adapters[i].name;
-        std::erase_if(expected.adapters[i].ports,
-                      [&](const auto& port) { return is_ignored(facts, name, port); });
+        std::erase_if(expected.adapters[i].ports, [&](const auto& port) {
+            return is_ignored(facts, name, port) ||
+                   contains(facts.settings().list(config::Key::ignore_ports),
+                            expected.adapters[i].slot);
+        });
     }
     std::erase_if(expected.adapters, [](const auto& adapter) { return adapter.ports.empty(); });
     return expected;
+}
+
+// 0.2.0 saved the rate that sysfs gave, which may be more than the link ever had.
+double saved_rate(const Facts& facts, const std::string& device, const api::PortProfile& was) {
+    const auto& traits = facts.baseline->profile.traits;
+    const auto release = traits.find(key_of(Trait::rdmactl));
+    if (release != traits.end() && natural_less(release->second, "0.3"))
+        for (const auto& port : facts.hardware->device(device).ports)
+            if (port.port == was.port && port.rounded_rate_gbps == was.rate_gbps)
+                return port.rate_gbps;
+    return was.rate_gbps;
 }
 
 Findings lost_adapters(const Facts& facts) {
@@ -38,6 +52,7 @@ Findings lost_adapters(const Facts& facts) {
     Findings findings;
     for (size_t i = 0; i < matches.size(); ++i) {
         const auto& was = expected.adapters[i];
+        if (is_without_device(facts, was.slot)) continue;  // deviceless_functions() says why
         for (const auto& port : was.ports) {
             if (matches[i] != nullptr &&
                 std::ranges::count(matches[i]->ports, port.port, &api::PortProfile::port) > 0)
@@ -96,7 +111,8 @@ ByPort<double> baseline_rates(const Facts& facts) {
     for (size_t i = 0; i < matches.size(); ++i)
         for (const auto& port : facts.baseline->profile.adapters[i].ports)
             if (matches[i] != nullptr && port.works)
-                rates[strf("{}/{}", matches[i]->name, port.port)] = port.rate_gbps;
+                rates[strf("{}/{}", matches[i]->name, port.port)] =
+                    saved_rate(facts, matches[i]->name, port);
     return rates;
 }
 

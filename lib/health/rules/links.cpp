@@ -94,14 +94,22 @@ Findings slow_links(const Facts& facts) {
 // The port of a bond stays active, at the same rate, until its last member is down.
 Findings weakened_bonds(const Facts& facts) {
     Findings findings;
-    for (const auto& port : facts.ports())
-        for (const auto& [member, has_link] : facts.hardware->interface(port.netdev).members)
-            if (!has_link && port.is_active())
-                findings.push_back(
-                    link_finding(Code::link_degraded, Severity::warning, port.label(),
-                                 strf("{} has lost a link: {}, a member of {}, is down",
-                                      port.label(), member, port.netdev),
-                                 strf("Check the cable and the switch port of {}.", member)));
+    for (const auto& port : facts.ports()) {
+        if (!port.is_active()) continue;
+        const auto add = [&](const std::string& member, std::string_view cause, Remedy remedy) {
+            findings.push_back(link_finding(Code::link_degraded, Severity::warning, port.label(),
+                                            strf("{} has lost a link: {}, a member of {}, {}",
+                                                 port.label(), member, port.netdev, cause),
+                                            std::move(remedy)));
+        };
+        const auto& bond = facts.hardware->interface(port.netdev);
+        for (const auto& [member, has_link] : bond.members)
+            if (const auto [cause, remedy] = why_no_carrier(facts, member); !has_link)
+                add(member, cause, remedy);
+        for (const auto& member : bond.idle_members)
+            add(member, "is up and carries nothing, because LACP has left it out",
+                "Put its switch port in the same port channel as the others, at the same speed.");
+    }
     return findings;
 }
 
@@ -126,14 +134,55 @@ Findings full_counters(const Facts& facts) {
     return findings;
 }
 
+// One finding for each cause that the counters point to.
+Findings explain_rises(const std::string& port, const host::Counters& rises, host::Per window,
+                       bool counts_fec) {
+    using enum host::CounterKind;
+    const auto within =
+        window == host::Per::second ? "a second" : strf("{} minutes", trouble_window_s / 60);
+    Findings findings;
+    auto left = rises;
+    const auto add = [&](const host::Counters& some, Code code, std::string_view what,
+                         const std::string& remedy) {
+        for (const auto& [name, rise] : some) left.erase(name);
+        const auto [risen, severity] = host::judge_counters(some, {window});
+        if (risen.empty()) return false;
+        findings.push_back(link_finding(
+            code, severity, port,
+            strf("{} {}: {} within {}", what, port, host::describe_rises(risen), within), remedy));
+        return true;
+    };
+    auto damage = host::of_kind(rises, link_error);
+    damage.merge(host::of_kind(rises, member_drop));
+    std::erase_if(damage, [](const auto& rise) { return rise.second == 0; });
+    const bool is_damaged = add(damage, Code::link_degraded, "errors are rising on", "");
+    // A cut-through switch passes on the frames that another link has damaged, to every host.
+    if (is_damaged && counts_fec && damage.size() == 1 && damage.contains(host::frame_errors)) {
+        auto& finding = findings.back();
+        finding.where = Where::path;
+        finding.message +=
+            "; its FEC has seen no damage, so they may have come that way from the switch";
+        finding.remedy =
+            "Look for the port that receives errors on the switch. If none does, "
+            "replace this cable.";
+    }
+    add(host::of_kind(rises, pause_storm), Code::pause_storm, "a pause storm comes from",
+        "The adapter cannot hand its packets to this host. Look for PCIe errors and stalls of "
+        "memory in `journalctl -k`.");
+    add(host::of_kind(rises, pcie_error), Code::pcie_errors,
+        "errors are rising on the PCIe link of", "Reseat the card and its riser.");
+    if (is_damaged) return findings;  // which explains any losses
+    add(host::Counters(left), Code::link_degraded, "errors are rising on",
+        "They may come from anywhere on the path. Find it with `rdmactl mesh`, and check the "
+        "switches' counters.");
+    return findings;
+}
+
 Findings rising_errors(const Facts& facts) {
     Findings findings;
     for (const auto& [port, rises] : facts.counter_rises)
-        if (const auto [risen, severity] = host::judge_counters(rises, {host::Per::second});
-            !risen.empty())
-            findings.push_back(link_finding(Code::link_degraded, severity, port,
-                                            strf("errors are rising on {}: {} within a second",
-                                                 port, host::describe_rises(risen))));
+        append(findings, explain_rises(port, rises, host::Per::second,
+                                       rises.contains(host::uncorrectable_blocks)));
     return findings;
 }
 
@@ -167,10 +216,8 @@ Findings unsteady_links(const Facts& facts) {
             findings.push_back(link_finding(Code::link_flapping, Severity::error, port,
                                             strf("{} lost its link {} times within {} minutes",
                                                  port, past.recent_drops.total(), minutes)));
-        if (const auto risen = past.excessive_errors(); !risen.empty())
-            findings.push_back(link_finding(Code::link_degraded, Severity::warning, port,
-                                            strf("errors are rising on {}: {} within {} minutes",
-                                                 port, host::describe_rises(risen), minutes)));
+        append(findings, explain_rises(port, past.recent_rises(), host::Per::quarter_hour,
+                                       past.counters.contains(host::uncorrectable_blocks)));
     }
     return findings;
 }

@@ -16,6 +16,9 @@ namespace {
 using host::PciEndpoint;
 using host::PciFunction;
 
+constexpr const char* reseat_card =
+    "Reseat the card and its riser, and check the slot's settings in the BIOS.";
+
 // A hypervisor makes up what its ports say of their links.
 bool is_emulated(const PciFunction& port) {
     constexpr int qemu = 0x1b36, vmware = 0x15ad, amazon = 0x1d0f, microsoft = 0x1414;
@@ -58,7 +61,7 @@ std::optional<Finding> degraded_hop(const std::string& name, const PciEndpoint& 
                 strf("the PCIe link from {} to {}, on the way to {}, runs at {}, though both ends "
                      "support {}",
                      above->address, below->address, name, below->link.text(), possible.text()),
-                "Reseat the card and its riser, and check the slot's settings in the BIOS.");
+                reseat_card);
     }
     return std::nullopt;
 }
@@ -95,12 +98,23 @@ std::optional<Finding> bottleneck(const Facts& facts, const host::Port& port,
     const double payload = port.transport == host::Transport::infiniband && rate <= 40 ? 0.8 : 1;
     if (!hop || !port.is_active() || gbps_of_card(*facts.pci, adapter) >= rate * payload)
         return std::nullopt;
-    return warning_finding(
+    const auto& [address, link, most] =
+        std::tie(hop->below->address, hop->below->link, hop->below->max_link);
+    auto finding = warning_finding(
         Code::pcie_degraded,
         strf("{} runs at {} Gb/s, but the PCIe link above {} carries only {:.0f} Gb/s ({})",
-             port.label(), rate, hop->below->address, hop->below->link.gbps(),
-             hop->below->link.text()),
+             port.label(), rate, address, link.gbps(), link.text()),
         "Move the card to a faster or wider slot.");
+    if (hop->below == &adapter.function() && most.is_known() && link.gbps() >= most.gbps()) {
+        finding.remedy =
+            "The card can do no more in any slot. If it has a second PCIe connector, "
+            "check that one.";
+    } else if (hop->above == nullptr || !hop->above->max_link.is_known()) {
+        // Nothing shows that the slot is the limit.
+        if (most.is_known()) finding.message += ", though that end supports " + most.text();
+        finding.remedy = strf("{} If the slot can do no more, move the card.", reseat_card);
+    }
+    return finding;
 }
 
 // Names of the hardware adapters.
@@ -158,14 +172,24 @@ Findings pcie_faults(const Facts& facts) {
     return findings;
 }
 
+// Both clear the bits that redirects() looks at. Unlike `setpci`, they also hold after a reset.
+std::string acs_option(const std::set<std::string>& bridges, const std::string& kernel) {
+    const bool has_config_acs = !natural_less(kernel, "6.11");
+    Strings items;
+    for (const auto& address : bridges)
+        items.push_back((has_config_acs ? "x0x00xx@" : "") + address);
+    return strf("pci={}={}", has_config_acs ? "config_acs" : "disable_acs_redir", join(items, ";"));
+}
+
 Findings acs_redirects(const Facts& facts) {
-    constexpr std::pair connectx8{0x15b3, 0x1023};  // its Data Direct needs some redirection
     if (facts.platform->virtualized || facts.pci->passes_devices_through) return {};
     std::set<std::string> bridges;
     Strings adapters;
     for (const auto& name : real_adapters(facts)) {
         const auto& adapter = facts.pci->adapters.at(name);
-        if (std::pair(adapter.function().vendor, adapter.function().device) == connectx8) continue;
+        // Data Direct needs some redirection.
+        if (adapter.function().may_have_data_direct() && facts.pci->has_data_direct != false)
+            continue;
         for (const auto& gpu : facts.pci->gpus) {
             const auto fork = std::ranges::mismatch(adapter.path, gpu.path, {},
                                                     &PciFunction::address, &PciFunction::address);
@@ -186,8 +210,10 @@ Findings acs_redirects(const Facts& facts) {
         strf("ACS on {} sends the traffic between {} and the GPUs of the same PCIe switch through "
              "the processor",
              join({bridges.begin(), bridges.end()}), fold_nodeset(adapters)),
-        "Switch ACS off in the BIOS, or run `setpci -s ADDRESS ECAP_ACS+6.w=0` for each at every "
-        "boot. That weakens the isolation between devices.")};
+        strf(
+            "Switch ACS off in the BIOS, or add '{}' to the kernel's command line and reboot. That "
+            "weakens the isolation between devices.",
+            acs_option(bridges, facts.platform->kernel)))};
 }
 
 // Guests and Arm hosts need the translation.

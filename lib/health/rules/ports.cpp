@@ -51,9 +51,21 @@ bool had_a_link(const Facts& facts, const host::Port& port) {
         !facts.hardware->device(port.device).virtual_function &&
         host::total_of(counters->second, host::CounterKind::link_drop) > 0)
         return true;
+    // A network manager may take the address away with the carrier.
+    if (const auto interface = facts.hardware->interfaces.find(port.netdev);
+        port.link_layer == host::LinkLayer::ethernet && !port.is_active() &&
+        !facts.hardware->device(port.device).software &&
+        interface != facts.hardware->interfaces.end() && interface->second.had_carrier &&
+        !interface->second.switched_off)
+        return true;
     if (!facts.is_monitored()) return false;
     const auto past = facts.history->ports.find(port.label());
     return past != facts.history->ports.end() && past->second.dropped;
+}
+
+// An InfiniBand port of any other driver polls whether or not it has a cable.
+bool is_disabled_while_empty(const Facts& facts, const host::Port& port) {
+    return facts.hardware->device(port.device).driver == "mlx5_core";
 }
 
 Finding why_down(const Facts& facts, const host::Port& port) {
@@ -61,18 +73,21 @@ Finding why_down(const Facts& facts, const host::Port& port) {
         return error_finding(Code::port_down, strf("{} is down: {}", port.label(), why),
                              std::move(remedy));
     };
-    const auto* const cable = "Check the cable and the switch port.";
     if (port.link_layer == host::LinkLayer::infiniband) {
-        if (port.physical_state == "Disabled")
-            return down("it is disabled",
-                        fix_until_reboot(strf("ibportstate -C {0} -P {1} -D 0 {1} enable",
-                                              shell_quote(port.device), port.port)));
-        return down(strf("its physical state is {}", port.physical_state), cable);
+        if (port.physical_state != "Disabled")
+            return down(strf("its physical state is {}", port.physical_state),
+                        "Check the cable and the switch port.");
+        const auto enable = "rdmactl fabric enable " + shell_quote(port.label());
+        if (!is_disabled_while_empty(facts, port))
+            return down("it is disabled", fix_until_reboot(enable));
+        return down("it has no cable, or is disabled",
+                    strf("Check the cable. If somebody has disabled the port, run `{}`.", enable));
     }
     if (facts.hardware->interface(port.netdev).switched_off)
         return down(strf("{} is switched off", port.netdev),
                     fix_until_reboot(strf("ip link set {} up", shell_quote(port.netdev))));
-    return down(strf("{} has no carrier", port.netdev.empty() ? "it" : port.netdev), cable);
+    const auto [cause, remedy] = why_no_carrier(facts, port.netdev);
+    return down(strf("{} {}", port.netdev.empty() ? "it" : port.netdev, cause), remedy);
 }
 
 Finding why_raw_only(const Facts& facts, const host::Port& port) {
@@ -118,26 +133,41 @@ Finding why_no_address(const host::Port& port) {
 Findings faulty_ports(const Facts& facts) {
     const ExpectedPorts expected(facts.settings());
     const auto ports = facts.ports();
-    const auto working = std::ranges::count_if(
-        ports, [&facts](const auto& port) { return !port_fault(facts, port); });
-    const bool too_few = expected.names.empty() && working < expected.count.value_or(1);
+    // A silent port has a rule of its own, and may well have a link.
+    const auto may_work = [&facts](const auto& port) {
+        return port.is_silent() || !port_fault(facts, port);
+    };
+    const bool too_few = expected.names.empty() &&
+                         std::ranges::count_if(ports, may_work) < expected.count.value_or(1);
+    // An Ethernet port, which may be only for management, does not stand in for InfiniBand.
+    const bool lacks_infiniband =
+        !too_few && !expected.count && expected.names.empty() &&
+        std::ranges::none_of(ports, [&](const auto& port) {
+            return port.transport == Transport::infiniband && may_work(port);
+        });
 
     const auto worked_before = baseline_rates(facts);
     Findings findings;
     Findings spare;
     for (const auto& port : ports) {
-        auto fault = port_fault(facts, port);
-        if (!fault) continue;
+        if (may_work(port)) continue;
+        auto fault = *port_fault(facts, port);
+        const bool is_used = is_in_use(facts, port);
+        const bool is_missed = lacks_infiniband && port.transport == Transport::infiniband;
+        const bool has_cable =
+            port.physical_state == "Polling" && is_disabled_while_empty(facts, port);
         const bool is_needed =
             expected.names_port(port) || worked_before.contains(port.label()) ||
-            (!port.is_active() && !port.raw_only && has_own_address(facts, port));
+            (!port.is_active() && !port.raw_only && has_own_address(facts, port)) ||
+            (is_missed && (is_used || has_cable));
         if (!is_needed && !too_few) {
-            fault->severity = Severity::warning;
-            if (port.state == PortState::down && port.physical_state == "Polling")
-                fault->remedy.text +=
+            fault.severity = Severity::warning;
+            if (port.state == PortState::down && !fault.remedy.fix &&
+                (is_missed || port.physical_state == "Polling"))
+                fault.remedy.text +=
                     " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
         }
-        (is_needed || is_in_use(facts, port) ? findings : spare).push_back(std::move(*fault));
+        (is_needed || is_used || is_missed ? findings : spare).push_back(std::move(fault));
     }
     if (too_few && (expected.count || findings.empty())) append(findings, std::move(spare));
     return findings;
@@ -196,6 +226,7 @@ Findings missing_port_mapper(const Facts& facts) {
 }  // namespace
 
 std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
+    if (port.is_silent()) return why_silent(facts, port);
     if (port.raw_only) return about(port.label(), why_raw_only(facts, port));
     const bool trained = port.state == PortState::init || port.state == PortState::armed;
     if (trained && port.transport == Transport::infiniband)
@@ -211,7 +242,7 @@ std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
 }
 
 bool is_in_use(const Facts& facts, const host::Port& port) {
-    if (port.state == PortState::init || port.state == PortState::armed ||
+    if (port.is_silent() || port.state == PortState::init || port.state == PortState::armed ||
         has_address(facts, port) || had_a_link(facts, port))
         return true;
     const bool on_purpose = port.raw_only || (port.link_layer == host::LinkLayer::ethernet &&

@@ -44,8 +44,10 @@ std::string chain_text(int traffic_class, int priority) {
                 dscp_of(traffic_class), priority);
 }
 
+constexpr const char* pfc_caveat = "On mlx5, a change of PFC takes the link down for some seconds.";
+
 std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> traffic_class,
-                                    bool tagged) {
+                                    bool tagged, bool ignores_congestion) {
     const auto netdev = shell_quote(qos.netdev);
     const auto broken = [&qos](const std::string& why, Remedy remedy) {
         if (qos.negotiated)
@@ -71,19 +73,27 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
         return broken(
             "PFC and global pause are both on, so a pause may stop every priority",
             fix_until_reboot(strf("ethtool -A {} rx off tx off", netdev), Jobs::disturbed));
+    // The kernel's own drivers do not say whether ECN is on, but their counters can show it off.
+    const auto* const switch_one_on =
+        "Switch on PFC or ECN for that traffic, as the switches expect.";
+    if (!has_pfc && qos.global_pause != true && !qos.ecn_mask && ignores_congestion)
+        return broken(
+            "RoCE has neither PFC nor ECN: the adapter has ignored every notification of "
+            "congestion",
+            switch_one_on);
     const auto priority = traffic_class ? priority_of(qos, *traffic_class, tagged) : std::nullopt;
     if (!priority || has_priority(qos.pfc_mask, *priority)) return std::nullopt;
     if (has_pfc)
         return broken(strf("{}, but PFC is on only for {}", chain_text(*traffic_class, *priority),
                            qos.pfc_text()),
                       strf("If the switch expects that priority, run `dcb pfc set dev {} prio-pfc "
-                           "{}:on`. Otherwise correct ROCE_TCLASS and the jobs.",
-                           netdev, *priority));
+                           "{}:on`. {} Otherwise correct ROCE_TCLASS and the jobs.",
+                           netdev, *priority, pfc_caveat));
     // RoCE without PFC is a valid design, as long as ECN slows the senders.
     if (qos.ecn_mask && !has_priority(qos.ecn_mask, *priority) && qos.global_pause != true)
         return broken(
             strf("{}, and that has neither PFC nor ECN", chain_text(*traffic_class, *priority)),
-            "Switch on PFC or ECN for that priority, as the switches expect.");
+            switch_one_on);
     return std::nullopt;
 }
 
@@ -132,11 +142,12 @@ Findings unlike_ports(const Facts& facts) {
         for (const auto& [text, netdevs] : settings)
             parts.push_back(strf("{}: {}", fold_nodeset(netdevs), text));
         if (parts.size() > 1)
-            findings.push_back(
-                warning_finding(Code::qos_mismatch,
-                                "ports that are alike differ in their QoS. " + join(parts, "; "),
-                                "Give them the same settings with `dcb`, or name one that jobs do "
-                                "not use in IGNORE_PORTS."));
+            findings.push_back(warning_finding(
+                Code::qos_mismatch,
+                "ports that are alike differ in their QoS. " + join(parts, "; "),
+                strf("Give them the same settings with `dcb`, or name one that jobs do "
+                     "not use in IGNORE_PORTS. {}",
+                     pfc_caveat)));
     }
     return findings;
 }
@@ -150,6 +161,8 @@ std::string describe_qos(const Facts& facts, const host::Port& port) {
     const auto traffic_class = class_of_jobs(facts, found->second);
     auto text = settings_text(qos);
     if (!qos.pfc_mask) return text;
+    if (qos.pfc_mask == 0 && qos.global_pause != true && !qos.ecn_mask)
+        text += ", ECN not reported by the driver";
     if (!traffic_class) return text + "; set ROCE_TCLASS to have the jobs' class followed";
     const auto priority = priority_of(qos, *traffic_class, is_tagged(facts, port));
     return priority ? strf("{}; {}", text, chain_text(*traffic_class, *priority)) : text;
@@ -161,8 +174,8 @@ Findings qos_faults(const Facts& facts) {
         const auto qos = facts.qos.find(port.label());
         if (qos == facts.qos.end() || port_fault(facts, port)) continue;
         for (const auto& netdev : qos->second.netdevs)
-            if (auto broken =
-                    broken_chain(netdev, class_of_jobs(facts, qos->second), is_tagged(facts, port)))
+            if (auto broken = broken_chain(netdev, class_of_jobs(facts, qos->second),
+                                           is_tagged(facts, port), qos->second.ignores_congestion))
                 findings.push_back(about(port.label(), std::move(*broken)));
         if (auto stray = stray_cm_class(facts, port, qos->second))
             findings.push_back(about(port.label(), std::move(*stray)));

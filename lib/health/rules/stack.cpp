@@ -100,12 +100,17 @@ Findings missing_devices(const Facts& facts) {
         });
     auto findings = lacks_driver ? Findings{} : missing_soft_devices(facts);
     for (const auto& module : *facts.modules)
-        if (module.loaded && module.unbound)
+        if (module.loaded && module.unbound &&
+            std::ranges::count(facts.deviceless, module.adapter,
+                               &host::DevicelessFunction::address) == 0)
             findings.push_back(
                 {Code::no_device, hardware.devices.empty() ? Severity::error : Severity::warning,
                  Where::local, strf("{} has not taken the adapter {}", module.name, module.adapter),
                  strf("journalctl -k -g {} -n 20", shell_quote(module.adapter))});
-    if (!hardware.devices.empty() || !findings.empty()) return findings;
+    const bool is_explained = std::ranges::any_of(facts.deviceless, [&facts](const auto& one) {
+        return is_without_device(facts, one.address);
+    });
+    if (!hardware.devices.empty() || !findings.empty() || is_explained) return findings;
 
     Strings adapters;
     std::string first;

@@ -7,6 +7,7 @@
 #include "config/partitions.hpp"
 #include "health/drops.hpp"
 #include "health/sources.hpp"
+#include "host/firmware.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "host/network.hpp"
@@ -34,9 +35,10 @@ Facts read_service(const Facts& /*known*/, const Call& call) {
 Facts read_modules(const Facts& known, const Call& call) {
     const auto loaded = host::read_modules(call.root);
     std::optional<host::Kmod> kmod;  // costs more than all the rest, and a healthy host needs none
+    const auto adapters = host::find_adapters(call.root);
     std::vector<ModuleFacts> modules;
     for (const auto& [name, need, reason, adapter, unbound] :
-         host::wanted_modules(call.root, known.settings())) {
+         host::wanted_modules(call.root, known.settings(), adapters)) {
         auto& module =
             modules.emplace_back(ModuleFacts{name, need, reason, true, {}, adapter, unbound});
         if (host::find_module(loaded, name) != nullptr) continue;
@@ -48,7 +50,8 @@ Facts read_modules(const Facts& known, const Call& call) {
         if (host::find_module(loaded, name) != nullptr &&
             std::ranges::count(modules, name, &ModuleFacts::name) == 0)
             modules.push_back({.name = name, .loaded = true});
-    return {.modules = std::move(modules)};
+    return {.modules = std::move(modules),
+            .deviceless = host::find_deviceless(call.root, adapters)};
 }
 
 Facts read_refusals(const Facts& known, const Call& call) {
@@ -71,17 +74,24 @@ Result<Facts> read_hardware(const Facts& known, const Call& call) {
         auto& interface = hardware.interfaces[name];
         interface.switched_off = flags && (*flags & IFF_UP) == 0;
         interface.mtu = parse_int<int>(root.attribute(base + "/mtu")).value_or(0);
-        interface.had_carrier = root.attribute(base + "/carrier") == "1" ||
-                                root.attribute(base + "/carrier_up_count") != "0";
+        // Not by `carrier`, which waits for the lock of all network settings.
+        interface.had_carrier =
+            root.attribute(base + "/carrier_up_count") != "0" ||
+            contains(Strings{"up", "unknown"}, root.attribute(base + "/operstate"));
         if (const auto master = root.link(base + "/master")) {
             interface.master = base_name(*master);
             interface.master_takes_devices =
                 root.exists(base + "/master/bridge") || root.exists(base + "/master/bonding");
         }
-        for (const auto& member : host::bond_members(root, name))
-            interface.members[member] =
-                root.attribute(strf("/sys/class/net/{}/bonding_slave/mii_status", member)) !=
-                "down";
+        for (const auto& member : host::bond_members(root, name)) {
+            const auto attribute = [&](std::string_view file) {
+                return root.attribute(strf("/sys/class/net/{}/bonding_slave/{}", member, file));
+            };
+            interface.members[member] = attribute("mii_status") != "down";
+            if (interface.members[member] && attribute("state") == "backup" &&
+                root.attribute(base + "/bonding/mode").starts_with("802.3ad"))
+                interface.idle_members.push_back(member);
+        }
     };
     for (const auto& port : host::ports_of(hardware.devices)) {
         add_interface(port.netdev);
@@ -97,6 +107,11 @@ Result<Facts> read_hardware(const Facts& known, const Call& call) {
         for (const auto& name : known.settings().list(kind.key)) add_interface(name);
     for (const auto& name : hardware.devices.empty() ? root.list("/sys/class/net") : Strings{})
         if (root.attribute(strf("/sys/class/net/{}/operstate", name)) == "up") add_interface(name);
+    if (std::ranges::any_of(host::ports_of(hardware.devices), &host::Port::is_silent))
+        if (const auto free = host::check_network_lock(root); !free)
+            return Facts{.hardware = std::move(hardware),
+                         .access = look_at_nodes(root),
+                         .unread = {{"the addresses", Check::addresses, false, free.error()}}};
     for (const auto& [netdev, subnet] : TRY(host::read_addresses()))
         if (const auto found = hardware.interfaces.find(netdev); found != hardware.interfaces.end())
             found->second.addresses.push_back(strf("{}/{}", subnet.address.text(), subnet.prefix));
@@ -110,19 +125,31 @@ Facts read_counters(const Facts& known, const Call& call) {
     return facts;
 }
 
+Facts read_all_counters(const Facts& known, const Call& call) {
+    if (known.has_silent_port()) return read_counters(known, call);
+    Facts facts;
+    for (const auto& port : known.ports())
+        facts.counters[port.label()] = host::read_all_health_counters(call.root, port);
+    return facts;
+}
+
 Facts read_counter_rises(const Facts& known, const Call& call) {
     const auto is_error = [](const auto& counter) {
         return counter.second > 0 && host::has_threshold(counter.first, host::Per::second);
     };
-    auto before = read_counters(known, call).counters;
+    auto before = read_all_counters(known, call).counters;
     // Errors that have never happened are not rising, so a clean host is not kept waiting.
     if (std::ranges::none_of(
             before, [&](const auto& port) { return std::ranges::any_of(port.second, is_error); }))
         return {};
     call.deadline.pause(1s);
     Facts facts;
-    for (const auto& [port, after] : read_counters(known, call).counters)
-        facts.counter_rises[port] = host::counter_rises(before[port], after);
+    for (const auto& [port, after] : read_all_counters(known, call).counters) {
+        auto& rises = facts.counter_rises[port] = host::counter_rises(before[port], after);
+        // That FEC has counted nothing is evidence too.
+        if (after.contains(host::uncorrectable_blocks))
+            rises.emplace(host::uncorrectable_blocks, 0);
+    }
     return facts;
 }
 
@@ -197,7 +224,8 @@ Sources port_sources(const Facts& known) {
     Sources sources;
     const auto ports = known.ports();
     for (const auto& port : ports)
-        if (port.transport == host::Transport::infiniband) sources.push_back(subnet_source(port));
+        if (port.transport == host::Transport::infiniband && !port.is_silent())
+            sources.push_back(subnet_source(port));
     if (!sources.empty())
         sources.push_back({"our opensm units", Check::subnet_manager, read_opensm_units, 4s});
     if (std::ranges::any_of(ports, [&known](const host::Port& port) {
@@ -205,12 +233,17 @@ Sources port_sources(const Facts& known) {
                    !known.hardware->device(port.device).software;
         }))
         sources.push_back({"iwpmd", Check::addresses, read_port_mapper, 4s});
+    append(sources, down_reason_sources(known));
     if (!ports.empty() && known.counters.empty()) sources.push_back(counters_source());
     return sources;
 }
 
 Source counters_source() {
     return {"the port counters", Check::link_quality, read_counters};
+}
+
+Source all_counters_source() {
+    return {"the port counters", Check::link_quality, read_all_counters};
 }
 
 Source counter_rises_source() {

@@ -49,7 +49,8 @@ Facts read_port_settings(const Facts& known, const Call& call) {
     for (const auto& port : known.ports()) {
         const auto& device = known.hardware->device(port.device);
         // A virtual function has the QoS of its host.
-        if (port.transport == host::Transport::roce && !device.virtual_function)
+        if (port.transport == host::Transport::roce && !device.virtual_function &&
+            !known.has_silent_port())
             facts.qos[port.label()] = host::read_qos(call.root, device, port);
         if (port.transport != host::Transport::infiniband || !port.is_active()) continue;
         auto& pkeys = facts.pkeys[port.label()] = host::read_pkeys(call.root, port);

@@ -4,6 +4,7 @@
 
 #include "host/devices.hpp"
 #include "host/distribution.hpp"
+#include "host/firmware.hpp"
 #include "host/processes.hpp"
 #include "host/verbs.hpp"
 #include "memlock/logins.hpp"
@@ -87,6 +88,7 @@ Result<api::VmaReply> check_vma(const api::CheckVmaRequest& request, const Call&
                         .huge_pages_free_bytes = free_huge_pages(root)};
 
     const auto devices = host::read_devices(root);
+    TRY(host::require_answers(host::ports_of(devices), "the library opens every device"));
     for (const auto& port : host::ports_of(devices))
         reply.ports.push_back(try_port(port, caller.has(CAP_NET_RAW), call.deadline));
     if (devices.empty())

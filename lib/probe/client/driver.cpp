@@ -160,8 +160,7 @@ class TrialDriver {
         const CounterWatch watch(local_.port);
         deadline_.pause(200ms);
         auto changes = watch.changes();
-        return changes["sent_pkts"] + changes["port_xmit_packets"] + changes["send_err"] <
-               stragglers;
+        return host::packets_sent(changes) + changes["send_err"] < stragglers;
     }
 
     Result<> connect_by_cm() {

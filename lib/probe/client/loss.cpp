@@ -104,11 +104,9 @@ std::optional<Finding> packet_loss(const TrialResult& trial) {
     constexpr uint64_t flood = 256;
     const auto duplicates =
         sum_of(trial.local, {"duplicate_request"}) + sum_of(trial.peer, {"duplicate_request"});
-    const auto port_packets = [](const Evidence& end) {
-        return sum_of(end, {"sent_pkts", "port_xmit_packets"});
-    };
     if (!trial.port_was_idle &&
-        std::min(port_packets(trial.local), port_packets(trial.peer)) > far_more * trial.packets) {
+        std::min(host::packets_sent(trial.local.counters),
+                 host::packets_sent(trial.peer.counters)) > far_more * trial.packets) {
         finding.severity = Severity::warning;
         finding.message += "; both ports carry other traffic, which may be what was lost";
     } else if (trial.starved || duplicates > flood * (out + in)) {

@@ -146,6 +146,24 @@ std::string firmware(const Facts& facts) {
     return join(versions);
 }
 
+std::string cables(const Facts& facts) {
+    size_t all = 0;
+    size_t measured = 0;
+    for (const auto& [port, its_cables] : facts.cables) {
+        all += its_cables.size();
+        measured += std::ranges::count_if(its_cables, [](const host::Cable& cable) {
+            return cable.temperature_limits || cable.rx_limits;
+        });
+    }
+    if (all == 0) return "";
+    return measured == 0 ? "none has readings to judge"
+                         : strf("{} of {} have readings, all within their limits", measured, all);
+}
+
+std::string_view why_not_cables(const Facts& facts) {
+    return facts.cables_are_hidden == true ? "only root may read their modules" : "";
+}
+
 std::string kernel_log(const Facts& facts) {
     return facts.adapter_events ? "no adapter has logged a fault" : "";
 }
@@ -217,6 +235,7 @@ constexpr Row rows[] = {
     {Check::iommu, "IOMMU", Traffic::may_pass, iommu},
     {Check::gpudirect, "GPUDirect", Traffic::may_pass, gpudirect},
     {Check::firmware, "firmware", Traffic::may_pass, firmware},
+    {Check::cables, "cables", Traffic::may_pass, cables, why_not_cables},
     {Check::kernel_log, "kernel log", Traffic::may_pass, kernel_log, why_not_kernel_log},
     {Check::rails, "rails", Traffic::may_pass, rails},
     {Check::qos, "QoS", Traffic::may_pass, qos, why_not_qos},

@@ -111,6 +111,7 @@ health::Sources limit_sources(const api::DoctorRequest& request, Depth depth,
         append(sources, {{"the running services", Check::memlock, ask_systemd, 4s},
                          health::responder_call_source()});
         append(sources, health::readiness_sources());
+        append(sources, health::cable_sources(known));
     }
     if (context && !known.ports().empty())
         append(sources, {within(*context, Work::reading, health::access_source()),

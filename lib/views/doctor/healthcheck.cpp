@@ -34,7 +34,8 @@ bool has_just_booted(const Facts& facts) {
 bool is_coming_up(const CheckPass& pass, const Finding& fault) {
     const auto port = port_of(pass.facts, fault);
     if (pass.is_booting) return true;
-    if (!port || port->is_active() || !has_just_booted(pass.facts)) return false;
+    if (!port || port->is_active() || port->is_silent() || !has_just_booted(pass.facts))
+        return false;
     if (port->link_layer == host::LinkLayer::ethernet)
         return !pass.facts.hardware->interface(port->netdev).had_carrier;
     const auto counters = pass.facts.counters.find(port->label());
@@ -95,7 +96,7 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
         CheckPass pass{TRY(gather_facts({.unit = request.unit, .timeout = request.timeout},
                                         Depth::what_jobs_need, call))};
         auto faults = health::assess(pass.facts).draining();
-        if (faults.empty()) return decide(earlier, pass);
+        if (faults.empty() && !pass.facts.has_silent_port()) return decide(earlier, pass);
 
         if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&
             reaches_a_peer(pass.facts, call.deadline))
@@ -104,7 +105,8 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
         auto reply = decide(earlier, pass);
         const auto next_pass = between_passes + (before - call.deadline.left());
         if (!reply.ok || call.deadline.left() < next_pass) return reply;
-        call.progress("looking again: " + faults[0].message);
+        call.progress("looking again: " +
+                      (faults.empty() ? "an adapter is silent" : faults[0].message));
         earlier = std::move(faults);
         call.deadline.pause(between_passes);
     }

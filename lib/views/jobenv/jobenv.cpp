@@ -50,16 +50,36 @@ Ports healthiest(const Ports& ports, const Findings& findings) {
     return healthy.empty() ? ports : healthy;
 }
 
-// A job cannot mix link layers. The one with the most bandwidth is the fabric for jobs.
-Ports widest_transport(const health::Facts& facts, const Ports& ports) {
-    return std::ranges::max(
-        grouped(ports, [](const auto& port) { return port.transport; }), {},
-        [&facts](const Ports& alike) {
-            double gbps = 0;
-            for (const auto& port : alike)
-                gbps += facts.hardware->device(port.device).software ? 0 : port.rate_gbps;
-            return std::tuple(gbps, alike[0].transport != host::Transport::iwarp, alike.size());
-        });
+// What the port would carry if it worked. sysfs makes up the rate of a port without a link.
+double nominal_gbps(const health::Facts& facts, const host::Port& port, const Ports& working) {
+    if (facts.hardware->device(port.device).software) return 0;
+    double gbps = health::port_fault(facts, port) ? 0 : port.rate_gbps;
+    for (const auto& other : working)
+        if (other.transport == port.transport && !facts.hardware->device(other.device).software &&
+            facts.hardware->device(other.device).board_id ==
+                facts.hardware->device(port.device).board_id)
+            gbps = std::max(gbps, other.rate_gbps);
+    const auto subnet = facts.subnets.find(port.label());
+    return gbps == 0 && subnet != facts.subnets.end() ? subnet->second.local.best_gbps : gbps;
+}
+
+// A job cannot mix link layers, and all its hosts must choose alike. So the fabric for jobs is the
+// one that has the most bandwidth when every port in use works, and InfiniBand in a tie.
+host::Transport transport_for_jobs(const health::Facts& facts, const Ports& working) {
+    auto meant = working;
+    // With a peer, only what has reached it counts.
+    for (const auto& port : facts.path ? Ports{} : facts.ports())
+        if (!port.is_active() && health::is_in_use(facts, port) && !facts.leaves_out(port.device) &&
+            suits_all_libraries(port) && !facts.hardware->device(port.device).software)
+            meant.push_back(port);
+    const auto rank = [&](const Ports& alike) {
+        double gbps = 0;
+        for (const auto& port : alike) gbps += nominal_gbps(facts, port, working);
+        return std::tuple(gbps, gbps > 0 && alike[0].transport == host::Transport::infiniband,
+                          alike[0].transport != host::Transport::iwarp, alike.size());
+    };
+    return std::ranges::max(grouped(meant, [](auto& port) { return port.transport; }), {}, rank)[0]
+        .transport;
 }
 
 }  // namespace
@@ -86,7 +106,19 @@ api::JobEnvironmentReply describe(const health::Facts& facts,
             "rdmactl env libfabric")};
         return reply;
     }
-    ports = widest_transport(facts, healthiest(ports, reply.findings));
+    const auto transport = transport_for_jobs(facts, ports);
+    std::erase_if(ports, [transport](const auto& port) { return port.transport != transport; });
+    if (ports.empty()) {
+        reply.findings.insert(
+            reply.findings.begin(),
+            error_finding(
+                Code::port_down,
+                strf("no {} port works, and the job's other hosts would choose that fabric",
+                     transport == host::Transport::infiniband ? "InfiniBand" : "RoCE"),
+                "Mend it. If jobs are not to use it, name its ports in IGNORE_PORTS."));
+        return reply;
+    }
+    ports = healthiest(ports, reply.findings);
     reply.ok = true;
     reply.findings = as_warnings(std::move(reply.findings));
     for (const auto& port : ports) reply.ports.push_back(port.label());

@@ -12,11 +12,12 @@ using Visitor = std::function<void(std::string_view field, std::string& text)>;
 
 // What a vendor or a distribution wrote. A version may look like an address, and must stay whole.
 constexpr std::string_view product_fields[] = {
-    "architecture", "board_id",       "distribution", "driver", "driver version", "driver_versions",
-    "firmware",     "IOMMU",          "iommu",        "kernel", "machine",        "model",
-    "pam",          "physical_state", "product",      "rdmactl"};
-constexpr std::string_view device_fields[] = {"device", "driver",     "leaves_by", "master",
-                                              "netdev", "smi_device", "vlans",     "vrf"};
+    "architecture", "board_id", "distribution",   "driver",  "driver version", "driver_versions",
+    "firmware",     "IOMMU",    "iommu",          "kernel",  "machine",        "model",
+    "pam",          "part",     "physical_state", "product", "rdmactl",        "vendor"};
+constexpr std::string_view device_fields[] = {"device",     "driver",       "leaves_by",
+                                              "master",     "idle_members", "netdev",
+                                              "smi_device", "vlans",        "vrf"};
 
 // A line that could not be understood may hold anything, even in digits, so only its place stays.
 void drop_quoted_line(Code code, std::string& message, Remedy& remedy) {
@@ -114,7 +115,9 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
     for (const auto& name : more_users) redactor.add_user(name);
 
     for_each_string(snapshot, "", [&redactor](std::string_view field, std::string& text) {
-        if (field == "line")  // of the kernel's log
+        if (field == "serial")
+            text = "withheld";
+        else if (field == "line")  // of the kernel's log
             text = redactor.rewrite_known(text);
         else if (!contains(product_fields, field))
             text = redactor.rewrite(text);

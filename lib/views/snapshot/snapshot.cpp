@@ -127,7 +127,7 @@ Result<Snapshot> parse(std::string_view text) {
 Result<api::StatusReply> status_from(const std::string& file, bool verbose) {
     return judge<api::StatusReply>(file, [verbose](const Snapshot& snapshot) {
         auto reply = status::describe(snapshot.facts);
-        if (verbose) reply.details = status::describe_details(snapshot.all_facts());
+        if (verbose) status::add_details(reply, snapshot.all_facts());
         return reply;
     });
 }

@@ -57,6 +57,7 @@ api::PortDetails details_of(const health::Facts& facts, const host::Port& port) 
     }
     if (auto qos = health::describe_qos(facts, port); !qos.empty()) details.qos = std::move(qos);
     if (facts.pkeys.contains(port.label())) details.pkeys = facts.pkeys.at(port.label());
+    if (facts.cables.contains(port.label())) details.cables = facts.cables.at(port.label());
     return details;
 }
 
@@ -96,6 +97,11 @@ api::StatusReply describe(const health::Facts& facts) {
             reply.sm.push_back(
                 sm::describe_port(port, Failure(facts.subnet_errors.at(port.label())), units));
     }
+    // A port that may not ask says nothing of the subnet, and matters only if none may.
+    const auto may_not_ask = [](const api::SmPort& port) {
+        return port.error && port.error->code == Code::unsupported;
+    };
+    if (!std::ranges::all_of(reply.sm, may_not_ask)) std::erase_if(reply.sm, may_not_ask);
     if (facts.is_monitored()) reply.monitor = describe_monitor(facts, assessment);
     if (reply.started || !reply.devices.empty() || !facts.hardware)
         reply.state =
@@ -103,10 +109,14 @@ api::StatusReply describe(const health::Facts& facts) {
     return reply;
 }
 
-std::vector<api::PortDetails> describe_details(const health::Facts& facts) {
-    std::vector<api::PortDetails> details;
-    for (const auto& port : facts.ports()) details.push_back(details_of(facts, port));
-    return details;
+void add_details(api::StatusReply& reply, const health::Facts& facts) {
+    for (const auto& port : facts.ports()) reply.details.push_back(details_of(facts, port));
+    for (auto& device : reply.devices)
+        for (auto& port : device.ports)
+            if (const auto cables = facts.cables.find(port.label());
+                cables != facts.cables.end() && !cables->second.empty())
+                port.cable = cables->second[0];
+    append(reply.findings, health::degraded_optics(facts));
 }
 
 health::Source login_limit_source() {
@@ -127,8 +137,9 @@ Result<api::StatusReply> status(const api::StatusRequest& request, const Call& c
     for (auto& port : reply.sm)
         sm::explain_failure(port, facts.opensm_units.value_or(host::OpensmUnits{}), call.root);
     if (request.verbose) {
-        if (!facts.pci) facts = health::gather(health::setup_sources(), call, facts);
-        reply.details = describe_details(facts);
+        auto more = health::cable_sources(facts);
+        if (!facts.pci) append(more, health::setup_sources());
+        add_details(reply, health::gather(more, call, facts));
     }
     return reply;
 }

@@ -8,7 +8,7 @@ namespace rdmactl::status {
 
 api::StatusReply describe(const health::Facts& facts);
 // It needs health::setup_sources() for all but the MTU.
-std::vector<api::PortDetails> describe_details(const health::Facts& facts);
+void add_details(api::StatusReply& reply, const health::Facts& facts);
 health::Source login_limit_source();
 // What `status` reads, for a view that may not be running in the system's daemon.
 health::Sources sources();

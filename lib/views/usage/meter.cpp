@@ -8,6 +8,7 @@
 #include "base/debug.hpp"
 #include "config/config.hpp"
 #include "host/ethtool.hpp"
+#include "host/firmware.hpp"
 
 namespace rdmactl::usage {
 namespace {
@@ -31,11 +32,12 @@ bool Meter::has_changed() const {
     for (const auto& port : ports_)
         for (const auto& [file, text] : port.link_files)
             if (read_again(file) != text) return true;
-    return devices_ != root_.list(device_directory);
+    return names_ != root_.list(device_directory);
 }
 
 Meter::WatchedPort Meter::watch(const host::Device& device, const host::Port& port) const {
-    WatchedPort watched{.netdev = port.netdev};
+    WatchedPort watched{.netdev = port.netdev, .directory = device.sysfs()};
+    if (port.is_silent()) return watched;
     const auto netdev = "/sys/class/net/" + port.netdev;
     // A software device makes up its rate, and may stay active without a carrier.
     for (const auto& path : {port.sysfs() + "/state",
@@ -53,7 +55,8 @@ Meter::WatchedPort Meter::watch(const host::Device& device, const host::Port& po
     add(port.sysfs() + "/hw_counters", "");
     if (device.software) {
         add(netdev + "/statistics", netdev_prefix);
-    } else if (port.link_layer == host::LinkLayer::ethernet) {
+    } else if (port.link_layer == host::LinkLayer::ethernet && silent_.empty()) {
+        watched.counts_fec = host::read_uncorrectable_blocks(port.netdev).has_value();
         // An adapter's RDMA traffic passes by its interface's count of bytes.
         for (const auto& statistic : host::read_statistic_names(port.netdev)) {
             if (const auto name = strf("{}{}", netdev_prefix, statistic);
@@ -66,15 +69,19 @@ Meter::WatchedPort Meter::watch(const host::Device& device, const host::Port& po
 }
 
 void Meter::scan() {
-    if (auto names = root_.list(device_directory); devices_ != names) {
+    if (auto names = root_.list(device_directory); names_ != names) {
         refused_.clear();
-        devices_ = std::move(names);
+        names_ = std::move(names);
     }
     std::map<std::pair<std::string, int>, std::pair<host::Counters, PortRates>> earlier;
     for (auto& port : std::exchange(ports_, {}))
         earlier[{port.rates.device, port.rates.port}] = {std::move(port.last), port.rates};
-    for (const auto& device :
-         host::read_devices(root_, config::Config::load(root_).list(config::Key::ignore_ports)))
+    devices_ =
+        host::read_devices(root_, config::Config::load(root_).list(config::Key::ignore_ports));
+    silent_.clear();
+    for (const auto& port : host::ports_of(devices_))
+        if (port.is_silent()) add_new(silent_, port.device);
+    for (const auto& device : devices_)
         for (const auto& port : device.ports) {
             if (port.role != host::PortRole::fabric && port.role != host::PortRole::ignored)
                 continue;
@@ -90,6 +97,7 @@ void Meter::scan() {
 
 host::Counters Meter::read_counters(WatchedPort& port) {
     host::Counters counters;
+    std::optional<host::PendingRead> pending(std::in_place, root_, port.directory);
     std::erase_if(port.counter_files, [&](const auto& entry) {
         const auto value = parse_int<uint64_t>(read_again(entry.second));
         if (value) counters[*port.readable.insert(entry.first).first] = *value;
@@ -98,6 +106,10 @@ host::Counters Meter::read_counters(WatchedPort& port) {
         refused_.emplace(port.rates.device, port.rates.port, entry.first);
         return true;
     });
+    pending.reset();  // what follows may wait for another adapter
+    if (const auto blocks =
+            port.counts_fec ? host::read_uncorrectable_blocks(port.netdev) : std::nullopt)
+        counters[strf("{}{}", netdev_prefix, host::uncorrectable_blocks)] = *blocks;
     if (port.statistic_indexes.empty()) return counters;
     if (const auto values = host::read_statistics(port.netdev); values.size() == port.statistics)
         for (const auto& [name, index] : port.statistic_indexes) counters[name] = values[index];
@@ -107,7 +119,8 @@ host::Counters Meter::read_counters(WatchedPort& port) {
 }
 
 Usage Meter::read_ports() {
-    if (has_changed()) scan();
+    if (!silent_.empty() || !host::find_silent_devices(root_, devices_).empty() || has_changed())
+        scan();
     const auto now = std::chrono::steady_clock::now();
     Usage usage{std::chrono::duration<double>(now - std::exchange(last_read_, now)).count()};
     for (auto& port : ports_) {
@@ -116,6 +129,9 @@ Usage Meter::read_ports() {
         port.last = std::move(counters);
         usage.ports.push_back(port.rates);
     }
+    for (const auto& device : devices_)
+        if (const auto answers = host::require_answers(device.ports, "it is left out"); !answers)
+            usage.findings.push_back(to_finding(answers.error(), Severity::warning));
     return usage;
 }
 
@@ -123,11 +139,11 @@ Usage Meter::read() {
     const DebugTimer timer("a refresh");
     auto usage = read_ports();
     if (usage.ports.empty()) return usage;  // RDMA netlink would load ib_core
-    if (const auto holdings = host::read_holdings())
+    if (const auto holdings = host::read_holdings(silent_))
         usage.users = name_users(root_, *holdings, user_names_);
     else
-        usage.findings = {warning_finding(Code::unknown,
-                                          "could not list the users: " + holdings.error().message)};
+        usage.findings.push_back(warning_finding(
+            Code::unknown, "could not list the users: " + holdings.error().message));
     return usage;
 }
 

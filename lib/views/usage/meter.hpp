@@ -34,6 +34,8 @@ class Meter {
         std::map<std::string, Fd> counter_files;
         std::set<std::string> readable;
         std::string netdev;
+        std::string directory;  // of its device
+        bool counts_fec = false;
         size_t statistics = 0;  // how many the interface's driver had at the scan
         std::map<std::string, size_t> statistic_indexes;
         host::Counters last;
@@ -46,7 +48,9 @@ class Meter {
     host::Counters read_counters(WatchedPort& port);
 
     Root root_;
-    std::optional<Strings> devices_;
+    std::optional<Strings> names_;
+    std::vector<host::Device> devices_;
+    Strings silent_;
     std::vector<WatchedPort> ports_;
     // Each try to read a restricted counter leaves a line in the kernel's log.
     std::set<std::tuple<std::string, int, std::string>> refused_;

@@ -40,13 +40,18 @@ using Total = std::optional<uint64_t> PortRates::*;
 
 // The counters that `top` adds up, besides those that host/counters.cpp knows.
 constexpr std::pair<Total, std::string_view> known_totals[] = {
-    {&PortRates::errors, "send_err retry_exceeded_err netdev_rx_discards_phy"},
+    {&PortRates::errors,
+     "send_err retry_exceeded_err netdev_rx_discards_phy netdev_rx_crc_errors "
+     "netdev_rx_crc_errors_phy "
+     "netdev_rx_fcs_err_frames netdev_fec_uncorrectable_blocks netdev_rx_pci_signal_integrity "
+     "netdev_tx_pci_signal_integrity"},
     {&PortRates::retransmissions,
      "local_ack_timeout_err roce_adp_retrans to_retransmits tcpRetransSegs completer_retry_err "
      "retrans_pkts"},
     {&PortRates::pauses,
      "port_xmit_wait netdev_rx_pause_ctrl_phy netdev_tx_pause_ctrl_phy netdev_rx_pause_frames "
-     "netdev_tx_pause_frames netdev_rx_pfc_frames netdev_tx_pfc_frames"},
+     "netdev_tx_pause_frames netdev_rx_pfc_frames netdev_tx_pfc_frames "
+     "netdev_tx_pause_storm_warning_events netdev_tx_pause_storm_error_events"},
     {&PortRates::congestion_marks,
      "np_ecn_marked_roce_packets rp_cnp_handled rx_ecn_marked_pkts rx_cnp_pkts RxECNMrkd "
      "cnpHandled"},

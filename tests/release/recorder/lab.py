@@ -131,7 +131,7 @@ def readiness_faults(node3: Guest) -> Files:
     node3.run("""
         rdmactl memlock set unlimited; rdmactl config set ROCE_TCLASS 106
         ip address flush dev fab1; ip address add 192.0.2.103/24 dev fab1
-        modprobe softdcb; dcb app add dev fab0 dscp-prio 26:5; dcb pfc set dev fab0 prio-pfc 3:on
+        modprobe softdcb; dcb app add dev fab0 dscp-prio 26:5
         echo "mlx5_core 0000:00:03.0: device's health compromised - reached miss count" >/dev/kmsg""")
     findings = "arp_flux qos_mismatch adapter_fault job_setting"
     return snapshot(node3, "roce-badly-set-up", findings, first="export UCX_NET_DEVICES=mlx5_9:1")

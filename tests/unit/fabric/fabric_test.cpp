@@ -37,7 +37,7 @@ TEST(Links, SlowOnesAreToldFromThoseThatAreSoByDesign) {
     EXPECT_EQ(verdict(tree), "") << "a split port";
 
     tree.set_mode(FatTree::host(5), {4, Speed::edr});
-    tree.port(FatTree::host(5)).enabled.speeds = 0x1f;
+    tree.port(FatTree::host(5)).enabled.speeds = 0x37;
     tree.port(FatTree::host(5)).supported = {4, Speed::edr};
     EXPECT_EQ(verdict(tree), "") << "an older adapter";
 

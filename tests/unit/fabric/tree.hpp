@@ -56,7 +56,7 @@ struct FatTree : Topology {
             auto& end = port(here);
             end.answered = end.has_link = end.active = true;
             end.mode = end.supported = {4, mad::Speed::hdr};
-            end.enabled = {0x13, 0x3f};
+            end.enabled = {0x13, 0x77};
             end.peer = there;
         }
     }

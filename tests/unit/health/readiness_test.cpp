@@ -84,6 +84,32 @@ TEST(Readiness, AGuestNeedsItsAcsAndItsIommu) {
     EXPECT_EQ(codes_in(host), Strings{});
 }
 
+TEST(Readiness, OnlyAConnectX8WithDataDirectNeedsItsAcs) {
+    GpuHost host;
+    host.path_of("mlx5_1")[2].acs_control = 0x1d;
+    host.path_of("mlx5_1")[3].vendor = 0x15b3;
+    host.path_of("mlx5_1")[3].device = 0x1023;
+    host.pci->has_data_direct = true;
+    EXPECT_EQ(codes_in(host), Strings{});
+    host.pci->has_data_direct = false;
+    EXPECT_THAT(evaluate(host).at(0).remedy.text, HasSubstr("pci=disable_acs_redir=down1"));
+    host.platform->kernel = "6.12.0";
+    EXPECT_THAT(evaluate(host).at(0).remedy.text, HasSubstr("pci=config_acs=x0x00xx@down1"));
+}
+
+TEST(Readiness, OnlyASlotThatIsTheLimitIsBlamed) {
+    const auto remedy_for = [](double slot_gts, double card_gts) {
+        GpuHost host;
+        auto& path = host.path_of("mlx5_2");
+        path = {pci_function("root2", slot_gts), pci_function("0000:02:00.0", card_gts)};
+        path[1].link.speed_gts = 8;
+        return evaluate(host).at(0).remedy.text;
+    };
+    EXPECT_THAT(remedy_for(8, 32), HasSubstr("Move the card"));
+    EXPECT_THAT(remedy_for(32, 32), HasSubstr("Reseat"));
+    EXPECT_THAT(remedy_for(32, 8), HasSubstr("no more in any slot"));
+}
+
 TEST(Readiness, TheLogCountsOnlyFaultsOfOurAdapters) {
     const auto after = [](const Strings& lines) {
         GpuHost host;

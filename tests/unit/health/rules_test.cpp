@@ -31,7 +31,7 @@ TEST(Ports, RateAndSubnetManager) {
 
 TEST(Ports, AnActiveOneWithoutACarrierIsDown) {
     const TempTree tree{{"/sys/class/net/eth1/carrier", "0\n"}};
-    FakeAdapter{"mlx5_0", 1, "mlx5_core", "Ethernet"}.add(tree);
+    FakeAdapter{"bnxt_re0", 1, "bnxt_en", "Ethernet"}.add(tree);
     EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("port_down"));
 }
 

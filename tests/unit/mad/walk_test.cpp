@@ -6,8 +6,9 @@
 #include <infiniband/umad.h>
 
 #include <deque>
+#include <numeric>
 
-#include "mad/topology.hpp"
+#include "mad/readings.hpp"
 
 namespace rdmactl::mad {
 namespace {
@@ -23,6 +24,9 @@ struct SimulatedNode {
     int ports = 1;
     bool is_silent = false;  // it passes packets on, and answers none
     uint64_t m_key = 0;
+    uint32_t device_id = 0;
+    bool has_all_port_select = false;
+    bool has_silent_agent = false;  // for counters
 };
 
 // The walk starts at port 1 of the first node.
@@ -32,6 +36,10 @@ struct SimulatedFabric {
     std::deque<Packet> in_flight;
     size_t most_in_flight = 0;
     size_t sets = 0;
+    size_t queries_of_all_ports = 0;
+    std::deque<std::pair<Packet, int>> queries;  // of counters, with their LIDs
+    std::deque<Packet> unanswered;
+    size_t most_unanswered = 0;
     std::function<bool(int node, unsigned attribute)> drops = [](int, unsigned) { return false; };
 
     int add(const std::string& name, int switch_ports = 0) {
@@ -75,6 +83,7 @@ struct SimulatedFabric {
         if (attribute == IB_ATTR_NODE_INFO) {
             mad_set_field(data, 0, IB_NODE_TYPE_F, node.is_switch ? IB_NODE_SWITCH : IB_NODE_CA);
             mad_set_field(data, 0, IB_NODE_NPORTS_F, node.ports);
+            mad_set_field(data, 0, IB_NODE_DEVID_F, node.device_id);
             mad_set_field(data, 0, IB_NODE_LOCAL_PORT_F, at->port);
             mad_set_field64(data, 0, IB_NODE_GUID_F, node.guid);
             mad_set_field64(data, 0, IB_NODE_PORT_GUID_F,
@@ -89,7 +98,36 @@ struct SimulatedFabric {
             mad_set_field(data, 0, IB_PORT_LINK_WIDTH_ACTIVE_F, four_lanes);
             mad_set_field(data, 0, IB_PORT_LINK_SPEED_ACTIVE_F, qdr);
         }
+        if (attribute == IB_ATTR_MLNX_EXT_PORT_INFO)
+            mad_set_field(data, 0, IB_MLNX_EXT_PORT_LINK_SPEED_ACTIVE_F, 1);
         return true;
+    }
+
+    // As umad_recv(). A silent agent's timeouts come only once the caller has stopped sending.
+    int answer_query(ib_user_mad_t* umad, int timeout_ms) {
+        auto* const packet = static_cast<uint8_t*>(umad_get_mad(umad));
+        for (; !queries.empty() && nodes[queries.front().second - 1].has_silent_agent;
+             queries.pop_front())
+            unanswered.push_back(queries.front().first);
+        if (queries.empty() && unanswered.size() > most_unanswered) {
+            most_unanswered = unanswered.size();
+            Deadline(1s).pause(Duration(timeout_ms));
+            return -ETIMEDOUT;
+        }
+        umad->status = queries.empty() ? ETIMEDOUT : 0;
+        std::ranges::copy(queries.empty() ? unanswered.front() : queries.front().first, packet);
+        if (queries.empty()) {
+            unanswered.pop_front();
+            return 0;
+        }
+        auto* const data = packet + IB_PC_DATA_OFFS;
+        if (mad_get_field(data, 0, IB_PC_PORT_SELECT_F) == CountersQuery::all_ports)
+            ++queries_of_all_ports;
+        if (mad_get_field(packet, 0, IB_MAD_ATTRID_F) == CLASS_PORT_INFO &&
+            nodes[queries.front().second - 1].has_all_port_select)
+            mad_set_field(data, 0, IB_CPI_CAPMASK_F, 1U << 8);
+        queries.pop_front();
+        return 0;
     }
 };
 
@@ -111,6 +149,15 @@ class Walk : public testing::Test, public SimulatedFabric {
     static Topology run(std::vector<uint64_t> m_keys = {0}, Duration limit = 60s) {
         auto agent = Agent::open({}, {}, std::move(m_keys), Deadline(limit)).value();
         return walk(agent, Names::read);
+    }
+
+    static Topology run_with_counters() {
+        auto topology = run();
+        std::vector<int> all(topology.nodes.size());
+        std::iota(all.begin(), all.end(), 0);
+        auto agent = Agent::open({}, {}, {0}, Deadline(60s)).value();
+        read_errors(agent, topology, all);
+        return topology;
     }
 
     // Each as "leaf1/1 a/1".
@@ -219,6 +266,58 @@ TEST_F(Walk, IsIncompleteWithoutTimeOrWithoutTheLocalPort) {
     EXPECT_FALSE(run().complete);
 }
 
+TEST_F(Walk, AsksOnlyMellanoxDevicesWhetherQdrIsFdr10) {
+    nodes[a].device_id = 0x1003;
+    const auto topology = run();
+    EXPECT_EQ(topology.nodes.front().ports.at(1).mode.text(), "4X FDR10");
+    EXPECT_EQ(topology.nodes.back().ports.at(1).mode.text(), "4X QDR");
+}
+
+TEST_F(Walk, AsksForTheSumOfAllPortsOnlyWhereItIsOffered) {
+    nodes[leaf1].has_all_port_select = true;
+    EXPECT_TRUE(std::ranges::all_of(run_with_counters().nodes, &Node::has_counters));
+    EXPECT_EQ(queries_of_all_ports, 1U);
+}
+
+TEST_F(Walk, SilentAgentsAreWaitedForTogether) {
+    const int leaf = add("leaf3", 40);
+    plug({leaf, 40}, {spine1, 3});
+    for (int port = 1; port <= 32; ++port) {
+        plug({add("silent"), 1}, {leaf, port});
+        nodes.back().has_silent_agent = true;
+    }
+    EXPECT_EQ(std::ranges::count(run_with_counters().nodes, false, &Node::has_counters), 32);
+    EXPECT_EQ(most_unanswered, 32U);
+}
+
+TEST(PortInfo, HasXdrInAFieldOfItsOwnAndThirtyEnablesNothing) {
+    LinkEnd end;
+    const auto set = [&end](MAD_FIELDS name, uint32_t value) {
+        mad_set_field(end.port_info.data(), 0, name, value);
+        end.management_port = end.port_info;
+    };
+    set(IB_PORT_CAPMASK_F, 0xc000);
+    set(IB_PORT_LINK_WIDTH_ACTIVE_F, 2);
+    set(IB_PORT_LINK_SPEED_ENABLED_F, 7);
+    set(IB_PORT_LINK_SPEED_EXT_ENABLED_F, 30);
+    EXPECT_EQ(end.enabled().best().speed, Speed::qdr);
+
+    set(IB_PORT_LINK_SPEED_EXT_ACTIVE_F, 8);
+    end.port_info[56] = 0b0'01'01'001;
+    EXPECT_EQ(end.active().text(), "4X NDR");
+    set(IB_PORT_CAPMASK2_F, 0x800);
+    EXPECT_EQ(std::pair(end.active().text(), end.active().gbps()),
+              std::pair(std::string("4X XDR"), 800.0));
+    EXPECT_EQ(end.enabled().best().speed, Speed::xdr);
+}
+
+TEST(Agent, DoesNotBlameTheMKeyForOmniPath) {
+    const auto agent =
+        Agent::open({}, {.smp_access = host::SmpAccess::omni_path}, {0}, Deadline(1s));
+    EXPECT_EQ(agent.error().code, Code::unsupported);
+    EXPECT_THAT(agent.error().message, testing::HasSubstr("Omni-Path"));
+}
+
 }  // namespace
 }  // namespace rdmactl::mad
 
@@ -243,6 +342,12 @@ int umad_unregister(int /*portid*/, int /*agentid*/) {
 int umad_send(int /*portid*/, int /*agentid*/, void* umad, int /*length*/, int /*timeout_ms*/,
               int /*retries*/) {
     auto* const packet = static_cast<uint8_t*>(umad_get_mad(umad));
+    if (mad_get_field(packet, 0, IB_MAD_MGMTCLASS_F) == IB_PERFORMANCE_CLASS) {
+        auto& [query, lid] = simulated->queries.emplace_back();
+        std::copy_n(packet, IB_MAD_SIZE, query.begin());
+        lid = be16toh(umad_get_mad_addr(umad)->lid);
+        return 0;
+    }
     std::copy_n(packet, IB_MAD_SIZE, simulated->in_flight.emplace_back().begin());
     simulated->most_in_flight = std::max(simulated->most_in_flight, simulated->in_flight.size());
     simulated->sets += mad_get_field(packet, 0, IB_MAD_METHOD_F) == IB_MAD_METHOD_GET ? 0 : 1;
@@ -250,7 +355,9 @@ int umad_send(int /*portid*/, int /*agentid*/, void* umad, int /*length*/, int /
 }
 
 // Like the kernel, this returns a packet that got no answer with the status ETIMEDOUT.
-int umad_recv(int /*portid*/, void* umad, int* /*length*/, int /*timeout_ms*/) {
+int umad_recv(int /*portid*/, void* umad, int* /*length*/, int timeout_ms) {
+    if (simulated->in_flight.empty())
+        return simulated->answer_query(static_cast<ib_user_mad_t*>(umad), timeout_ms);
     auto* const packet = static_cast<uint8_t*>(umad_get_mad(umad));
     std::ranges::copy(simulated->in_flight.front(), packet);
     simulated->in_flight.pop_front();

@@ -1,0 +1,116 @@
+#include "host/functions.hpp"
+
+#include <linux/devlink.h>
+
+#include "host/firmware.hpp"
+#include "host/netlink.hpp"
+#include "varlink/isolate.hpp"
+
+namespace rdmactl::host {
+namespace {
+
+struct DevlinkState {
+    bool has_fatal_error = false;
+    bool rdma_is_off = false;
+    RDMACTL_FIELDS(DevlinkState, has_fatal_error, rdma_is_off)
+};
+
+// A driver that lacks the reporter or the parameter refuses, which leaves the default.
+DevlinkState ask_devlink(const std::string& address) {
+    const auto get = [&address](int command, int key, const char* name, const auto& take) {
+        const auto fill = [&](nlmsghdr* request) {
+            mnl_attr_put_strz(request, DEVLINK_ATTR_BUS_NAME, "pci");
+            mnl_attr_put_strz(request, DEVLINK_ATTR_DEV_NAME, address.c_str());
+            mnl_attr_put_strz(request, key, name);
+        };
+        std::ignore = ask_family(DEVLINK_GENL_NAME, command, fill, take);
+    };
+    DevlinkState state;
+    get(DEVLINK_CMD_HEALTH_REPORTER_GET, DEVLINK_ATTR_HEALTH_REPORTER_NAME, "fw_fatal",
+        [&state](const Attributes& answer) {
+            for (const auto& reporter : answer.nests(DEVLINK_ATTR_HEALTH_REPORTER))
+                state.has_fatal_error = reporter.u8(DEVLINK_ATTR_HEALTH_REPORTER_STATE) != 0;
+        });
+    get(DEVLINK_CMD_PARAM_GET, DEVLINK_ATTR_PARAM_NAME, "enable_rdma",
+        [&state](const Attributes& answer) {
+            for (const auto& parameter : answer.nests(DEVLINK_ATTR_PARAM))
+                for (const auto& values : parameter.nests(DEVLINK_ATTR_PARAM_VALUES_LIST))
+                    for (const auto& value : values.nests(DEVLINK_ATTR_PARAM_VALUE))
+                        state.rdma_is_off = !value.has(DEVLINK_ATTR_PARAM_VALUE_DATA);
+        });
+    return state;
+}
+
+// Nothing while the driver holds the function's lock, for which a reader waits unkillably.
+std::optional<DevlinkState> read_devlink_state(const Root& root, const Adapter& adapter) {
+    if (!root.is_live()) return DevlinkState{};
+    if (PendingRead::age(root, adapter.sysfs())) return std::nullopt;
+    const auto state =
+        varlink::isolate<DevlinkState>("the question to devlink", Deadline(brief_silence), [&] {
+            const PendingRead pending(root, adapter.sysfs());
+            return ask_devlink(adapter.address);
+        });
+    return state ? std::optional(*state) : std::nullopt;
+}
+
+// This directory is there even if the device in it belongs to another network namespace.
+bool has_rdma_device(const Root& root, const Adapter& adapter) {
+    return root.exists(adapter.sysfs() + "/infiniband");
+}
+
+// Many Ethernet adapters cannot do RDMA, though their driver can.
+bool is_able(const Root& root, const Adapter& adapter, const std::vector<Adapter>& all) {
+    const auto model_of = [&root](const Adapter& one) {
+        return root.attribute(one.sysfs() + "/modalias");
+    };
+    return adapter.always_has_rdma || std::ranges::any_of(all, [&](const Adapter& other) {
+               return other.bus_driver == adapter.bus_driver && has_rdma_device(root, other) &&
+                      model_of(other) == model_of(adapter);
+           });
+}
+
+std::optional<DevicelessFunction> examine_function(const Root& root, const Adapter& adapter) {
+    DevicelessFunction found{adapter.address, adapter.bus_driver, DriverState::unbound};
+    if (!adapter.is_bound) return found;
+    // Virtual functions come and go, so only the driver's own word counts for one.
+    const bool is_virtual = root.link(adapter.sysfs() + "/physfn").has_value();
+    const auto entries = root.entries(adapter.sysfs());
+    bool serves_others = !entries || contains(*entries, "net");
+    // An auxiliary device is named DRIVER.KIND.N.
+    for (const auto& entry : entries.value_or(Strings{})) {
+        const auto words = split(entry, ".");
+        if (words.size() != 3 || words[0] != adapter.bus_driver) continue;
+        serves_others = true;
+        if (contains(Strings{"rdma", "roce", "iwarp", "ib"}, words[1]) && !is_virtual &&
+            !root.link(strf("{}/{}/driver", adapter.sysfs(), entry)))
+            return DevicelessFunction{adapter.address, adapter.bus_driver,
+                                      DriverState::rdma_unbound, entry};
+    }
+    if (serves_others) return std::nullopt;
+
+    const auto devlink = read_devlink_state(root, adapter);
+    if (devlink && devlink->rdma_is_off) return std::nullopt;
+    found.state = !devlink                   ? DriverState::busy
+                  : devlink->has_fatal_error ? DriverState::given_up
+                                             : DriverState::unknown;
+    if (is_virtual && found.state != DriverState::given_up) return std::nullopt;
+    return found;
+}
+
+}  // namespace
+
+std::vector<DevicelessFunction> find_deviceless(const Root& root,
+                                                const std::vector<Adapter>& adapters) {
+    std::vector<DevicelessFunction> found;
+    for (const auto& adapter : adapters) {
+        // An unbound function is no reason for udev to load the RDMA module.
+        const auto& needed = adapter.is_bound ? adapter.module : adapter.bus_driver;
+        if (!root.exists("/sys/module/" + needed) || has_rdma_device(root, adapter) ||
+            !is_able(root, adapter, adapters))
+            continue;
+        if (auto function = examine_function(root, adapter)) found.push_back(std::move(*function));
+    }
+    return found;
+}
+
+}  // namespace rdmactl::host
