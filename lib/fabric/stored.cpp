@@ -109,7 +109,10 @@ void CounterHistory::observe(mad::Node& node, double uptime_s) {
     auto& readings = nodes_[node.guid];
     Reading now{uptime_s};
     for (size_t number = 1; number < node.ports.size(); ++number)
-        if (node.ports[number].peer) now.ports[std::to_string(number)] = node.ports[number].errors;
+        if (const auto& port = node.ports[number]; port.peer) {
+            auto& errors = now.ports[std::to_string(number)] = port.errors;
+            if (port.has_fec_count) errors.try_emplace(host::uncorrectable_blocks, 0);
+        }
     if (readings.empty() || uptime_s - readings.back().uptime_s >= hour_s) readings.push_back(now);
     if (readings.size() > 2) readings.erase(readings.begin());
 
@@ -117,7 +120,9 @@ void CounterHistory::observe(mad::Node& node, double uptime_s) {
     for (const auto& [number, errors] : now.ports) {
         // A port that had no link then was not read, and its old errors are not new.
         auto& before = readings[0].ports.try_emplace(number, errors).first->second;
-        for (const auto& [name, value] : errors) before.try_emplace(name, 0);
+        // The others were zero if they are missing. FEC has a query of its own, which may be lost.
+        for (const auto& [name, value] : errors)
+            before.try_emplace(name, name == host::uncorrectable_blocks ? value : 0);
         node.ports[*parse_int<size_t>(number)].rises = host::counter_rises(before, errors);
     }
 }

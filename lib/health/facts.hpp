@@ -222,9 +222,13 @@ struct Facts {
     const config::Config& settings() const;
     // Those of the fabric. No rule looks at the others.
     std::vector<host::Port> ports() const;
-    // Another program that asks such a port's driver holds the lock of all network settings for
-    // minutes, so no source may then use ethtool.
-    bool has_silent_port() const { return std::ranges::any_of(ports(), &host::Port::is_silent); }
+    // Of the fabric or not: another program that asks its driver holds the lock of all network
+    // settings for minutes, so no source may then use ethtool.
+    bool has_silent_port() const {
+        return hardware && std::ranges::any_of(hardware->devices, [](const host::Device& device) {
+                   return std::ranges::any_of(device.ports, &host::Port::is_silent);
+               });
+    }
     // Whether the device is withheld from the process, or none of its ports is of the fabric.
     bool leaves_out(std::string_view device) const;
     // The interfaces that hold the port's addresses, or else its own.

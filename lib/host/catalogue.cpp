@@ -202,8 +202,11 @@ std::vector<Adapter> find_adapters(const Root& root) {
                 !contains(split(driver.devices), root.attribute(base + "/device")))
                 continue;
             const std::string module(driver.module);
-            if (const auto bound = root.link(base + "/driver");
-                base_name(bound.value_or("")) != "vfio-pci")
+            // With another driver, or reserved for one, it is set aside for a VM or for DPDK.
+            const auto bound = root.link(base + "/driver");
+            const auto owner =
+                bound ? std::string(base_name(*bound)) : root.attribute(base + "/driver_override");
+            if (owner == module || owner.empty() || owner == "(null)")
                 adapters.push_back({address, module, module, bound.has_value(), true});
         }
         if (!lacks_driver(root, base)) continue;

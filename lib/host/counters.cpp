@@ -179,6 +179,12 @@ uint64_t total_of(const Counters& counters, CounterKind kind) {
     return total;
 }
 
+bool may_be_passed_on(const Counters& rises) {
+    const auto frames = rises.find(frame_errors);
+    return frames != rises.end() && frames->second > 0 &&
+           frames->second == total_of(rises, CounterKind::link_error);
+}
+
 uint64_t packets_sent(const Counters& counters) {
     const auto count = [&counters](const char* name) {
         return counters.contains(name) ? counters.at(name) : 0;
@@ -216,6 +222,7 @@ Counters read_health_counters(const Root& root, const Port& port) {
 
 Counters read_all_health_counters(const Root& root, const Port& port) {
     Counters counters;
+    bool all_count_fec = true;
     if (root.is_live() && port.link_layer == LinkLayer::ethernet && port.is_active())
         for (const auto& netdev : physical_interfaces(root, port.netdev)) {
             const auto names = read_statistic_names(netdev);
@@ -226,7 +233,11 @@ Counters read_all_health_counters(const Root& root, const Port& port) {
                     counters[names[i]] += values[i];
             if (const auto blocks = read_uncorrectable_blocks(netdev))
                 counters[uncorrectable_blocks] += *blocks;
+            else
+                all_count_fec = false;
         }
+    // A sum that lacks a member of the bond would jump when the member returns.
+    if (!all_count_fec) counters.erase(uncorrectable_blocks);
     // Last, because mlx5 gives the frame errors that it had when its statistics were last read.
     counters.merge(read_health_counters(root, port));
     return counters;
@@ -238,7 +249,8 @@ Counters counter_rises(const Counters& before, const Counters& after) {
         if (const auto then = before.find(name);
             then != before.end() && now != then->second && now != 0)
             rises[name] = now > then->second ? now - then->second : now;
-    if (total_of(rises, CounterKind::link_drop) > 0) rises.erase(uncorrectable_blocks);
+    if (total_of(rises, CounterKind::link_drop) + total_of(rises, CounterKind::member_drop) > 0)
+        rises.erase(uncorrectable_blocks);
     return rises;
 }
 

@@ -56,6 +56,11 @@ std::optional<CounterKind> kind_of(std::string_view name);
 Counters of_kind(Counters counters, CounterKind kind);
 // The sum of the counters of one kind.
 uint64_t total_of(const Counters& counters, CounterKind kind);
+// Whether bad CRCs are the only damage. A cut-through switch passes on the frames that another link
+// has damaged, to every host, so they alone never prove this host's cable faulty.
+bool may_be_passed_on(const Counters& rises);
+inline constexpr const char* passed_on_remedy =
+    "Look for the port that receives errors on the switch. If none does, replace this cable.";
 // By whichever counters of sent packets the driver has.
 uint64_t packets_sent(const Counters& counters);
 // "symbol_error +3, link_downed +1", or `if_none`.

@@ -106,8 +106,9 @@ void read_port_link(const Root& root, const Device& device, Port& port) {
     } else {
         read_port_attributes(root, port);
         // The kernel rounds the speed to one of InfiniBand's, and Linux 6.1 to at most 100 Gb/s.
-        if (const auto mbps =
-                device.software ? 0 : parse_decimal(root.attribute(netdev + "/speed"));
+        // A bond's speed is the sum of its members'.
+        const bool is_own = !device.software && !root.exists(netdev + "/bonding");
+        if (const auto mbps = is_own ? parse_decimal(root.attribute(netdev + "/speed")) : 0;
             mbps > 0 && *mbps / 1000 != port.rate_gbps)
             port.rounded_rate_gbps = std::exchange(port.rate_gbps, *mbps / 1000);
     }

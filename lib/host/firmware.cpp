@@ -34,6 +34,25 @@ bool is_blocked_process_of(const Root& root, pid_t pid, uid_t uid) {
            parse_int<uid_t>(proc_row(status, "Uid:")[1]) == uid;
 }
 
+// The offset of its lock. The kernel shows one lock at a time, so this looks on both sides of one
+// that is no blocked reader's.
+std::optional<off_t> find_blocked_reader(const Root& root, const Fd& file, uid_t uid) {
+    constexpr size_t max_looks = 32;
+    std::vector<std::pair<off_t, off_t>> ranges{{range_of(uid), range_of(uid) + range_size}};
+    for (size_t look = 0; look < std::min(ranges.size(), max_looks); ++look) {
+        const auto [begin, end] = ranges[look];
+        struct flock lock{
+            .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = begin, .l_len = end - begin};
+        if (begin >= end || fcntl(file.get(), F_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
+            continue;
+        if (is_blocked_process_of(root, lock.l_pid, uid)) return lock.l_start;
+        ranges.emplace_back(begin, lock.l_start);
+        if (lock.l_len > 0 && lock.l_len < end - lock.l_start)
+            ranges.emplace_back(lock.l_start + lock.l_len, end);
+    }
+    return std::nullopt;
+}
+
 Silence silence_after(Duration waited) {
     return waited >= lasting_silence ? Silence::lasting
            : waited >= brief_silence ? Silence::brief
@@ -108,13 +127,10 @@ PendingRead::PendingRead(const Root& root, const std::string& directory)
 
 std::optional<Duration> PendingRead::age(const Root& root, const std::string& directory) {
     const auto file = open_lock_file(root, directory);
-    for (const uid_t uid : {uid_t{0}, geteuid()}) {
-        struct flock lock{
-            .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = range_of(uid), .l_len = range_size};
-        if (file && fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK &&
-            is_blocked_process_of(root, lock.l_pid, uid))
-            return time_since_boot() - Duration(lock.l_start - range_of(uid));
-    }
+    if (!file) return std::nullopt;
+    for (const uid_t uid : {uid_t{0}, geteuid()})
+        if (const auto offset = find_blocked_reader(root, file, uid))
+            return time_since_boot() - Duration(*offset - range_of(uid));
     return std::nullopt;
 }
 

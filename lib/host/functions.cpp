@@ -69,6 +69,12 @@ bool is_able(const Root& root, const Adapter& adapter, const std::vector<Adapter
            });
 }
 
+// A module takes its functions one at a time while it loads, and lets them go so while it leaves.
+bool is_in_transit(const Root& root, const std::string& module) {
+    const auto state = root.attribute(strf("/sys/module/{}/initstate", module));
+    return state == "coming" || state == "going";
+}
+
 std::optional<DevicelessFunction> examine_function(const Root& root, const Adapter& adapter) {
     DevicelessFunction found{adapter.address, adapter.bus_driver, DriverState::unbound};
     if (!adapter.is_bound) return found;
@@ -86,14 +92,14 @@ std::optional<DevicelessFunction> examine_function(const Root& root, const Adapt
             return DevicelessFunction{adapter.address, adapter.bus_driver,
                                       DriverState::rdma_unbound, entry};
     }
-    if (serves_others) return std::nullopt;
+    if (is_virtual && serves_others) return std::nullopt;  // there may be hundreds
 
     const auto devlink = read_devlink_state(root, adapter);
     if (devlink && devlink->rdma_is_off) return std::nullopt;
     found.state = !devlink                   ? DriverState::busy
                   : devlink->has_fatal_error ? DriverState::given_up
                                              : DriverState::unknown;
-    if (is_virtual && found.state != DriverState::given_up) return std::nullopt;
+    if ((is_virtual || serves_others) && found.state != DriverState::given_up) return std::nullopt;
     return found;
 }
 
@@ -105,7 +111,8 @@ std::vector<DevicelessFunction> find_deviceless(const Root& root,
     for (const auto& adapter : adapters) {
         // An unbound function is no reason for udev to load the RDMA module.
         const auto& needed = adapter.is_bound ? adapter.module : adapter.bus_driver;
-        if (!root.exists("/sys/module/" + needed) || has_rdma_device(root, adapter) ||
+        if (has_rdma_device(root, adapter) || !root.exists("/sys/module/" + needed) ||
+            is_in_transit(root, adapter.module) || is_in_transit(root, adapter.bus_driver) ||
             !is_able(root, adapter, adapters))
             continue;
         if (auto function = examine_function(root, adapter)) found.push_back(std::move(*function));

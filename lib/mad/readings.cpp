@@ -96,6 +96,7 @@ void read_fec(Agent& agent, Topology& topology, const std::vector<PortId>& ports
                           counts.of_lanes += field(
                               answer,
                               static_cast<MAD_FIELDS>(IB_PESC_FEC_UNCORR_BLOCK_CTR_LANE0_F + lane));
+                      topology.port(id).has_fec_count = true;
                       if (counts.of_lanes + counts.of_port == 0) return;
                       found.push_back(counts);
                       asked.push_back({IB_ATTR_PORT_INFO_EXT, topology.end_port(id).route,
@@ -104,8 +105,9 @@ void read_fec(Agent& agent, Topology& topology, const std::vector<PortId>& ports
     const auto modes = agent.ask_all(asked);
     for (size_t i = 0; i < found.size(); ++i) {
         const auto& [id, of_lanes, of_port] = found[i];
-        if (!modes[i]) topology.nodes[id.node].has_counters = false;
-        const auto mode = field(modes[i].value_or(Payload{}), IB_PORT_EXT_FEC_MODE_ACTIVE_F);
+        topology.port(id).has_fec_count = modes[i].has_value();
+        if (!modes[i]) continue;
+        const auto mode = field(*modes[i], IB_PORT_EXT_FEC_MODE_ACTIVE_F);
         if (const auto blocks = mode > fire_code ? of_port : of_lanes; blocks > 0)
             topology.port(id).errors[host::uncorrectable_blocks] = blocks;
     }
@@ -135,6 +137,7 @@ void read_errors(Agent& agent, Topology& topology, const std::vector<int>& nodes
         node.has_counters = true;
         for (PortId id{index, 1}; id.port < std::ssize(node.ports); ++id.port) {
             topology.port(id).errors.clear();
+            topology.port(id).has_fec_count = false;
             if (!topology.port(id).peer) continue;
             linked.push_back(id);
             if (lid_of(topology, id) == 0) node.has_counters = false;

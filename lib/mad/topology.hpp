@@ -23,6 +23,7 @@ struct NodePort {
     LinkModes enabled;
     LinkMode supported;
     bool may_count_fec = false;
+    bool has_fec_count = false;  // it was read, so that its absence from `errors` means 0
     std::optional<PortId> peer;
     bool peer_is_silent = false;  // there is a link, but the node behind it does not answer
     // Only for an adapter's ports, and for port 0 of a switch.

@@ -39,7 +39,7 @@ def test_every_view_of_eight_functions(node3, eight):
     assert node3.rdmactl("env")["ports"] == [function.name for function in eight[:4]]
     scan = node3.rdmactl("fabric scan")
     assert (scan["findings"], scan["counts"]["links"]) == ([], 4)
-    assert node3.out("journalctl -qk -p warning -g mlx5", code=None) == ""
+    assert node3.out("journalctl -qk -p warning -g mlx5_", code=None) == ""
 
 
 def test_stop_start_and_restart_leave_ethernet_up(node3, eight):
@@ -77,7 +77,7 @@ def test_it_starts_at_boot_with_opensm(node4):
     node4.reboot()
     assert node4.rdmactl("wait")["active_ports"] == [ib.name, eth.name]
     assert [port["state"] for port in node4.rdmactl("sm status")["ports"]] == ["master"]
-    node4.run("rdmactl restart; rdmactl wait; sminfo | grep SMINFO_MASTER")
+    node4.run("rdmactl restart --force; rdmactl wait; sminfo | grep SMINFO_MASTER")
 
 
 def test_probes_between_two_hosts(node3, node4, pair):

@@ -28,10 +28,13 @@ std::optional<Finding> own_fault(const RailHistory& rail) {
             Code::link_flapping,
             strf("lost its link {} during the run", count_of(rail.record.link_drops, "time")),
             cable_remedy);
+    if (host::may_be_passed_on(rail.record.counters)) return std::nullopt;
     return counted_errors(rail, host::CounterKind::link_error, cable_remedy);
 }
 
 std::optional<Finding> transport_errors(const RailHistory& rail) {
+    if (host::may_be_passed_on(rail.record.counters))
+        return counted_errors(rail, host::CounterKind::link_error, host::passed_on_remedy);
     return counted_errors(rail, host::CounterKind::transport_error,
                           "Check the switches on its paths, and the senders.");
 }

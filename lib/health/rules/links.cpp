@@ -156,15 +156,12 @@ Findings explain_rises(const std::string& port, const host::Counters& rises, hos
     damage.merge(host::of_kind(rises, member_drop));
     std::erase_if(damage, [](const auto& rise) { return rise.second == 0; });
     const bool is_damaged = add(damage, Code::link_degraded, "errors are rising on", "");
-    // A cut-through switch passes on the frames that another link has damaged, to every host.
-    if (is_damaged && counts_fec && damage.size() == 1 && damage.contains(host::frame_errors)) {
+    if (is_damaged && damage.size() == 1 && host::may_be_passed_on(damage)) {
         auto& finding = findings.back();
         finding.where = Where::path;
-        finding.message +=
-            "; its FEC has seen no damage, so they may have come that way from the switch";
-        finding.remedy =
-            "Look for the port that receives errors on the switch. If none does, "
-            "replace this cable.";
+        finding.message += strf("; {}they may have come that way from the switch",
+                                counts_fec ? "its FEC has seen no damage, so " : "");
+        finding.remedy = host::passed_on_remedy;
     }
     add(host::of_kind(rises, pause_storm), Code::pause_storm, "a pause storm comes from",
         "The adapter cannot hand its packets to this host. Look for PCIe errors and stalls of "

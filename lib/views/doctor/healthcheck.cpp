@@ -30,10 +30,19 @@ bool has_just_booted(const Facts& facts) {
     return facts.now && facts.now->uptime_s < boot_s;
 }
 
+// udev loads drivers behind systemd's back, and they take the functions one at a time.
+bool may_still_be_probed(const Facts& facts, const Finding& fault) {
+    return fault.code == Code::no_device && has_just_booted(facts) &&
+           std::ranges::any_of(facts.deviceless, [&fault](const auto& function) {
+               return function.state != host::DriverState::given_up &&
+                      mentions(fault.message, function.address);
+           });
+}
+
 // True if the port may still be training after the boot.
 bool is_coming_up(const CheckPass& pass, const Finding& fault) {
     const auto port = port_of(pass.facts, fault);
-    if (pass.is_booting) return true;
+    if (pass.is_booting || may_still_be_probed(pass.facts, fault)) return true;
     if (!port || port->is_active() || port->is_silent() || !has_just_booted(pass.facts))
         return false;
     if (port->link_layer == host::LinkLayer::ethernet)
@@ -96,7 +105,8 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
         CheckPass pass{TRY(gather_facts({.unit = request.unit, .timeout = request.timeout},
                                         Depth::what_jobs_need, call))};
         auto faults = health::assess(pass.facts).draining();
-        if (faults.empty() && !pass.facts.has_silent_port()) return decide(earlier, pass);
+        if (faults.empty() && std::ranges::none_of(pass.facts.ports(), &host::Port::is_silent))
+            return decide(earlier, pass);
 
         if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&
             reaches_a_peer(pass.facts, call.deadline))

@@ -25,10 +25,12 @@ struct BurnIn {
         for (HostId host = 0; host < results.size(); ++host) {
             api::HostRecord seen;
             for (const auto* port : {"a/1", "b/1"})
-                seen.rails.push_back({.port = port,
-                                      .line_gbps = 400,
-                                      .counters = {{"link_downed", drops[{host, port}]},
-                                                   {"symbol_error", errors[{host, port}]}}});
+                seen.rails.push_back(
+                    {.port = port,
+                     .line_gbps = 400,
+                     .counters = {{"link_downed", drops[{host, port}]},
+                                  {"symbol_error", errors[{host, port}]},
+                                  {host::frame_errors, bad_frames[{host, port}]}}});
             log.add_inspection(host, seen);
         }
     }
@@ -72,6 +74,7 @@ struct BurnIn {
     std::set<HostPort> slow;
     std::map<HostPort, uint64_t> drops;
     std::map<HostPort, uint64_t> errors;
+    std::map<HostPort, uint64_t> bad_frames;
 };
 
 TEST(BurnIn, ARailThatIsSlowForAWhileIsBlamedAlone) {
@@ -112,6 +115,14 @@ TEST(BurnIn, ADropExplainsTheFailuresOfItsHostAndErrorsCountToo) {
     cluster.dead = -1;
     cluster.run(14);
     EXPECT_EQ(cluster.suspects(), (Strings{"n2 b/1 link_degraded", "n5 a/1 link_flapping"}));
+}
+
+TEST(BurnIn, FramesThatASwitchPassedOnConvictNobodyElse) {
+    BurnIn cluster(8, {});
+    cluster.errors[{2, "b/1"}] = 1;
+    for (const HostId host : {2, 3, 4}) cluster.bad_frames[{host, "b/1"}] = 30;
+    cluster.run(7);
+    EXPECT_EQ(cluster.suspects(), Strings{"n2 b/1 link_degraded"});
 }
 
 TEST(BurnIn, TheFixForAFailureThatPassedHasItsHost) {

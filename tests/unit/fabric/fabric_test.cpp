@@ -69,6 +69,19 @@ TEST(Counters, GrowthCountsByTheHourAndCongestionIsNoBadCable) {
     EXPECT_EQ(after({{"port_xmit_discards", 65535}}, {{"port_xmit_discards", 65535}}, 60), "");
 }
 
+TEST(Counters, ALostQueryOfFecMakesNoOldBlocksNew) {
+    for (const bool was_read : {false, true}) {
+        FatTree tree;
+        CounterHistory history;
+        auto& node = tree.nodes[FatTree::leaf(1)];
+        node.ports[5].has_fec_count = was_read;
+        history.observe(node, 100);
+        node.ports[5].errors = {{host::uncorrectable_blocks, 900}};
+        history.observe(node, 160);
+        EXPECT_EQ(verdict(tree), was_read ? "link_degraded" : "");
+    }
+}
+
 TEST(Cabling, EachChangeIsOneFinding) {
     const auto saved = links_of(FatTree());
     FatTree swapped;

@@ -39,6 +39,8 @@ TEST(Deviceless, AFunctionThatHasNoDeviceByDesignIsLeftOut) {
     EXPECT_THAT(deviceless(tree), IsEmpty());
     load_fake_modules(tree, {"mlx5_ib 0 -"});
     EXPECT_THAT(deviceless(tree), ElementsAre("0000:03:00.0 unknown"));
+    tree.write("/sys/module/mlx5_ib/initstate", "coming\n");
+    EXPECT_THAT(deviceless(tree), IsEmpty());
 }
 
 TEST(Deviceless, AnEthernetAdapterCountsOnlyIfItsLikeHasADevice) {
@@ -63,10 +65,14 @@ TEST(Deviceless, AFailedProbeIsQuotedFromTheLog) {
     EXPECT_THAT(codes_in(facts), IsEmpty());
 }
 
-TEST(Catalogue, KnowsTheLatestEfa) {
+TEST(Catalogue, KnowsTheLatestEfaUnlessItIsSetAside) {
     const TempTree tree{{"/sys/bus/pci/devices/0000:01:00.0/vendor", "0x1d0f\n"},
                         {"/sys/bus/pci/devices/0000:01:00.0/device", "0xefa4\n"}};
     EXPECT_EQ(host::find_adapters(tree.root()).at(0).module, "efa");
+    tree.write("/sys/bus/pci/devices/0000:01:00.0/driver_override", "pci-stub\n");
+    EXPECT_THAT(host::find_adapters(tree.root()), IsEmpty());
+    tree.link("/sys/bus/pci/devices/0000:01:00.0/driver", "../../drivers/igb_uio");
+    EXPECT_THAT(host::find_adapters(tree.root()), IsEmpty());
 }
 
 TEST(Silence, IsUndecidedWhileBriefAndThenDrainsWithNoOtherCause) {
@@ -83,6 +89,7 @@ TEST(Silence, IsUndecidedWhileBriefAndThenDrainsWithNoOtherCause) {
     EXPECT_THAT(codes_in(facts), ElementsAre("firmware_stuck"));
     EXPECT_EQ(assess(facts).draining().size(), 1U);
     port.role = host::PortRole::ignored;
+    EXPECT_TRUE(facts.has_silent_port());
     EXPECT_THAT(codes_in(facts), ElementsAre("port_down"));
 }
 
@@ -128,6 +135,13 @@ TEST(EthernetRate, IsThatOfTheInterfaceWhereSysfsRoundsIt) {
     EXPECT_THAT(codes_in(facts), ElementsAre("link_degraded"));
 }
 
+TEST(EthernetRate, IsNotTheSumOfABond) {
+    const TempTree tree{{"/sys/class/net/eth1/speed", "200000\n"},
+                        {"/sys/class/net/eth1/bonding/mode", "802.3ad 4\n"}};
+    FakeAdapter{"bnxt_re0", 1, "bnxt_en", "Ethernet", "4: ACTIVE", "100 Gb/sec (4X EDR)"}.add(tree);
+    EXPECT_EQ(facts_of(tree).ports().at(0).rate_gbps, 100);
+}
+
 TEST(EthernetState, IsNotReadFromADriverThatWouldLogALine) {
     const TempTree tree{{"/sys/class/net/eth1/carrier", "0\n"}};
     FakeAdapter{"irdma0", 1, "ice", "Ethernet", "4: ACTIVE", "2.5 Gb/sec (1X SDR)"}.add(tree);
@@ -143,8 +157,11 @@ TEST(Damage, ABadIcrcIsNotBlamedOnTheCable) {
     facts.counter_rises["mlx5_0/1"] = {{"rx_icrc_encapsulated", 500}};
     EXPECT_THAT(codes_in(facts), ElementsAre("link_degraded?"));
     EXPECT_THAT(evaluate(facts).at(0).remedy.text, HasSubstr("anywhere on the path"));
-    // Without FEC, nothing shows that the frames were damaged elsewhere.
+    // Nor are bad frames alone, which a cut-through switch passes on.
     facts.counter_rises["mlx5_0/1"] = {{"rx_crc_errors", 500}};
+    EXPECT_THAT(codes_in(facts), ElementsAre("link_degraded"));
+    EXPECT_THAT(assess(facts).draining(), IsEmpty());
+    facts.counter_rises["mlx5_0/1"][host::uncorrectable_blocks] = 40;
     EXPECT_EQ(assess(facts).draining().size(), 1U);
 }
 
@@ -152,6 +169,9 @@ TEST(Damage, UncorrectableBlocksOfALinkThatRetrainedDoNotCount) {
     const host::Counters before{{host::uncorrectable_blocks, 0}, {"link_downed", 0}};
     EXPECT_EQ(host::counter_rises(before, {{host::uncorrectable_blocks, 900}, {"link_downed", 1}}),
               (host::Counters{{"link_downed", 1}}));
+    EXPECT_EQ(host::counter_rises({{host::uncorrectable_blocks, 0}, {"link_failure_count", 0}},
+                                  {{host::uncorrectable_blocks, 900}, {"link_failure_count", 1}}),
+              (host::Counters{{"link_failure_count", 1}}));
 }
 
 TEST(Traffic, EachDriverHasItsOwnNameForSentPackets) {

@@ -48,6 +48,17 @@ TEST(Healthcheck, APortMayStillBeComingUpAtBoot) {
     EXPECT_FALSE(seen_twice(lost_its_link).ok);
 }
 
+TEST(Healthcheck, ADriverMayStillBeTakingItsFunctionsAtBoot) {
+    const auto passes = [](host::DriverState state, double uptime_s) {
+        auto facts = host_with("4: ACTIVE", uptime_s);
+        facts.deviceless = {{"0000:99:00.0", "mlx5_core", state}};
+        return seen_twice(facts).ok;
+    };
+    EXPECT_TRUE(passes(host::DriverState::unbound, 40));
+    EXPECT_FALSE(passes(host::DriverState::unbound, 900));
+    EXPECT_FALSE(passes(host::DriverState::given_up, 40));
+}
+
 TEST(Healthcheck, WhatIsNotThisHostsFaultIsAWarning) {
     const std::function<void(Facts&)> troubles[] = {
         [](Facts& facts) { facts.subnets["mlx5_0/1"] = {}; },
