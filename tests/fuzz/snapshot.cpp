@@ -14,8 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     auto snapshot = snapshot::parse(text);
     if (!snapshot) return 0;
     const auto facts = snapshot->all_facts();
-    status::describe(snapshot->facts);
-    status::describe_details(facts);
+    auto status = status::describe(snapshot->facts);
+    status::add_details(status, facts);
     doctor::checklist(facts);
     health::differences(health::profile_of(snapshot->facts), health::profile_of(facts));
     snapshot::redact(*snapshot, {"alice"});
