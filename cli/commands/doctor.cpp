@@ -33,9 +33,13 @@ void render_checklist(api::DoctorReply reply, const std::string& peer) {
     print_findings(reply.findings);
 }
 
-// One line, for a health check's log or a node's drain reason.
+// The cause comes first, in the words that `healthcheck` gives it.
 void render_brief(const api::DoctorReply& reply) {
-    if (!reply.ok) print("{}\n", doctor::cause_line(doctor::public_cause(reply.findings.at(0))));
+    for (const auto& finding : reply.findings) {
+        auto shown = doctor::public_cause(finding);
+        if (shown.severity != Severity::error) shown.message.insert(0, "warning: ");
+        print("{}\n", doctor::cause_line(shown));
+    }
 }
 
 struct Options {
@@ -54,7 +58,7 @@ Result<snapshot::Diagnosis> diagnose(const Session& session, const Options& opti
     return fail(
         Code::usage,
         "a snapshot holds what was checked when it was taken, so --from takes no other checks",
-        "Give the host, the user or the unit to `rdmactl snapshot`.");
+        "Give the host, the user, the unit or the process to `rdmactl snapshot`.");
 }
 
 Result<Exit> examine(const Session& session, const Options& options) {
@@ -70,22 +74,24 @@ Result<Exit> examine(const Session& session, const Options& options) {
 }  // namespace
 
 std::vector<Option> doctor_options(api::DoctorRequest& request) {
-    return {argument("HOST", request.host, "Also check the path to this host, and the host itself"),
-            option("--user", "USER", request.user, "Check as this user's login would"),
-            option("--unit", "UNIT", request.unit, "Check from inside this service"),
-            option("--need", "SIZE", request.need_bytes, parse_size,
-                   "The memlock limit that jobs need"),
-            option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
-                   "Fail above this median round trip"),
-            option("--timeout", "SECONDS", request.timeout, parse_seconds,
-                   "Give up after this long (25)")};
+    return {
+        argument("HOST", request.host, "Also check the path to this host, and the host itself"),
+        option("--user", "USER", request.user, "Check as this user's login would"),
+        option("--unit", "UNIT", request.unit, "Check from inside this service"),
+        option("--pid", "PID", request.pid, "Check from inside this process, as in a container"),
+        option("--need", "SIZE", request.need_bytes, parse_size,
+               "The memlock limit that jobs need"),
+        option("--max-rtt", "TIME", request.max_rtt_us, parse_microseconds,
+               "Fail above this median round trip"),
+        option("--timeout", "SECONDS", request.timeout, parse_seconds,
+               "Give up after this long (25)")};
 }
 
 Commands doctor_commands() {
     const auto given = std::make_shared<Options>();
     auto options = doctor_options(given->request);
     append(options,
-           {flag("--brief", given->brief, "Print only the cause, and nothing when healthy"),
+           {flag("--brief", given->brief, "Print only the findings, one a line"),
             option("--from", "FILE", given->from, "Judge a snapshot instead of this host")});
     return {{
         .name = "doctor",

@@ -9,10 +9,11 @@ struct DoctorRequest {
     std::optional<std::string> host;
     std::optional<std::string> user;
     std::optional<std::string> unit;
+    std::optional<int> pid;
     std::optional<int64_t> need_bytes;
     std::optional<double> max_rtt_us;
     double timeout = 25;
-    RDMACTL_FIELDS(DoctorRequest, host, user, unit, need_bytes, max_rtt_us, timeout)
+    RDMACTL_FIELDS(DoctorRequest, host, user, unit, pid, need_bytes, max_rtt_us, timeout)
 };
 
 RDMACTL_ENUM(CheckState, skipped, ok, warning, failed)

@@ -108,6 +108,14 @@ struct VerbsFacts {
     RDMACTL_FIELDS(VerbsFacts, devices, package_manager, foreign_library, variable)
 };
 
+// Of a process that has a root of its own.
+struct ImageFacts {
+    std::string library;            // the libibverbs that its loader would find, if any
+    bool has_loaded_verbs = false;  // a provider or a copy of its own, from wherever
+    bool lacks_providers = false;
+    RDMACTL_FIELDS(ImageFacts, library, has_loaded_verbs, lacks_providers)
+};
+
 struct CgroupLimit {
     std::string file;
     std::string device;
@@ -204,6 +212,7 @@ struct Facts {
     ByPort<host::Counters> counter_rises;     // within a second
     std::map<std::string, Error> refusals;    // why the kernel will not load a module
     std::optional<VerbsFacts> verbs;
+    std::optional<ImageFacts> image;
     std::optional<std::vector<CgroupLimit>> cgroup_limits;
     std::optional<MemlockFacts> memlock;
     std::optional<api::ProbeReply> loopback;
@@ -214,7 +223,7 @@ struct Facts {
                    partition_errors, port_mapper_runs, responder_trouble, login_limit, baseline,
                    drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos,
                    pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
-                   cgroup_limits, memlock, loopback, path, unread)
+                   image, cgroup_limits, memlock, loopback, path, unread)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

@@ -69,6 +69,8 @@ Findings judge_memlock(const MemlockFacts& facts, Grading grading);
 
 // Whether a probe of a peer, which has two ends to ask, could name the cause better.
 bool is_vague(const Finding& of_loopback);
+// Two limited members cannot reach each other, so neither can one reach itself.
+bool is_by_design(const Finding& of_loopback);
 
 struct Rule {
     bool (*applies)(const Facts&);  // false when a fact that it reads was not gathered

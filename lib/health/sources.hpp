@@ -19,6 +19,14 @@ Source counter_rises_source();
 // The facts of these depend on the process that reads them.
 Source access_source();
 Source verbs_source();
+// What must be read from the process before its root is entered.
+struct ImageHints {
+    std::string library_path;  // its LD_LIBRARY_PATH
+    bool has_loaded_verbs = false;
+    RDMACTL_FIELDS(ImageHints, library_path, has_loaded_verbs)
+};
+ImageFacts look_at_image(const Root& root, const ImageHints& hints);
+Source image_source(const ImageHints& hints);
 Source cgroup_source(const std::string& group = {});  // by default its own
 AccessFacts look_at_nodes(const Root& root);
 // Why the kernel would refuse the modules that are not loaded. It is slow.

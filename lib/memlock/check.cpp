@@ -181,8 +181,9 @@ Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const C
     return reply;
 }
 
-health::Source health_source(const api::CheckMemlockRequest& request) {
-    const auto read = [request](const health::Facts&, const Call& call) -> Result<health::Facts> {
+health::Source health_source(const api::CheckMemlockRequest& request, std::optional<int> pid) {
+    const auto read = [request, pid](const health::Facts&, Call call) -> Result<health::Facts> {
+        call.scope.pid = pid;
         TRY(check_request(request, call));
         // The system's daemon keeps out of home directories, which may be on a dead file server.
         const bool reads_home = !call.privileged;

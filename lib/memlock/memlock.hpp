@@ -17,7 +17,7 @@ bool sets_limits_by_pam(const Root& root, const std::string& unit);
 Result<api::MemlockReply> check(const api::CheckMemlockRequest& request, const Call& call);
 
 // The same limits, as a source of facts.
-health::Source health_source(const api::CheckMemlockRequest& request);
+health::Source health_source(const api::CheckMemlockRequest& request, std::optional<int> pid = {});
 
 Result<api::EditMemlockReply> set(const api::SetMemlockRequest& request, const Call& call);
 Result<api::EditMemlockReply> reset(const api::ResetMemlockRequest& request, const Call& call);

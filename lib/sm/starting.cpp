@@ -1,6 +1,7 @@
 // Starting and restarting opensm.
 
 #include <algorithm>
+#include <csignal>
 #include <span>
 
 #include "sm/admission.hpp"
@@ -203,6 +204,7 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
     std::optional<api::Manager> ours;
     std::optional<Error> ending;
     Deadline next_walk(1s);
+    std::optional<Deadline> second_sweep(20s);
     const auto settled = [&] {
         ending = instance.failure();
         if (ending) return true;
@@ -212,7 +214,16 @@ Result<api::Manager> Control::await_role(const host::Port& port, const Instance&
         else
             return !ours && election.passed();  // one that has answered may be busy
         if (ours->state == SmState::discovering) return false;
-        if (ours->state == SmState::master) return local.active && local.last_swept_from_here();
+        if (ours->state == SmState::master) {
+            if (local.active && local.last_swept_from_here()) return true;
+            // If the last sweep of the old master ended after ours, the ports still name that one,
+            // and opensm's light sweeps never notice. SIGHUP starts a heavy one.
+            if (local.active && second_sweep && second_sweep->passed()) {
+                second_sweep.reset();
+                std::ignore = systemd_.signal(instance.unit(), SIGHUP);
+            }
+            return false;
+        }
         // One that outranks the master is a standby only until that hands over.
         const auto master = fabric.master();
         // A master also steps down for one that is still discovering, which drops the handover.

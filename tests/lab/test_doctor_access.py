@@ -80,6 +80,57 @@ def test_nothing_of_a_sandbox_runs_outside_it(node1):
     assert "libibverbs" in opened and "libnss_own" not in opened and "/opt/own" not in opened
 
 
+def start_in_image(guest, removed, *properties):
+    """A service whose root is the host's without some files. Returns its unit and its process."""
+    image = guest.out("mktemp -dp /run")
+    guest.run(f"""cd {image}; chmod 755 .; mkdir upper work root
+        mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=work root
+        cd root; rm -r usr/libexec/rdmactl {removed}""")
+    unit = service(guest, "alice", f"RootDirectory={image}/root", "MountAPIVFS=yes", *properties)
+    return unit, guest.out(f"systemctl show -P MainPID {unit}")
+
+
+@pytest.mark.parametrize(
+    "removed, setting, cause",
+    [
+        ("", "SystemCallFilter=~@mount", None),
+        pytest.param("", "Nice=0", None, marks=pytest.mark.long),
+        ("usr/lib/*/libibverbs.so*", "Nice=0", "library_missing"),
+        pytest.param("etc/libibverbs.d", "Nice=0", "library_missing", marks=pytest.mark.long),
+        pytest.param("", "PrivateDevices=yes", "device_hidden", marks=pytest.mark.long),
+        ("", "LimitMEMLOCK=0", "memlock_low"),
+    ],
+)
+def test_a_process_in_a_root_of_its_own_is_judged_as_it_is(node1, removed, setting, cause):
+    unit, pid = start_in_image(node1, removed, setting)
+    stock = "ibv_rc_pingpong -g 1 -n 5 -e"
+    both = f"timeout 20 {stock} & for _ in $(seq 20); do {stock} localhost && exit; kill -0 $! || exit; sleep 0.2; done"
+    limit = f"prlimit --memlock=$(prlimit -p {pid} --memlock --noheadings -o soft | tr -d ' ')"
+    assert node1.ok(f"{limit} nsenter -t {pid} -m -r -S $(id -u alice) sh -c '{both}; false'") == (cause is None)
+    for whom in (f"--pid {pid}", f"--unit {unit}"):
+        reply = node1.rdmactl(f"doctor {whom} --timeout 60", code=1 if cause else 0)
+        assert codes(reply)[:1] == ([cause] if cause else []), reply
+        assert cause or (reply["verdict"], verdicts(reply)["loopback"]) == ("healthy", "ok")
+
+
+def test_only_root_may_name_a_process_and_it_must_exist(node1):
+    assert node1.rdmactl("doctor --pid 1", user="alice", code=4)["error"]["code"] == "not_permitted"
+    assert node1.rdmactl("doctor --pid 4194303", code=None)["error"]["code"] == "not_found"
+    assert node1.rdmactl("doctor --pid 1 --unit ssh", code=2)["error"]["code"] == "usage"
+
+
+def test_a_service_of_the_kernel_has_no_limit_to_check(node1):
+    node1.run("systemd-run --unit in-kernel -p Type=oneshot -p RemainAfterExit=yes -p LimitMEMLOCK=64K true")
+    reply = node1.rdmactl("doctor --unit in-kernel --timeout 60")
+    assert (reply["verdict"], reply["findings"]) == ("healthy", [])
+
+
+def test_brief_prints_warnings_too(node1):
+    node1.run("rdmactl memlock set 1G")
+    (line,) = node1.out("rdmactl doctor --brief --timeout 60").splitlines()
+    assert line.startswith("memlock_low: warning: ")
+
+
 def test_devices_that_are_open_to_one_group_fail_nothing(node1):
     unit = service(node1, "root")
     for grant in (

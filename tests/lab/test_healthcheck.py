@@ -102,7 +102,7 @@ def test_nhc_and_slurm_get_the_cause_whatever_it_quotes(node1, node2, slurm):
     count, host, note = node2.out(NHC, code=1).splitlines()
     assert (count, host) == ("2", "node2") and not node2.ok("test -e /root/ran")
     assert note.startswith("rdmactl: memlock_low: ") and "a?(cd;touch ran)b?.conf" in note
-    assert "rdmactl: " + node2.out("rdmactl doctor --unit slurmd --brief", code=1) == note
+    assert "rdmactl: " + node2.out("rdmactl doctor --unit slurmd --brief", code=1).splitlines()[0] == note
     wait_for(lambda: state(node1) == f"drained|{note}", "the same words as the reason")
 
 

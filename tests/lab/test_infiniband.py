@@ -129,6 +129,11 @@ def test_probe_follows_the_partitions_that_opensm_sets(node3, node4, fabric):
     partition("full", "limited")
     healthy(node3, f"{QUICK} node4")
     healthy(node4, f"{QUICK} node3")
+    doctor = node4.rdmactl("doctor node3 --timeout 60")
+    rows = {check["name"]: check for check in doctor["checks"]}
+    assert "pkey_mismatch" not in codes(doctor) and rows["path"]["verdict"] == "ok"
+    assert rows["loopback"]["verdict"] == "skipped" and "limited member" in rows["loopback"]["detail"]
+    assert "cannot reach itself" in node4.rdmactl(f"probe --loopback {QUICK}", code=1)["findings"][0]["message"]
 
     partition("limited", "limited")
     cause(node3, f"{QUICK} node4", "pkey_mismatch", "path")

@@ -184,6 +184,15 @@ def test_master_hands_over(node4, fabric):
     wait_for(lambda: {r[0]: r[1] for r in roles(node4, code=3)} == expected, "the others to follow")
 
 
+@pytest.mark.long
+def test_a_master_whose_port_names_another_sweeps_again(node4, fabric):
+    """As when the old master's last sweep ends after our first."""
+    node4.run("rdmactl sm start")
+    node4.run(fabric.on("ours", f"ibportstate -D 0 1 smlid {fabric.lids()['judge']}"))
+    assert port(node4, "start")["state"] == "master"
+    assert f"sm guid {int(OURS, 16):#x}," in node4.out(fabric.on("ours", "sminfo"))
+
+
 def test_a_handover_that_comes_too_early_is_not_lost(node4, fabric):
     """A master steps down for a newcomer that is still discovering, and opensm then drops the handover."""
 

@@ -133,6 +133,20 @@ Findings missing_providers(const Facts& facts) {
     return findings;
 }
 
+Findings missing_libraries(const Facts& facts) {
+    const auto& image = *facts.image;
+    if (image.has_loaded_verbs || (!image.library.empty() && !image.lacks_providers)) return {};
+    return {error_finding(
+        Code::library_missing,
+        image.library.empty()
+            ? "the process has a root of its own, and there is no libibverbs in it"
+            : strf("the process has a root of its own, with {} but with no provider in "
+                   "/etc/libibverbs.d",
+                   image.library),
+        "Add ibverbs-providers to its image, or libibverbs if the image uses RPM. The host's "
+        "packages do not help it.")};
+}
+
 Findings tight_cgroups(const Facts& facts) {
     Findings findings;
     for (const auto& [file, device, resource, limit, used] : *facts.cgroup_limits) {
@@ -156,6 +170,7 @@ Rules access_rules() {
     return {
         {has<&Facts::access>, unusable_nodes, Check::device_nodes},
         {has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
+        {has<&Facts::image>, missing_libraries},
         {has<&Facts::cgroup_limits>, tight_cgroups},
     };
 }

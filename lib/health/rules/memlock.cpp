@@ -19,7 +19,10 @@ bool decides(const LimitEvidence& evidence, const MemlockFacts& facts, Grading g
 }
 
 Findings low_limits(const Facts& facts) {
-    return judge_memlock(*facts.memlock, Grading::lenient);
+    auto limits = *facts.memlock;
+    // How logins fare says nothing of the process that was asked about.
+    limits.unit_is_named = limits.unit_is_named || limits.process;
+    return judge_memlock(limits, Grading::lenient);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@ namespace {
 Findings loopback_faults(const Facts& facts) {
     auto findings = facts.loopback->findings;
     if (facts.path) std::erase_if(findings, is_vague);
+    std::erase_if(findings, is_by_design);
     return findings;
 }
 
@@ -29,6 +30,10 @@ Findings rdma_cm_faults(const Facts& facts) {
 }
 
 }  // namespace
+
+bool is_by_design(const Finding& of_loopback) {
+    return of_loopback.code == Code::pkey_mismatch;
+}
 
 bool is_vague(const Finding& of_loopback) {
     return of_loopback.code == Code::unknown || of_loopback.code == Code::rdma_traffic_blocked;

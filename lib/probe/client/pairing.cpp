@@ -289,6 +289,11 @@ Result<PkeyIndexes> common_partition(const PortAdvert& local, const PortAdvert& 
                 (local.pkeys[i] | peer.pkeys[j]) > partition_bits)
                 return PkeyIndexes{static_cast<uint16_t>(i), static_cast<uint16_t>(j)};
     }
+    if (!wanted && !local.addresses.empty() && !peer.addresses.empty() &&
+        local.addresses[0].text == peer.addresses[0].text)
+        return fail(Code::pkey_mismatch,
+                    strf("a limited member cannot reach itself, and {}", list_pkeys(local)),
+                    "Probe a host that is a full member of one of these partitions.");
     return fail(Code::pkey_mismatch,
                 strf("the ports do not share {} with at least one as a full member: {}, and the "
                      "peer's {}",

@@ -1,4 +1,4 @@
-// The one line that `healthcheck` and `doctor --brief` print, and that becomes a node's reason.
+// A finding as `healthcheck` and `doctor --brief` print it, and as it becomes a node's reason.
 #pragma once
 
 #include "finding/finding.hpp"

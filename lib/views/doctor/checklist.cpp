@@ -1,6 +1,7 @@
 #include "views/doctor/checklist.hpp"
 
 #include "base/nodeset.hpp"
+#include "health/rules.hpp"
 #include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
 #include "views/status/status.hpp"
@@ -33,6 +34,9 @@ std::string device_nodes(const Facts& facts) {
 }
 
 std::string provider(const Facts& facts) {
+    if (facts.image)
+        return strf("it has {}, which was not run",
+                    facts.image->library.empty() ? "a libibverbs" : facts.image->library);
     return facts.verbs && !facts.verbs->devices.empty() ? "libibverbs drives the devices" : "";
 }
 
@@ -76,6 +80,12 @@ std::string round_trip(const Facts& facts) {
     double slowest = 0;
     for (const auto& path : reply->paths) slowest = std::max(slowest, path.rtt_us.p50);
     return strf("{}, round trip {:.1f} µs", count_of(reply->paths.size(), "path"), slowest);
+}
+
+std::string_view why_not_loopback(const Facts& facts) {
+    return facts.loopback && std::ranges::any_of(facts.loopback->findings, health::is_by_design)
+               ? "a port is only a limited member, and cannot reach itself; name a peer"
+               : "";
 }
 
 std::string monitor(const Facts& facts) {
@@ -224,7 +234,8 @@ constexpr Row rows[] = {
     {Check::link_quality, "link quality", Traffic::may_pass, link_quality},
     {Check::cgroup, "cgroup", Traffic::needs_it, cgroup},
     {Check::memlock, "memlock", Traffic::may_pass, login_limit},
-    {Check::loopback, "loopback", Traffic::needs_it, round_trip<&Facts::loopback>},
+    {Check::loopback, "loopback", Traffic::needs_it, round_trip<&Facts::loopback>,
+     why_not_loopback},
     {Check::path, "path", Traffic::needs_it, round_trip<&Facts::path>},
     {Check::monitor, "monitor", Traffic::may_pass, monitor},
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},

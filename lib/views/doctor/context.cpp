@@ -13,9 +13,11 @@
 namespace rdmactl::doctor {
 namespace {
 
+// 0 for a service that is active without one.
 Result<pid_t> main_process(const std::string& name, const Call& call) {
     auto systemd = TRY(host::Systemd::connect(call.deadline.within(3s)));
-    if (!TRY(systemd.unit(name)).exists())
+    const auto unit = TRY(systemd.unit(name));
+    if (!unit.exists())
         return fail(Code::not_found, strf("there is no unit {}", name),
                     "systemctl list-units --type=service");
     auto pid = static_cast<pid_t>(systemd.number(name, "MainPID").value_or(0));
@@ -25,7 +27,7 @@ Result<pid_t> main_process(const std::string& name, const Call& call) {
                 split(call.root.attribute("/sys/fs/cgroup" + group + "/cgroup.procs"));
             !members.empty())
             pid = parse_int<pid_t>(members[0]).value_or(0);
-    if (pid == 0)
+    if (pid == 0 && (unit.active_state != "active" || unit.sub_state != "exited"))
         return fail(Code::unknown, "it has no process, so only its memlock setting counts",
                     fix_until_reboot("systemctl start " + shell_quote(name)));
     return pid;
@@ -43,13 +45,24 @@ void use_stand_in(ProcessContext& context, const Root& root) {
             "Name one of them with `rdmactl doctor --user`, or open the devices to a group."};
 }
 
-Result<> follow_unit(ProcessContext& context, const std::string& name, const Call& call) {
-    const auto pid = TRY(main_process(name, call));
+health::ImageHints image_hints(const ServiceProcess& process, pid_t pid) {
+    auto variables = process.loader_variables();
+    const auto maps = Root{}.read(strf("/proc/{}/maps", pid)).value_or("");
+    // Providers are named libNAME-rdmavN.so, and a Python wheel's libibverbs has a hash in its
+    // name. A program that is linked statically shows only by the queues that it has mapped.
+    return {variables["LD_LIBRARY_PATH"], mentions(maps, "/libibverbs-") ||
+                                              mentions(maps, "-rdmav") ||
+                                              mentions(maps, "/dev/infiniband/")};
+}
+
+// `unit` is the one that the caller named, if any.
+Result<> follow_process(ProcessContext& context, pid_t pid, const std::string& unit,
+                        const Call& call) {
     const auto process = TRY(ServiceProcess::open(pid));
     const auto& privilege = process.privilege();
     context.beside = pid;
     context.job_variables = variables_of(pid, health::is_job_variable);
-    if (rlimit limit{}; !memlock::sets_limits_by_pam(call.root, name) &&
+    if (rlimit limit{}; (unit.empty() || !memlock::sets_limits_by_pam(call.root, unit)) &&
                         prlimit(pid, RLIMIT_MEMLOCK, nullptr, &limit) == 0)
         context.memlock = {static_cast<int64_t>(limit.rlim_cur),
                            static_cast<int64_t>(limit.rlim_max)};
@@ -60,15 +73,21 @@ Result<> follow_unit(ProcessContext& context, const std::string& name, const Cal
         context.account = privilege.account;
         context.account->name = user_name(privilege.account.uid);
     }
-    if (privilege.covers(*context.account) ||
-        (process.loader_variables().empty() && !process.has_own_root()))
+    if (process.has_own_root()) context.image = image_hints(process, pid);
+    if (context.image || privilege.covers(*context.account) || process.loader_variables().empty())
         return {};
-    return fail(Code::unknown,
-                strf("its own libraries would have more privilege {} than it has, so the host's "
-                     "were checked",
-                     privilege.is_confined ? "outside its sandbox" : "as " + context.account->name),
-                privilege.is_confined ? "Run `rdmactl doctor` inside the service."
-                                      : "rdmactl doctor --unit " + shell_quote(name));
+    return fail(
+        Code::unknown,
+        strf("its own libraries would have more privilege {} than it has, so the host's "
+             "were checked",
+             privilege.is_confined ? "outside its sandbox" : "as " + context.account->name),
+        privilege.is_confined ? "Run `rdmactl doctor` inside the service." : "Leave out --user.");
+}
+
+Result<> follow_unit(ProcessContext& context, const std::string& name, const Call& call) {
+    const auto pid = TRY(main_process(name, call));
+    context.is_in_kernel = pid == 0;
+    return context.is_in_kernel ? Result<>{} : follow_process(context, pid, name, call);
 }
 
 // The terminal, the keys and the environment of whoever called us are not the service's to have.
@@ -86,16 +105,19 @@ void leave_session() {
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call) {
     const auto user = request.user ? std::optional(TRY(find_account(*request.user))) : std::nullopt;
     const auto own_variables = variables_of(getpid(), health::is_job_variable);
+    if (request.unit && request.pid) return fail(Code::usage, "give either --unit or --pid");
+    const bool is_another = request.unit || request.pid;
     if (!is_host_root()) {
-        if (request.unit || (user && user->uid != geteuid()))
-            return fail(Code::not_permitted, "only root may check as another user or as a service",
+        if (is_another || (user && user->uid != geteuid()))
+            return fail(Code::not_permitted,
+                        "only root may check as another user, service or process",
                         "Run the command again with sudo.");
         return ProcessContext{.job_variables = own_variables};
     }
 
     // Root passes every check of permissions and limits, so root's own view proves nothing.
     ProcessContext context{.account = user, .memlock = {unlimited, unlimited}};
-    if (!request.unit) context.job_variables = own_variables;
+    if (!is_another) context.job_variables = own_variables;
 
     if (user && user->uid != 0)
         if (const auto login = memlock::login_limit(call.root, user->uid))
@@ -103,6 +125,11 @@ Result<ProcessContext> find_context(const api::DoctorRequest& request, const Cal
                                login->hard_bytes.value_or(unlimited)};
     if (request.unit) {
         const auto followed = follow_unit(context, TRY(host::unit_name(*request.unit)), call);
+        if (!followed) context.unit_error = followed.error();
+    } else if (request.pid) {
+        if (!call.root.exists(strf("/proc/{}/root", *request.pid)))
+            return fail(Code::not_found, strf("there is no process {}", *request.pid));
+        const auto followed = follow_process(context, *request.pid, "", call);
         if (!followed) context.unit_error = followed.error();
     } else if (user) {
         // Every login of the user is below this slice, and meets its limits.
@@ -121,7 +148,7 @@ Result<> ProcessContext::enter(Work work) const {
 
     // Judged here, and not with the context: by now the pid may be another process's.
     const auto service = TRY(ServiceProcess::open(*beside));
-    const bool runs_its_files = service.privilege().covers(*account);
+    const bool runs_its_files = service.privilege().covers(*account) && !service.has_own_root();
     TRY(service.join_cgroup_and_network());
     leave_session();
     if (runs_its_files || work == Work::reading) TRY(service.join_mounts());

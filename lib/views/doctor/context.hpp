@@ -3,7 +3,7 @@
 
 #include "api/doctor.hpp"
 #include "base/account.hpp"
-#include "varlink/call.hpp"
+#include "health/sources.hpp"
 
 namespace rdmactl::doctor {
 
@@ -22,11 +22,14 @@ struct ProcessContext {
     std::string slice;                   // the cgroup to check, where there is no process to join
     std::optional<Error> unit_error;     // why the service could not be joined, or only in part
     std::map<std::string, std::string> job_variables;  // the service's, or else the caller's
+    bool is_in_kernel = false;  // the service is active with no process, as an NFS server is
+    std::optional<health::ImageHints> image;  // if the process has a root of its own
     RDMACTL_FIELDS(ProcessContext, account, account_error, memlock, beside, slice, unit_error,
-                   job_variables)
+                   job_variables, is_in_kernel, image)
 
-    // Changes this process for good. Programs and libraries are the service's only if its privilege
-    // covers the account. Otherwise they are the host's, in the service's cgroup and network.
+    // Changes this process for good. Programs and libraries are the service's only if it has the
+    // host's root and its privilege covers the account. Otherwise they are the host's, in the
+    // service's cgroup and network.
     Result<> enter(Work work) const;
 };
 

@@ -105,8 +105,10 @@ health::Sources limit_sources(const api::DoctorRequest& request, Depth depth,
                               const Result<ProcessContext>& context, const Facts& known) {
     health::Sources sources{health::counter_rises_source(), health::refusals_source()};
     if (known.baseline && !known.login_limit) sources.push_back(status::login_limit_source());
-    if (depth == Depth::everything || request.unit)
-        sources.push_back(memlock::health_source({request.user, request.unit, request.need_bytes}));
+    // The kernel locks memory for its own services, whatever their units say.
+    if ((depth == Depth::everything || request.unit) && !(context && context->is_in_kernel))
+        sources.push_back(
+            memlock::health_source({request.user, request.unit, request.need_bytes}, request.pid));
     if (depth == Depth::everything) {
         append(sources, {{"the running services", Check::memlock, ask_systemd, 4s},
                          health::responder_call_source()});
@@ -117,6 +119,8 @@ health::Sources limit_sources(const api::DoctorRequest& request, Depth depth,
         append(sources, {within(*context, Work::reading, health::access_source()),
                          within(*context, Work::running, health::verbs_source()),
                          within(*context, Work::reading, health::cgroup_source(context->slice))});
+    if (context && context->image)
+        sources.push_back(within(*context, Work::reading, health::image_source(*context->image)));
     return sources;
 }
 
@@ -141,8 +145,8 @@ Result<Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const
         // A health check runs unattended, so a misspelt unit must not keep it from all the rest.
         if (context->unit_error->code == Code::not_found && depth == Depth::everything)
             return Failure(*context->unit_error);
-        facts.unread.push_back(
-            {"from inside " + *request.unit, Check::device_nodes, false, *context->unit_error});
+        facts.unread.push_back({"from inside " + request.unit.value_or("the process"),
+                                Check::device_nodes, false, *context->unit_error});
     }
     if (context && depth == Depth::everything) facts.job_variables = context->job_variables;
     if (context && context->account_error) context = Failure(Error(*context->account_error));
