@@ -160,7 +160,7 @@ Commands probe_commands() {
         option("--max-rtt", "TIME", request->max_rtt_us, parse_microseconds,
                "Fail if the median round trip is longer, such as 50us or 2ms"),
         flag("--bandwidth", request->bandwidth, "Also measure the send bandwidth"),
-        flag("--rdma-cm", request->rdma_cm, "Also make a connection through rdma_cm"),
+        flag("--rdma-cm", request->rdma_cm, "Also try each interface through rdma_cm"),
         flag("--histogram", request->histogram, "Draw the round-trip times"),
         flag("--all-pairs", request->all_pairs, "Try every local port with every port of the peer"),
         flag("--loopback", request->loopback, "Probe each local port against itself, without HOST"),

@@ -87,6 +87,22 @@ void print_ports(const std::vector<host::Device>& devices, bool all) {
     if (fold) print("Ports that are alike share a row; --all shows each.\n");
 }
 
+// A bond is listed once, though each of its ports has it.
+void print_ipoib(const std::vector<host::Device>& devices) {
+    Table table({"IPOIB", "PORT", "P_KEY", "MODE", "CARRIER", "ADDRESSES"});
+    Strings listed;
+    for (const auto& port : host::ports_of(devices))
+        for (const auto& one : port.interfaces.value_or(host::PortInterfaces{}))
+            if (one.pkey && one.mode && !one.is_standby && add_new(listed, one.name))
+                table.add({one.name, port.label(), strf("{:#06x}", *one.pkey),
+                           std::string(name_of(*one.mode)),
+                           one.carrier ? paint("yes", Tone::good)
+                           : one.up    ? paint("no", Tone::bad)
+                                       : "off",
+                           one.is_member ? "in " + one.master : join(one.addresses)});
+    if (!listed.empty()) print("\n{}", table.text());
+}
+
 struct StatusArguments {
     bool watch = false;
     bool all = false;
@@ -162,6 +178,7 @@ void render_status(const api::StatusReply& status, bool all) {
     print_field("Memlock", memlock_text(status.memlock));
     if (status.monitor) print_field("Monitor", status.monitor->summary());
     print_ports(status.devices, all);
+    print_ipoib(status.devices);
     for (const auto& details : status.details)
         for (const auto& device : status.devices)
             for (const auto& port : device.ports)

@@ -134,7 +134,7 @@ class Listener {
         const auto assigned =
             host::read_addresses().value_or(std::vector<host::InterfaceAddress>{});
         for (const auto& port : host::ports_of(host::list_devices(Root{})))
-            for (const auto& [netdev, subnet] : assigned)
+            for (const auto& [netdev, subnet, is_static] : assigned)
                 if (netdev == port.netdev ||
                     std::ranges::count(port.gids, netdev, &host::Gid::netdev) > 0)
                     subnets_.push_back(subnet);

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "daemon/rdmactl-probe/roles.hpp"
+#include "probe/client/knock.hpp"
 #include "probe/client/run.hpp"
 #include "varlink/isolate.hpp"
 
@@ -17,11 +18,12 @@ int report(const Error& error) {
     return 1;
 }
 
-Result<api::ProbeReply> probe_from_input() {
+template <class Request>
+Result<Request> request_from_input() {
     std::string text;
     while (TRY(read_some(STDIN_FILENO, text, max_file_size, Deadline(10s))) > 0)
         if (text.size() > max_file_size) return fail(Code::too_large, "the request is too large");
-    return run(TRY(from_json<api::ProbeRequest>(text)));
+    return from_json<Request>(text);
 }
 
 // What `pingpong --json` prints when it fails.
@@ -32,7 +34,12 @@ struct PingpongFailure {
 };
 
 int run_role(const Strings& words) {
-    if (words == Strings{"probe"}) return varlink::print_reply(varlink::encode(probe_from_input()));
+    if (words == Strings{"probe"})
+        return varlink::print_reply(
+            varlink::encode(request_from_input<api::ProbeRequest>().and_then(run)));
+    if (words == Strings{"knock"})
+        return varlink::print_reply(
+            varlink::encode(request_from_input<api::Knocks>().map(knock_on_all)));
     if (words == Strings{"respond"}) return report(respond().error());
     if (words.size() != 2 || words[0] != "pingpong")
         return report({Code::usage, "rdmactl-probe is started by rdmactl", "rdmactl probe --help"});

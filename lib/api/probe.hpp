@@ -44,10 +44,12 @@ struct ProbeRequest {
     bool histogram = false;
     bool fallback = true;    // to a stock ibv_rc_pingpong server, when the responder's port refuses
     bool check_host = true;  // also fail for this host's own errors, as `status` gives them
-    bool rdma_cm = false;    // also connect through the RDMA connection manager
+    bool rdma_cm = false;    // also try each interface through the RDMA connection manager
     bool load = false;       // with `bandwidth`: in both directions at once, with verified payloads
+    bool side_by_side = false;  // try a host's rails at once, which makes their figures less exact
     RDMACTL_FIELDS(ProbeRequest, hosts, loopback, port, tuning, timeout, max_rtt_us, pkey, tclass,
-                   all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm, load)
+                   all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm, load,
+                   side_by_side)
 };
 
 struct PathEnd {
@@ -85,6 +87,23 @@ struct Cycles {
     RDMACTL_FIELDS(Cycles, min, max, mean)
 };
 
+// What a program that uses rdma_cm needs, in order.
+RDMACTL_ENUM(InterfaceStep, link, address, route, neighbour, resolve, connect, send, proved)
+
+// An IP interface of a path's local port, and its counterpart at the peer. Either may be absent.
+struct InterfacePath {
+    std::string netdev;
+    std::string peer_netdev;
+    std::string peer_address;
+    InterfaceStep step = InterfaceStep::link;  // the first that did not pass
+    bool needs_source = false;  // the routes take this interface only for its own source address
+    bool lacks_ping = false;    // it is IPoIB, and the probe's user may not ping
+    std::string untried;        // why not, where that is nobody's fault
+    Findings findings;          // they are among the path's too
+    RDMACTL_FIELDS(InterfacePath, netdev, peer_netdev, peer_address, step, needs_source, lacks_ping,
+                   untried, findings)
+};
+
 // One local port and one port of the peer.
 struct Path {
     std::string host;
@@ -103,8 +122,11 @@ struct Path {
     std::vector<Bucket> histogram;  // on request: the buckets that are not empty, under 1% wide
     Findings findings;
     std::optional<std::string> rdma_cm_address;  // at which rdma_cm has reached the peer
+    std::vector<InterfacePath> interfaces;       // with `rdma_cm`
+    bool are_apart = false;  // the two Ethernet ports have no subnet in common, and no route
     RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, sl, tclass, size, iterations,
-                   rtt_us, bandwidth_gbps, completion_cycles, histogram, findings, rdma_cm_address)
+                   rtt_us, bandwidth_gbps, completion_cycles, histogram, findings, rdma_cm_address,
+                   interfaces, are_apart)
 };
 
 // A host that could not be reached has no paths, but always one of these.
@@ -122,6 +144,24 @@ struct ProbeReply {
     std::vector<Path> paths;
     std::vector<HostVerdict> hosts;  // in the order of the request
     RDMACTL_FIELDS(ProbeReply, ok, findings, paths, hosts)
+};
+
+RDMACTL_ENUM(KnockOutcome, untried, listens, refused, unreachable)
+
+// A try at the rdma_cm listener of a storage server. It ends before any request is sent.
+struct Knock {
+    std::string host;
+    int port = 0;
+    KnockOutcome outcome = KnockOutcome::untried;
+    std::string reason;  // for any outcome but `listens`
+    RDMACTL_FIELDS(Knock, host, port, outcome, reason)
+};
+
+// What `doctor` hands to rdmactl-probe, and gets back with the outcomes.
+struct Knocks {
+    std::vector<Knock> knocks;
+    double timeout = 6;
+    RDMACTL_FIELDS(Knocks, knocks, timeout)
 };
 
 // What `rdmactl pingpong` hands to rdmactl-probe. It is no method: it always runs as the caller.

@@ -16,8 +16,10 @@ struct PortProfile {
     bool works = false;
     double rate_gbps = 0;
     Traits traits;
-    Traits identity;  // what no two hosts have in common
-    RDMACTL_FIELDS(PortProfile, port, guid, netdev, works, rate_gbps, traits, identity)
+    Traits identity;                    // what no two hosts have in common
+    std::vector<int> ipoib_partitions;  // in which it has a carrier and a static address
+    RDMACTL_FIELDS(PortProfile, port, guid, netdev, works, rate_gbps, traits, identity,
+                   ipoib_partitions)
 };
 
 struct AdapterProfile {

@@ -11,6 +11,7 @@
 #include "host/pci.hpp"
 #include "host/platform.hpp"
 #include "host/qos.hpp"
+#include "host/storage.hpp"
 #include "host/systemd.hpp"
 #include "mad/fabric.hpp"
 
@@ -105,7 +106,8 @@ struct VerbsFacts {
     std::string package_manager;
     std::string foreign_library;  // the libibverbs that was loaded, unless it is the system's
     std::string variable;         // of the environment, if one brought that in
-    RDMACTL_FIELDS(VerbsFacts, devices, package_manager, foreign_library, variable)
+    Strings closed_files;         // of the providers, that this user may not read
+    RDMACTL_FIELDS(VerbsFacts, devices, package_manager, foreign_library, variable, closed_files)
 };
 
 // Of a process that has a root of its own.
@@ -123,6 +125,43 @@ struct CgroupLimit {
     int64_t limit = 0;
     int64_t used = 0;
     RDMACTL_FIELDS(CgroupLimit, file, device, resource, limit, used)
+};
+
+// A limit of the process that is not infinite, by the name of systemd's setting.
+struct ProcessLimit {
+    std::string setting;
+    int64_t value = 0;
+    RDMACTL_FIELDS(ProcessLimit, setting, value)
+};
+
+// What confines a process, and a probe cannot take on.
+struct SandboxFacts {
+    std::vector<ProcessLimit> limits;
+    Strings denied_calls;  // this and the next only of those that matter
+    Strings denied_families;
+    bool has_unread_filter = false;      // of system calls
+    Strings network_filters;             // what may keep it from other hosts
+    bool outsider_reaches_peer = false;  // asked only if it has those, and does not
+    RDMACTL_FIELDS(SandboxFacts, limits, denied_calls, denied_families, has_unread_filter,
+                   network_filters, outsider_reaches_peer)
+};
+
+// A partition in which a port has an IPoIB interface that is up or has an address.
+struct PartitionFacts {
+    int partition = 0;
+    bool is_member = true;
+    bool was_asked = false;                    // of the subnet administrator
+    std::optional<mad::MulticastGroup> group;  // its answer about the broadcast group
+    RDMACTL_FIELDS(PartitionFacts, partition, is_member, was_asked, group)
+};
+
+struct StorageFacts {
+    std::vector<host::StorageUse> uses;
+    std::map<std::string, Error> obstacles;  // to loading a transport, by its module
+    std::optional<int> nfs_port;             // at which the NFS server should listen for RDMA
+    std::map<std::string, Strings> nfs_listeners;
+    std::vector<api::Knock> knocks;
+    RDMACTL_FIELDS(StorageFacts, uses, obstacles, nfs_port, nfs_listeners, knocks)
 };
 
 // How the kernel treats one address of a port, where several ports share its subnet.
@@ -190,6 +229,7 @@ struct Facts {
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
     ByPort<Error> subnet_errors;  // why a port could not ask; assess() says where that matters
+    ByPort<std::vector<PartitionFacts>> partitions;
     std::optional<host::OpensmUnits> opensm_units;
     ByPort<Error> partition_errors;  // in the files of our running managers
     std::optional<bool> port_mapper_runs;
@@ -214,7 +254,10 @@ struct Facts {
     std::optional<VerbsFacts> verbs;
     std::optional<ImageFacts> image;
     std::optional<std::vector<CgroupLimit>> cgroup_limits;
+    std::optional<SandboxFacts> sandbox;
     std::optional<MemlockFacts> memlock;
+    std::optional<StorageFacts> storage;
+    std::optional<bool> names_a_peer;  // whether or not the path could be tried
     std::optional<api::ProbeReply> loopback;
     std::optional<api::ProbeReply> path;
     std::vector<Unread> unread;
@@ -223,7 +266,8 @@ struct Facts {
                    partition_errors, port_mapper_runs, responder_trouble, login_limit, baseline,
                    drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos,
                    pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
-                   image, cgroup_limits, memlock, loopback, path, unread)
+                   image, cgroup_limits, memlock, loopback, path, unread, partitions, sandbox,
+                   storage, names_a_peer)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

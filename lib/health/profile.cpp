@@ -48,6 +48,37 @@ void add_qos_traits(Traits& traits, const host::PortQos& qos) {
     if (qos.cm_class) traits[key_of(Trait::cm_class)] = std::to_string(*qos.cm_class);
 }
 
+// IPv6 makes addresses of its own, and changes them, so only its subnets are kept.
+std::string lasting_addresses(const Strings& addresses) {
+    std::set<std::string> kept;
+    for (const auto& text : addresses)
+        if (const auto subnet = host::Subnet::parse(text);
+            subnet && !subnet->address.is_link_local())
+            kept.insert(subnet->address.is_ipv4() ? text : subnet->text());
+    return or_none(join({kept.begin(), kept.end()}));
+}
+
+// Without their names, which depend on the slot.
+void add_ipoib_traits(api::PortProfile& profile, const host::PortInterfaces& interfaces) {
+    std::set<std::string> described;
+    Strings addresses;
+    for (const auto& one : interfaces) {
+        if (!one.pkey || !one.mode || one.is_member) continue;
+        append(addresses, Strings(one.addresses));
+        // A lease is often missing for a while after the carrier has come back.
+        if (one.carrier && one.has_static_address)
+            add_new(profile.ipoib_partitions, one.partition());
+        described.insert(strf("{:#06x} {}", *one.pkey,
+                              !one.up        ? "off"
+                              : !one.carrier ? "without a carrier"
+                              : one.addresses.empty()
+                                  ? "without an address"
+                                  : strf("{} with MTU {}", name_of(*one.mode), one.mtu)));
+    }
+    profile.traits[key_of(Trait::ipoib)] = or_none(join({described.begin(), described.end()}));
+    profile.identity[key_of(Trait::ipoib_addresses)] = lasting_addresses(addresses);
+}
+
 api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
     const auto fault = port_fault(facts, port);
     api::PortProfile profile{port.port, port.guid, port.netdev, !fault, fault ? 0 : port.rate_gbps};
@@ -61,19 +92,16 @@ api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
 
     traits[key_of(Trait::rate)] = strf("{} Gb/s", port.rate_gbps);
     std::set<std::string> mtus;
-    std::set<std::string> addresses;
+    Strings addresses;
     for (const auto& netdev : facts.netdevs_of(port)) {
         const auto& interface = facts.hardware->interface(netdev);
         if (interface.mtu > 0) mtus.insert(std::to_string(interface.mtu));
-        // IPv6 makes addresses of its own, and changes them.
-        for (const auto& text : interface.addresses)
-            if (const auto subnet = host::Subnet::parse(text);
-                subnet && !subnet->address.is_link_local())
-                addresses.insert(subnet->address.is_ipv4() ? text : subnet->text());
+        append(addresses, Strings(interface.addresses));
     }
     traits[key_of(Trait::mtu)] = or_none(join({mtus.begin(), mtus.end()}));
-    profile.identity[key_of(Trait::addresses)] =
-        or_none(join({addresses.begin(), addresses.end()}));
+    profile.identity[key_of(Trait::addresses)] = lasting_addresses(addresses);
+    if (port.transport == host::Transport::infiniband && port.interfaces)
+        add_ipoib_traits(profile, *port.interfaces);
     if (const auto pkeys = facts.pkeys.find(port.label()); pkeys != facts.pkeys.end()) {
         Strings texts;
         for (const auto pkey : pkeys->second) texts.push_back(strf("{:#06x}", pkey));

@@ -9,6 +9,7 @@ namespace rdmactl::health {
 
 struct Graded : Finding {
     Check check = Check::modules;  // the row of `doctor` that shows it
+    bool leaves_doubt = false;     // though only a warning, it keeps the host from being healthy
 };
 
 // In the order of the rules. health/verdict.hpp makes a verdict of them.
@@ -47,6 +48,14 @@ std::optional<double> expected_rate(const config::Config& config, const host::Po
 Finding about(const std::string& port, Finding finding);
 // The rate of each port that worked when the baseline was saved, by the name that it has now.
 ByPort<double> baseline_rates(const Facts& facts);
+struct SavedPartitions {
+    std::vector<int> all;
+    std::vector<int> with_ipoib;  // that had a carrier and a static address
+};
+// The same for the partitions of each InfiniBand port.
+ByPort<SavedPartitions> baseline_partitions(const Facts& facts);
+// Whether the process may lock too little for a probe to show that a job will fit.
+bool has_tight_memlock(const Facts& facts);
 // Whether ACS makes the bridge send the traffic between two devices up to the processor.
 bool redirects(const host::PciFunction& bridge);
 bool could_use_gpudirect(const Facts& facts);
@@ -54,6 +63,8 @@ bool could_use_gpudirect(const Facts& facts);
 std::string describe_qos(const Facts& facts, const host::Port& port);
 
 bool is_job_variable(std::string_view name);
+// Whether those variables choose ports, and none of them this one.
+bool jobs_leave_out(const Facts& facts, const host::Port& port);
 // These rules have other callers too.
 Findings unsteady_links(const Facts& facts);
 Findings logged_faults(const Facts& facts);
@@ -77,12 +88,18 @@ struct Rule {
     Findings (*find)(const Facts&);
     // Only for a rule whose codes may be any check's. Otherwise the table of codes gives the row.
     std::optional<Check> check;
+    // Whether its warnings are about something that was not proved, and not about something minor.
+    bool (*warnings_leave_doubt)(const Facts&) = nullptr;
 };
 using Rules = std::vector<Rule>;
 
 template <auto... members>
 bool has(const Facts& facts) {
     return ((facts.*members).has_value() && ...);
+}
+
+inline bool always(const Facts& /*facts*/) {
+    return true;
 }
 
 inline bool is_monitored(const Facts& facts) {
@@ -95,10 +112,13 @@ Rules stack_rules();
 Rules access_rules();
 Rules port_rules();
 Rules subnet_rules();
+Rules ipoib_rules();
 Rules link_rules();
 Rules cable_rules();
+Rules sandbox_rules();
 Rules memlock_rules();
 Rules probe_rules();
+Rules storage_rules();
 Rules monitor_rules();
 Rules pci_rules();
 Rules adapter_rules();

@@ -36,6 +36,16 @@ Source refusals_source();
 Sources down_reason_sources(const Facts& known);
 Sources cable_sources(const Facts& known);  // a module is slow to read
 
+// sources/ipoib.cpp. One for each active port that has an IPoIB interface in use.
+Sources partition_sources(const Facts& known);
+
+// sources/sandbox.cpp. `unit` is the process's, if that was named. With a `pid` of 0 there is no
+// process, and so no limit but the one that a login would get.
+Source sandbox_source(pid_t pid, const std::optional<std::string>& unit, int64_t memlock_bytes);
+
+// sources/storage.cpp
+Source storage_source();
+
 // sources/readiness.cpp
 Source baseline_source();
 // The platform, PCIe, QoS and P_Keys: what a profile needs beyond observe().

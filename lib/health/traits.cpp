@@ -34,6 +34,8 @@ std::string key_of(Trait trait) {
     case Trait::ecn: return "ECN";
     case Trait::forced_class: return "forced traffic class";
     case Trait::cm_class: return "rdma_cm traffic class";
+    case Trait::ipoib: return "IPoIB";
+    case Trait::ipoib_addresses: return "IPoIB addresses";
     }
     return {};
 }

@@ -23,6 +23,8 @@ std::vector<Key> keys_of(Check check) {
     case Check::path: return {Key::ignore_ports, Key::roce_tclass, Key::ib_sl};
     case Check::monitor: return {Key::monitor_peers};
     case Check::rdma_conf:
+    case Check::sandbox:
+    case Check::storage:
     case Check::responder: return {};
     default: return {Key::ignore_ports};
     }
@@ -50,6 +52,22 @@ std::optional<Unread> unread_subnet(const Facts& facts, const host::Port& port) 
          "If the fabric has an M_Key, set m_key in opensm.conf, or else set EXPECT_RATE."}};
 }
 
+// A master that does not answer at all has a finding of its own.
+std::optional<Unread> unread_groups(const Facts& facts, const host::Port& port) {
+    const auto partitions = facts.partitions.find(port.label());
+    const auto subnet = facts.subnets.find(port.label());
+    if (partitions == facts.partitions.end() || subnet == facts.subnets.end() ||
+        !subnet->second.master || std::ranges::none_of(partitions->second, [](auto& one) {
+            return one.was_asked && !one.group;
+        }))
+        return std::nullopt;
+    return Unread{"the broadcast groups of " + port.label(),
+                  Check::ipoib,
+                  false,
+                  {Code::timeout, "the subnet administrator does not answer",
+                   "Try `saquery -g`, and read the subnet manager's log."}};
+}
+
 std::optional<Unread> unread_settings(const Facts& facts) {
     Strings keys;
     for (size_t check = 0; check < enum_size<Check>; ++check)
@@ -71,6 +89,7 @@ std::vector<Unread> all_unread(const Facts& facts) {
         if (port.is_silent() && port.silence != host::Silence::lasting)
             unread.push_back({port.label(), Check::adapter, false, host::silence_error(port)});
         if (auto subnet = unread_subnet(facts, port)) unread.push_back(std::move(*subnet));
+        if (auto groups = unread_groups(facts, port)) unread.push_back(std::move(*groups));
     }
     if (auto settings = unread_settings(facts)) unread.push_back(std::move(*settings));
     return unread;
@@ -116,7 +135,8 @@ Assessment assess(const Facts& facts) {
         // That the monitor cannot name a peer's trouble says nothing about this host.
         const bool is_of_a_peer =
             one.check == Check::monitor && (one.where != Where::local || one.code == Code::unknown);
-        if (drains(one.code) == Drains::undecided && !is_of_a_peer) assessment.complete = false;
+        if (one.leaves_doubt || (drains(one.code) == Drains::undecided && !is_of_a_peer))
+            assessment.complete = false;
         if (std::ranges::any_of(graded, [&one](auto& other) { return explains(other, one); }))
             continue;
         assessment.findings.push_back(one);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/files.hpp"
+#include "host/interfaces.hpp"
 #include "host/transceiver.hpp"
 
 namespace rdmactl::host {
@@ -53,11 +54,12 @@ struct Port {
     SmpAccess smp_access = SmpAccess::allowed;
     // While it is silent its state, rate and LID are unknown, and nothing may be asked of it.
     Silence silence = Silence::none;
-    std::optional<double> rounded_rate_gbps;  // what sysfs says, where the interface knows better
-    std::optional<Cable> cable;               // only in the reply of `status -v`
+    std::optional<double> rounded_rate_gbps;   // what sysfs says, where the interface knows better
+    std::optional<Cable> cable;                // only in the reply of `status -v`
+    std::optional<PortInterfaces> interfaces;  // absent if they were not read
     RDMACTL_FIELDS(Port, device, port, state, physical_state, link_layer, transport, rate_gbps,
                    guid, lid, sm_lid, netdev, gids, role, raw_only, sm_disabled, smi_device,
-                   smi_port, smp_access, silence, rounded_rate_gbps, cable)
+                   smi_port, smp_access, silence, rounded_rate_gbps, cable, interfaces)
 
     std::string label() const { return strf("{}/{}", device, port); }
     std::string device_sysfs() const { return "/sys/class/infiniband/" + device; }

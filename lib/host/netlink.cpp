@@ -119,4 +119,13 @@ Result<> dump_routing(int type, size_t header_size, std::function<void(const nlm
     return ask_netlink(NETLINK_ROUTE, type, NLM_F_DUMP, fill, std::move(take));
 }
 
+Result<> dump_steadily(int type, size_t header_size, const std::function<void()>& forget,
+                       const std::function<void(const nlmsghdr*)>& take) {
+    for (int tries_left = 3;; --tries_left) {
+        auto dumped = dump_routing(type, header_size, take);
+        if (dumped || dumped.error().number != EINTR || tries_left == 0) return dumped;
+        forget();
+    }
+}
+
 }  // namespace rdmactl::host

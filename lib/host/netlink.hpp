@@ -56,5 +56,8 @@ Result<> ask_family(const char* family, int command, const std::function<void(nl
                     const std::function<void(const Attributes&)>& take);
 // All links, addresses or the like, over route netlink. EINTR if they change meanwhile.
 Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take);
+// The same, but after such a change it calls `forget` and starts again, a few times at most.
+Result<> dump_steadily(int type, size_t header_size, const std::function<void()>& forget,
+                       const std::function<void(const nlmsghdr*)>& take);
 
 }  // namespace rdmactl::host

@@ -1,6 +1,7 @@
 #include "host/network.hpp"
 
 #include <arpa/inet.h>
+#include <linux/pkt_sched.h>
 #include <linux/rtnetlink.h>
 #include <net/if.h>
 
@@ -34,6 +35,43 @@ Ip masked(Ip ip, int prefix) {
     for (int i = 0; i < std::ssize(ip.bytes); ++i)
         ip.bytes[i] &= 0xff00 >> std::clamp(kept - 8 * i, 0, 8);
     return ip;
+}
+
+// `direction` says whether the packet would leave by `netdev` or arrive on it, if one is named.
+std::optional<Route> ask_for_route(const Ip& from, const Ip& to, uint16_t direction,
+                                   const std::string& netdev) {
+    const unsigned wanted = netdev.empty() ? 0 : if_nametoindex(netdev.c_str());
+    if (!netdev.empty() && wanted == 0) return std::nullopt;
+    const auto fill = [&](nlmsghdr* request) {
+        auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
+        header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
+        const auto put = [request](uint16_t type, const Ip& ip) {
+            const auto raw = own_bytes(ip);
+            mnl_attr_put(request, type, raw.size(), raw.data());
+            return static_cast<unsigned char>(8 * raw.size());
+        };
+        header.rtm_dst_len = put(RTA_DST, to);
+        if (!from.is_unspecified()) header.rtm_src_len = put(RTA_SRC, from);
+        if (wanted == 0) return;
+        mnl_attr_put_u32(request, direction, wanted);
+        // Otherwise IPv4 takes any address to be on the link of an interface that was named.
+        if (direction == RTA_OIF) header.rtm_flags = RTM_F_FIB_MATCH;
+    };
+    Route route;
+    const auto take = [&route](const nlmsghdr* message) {
+        const auto attributes = Attributes::of(message, sizeof(rtmsg));
+        const auto address = [&attributes](int type) {
+            return from_bytes(attributes.bytes(type).data(), attributes.bytes(type).size());
+        };
+        route = {.netdev = attributes.has(RTA_OIF) ? interface_name(attributes.u32(RTA_OIF)) : "",
+                 .gateway = address(RTA_GATEWAY),
+                 .source = address(RTA_PREFSRC),
+                 .is_local = header_of<rtmsg>(message).rtm_type == RTN_LOCAL};
+        for (const auto& metrics : attributes.nests(RTA_METRICS))
+            route.mtu = static_cast<int>(metrics.u32(RTAX_MTU));
+    };
+    if (!ask_netlink(NETLINK_ROUTE, RTM_GETROUTE, NLM_F_ACK, fill, take)) return std::nullopt;
+    return route;
 }
 
 }  // namespace
@@ -135,44 +173,29 @@ Result<std::vector<InterfaceAddress>> read_addresses() {
         if (own.empty()) own = attributes.bytes(IFA_ADDRESS);
         if (own.empty()) return;
         found.push_back({interface_name(header.ifa_index),
-                         {from_bytes(own.data(), own.size()), header.ifa_prefixlen}});
+                         {from_bytes(own.data(), own.size()), header.ifa_prefixlen},
+                         (header.ifa_flags & IFA_F_PERMANENT) != 0});
     };
-    // A dump is interrupted when an address changes meanwhile.
-    for (int tries_left = 3;; --tries_left) {
-        found.clear();
-        const auto dumped = dump_routing(RTM_GETADDR, sizeof(ifaddrmsg), take);
-        if (dumped) return found;
-        if (dumped.error().number != EINTR || tries_left == 0) return Failure(dumped.error());
-    }
+    TRY(dump_steadily(RTM_GETADDR, sizeof(ifaddrmsg), [&found] { found.clear(); }, take));
+    return found;
+}
+
+std::optional<Route> find_route(const Ip& from, const Ip& to, const std::string& through) {
+    auto route = ask_for_route(from, to, RTA_OIF, through);
+    if (!route || through.empty()) return route;
+    if (route->netdev.empty()) route->netdev = through;  // one with several next hops names none
+    return route->netdev == through ? route : std::nullopt;
 }
 
 std::optional<std::string> route_interface(const Ip& from, const Ip& to,
                                            const std::string& through) {
-    const unsigned wanted = through.empty() ? 0 : if_nametoindex(through.c_str());
-    if (!through.empty() && wanted == 0) return std::nullopt;
-    const auto fill = [&](nlmsghdr* request) {
-        auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
-        header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
-        const auto put = [request](uint16_t type, const Ip& ip) {
-            const auto raw = own_bytes(ip);
-            mnl_attr_put(request, type, raw.size(), raw.data());
-            return static_cast<unsigned char>(8 * raw.size());
-        };
-        header.rtm_dst_len = put(RTA_DST, to);
-        if (!from.is_unspecified()) header.rtm_src_len = put(RTA_SRC, from);
-        if (wanted == 0) return;
-        mnl_attr_put_u32(request, RTA_OIF, wanted);
-        // Otherwise IPv4 takes any address to be on the link of an interface that was named.
-        header.rtm_flags = RTM_F_FIB_MATCH;
-    };
-    std::string netdev = through;
-    const auto take = [&netdev](const nlmsghdr* message) {
-        if (const auto index = Attributes::of(message, sizeof(rtmsg)).u32(RTA_OIF))
-            netdev = interface_name(index);
-    };
-    if (!ask_netlink(NETLINK_ROUTE, RTM_GETROUTE, NLM_F_ACK, fill, take)) return std::nullopt;
-    if (!through.empty() && netdev != through) return std::nullopt;
-    return netdev;
+    const auto route = find_route(from, to, through);
+    return route ? std::optional(route->netdev) : std::nullopt;
+}
+
+bool accepts_packets(const Ip& from, const Ip& own, const std::string& netdev) {
+    const auto route = ask_for_route(from, own, RTA_IIF, netdev);
+    return route && route->is_local;
 }
 
 std::vector<Neighbour> read_neighbours(const std::string& netdev) {
@@ -186,10 +209,32 @@ std::vector<Neighbour> read_neighbours(const std::string& netdev) {
         for (const auto octet : attributes.bytes(NDA_LLADDR))
             octets.push_back(strf("{:02x}", octet));
         if (header.ndm_ifindex == index && !octets.empty())
-            found.push_back({from_bytes(address.data(), address.size()), join(octets, ":"),
+            found.push_back({from_bytes(address.data(), address.size()),
+                             without_ipoib_flags(join(octets, ":")),
                              (header.ndm_state & (NUD_PERMANENT | NUD_NOARP)) != 0});
     };
     (void)dump_routing(RTM_GETNEIGH, sizeof(ndmsg), take);
+    return found;
+}
+
+std::string without_ipoib_flags(std::string mac) {
+    constexpr size_t ipoib_octets = 20;
+    if (mac.size() == 3 * ipoib_octets - 1) mac.replace(0, 2, "00");
+    return mac;
+}
+
+std::vector<Qdisc> read_qdiscs() {
+    std::vector<Qdisc> found;
+    const auto take = [&found](const nlmsghdr* message) {
+        const auto& header = header_of<tcmsg>(message);
+        const auto attributes = Attributes::of(message, sizeof header);
+        // The kernel's default ones have no handle.
+        if (const auto counts = decode<tc_stats>(attributes.bytes(TCA_STATS));
+            counts && header.tcm_handle != 0)
+            found.push_back({interface_name(header.tcm_ifindex), header.tcm_handle,
+                             attributes.text(TCA_KIND), counts->drops, counts->qlen});
+    };
+    (void)dump_routing(RTM_GETQDISC, sizeof(tcmsg), take);
     return found;
 }
 

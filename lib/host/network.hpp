@@ -41,6 +41,7 @@ struct Subnet {
 struct InterfaceAddress {
     std::string netdev;
     Subnet subnet;
+    bool is_static = true;  // and not leased
 };
 
 // Empty if no interface has this index.
@@ -48,10 +49,22 @@ std::string interface_name(uint32_t index);
 
 Result<std::vector<InterfaceAddress>> read_addresses();
 
-// The interface by which the kernel sends to `to`, or nothing if there is no route. An unspecified
-// `from` leaves the source to the kernel; `through` admits only routes by that interface.
+struct Route {
+    std::string netdev;
+    Ip gateway;
+    Ip source;    // that the kernel chooses for a sender that has none
+    int mtu = 0;  // if the route has its own
+    bool is_local = false;
+};
+
+// How the kernel sends to `to`, or nothing if there is no route. An unspecified `from` leaves the
+// source to the kernel; `through` admits only routes by that interface.
+std::optional<Route> find_route(const Ip& from, const Ip& to, const std::string& through = {});
+// That route's interface.
 std::optional<std::string> route_interface(const Ip& from, const Ip& to,
                                            const std::string& through = {});
+// Whether the routing rules and rp_filter let in a packet for `own` that arrives on the interface.
+bool accepts_packets(const Ip& from, const Ip& own, const std::string& netdev);
 
 // An entry of the ARP or neighbour discovery table that has a hardware address.
 struct Neighbour {
@@ -61,6 +74,19 @@ struct Neighbour {
 };
 
 std::vector<Neighbour> read_neighbours(const std::string& netdev);
+// The first octet of an IPoIB address changes with the mode, and does not tell whose it is.
+std::string without_ipoib_flags(std::string mac);
+
+// A queueing discipline that somebody has added. That of the kind clsact counts for tc's filters.
+struct Qdisc {
+    std::string netdev;
+    uint32_t handle = 0;
+    std::string kind;
+    uint32_t drops = 0;
+    uint32_t queued = 0;  // packets
+};
+
+std::vector<Qdisc> read_qdiscs();
 
 // Empty unless the interface is a bond.
 Strings bond_members(const Root& root, std::string_view netdev);

@@ -55,6 +55,14 @@ int on_job_removed(sd_bus_message* message, void* data, sd_bus_error* /*error*/)
     return 0;
 }
 
+Result<Strings> read_texts(sd_bus_message* message) {
+    TRY(checked(sd_bus_message_enter_container(message, 'a', "s")));
+    Strings values;
+    for (const char* value = nullptr; sd_bus_message_read(message, "s", &value) > 0;)
+        values.emplace_back(value);
+    return values;
+}
+
 }  // namespace
 
 Result<std::string> unit_name(std::string_view name) {
@@ -187,12 +195,21 @@ Result<std::string> Systemd::text(const std::string& unit, const char* property)
 }
 
 Result<Strings> Systemd::texts(const std::string& unit, const char* property) {
+    return read_texts(TRY(this->property(unit, property)).get());
+}
+
+Result<NameFilter> Systemd::filter(const std::string& unit, const char* property) {
     const auto reply = TRY(this->property(unit, property));
-    TRY(checked(sd_bus_message_enter_container(reply.get(), 'a', "s")));
-    Strings values;
-    for (const char* value = nullptr; sd_bus_message_read(reply.get(), "s", &value) > 0;)
-        values.emplace_back(value);
-    return values;
+    int is_allow_list = 0;
+    TRY(checked(sd_bus_message_enter_container(reply.get(), 'r', "bas")));
+    TRY(checked(sd_bus_message_read(reply.get(), "b", &is_allow_list)));
+    return NameFilter{is_allow_list != 0, TRY(read_texts(reply.get()))};
+}
+
+Result<bool> Systemd::has_entries(const std::string& unit, const char* property) {
+    const auto reply = TRY(this->property(unit, property));
+    TRY(checked(sd_bus_message_enter_container(reply.get(), 'a', nullptr)));
+    return sd_bus_message_at_end(reply.get(), 0) == 0;
 }
 
 Result<int64_t> Systemd::number(const std::string& unit, const char* property) {

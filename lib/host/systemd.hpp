@@ -23,6 +23,14 @@ struct Unit {
     bool running() const { return active_state != "inactive" && active_state != "failed"; }
 };
 
+// A setting such as SystemCallFilter=, with its groups spelt out.
+struct NameFilter {
+    bool is_allow_list = false;
+    Strings names;
+
+    bool denies(std::string_view name) const { return contains(names, name) != is_allow_list; }
+};
+
 RDMACTL_ENUM(Job, start, stop, reload)
 
 // Refuses what cannot be a unit's name, and adds ".service" where there is no suffix.
@@ -42,6 +50,8 @@ class Systemd {
     Result<std::string> text(const std::string& unit, const char* property);
     Result<Strings> texts(const std::string& unit, const char* property);
     Result<int64_t> number(const std::string& unit, const char* property);  // infinity is -1
+    Result<NameFilter> filter(const std::string& unit, const char* property);
+    Result<bool> has_entries(const std::string& unit, const char* property);  // of any array
 
     // Queues a job and waits for its end.
     Result<> run(Job job, const std::string& unit);

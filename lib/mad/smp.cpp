@@ -38,7 +38,8 @@ struct Pending {
 };
 
 int send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload payload) {
-    call.dataoffs = IB_SMP_DATA_OFFS;  // and that of PortCounters
+    // PortCounters begin where an SMP's data does.
+    call.dataoffs = call.mgtclass == IB_SA_CLASS ? IB_SA_DATA_OFFS : IB_SMP_DATA_OFFS;
     call.datasz = IB_SMP_DATA_SIZE;
     Packet packet;
     const int size = mad_build_pkt(packet.umad(), &call, &target, nullptr, payload.data());
@@ -47,8 +48,33 @@ int send_packet(int port, int agent, ib_rpc_t call, ib_portid_t target, Payload 
     return umad_send(port, agent, packet.umad(), size, wait_ms, 0) == 0 ? 0 : errno;
 }
 
-// A full member's key reaches limited members too.
+// The data of each reply that is no refusal.
+template <class Data, class Replies>
+std::vector<std::optional<Data>> data_of(Replies replies) {
+    std::vector<std::optional<Data>> answers(replies.size());
+    for (size_t i = 0; i < replies.size(); ++i)
+        if (replies[i] && mad_get_field(replies[i]->data(), 0, IB_DRSMP_STATUS_F) == 0)
+            std::copy_n(replies[i]->begin() + IB_SMP_DATA_OFFS, std::tuple_size_v<Data>,
+                        answers[i].emplace().begin());
+    return answers;
+}
+
+// An MCMemberRecord, of the InfiniBand specification's section 15.2.5.17.
+MulticastGroup group_in(std::span<const uint8_t> record) {
+    constexpr size_t mtu_at = 38;
+    constexpr size_t rate_at = 42;
+    constexpr unsigned value_bits = 0x3f;  // the others say how a query compares it
+    constexpr double rates[] = {0,   0,   2.5, 10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
+                                112, 168, 25,  100, 200, 300, 28, 50, 400, 600, 800, 1200};
+    const unsigned rate = record[rate_at] & value_bits;
+    return {true, 128 << std::min(record[mtu_at] & value_bits, 5U),
+            rate < std::size(rates) ? rates[rate] : 0};
+}
+
+// A full member's key reaches limited members too. Each entry may cost a command of the firmware,
+// and the first is nearly always the one.
 int default_pkey_index(const host::Port& port) {
+    if (Root{}.attribute(port.sysfs() + "/pkeys/0") == "0xffff") return 0;
     const auto pkeys = host::read_pkeys({}, port);
     for (const uint16_t key : {0xffff, 0x7fff})
         if (const auto found = std::ranges::find(pkeys, key); found != pkeys.end())
@@ -117,10 +143,11 @@ bool Agent::is_refused() {
 
 Agent::Agent(Agent&& other) noexcept
     : port_(std::exchange(other.port_, -1)),
-      counters_port_(other.counters_port_),
+      general_port_(other.general_port_),
       by_route_(other.by_route_),
       by_lid_(other.by_lid_),
       for_counters_(other.for_counters_),
+      for_administrator_(other.for_administrator_),
       pkey_index_(other.pkey_index_),
       where_(std::move(other.where_)),
       m_keys_(std::move(other.m_keys_)),
@@ -131,8 +158,9 @@ Agent::Agent(Agent&& other) noexcept
 
 Agent::~Agent() {
     if (port_ < 0) return;
-    if (for_counters_ >= 0) umad_unregister(counters_port_, for_counters_);
-    if (counters_port_ >= 0 && counters_port_ != port_) umad_close_port(counters_port_);
+    for (const int agent : {for_counters_, for_administrator_})
+        if (agent >= 0) umad_unregister(general_port_, agent);
+    if (general_port_ >= 0 && general_port_ != port_) umad_close_port(general_port_);
     for (const int agent : {by_route_, by_lid_})
         if (agent >= 0) umad_unregister(port_, agent);
     umad_close_port(port_);
@@ -156,21 +184,20 @@ Answers Agent::ask_all(const std::vector<Smp>& smps) {
     const auto send = [&](size_t index, uint32_t transaction, uint64_t m_key) {
         return send_smp(smps[index], transaction, m_key);
     };
-    Answers answers;
-    answers.reserve(smps.size());
-    for (const auto& data : exchange(port_, smps.size(), {max_smps_in_flight}, send))
-        if (auto& answer = answers.emplace_back(); data)
-            std::copy_n(data->begin(), IB_SMP_DATA_SIZE, answer.emplace().begin());
-    return answers;
+    return data_of<Payload>(exchange(port_, smps.size(), {max_smps_in_flight}, send));
+}
+
+void Agent::open_general_services() {
+    if (general_port_ >= 0) return;
+    general_port_ =
+        where_.smi_device.empty() ? port_ : umad_open_port(where_.device.c_str(), where_.port);
+    pkey_index_ = default_pkey_index(where_);
 }
 
 CountersAnswers Agent::ask_counters(const std::vector<CountersQuery>& queries) {
-    if (counters_port_ < 0) {
-        counters_port_ =
-            where_.smi_device.empty() ? port_ : umad_open_port(where_.device.c_str(), where_.port);
-        for_counters_ = umad_register(counters_port_, IB_PERFORMANCE_CLASS, 1, 0, nullptr);
-        pkey_index_ = default_pkey_index(where_);
-    }
+    open_general_services();
+    if (for_counters_ < 0)
+        for_counters_ = umad_register(general_port_, IB_PERFORMANCE_CLASS, 1, 0, nullptr);
     const auto send = [&](size_t index, uint32_t transaction, uint64_t /*m_key*/) {
         const auto& [lid, port, attribute] = queries[index];
         Payload payload{};
@@ -181,14 +208,47 @@ CountersAnswers Agent::ask_counters(const std::vector<CountersQuery>& queries) {
                             .trid = transaction};
         ib_portid_t target{.lid = lid, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY};
         target.pkey_idx = pkey_index_;
-        return send_packet(counters_port_, for_counters_, call, target, payload);
+        return send_packet(general_port_, for_counters_, call, target, payload);
     };
-    return exchange(counters_port_, queries.size(), {max_queries_in_flight, query_is_overdue},
-                    send);
+    return data_of<CountersPayload>(
+        exchange(general_port_, queries.size(), {max_queries_in_flight, query_is_overdue}, send));
 }
 
-CountersAnswers Agent::exchange(int port, size_t count, Window window, const Send& send) {
-    CountersAnswers answers(count);
+std::vector<std::optional<MulticastGroup>> Agent::ask_groups(const std::vector<host::Ip>& mgids) {
+    constexpr int version = 2;
+    constexpr uint32_t no_records = 3 << 8;
+    constexpr uint32_t too_many_records = 4 << 8;
+    open_general_services();
+    if (for_administrator_ < 0)
+        for_administrator_ = umad_register(general_port_, IB_SA_CLASS, version, 0, nullptr);
+    ib_portid_t target{.lid = where_.sm_lid, .qp = 1, .qkey = IB_DEFAULT_QP1_QKEY};
+    target.sl = parse_int<uint8_t>(Root{}.attribute(where_.sysfs() + "/sm_sl")).value_or(0);
+    target.pkey_idx = pkey_index_;
+    const auto send = [&](size_t index, uint32_t transaction, uint64_t /*m_key*/) {
+        Payload record{};
+        std::ranges::copy(mgids[index].bytes, record.begin());
+        const ib_rpc_t call{.mgtclass = IB_SA_CLASS,
+                            .method = IB_MAD_METHOD_GET,
+                            .attr = {IB_SA_ATTR_MCRECORD},
+                            .trid = transaction,
+                            .mask = 1};  // by the MGID alone
+        return send_packet(general_port_, for_administrator_, call, target, record);
+    };
+    std::vector<std::optional<MulticastGroup>> groups;
+    for (auto& reply : exchange(general_port_, mgids.size(), {max_queries_in_flight}, send)) {
+        auto& group = groups.emplace_back();
+        if (!reply) continue;
+        const auto status = mad_get_field(reply->data(), 0, IB_MAD_STATUS_F);
+        if (status == 0) group = group_in(std::span(*reply).subspan(IB_SA_DATA_OFFS));
+        if (status == no_records || status == too_many_records)
+            group = MulticastGroup{.exists = status == too_many_records};
+    }
+    return groups;
+}
+
+std::vector<std::optional<Agent::Mad>> Agent::exchange(int port, size_t count, Window window,
+                                                       const Send& send) {
+    std::vector<std::optional<Mad>> answers(count);
     std::map<uint32_t, Pending> in_flight;
     const auto attempt = [&](Pending pending) {
         // A driver may refuse at once a packet for its own port that has the wrong key.
@@ -239,8 +299,8 @@ CountersAnswers Agent::exchange(int port, size_t count, Window window, const Sen
         if (umad_status(packet.umad()) == 0) working_key_ = answered.mapped().m_key;
         if (umad_status(packet.umad()) != 0)
             attempt(answered.mapped());
-        else if (mad_get_field(packet.mad(), 0, IB_DRSMP_STATUS_F) == 0)
-            std::copy_n(packet.mad() + IB_PC_DATA_OFFS, IB_PC_DATA_SZ,
+        else
+            std::copy_n(packet.mad(), IB_MAD_SIZE,
                         answers[answered.mapped().index].emplace().begin());
     }
     return answers;

@@ -29,6 +29,14 @@ struct CountersQuery {
     uint16_t attribute = 0x12;  // PortCounters
 };
 
+// What the subnet administrator says of a multicast group. It tells only members of the partition.
+struct MulticastGroup {
+    bool exists = false;
+    int mtu = 0;  // in bytes
+    double gbps = 0;
+    RDMACTL_FIELDS(MulticastGroup, exists, mtu, gbps)
+};
+
 using CountersPayload = std::array<uint8_t, 192>;
 using Answers = std::vector<std::optional<Payload>>;
 using CountersAnswers = std::vector<std::optional<CountersPayload>>;
@@ -52,9 +60,13 @@ class Agent {
     std::optional<Payload> ask(const Smp& smp) { return ask_all({smp})[0]; }
     CountersAnswers ask_counters(const std::vector<CountersQuery>& queries);
 
+    // A group is absent from the answers if the administrator is silent or busy.
+    std::vector<std::optional<MulticastGroup>> ask_groups(const std::vector<host::Ip>& mgids);
+
     uint64_t packets_sent() const { return packets_sent_; }
 
   private:
+    using Mad = std::array<uint8_t, 256>;
     // Sends the packet with this index under this transaction ID. Gives 0 or an errno.
     using Send = std::function<int(size_t index, uint32_t transaction, uint64_t m_key)>;
     // How many packets may await their answers. One that is `overdue` no longer counts.
@@ -67,13 +79,17 @@ class Agent {
         : port_(port), where_(std::move(where)), m_keys_(std::move(m_keys)), deadline_(deadline) {}
     int send_smp(const Smp& smp, uint32_t transaction, uint64_t m_key) const;
     bool is_refused();
-    CountersAnswers exchange(int port, size_t count, Window window, const Send& send);
+    void open_general_services();
+    // The replies in order, whatever their status.
+    std::vector<std::optional<Mad>> exchange(int port, size_t count, Window window,
+                                             const Send& send);
 
     int port_;
-    int counters_port_ = -1;  // the same, unless an SMI device sends the SMPs
+    int general_port_ = -1;  // the same, unless an SMI device sends the SMPs
     int by_route_ = -1;
     int by_lid_ = -1;
     int for_counters_ = -1;
+    int for_administrator_ = -1;
     int pkey_index_ = 0;  // of the default partition, which every agent is in
     host::Port where_;
     std::vector<uint64_t> m_keys_;

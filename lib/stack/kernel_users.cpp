@@ -5,11 +5,13 @@
 #include <algorithm>
 
 #include "host/processes.hpp"
+#include "host/storage.hpp"
 
 namespace rdmactl::stack {
 namespace {
 
 using api::BlockerKind;
+using host::option_value;
 
 struct Host {
     Root root;
@@ -18,14 +20,6 @@ struct Host {
 
 Blocker kernel_user(BlockerKind kind, std::string module, std::string message, Remedy remedy) {
     return {{kind, std::move(message), std::move(remedy)}, std::move(module)};
-}
-
-// The value of NAME=value in a list of options.
-std::string option_value(const Strings& options, std::string_view name) {
-    for (const auto& option : options)
-        if (option.starts_with(name) && option.substr(name.size()).starts_with('='))
-            return option.substr(name.size() + 1);
-    return "";
 }
 
 // Storage over TCP depends on the stack too when its server is reached over IPoIB.
@@ -55,8 +49,7 @@ void nfs_mounts(const Host& host, Blockers& found) {
     for (const auto& pid : host::one_per_namespace(host.root, "mnt")) {
         for (const auto& mount : host::read_mounts(host.root, pid)) {
             if (!mount.type.starts_with("nfs") && mount.type != "cifs") continue;
-            const bool rdma = option_value(mount.options, "proto").starts_with("rdma") ||
-                              contains(mount.options, "rdma");
+            const bool rdma = host::is_over_rdma(mount.options);
             const auto way = rdma ? "RDMA" : ipoib_route(host, option_value(mount.options, "addr"));
             // Sandboxed services have copies of the host's mounts.
             if (way.empty() || !add_new(seen, mount.source + mount.point)) continue;
@@ -236,11 +229,7 @@ std::vector<IpoibLink> read_ipoib_links(const Root& root) {
 }
 
 Strings nfs_rdma_ports(const Root& root) {
-    Strings ports;
-    const auto words = split(as_init_sees(root).attribute("/proc/fs/nfsd/portlist"));
-    for (size_t i = 0; i + 1 < words.size(); i += 2)
-        if (words[i] == "rdma") add_new(ports, words[i + 1]);
-    return ports;
+    return host::read_nfs_listeners(as_init_sees(root))["rdma"];
 }
 
 Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpoint>& endpoints,

@@ -8,7 +8,7 @@ add_custom_command(OUTPUT ${vocabulary} DEPENDS ${script} ${sources} ${codes} VE
 
 rdmactl_library(doctor/cause_line.cpp doctor/checklist.cpp doctor/context.cpp doctor/doctor.cpp
   doctor/healthcheck.cpp doctor/privilege.cpp doctor/service_process.cpp doctor/slurm.cpp
-  jobenv/jobenv.cpp jobenv/libraries.cpp metrics/metrics.cpp metrics/textfile.cpp
+  doctor/traffic.cpp doctor/traffic_rows.cpp jobenv/jobenv.cpp jobenv/libraries.cpp metrics/metrics.cpp metrics/textfile.cpp
   snapshot/baseline.cpp snapshot/migrate.cpp snapshot/redact.cpp snapshot/redactor.cpp
   snapshot/scrambler.cpp snapshot/snapshot.cpp status/status.cpp usage/meter.cpp usage/rates.cpp usage/users.cpp
   ${vocabulary})

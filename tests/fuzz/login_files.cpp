@@ -2,40 +2,19 @@
 // may include itself.
 
 #include <cstdlib>
-#include <filesystem>
 
+#include "fuzzed_tree.hpp"
 #include "memlock/pam.hpp"
 #include "memlock/units.hpp"
 
 using namespace rdmactl;
 using namespace rdmactl::memlock;
 
-namespace {
-
-struct FuzzedTree {
-    FuzzedTree() {
-        if (mkdtemp(directory.data()) == nullptr) std::abort();
-        for (const auto* path : {"/etc/pam.d/sshd", "/etc/ssh/sshd_config",
-                                 "/etc/systemd/system.conf", "/etc/systemd/system/a.service"})
-            if (!Root(directory).make_link(path, "/input")) std::abort();
-    }
-    FuzzedTree(const FuzzedTree&) = delete;
-    FuzzedTree& operator=(const FuzzedTree&) = delete;
-    ~FuzzedTree() {
-        std::error_code ignored;
-        std::filesystem::remove_all(directory, ignored);
-    }
-
-    std::string directory = "/dev/shm/rdmactl-fuzz-XXXXXX";
-};
-
-}  // namespace
-
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string_view text(reinterpret_cast<const char*>(data), size);
-    static const FuzzedTree files;
-    const Tree tree{Root(files.directory)};
-    if (!tree.root.replace("/input", text)) std::abort();
+    static const FuzzedTree files{"/etc/pam.d/sshd", "/etc/ssh/sshd_config",
+                                  "/etc/systemd/system.conf", "/etc/systemd/system/a.service"};
+    const Tree tree{files.with(text)};
 
     if (!read_stack(tree.root, "sshd").calls.empty() && !mentions(text, "pam_limits")) std::abort();
     sshd_uses_pam(tree.root);

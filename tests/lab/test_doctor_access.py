@@ -86,8 +86,9 @@ def start_in_image(guest, removed, *properties):
     guest.run(f"""cd {image}; chmod 755 .; mkdir upper work root
         mount -t overlay overlay -o lowerdir=/,upperdir=upper,workdir=work root
         cd root; rm -r usr/libexec/rdmactl {removed}""")
-    unit = service(guest, "alice", f"RootDirectory={image}/root", "MountAPIVFS=yes", *properties)
-    return unit, guest.out(f"systemctl show -P MainPID {unit}")
+    settings = ("Type=exec", "User=alice", "LimitMEMLOCK=infinity", f"RootDirectory={image}/root", "MountAPIVFS=yes")
+    guest.run(f"systemd-run --unit image {' '.join(f'-p {one}' for one in (*settings, *properties))} sleep infinity")
+    return "image.service", guest.out("systemctl show -P MainPID image.service")
 
 
 @pytest.mark.parametrize(

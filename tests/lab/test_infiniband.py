@@ -129,6 +129,7 @@ def test_probe_follows_the_partitions_that_opensm_sets(node3, node4, fabric):
     partition("full", "limited")
     healthy(node3, f"{QUICK} node4")
     healthy(node4, f"{QUICK} node3")
+    node4.run("rdmactl memlock set unlimited")
     doctor = node4.rdmactl("doctor node3 --timeout 60")
     rows = {check["name"]: check for check in doctor["checks"]}
     assert "pkey_mismatch" not in codes(doctor) and rows["path"]["verdict"] == "ok"

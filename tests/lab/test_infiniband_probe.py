@@ -87,7 +87,7 @@ def test_rdma_cm_is_tried_in_the_partition_that_was_named(node3, node4, fabric):
 
     assert (reached_at(""), reached_at("--pkey 0x8010")) == ("10.1.0.2", "10.16.0.2")
     node4.run("ip link set tenant down")
-    fault = cause(node3, f"node4 {QUICK} --rdma-cm --pkey 0x8010 --timeout 60", "cm_unreachable", "peer")
+    fault = cause(node3, f"node4 {QUICK} --rdma-cm --pkey 0x8010 --timeout 60", "ipoib_down", "peer")
     node4.run(fault["remedy"])
     node3.wait_until("ping -c 1 -W 2 10.16.0.2")
     assert reached_at("--pkey 0x8010") == "10.16.0.2"

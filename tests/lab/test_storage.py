@@ -1,6 +1,11 @@
-"""stop never pulls the stack from under real I/O. node1 is the client and node2 the server."""
+"""stop never pulls the stack from under real I/O, and doctor knows what storage needs.
+
+node1 is the client and node2 the server.
+"""
 
 import pytest
+
+import cases
 from stack_support import modules, snapshot, start_stacks
 
 NQN = "nqn.2026-01.example:lab"
@@ -85,3 +90,49 @@ def test_mounts_that_the_host_cannot_see_still_block(node1):
         node1.wait_until(f"test -L /proc/{job.pid}/fd/3")
         node1.run("umount --lazy /mnt/nfs")
         assert "rpcrdma has a connection" in refusal(node1)["module"]["message"]
+
+
+def storage_row(guest):
+    reply = guest.rdmactl("doctor --timeout 60", code=None)
+    return next((check["verdict"], check["detail"]) for check in reply["checks"] if check["name"] == "storage")
+
+
+def storage_findings(reply):
+    return [finding for finding in reply["findings"] if finding["code"] == "storage_transport"]
+
+
+@pytest.mark.case
+def test_an_nfs_server_that_has_lost_its_listener(node1, node2):
+    node1.run("echo 'node2:/srv/x /mnt/nfs nfs vers=4.2,proto=rdma,port=20049,retry=0 0 0' >>/etc/fstab")
+    assert storage_row(node1) == ("ok", "node2 listens on port 20049")
+
+    node2.run("rpc.nfsd 0; rpc.nfsd 2; ! grep rdma /proc/fs/nfsd/portlist")
+    assert not node1.ok("timeout 20 mount /mnt/nfs")
+    (finding,) = storage_findings(cases.diagnose("nfs server without its listener", node1, code=1))
+    assert finding["severity"] == "error" and "nothing listens for RDMA at 192.0.2.2" in finding["message"]
+    assert node1.rdmactl("healthcheck")["verdict"] == "healthy"
+
+    (finding,) = storage_findings(node2.rdmactl("doctor --timeout 60", code=1))
+    node2.run(finding["fix"]["command"])
+    node1.run("mount /mnt/nfs")
+    assert storage_row(node1) == ("ok", "192.0.2.2 listens on port 20049")
+
+
+def test_a_mount_that_cannot_have_rdma(node1):
+    for server, change, reason in (
+        ("node2-mgmt", "true", "leaves by mgmt0"),
+        ("node2", "mount -o vers=4.2 192.0.2.2:/srv/x /mnt/nfs", "mounted over tcp"),
+        ("node2", "modprobe -r rpcrdma; echo install rpcrdma /bin/false >/etc/modprobe.d/a.conf", "a.conf:1"),
+    ):
+        node1.run(f"echo '{server}:/srv/x /mnt/nfs nfs rdma' >/etc/fstab; {change}")
+        (finding,) = storage_findings(node1.rdmactl("doctor --timeout 60", code=1))
+        assert reason in finding["message"]
+
+
+def test_an_nvme_target_is_knocked_at_from_both_hosts(node1, node2):
+    node1.write("/etc/nvme/discovery.conf", "-t rdma -a 192.0.2.2 -s 4420\n")
+    assert storage_row(node1) == ("ok", "192.0.2.2 listens on port 4420")
+    assert storage_row(node2) == ("ok", "192.0.2.2 listens on port 4420, the NFS server listens")
+    node2.run(f"rm /sys/kernel/config/nvmet/ports/1/subsystems/{NQN}")
+    assert not node1.ok("modprobe nvme-rdma; nvme discover -t rdma -a 192.0.2.2 -s 4420")
+    assert storage_row(node1) == ("failed", "storage_transport")

@@ -79,6 +79,19 @@ Finding shadowed_library(const Facts& facts, const std::string& device) {
                    unit ? strf(" in the environment of {}, and restart that", *unit) : ""));
 }
 
+Finding closed_providers(const Facts& facts, const std::string& device) {
+    const auto& files = facts.verbs->closed_files;
+    Strings words;
+    std::ranges::transform(files, std::back_inserter(words), shell_quote);
+    return error_finding(
+        Code::provider_missing,
+        strf("libibverbs has no provider for {}, and {} may not read {}", device,
+             facts.access->user.empty() ? "this user" : facts.access->user, join(files)),
+        facts.access->service
+            ? "Look for InaccessiblePaths= in its unit, or run: chmod a+rX " + join(words, " ")
+            : persistent_fix("chmod a+rX " + join(words, " ")));
+}
+
 Findings unusable_nodes(const Facts& facts) {
     const auto& access = *facts.access;
     if (access.sysfs_hides_devices && access.exclusive_namespaces)
@@ -86,11 +99,12 @@ Findings unusable_nodes(const Facts& facts) {
             Code::device_hidden,
             "RDMA devices are exclusive to one network namespace, and none is in this one",
             "Run in the device's namespace, or move it here: rdma dev set DEVICE netns NAME")};
+    // libibverbs asks netlink first, so some programs do without it. A probe does not.
     if (access.sysfs_hides_devices)
         return {
-            error_finding(Code::device_hidden,
-                          "the kernel has RDMA devices, but /sys/class/infiniband is hidden here",
-                          "Let the sandbox or container see /sys/class/infiniband.")};
+            warning_finding(Code::device_hidden,
+                            "the kernel has RDMA devices, but /sys/class/infiniband is hidden here",
+                            "Let the sandbox or container see /sys/class/infiniband.")};
     Findings findings;
     for (const auto& node : access.nodes) {
         // What keeps a process from the devices keeps it from rdma_cm too, and is one cause.
@@ -114,16 +128,19 @@ Findings unusable_nodes(const Facts& facts) {
 Findings missing_providers(const Facts& facts) {
     if (!unusable_nodes(facts).empty()) return {};
     const auto& manager = facts.verbs->package_manager;
-    const auto* const reinstall = manager == "apt-get"
-                                      ? "apt-get install --reinstall -y ibverbs-providers"
-                                  : manager == "zypper" ? "zypper install --force libibverbs"
-                                                        : "dnf reinstall libibverbs";
+    // The providers are listed in configuration files, which dpkg would leave as they are.
+    const auto* const reinstall =
+        manager == "apt-get"  ? "apt-get install --reinstall -y -o Dpkg::Options::=--force-confask "
+                                "-o Dpkg::Options::=--force-confnew ibverbs-providers"
+        : manager == "zypper" ? "zypper install --force libibverbs"
+                              : "dnf reinstall libibverbs";
     Findings findings;
     for (const auto& device : facts.hardware->devices) {
         if (contains(facts.verbs->devices, device.name) || facts.leaves_out(device.name) ||
             std::ranges::count(facts.access->nodes, device.name, &NodeFacts::device) == 0)
             continue;
         if (!facts.verbs->foreign_library.empty()) return {shadowed_library(facts, device.name)};
+        if (!facts.verbs->closed_files.empty()) return {closed_providers(facts, device.name)};
         findings.push_back(error_finding(
             Code::provider_missing,
             strf("the kernel has {} and its node opens, but libibverbs has no provider for {}",
@@ -150,16 +167,19 @@ Findings missing_libraries(const Facts& facts) {
 Findings tight_cgroups(const Facts& facts) {
     Findings findings;
     for (const auto& [file, device, resource, limit, used] : *facts.cgroup_limits) {
-        // The least for one RC connection: a context, then a PD, an MR, a CQ and a QP.
-        const int need = resource == "hca_handle" ? 1 : 4;
-        if (limit - used < need && !facts.leaves_out(device))
-            findings.push_back(error_finding(
-                Code::cgroup_limit,
-                strf("{} allows {}={} on {}, with {} in use; one connection needs {}", file,
-                     resource, limit, device, used, need),
-                fix_until_reboot(strf("echo {} >{}",
-                                      shell_quote(strf("{} {}=max", device, resource)),
-                                      shell_quote(file)))));
+        // The least for one RC connection is a context, then a PD, an MR, a CQ and a QP. A job has
+        // a context for each rank, and an object for each piece of memory that it registers.
+        const auto [need, usual] = resource == "hca_handle" ? std::pair(1, 8) : std::pair(4, 4096);
+        const bool fits_none = limit - used < need;
+        if (facts.leaves_out(device) || (!fits_none && (limit >= usual || !facts.sandbox)))
+            continue;
+        findings.push_back(
+            {Code::cgroup_limit, fits_none ? Severity::error : Severity::warning, Where::local,
+             strf("{} allows {}={} on {}, with {} in use; {} {}", file, resource, limit, device,
+                  used, fits_none ? "one connection needs" : "a job may well need",
+                  fits_none ? need : usual),
+             fix_until_reboot(strf("echo {} >{}", shell_quote(strf("{} {}=max", device, resource)),
+                                   shell_quote(file)))});
     }
     return findings;
 }
@@ -168,10 +188,10 @@ Findings tight_cgroups(const Facts& facts) {
 
 Rules access_rules() {
     return {
-        {has<&Facts::access>, unusable_nodes, Check::device_nodes},
+        {has<&Facts::access>, unusable_nodes, Check::device_nodes, always},
         {has<&Facts::hardware, &Facts::access, &Facts::verbs>, missing_providers},
         {has<&Facts::image>, missing_libraries},
-        {has<&Facts::cgroup_limits>, tight_cgroups},
+        {has<&Facts::cgroup_limits>, tight_cgroups, Check::cgroup, always},
     };
 }
 

@@ -116,6 +116,24 @@ ByPort<double> baseline_rates(const Facts& facts) {
     return rates;
 }
 
+ByPort<SavedPartitions> baseline_partitions(const Facts& facts) {
+    ByPort<SavedPartitions> partitions;
+    if (!facts.baseline) return partitions;
+    const auto now = profile_of(facts);
+    const auto matches = match_adapters(facts.baseline->profile, now);
+    for (size_t i = 0; i < matches.size(); ++i)
+        for (const auto& port : facts.baseline->profile.adapters[i].ports) {
+            const auto pkeys = port.traits.find(key_of(Trait::pkeys));
+            if (matches[i] == nullptr || pkeys == port.traits.end()) continue;
+            auto& saved = partitions[strf("{}/{}", matches[i]->name, port.port)];
+            for (const auto& text : split(pkeys->second, ", "))
+                if (const auto pkey = parse_int<uint16_t>(text, 16))
+                    add_new(saved.all, *pkey & host::partition_bits);
+            saved.with_ipoib = port.ipoib_partitions;
+        }
+    return partitions;
+}
+
 Rules baseline_rules() {
     return {
         {has<&Facts::hardware, &Facts::baseline>, lost_adapters},

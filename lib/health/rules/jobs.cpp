@@ -61,17 +61,19 @@ class ListChecker {
         return std::move(findings_);
     }
 
-  private:
-    std::string value_of(std::string_view variable) const {
-        const auto found = facts_.job_variables.find(std::string(variable));
-        return found == facts_.job_variables.end() ? "" : found->second;
-    }
+    bool names_any() const { return !items_.empty(); }
 
     bool is_chosen(const host::Port& port) const {
         const auto names = [&](const auto& item) {
             return list_.names(facts_, port, item, exact_);
         };
         return items_.empty() || std::ranges::any_of(items_, names) != excludes_;
+    }
+
+  private:
+    std::string value_of(std::string_view variable) const {
+        const auto found = facts_.job_variables.find(std::string(variable));
+        return found == facts_.job_variables.end() ? "" : found->second;
     }
 
     void warn(std::string message, std::optional<std::string> port = {}) {
@@ -129,6 +131,16 @@ bool is_job_variable(std::string_view name) {
     return !name.empty() && std::ranges::any_of(device_lists, [name](const DeviceList& list) {
         return name == list.variable || name == list.gid_variable;
     });
+}
+
+bool jobs_leave_out(const Facts& facts, const host::Port& port) {
+    bool is_left_out = false;
+    for (const auto& list : device_lists) {
+        const ListChecker checker(facts, list);
+        if (checker.names_any() && checker.is_chosen(port)) return false;
+        is_left_out = is_left_out || checker.names_any();
+    }
+    return is_left_out;
 }
 
 Findings bad_job_settings(const Facts& facts) {

@@ -48,7 +48,7 @@ Findings judge_memlock(const MemlockFacts& facts, Grading grading) {
 }
 
 Rules memlock_rules() {
-    return {{has<&Facts::memlock>, low_limits, Check::memlock}};
+    return {{has<&Facts::memlock>, low_limits, Check::memlock, has_tight_memlock}};
 }
 
 }  // namespace rdmactl::health

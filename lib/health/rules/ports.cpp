@@ -11,10 +11,13 @@ namespace {
 using host::PortState;
 using host::Transport;
 
-// Whether the Ethernet interface or one of its VLANs has been given an address. Every cabled port
-// has a link-local one, so that does not count.
+// Whether one of the port's interfaces has been given an address. Every cabled port has a
+// link-local one, so that does not count, and neither does that of a bond with another port.
 bool has_own_address(const Facts& facts, const host::Port& port) {
-    if (port.link_layer != host::LinkLayer::ethernet) return false;
+    if (port.link_layer != host::LinkLayer::ethernet)
+        return port.interfaces && std::ranges::any_of(*port.interfaces, [](const auto& one) {
+                   return !one.addresses.empty() && !one.is_standby;
+               });
     auto netdevs = facts.hardware->interface(port.netdev).vlans;
     netdevs.push_back(port.netdev);
     for (const auto& netdev : netdevs)
@@ -107,7 +110,7 @@ Finding why_enslaved(const Facts& facts, const host::Port& port) {
         Code::netdev_enslaved,
         strf("{} is on {}, which is under {}, {}", port.label(), port.netdev, interface.master,
              software ? "and RDMA does not follow it there" : "and has no address from either"),
-        software && interface.master_takes_devices
+        software && interface.master_takes_devices && !has_own_address(facts, port)
             ? persistent_fix(
                   strf("rdmactl soft remove {0}{2} && rdmactl soft add {1}{2}",
                        shell_quote(port.netdev), shell_quote(interface.master), kind.flag),

@@ -57,7 +57,9 @@ Findings absent_modules(const Facts& facts, const ServiceFacts& service) {
         // An adapter whose RDMA driver is denied or absent is there for Ethernet.
         if (obstacle && need == Need::adapter && has_devices && !facts.refusals.contains(name))
             continue;
-        const bool vital = need == Need::adapter ? !has_devices : need != Need::configured;
+        // Only the tools that manage a subnet use ib_umad.
+        const bool vital =
+            need == Need::adapter ? !has_devices : need != Need::configured && name != "ib_umad";
         if (obstacle) {
             obstacles.push_back(to_finding(*obstacle, vital ? Severity::error : Severity::warning));
             if (name == "ib_core") return obstacles;

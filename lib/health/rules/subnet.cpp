@@ -15,8 +15,19 @@ bool has_our_manager(const Facts& facts, const host::Port& port) {
     return facts.opensm_units && facts.opensm_units->contains(port.guid);
 }
 
+bool uses_further_partitions(const Facts& facts, const host::Port& port) {
+    const auto used = facts.partitions.find(port.label());
+    return used != facts.partitions.end() &&
+           std::ranges::any_of(used->second, [](const PartitionFacts& one) {
+               return one.is_member && one.partition != host::partition_bits;
+           });
+}
+
 // Without --port, `sm start` takes the first port, and `sm restart` disturbs every one.
 Remedy start_a_manager(const Facts& facts, const host::Port& port) {
+    if (!has_our_manager(facts, port) && uses_further_partitions(facts, port))
+        return "Start the subnet manager again where it ran. One that lacks its partitions.conf "
+               "would take the partitions away.";
     return fix_until_reboot(
         strf("rdmactl sm {} --port {}", has_our_manager(facts, port) ? "restart" : "start",
              shell_quote(port.label())),

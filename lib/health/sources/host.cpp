@@ -62,6 +62,17 @@ Facts read_refusals(const Facts& known, const Call& call) {
     return {.refusals = host::find_refusals(call.root, absent, call.deadline)};
 }
 
+void add_interfaces(std::vector<host::Device>& devices, const std::vector<host::NetLink>& links) {
+    for (auto& device : devices)
+        for (auto& port : device.ports) {
+            Strings named{port.netdev};
+            for (const auto& gid : port.gids) add_new(named, gid.netdev);
+            port.interfaces = port.link_layer == host::LinkLayer::infiniband
+                                  ? host::ipoib_interfaces_of(links, port.guid)
+                                  : host::ethernet_interfaces_of(links, named);
+        }
+}
+
 Result<Facts> read_hardware(const Facts& known, const Call& call) {
     const auto& root = call.root;
     DeviceFacts hardware{
@@ -112,7 +123,10 @@ Result<Facts> read_hardware(const Facts& known, const Call& call) {
             return Facts{.hardware = std::move(hardware),
                          .access = look_at_nodes(root),
                          .unread = {{"the addresses", Check::addresses, false, free.error()}}};
-    for (const auto& [netdev, subnet] : TRY(host::read_addresses()))
+    const auto addresses = TRY(host::read_addresses());
+    if (root.is_live() && !hardware.devices.empty())
+        add_interfaces(hardware.devices, TRY(host::read_links(addresses)));
+    for (const auto& [netdev, subnet, is_static] : addresses)
         if (const auto found = hardware.interfaces.find(netdev); found != hardware.interfaces.end())
             found->second.addresses.push_back(strf("{}/{}", subnet.address.text(), subnet.prefix));
     return Facts{.hardware = std::move(hardware), .access = look_at_nodes(root)};
@@ -233,6 +247,7 @@ Sources port_sources(const Facts& known) {
                    !known.hardware->device(port.device).software;
         }))
         sources.push_back({"iwpmd", Check::addresses, read_port_mapper, 4s});
+    append(sources, partition_sources(known));
     append(sources, down_reason_sources(known));
     if (!ports.empty() && known.counters.empty()) sources.push_back(counters_source());
     return sources;

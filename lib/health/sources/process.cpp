@@ -74,6 +74,13 @@ Result<Facts> read_verbs(const Facts& /*known*/, const Call& call) {
         if (const char* const value = getenv(name);
             value != nullptr && mentions(value, parent_of(listed.library)))
             verbs.variable = name;
+    for (const auto& directory : {std::string("/etc/libibverbs.d"), own + "/libibverbs"}) {
+        Strings paths{directory};
+        for (const auto& name : call.root.list(directory)) paths.push_back(directory + "/" + name);
+        for (const auto& path : paths)
+            if (access(call.root.path(path).c_str(), R_OK) < 0 && errno == EACCES)
+                verbs.closed_files.push_back(path);
+    }
     for (const std::string name : {"zypper", "apt-get"})
         if (call.root.exists("/usr/bin/" + name)) verbs.package_manager = name;
     return Facts{.verbs = std::move(verbs)};

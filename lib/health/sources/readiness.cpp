@@ -81,15 +81,13 @@ void ask_about_rail(RailFacts& rail, const Root& root) {
 Facts read_rails(const Facts& known, const Call& call) {
     std::vector<RailFacts> all;
     for (const auto& port : known.ports()) {
-        if (port.link_layer != host::LinkLayer::ethernet || !port.is_active()) continue;
-        for (const auto& netdev : known.netdevs_of(port)) {
-            const auto& interface = known.hardware->interface(netdev);
+        if (!port.is_active() || !port.interfaces) continue;
+        for (const auto& interface : *port.interfaces)
             for (const auto& text : interface.addresses)
                 if (const auto subnet = host::Subnet::parse(text);
-                    subnet && subnet->address.is_ipv4())
+                    subnet && subnet->address.is_ipv4() && !interface.is_standby)
                     all.push_back(
-                        {netdev, subnet->address.text(), subnet->text(), interface.master});
-        }
+                        {interface.name, subnet->address.text(), subnet->text(), interface.master});
     }
     std::vector<RailFacts> shared;
     for (auto& rails : grouped(all, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {

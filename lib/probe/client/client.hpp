@@ -10,6 +10,12 @@ struct HostResult {
     std::vector<api::Path> paths;
     std::optional<double> reached_others_s_ago;
     RDMACTL_FIELDS(HostResult, findings, paths, reached_others_s_ago)
+
+    // What has kept every rail from being tried is an error.
+    void fail_without_paths() {
+        if (!paths.empty()) return;
+        for (auto& finding : findings) finding.severity = Severity::error;
+    }
 };
 
 // What a fabric's quality of service goes by.
@@ -34,6 +40,12 @@ struct Caller {
     Qos configured;
 };
 
+// One of the sessions that try a host's rails side by side. It takes every `count`th rail.
+struct Lane {
+    size_t index = 0;
+    size_t count = 1;
+};
+
 // With `request.loopback`, the host is this one and the responder a child process.
 HostResult probe_host(const std::string& host, const Caller& caller,
                       const api::ProbeRequest& request, Deadline deadline);
@@ -44,7 +56,7 @@ void set_host_of_fixes(HostResult& result, const std::string& peer);
 
 // driver.cpp: a session with the responder that `socket` is connected to.
 HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest& request,
-                       Deadline overall);
+                       Deadline overall, Lane lane = {});
 
 // fallback.cpp: the same with an ibv_rc_pingpong server. `ports` are the local ones to choose from.
 HostResult probe_stock_server(int socket, const std::vector<PortAdvert>& ports, Qos configured,

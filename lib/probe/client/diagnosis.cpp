@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "probe/client/ip_causes.hpp"
 #include "probe/protocol/bounds.hpp"
 
 namespace rdmactl::probe {
@@ -42,52 +43,6 @@ std::optional<Finding> mtu_too_large(const TrialResult& trial, std::optional<int
     return finding;
 }
 
-// Linux answers ARP for any of its addresses on any interface, but an RDMA device receives only
-// what arrives on its own interface.
-std::optional<Finding> wrong_interface(const Side& side, const Evidence& own,
-                                       const Evidence& other) {
-    for (const auto& [netdev, mac] : own.other_interfaces)
-        if (mac == other.neighbour)
-            return error_finding(
-                Code::route_mismatch,
-                strf("{} is on {}, but the other host sends its packets to {}, which is {}",
-                     side.title(), side.address.netdev, mac, netdev),
-                "Set net.ipv4.conf.all.arp_ignore=1, and clear the other host's neighbour entry.");
-    return std::nullopt;
-}
-
-bool has_interface(const Evidence& host, const std::string& mac) {
-    return mac == host.mac || std::ranges::any_of(host.other_interfaces, [&mac](const auto& one) {
-               return one.second == mac;
-           });
-}
-
-// Whether this end sends to something other than the other end. A release that does not tell its
-// MAC address leaves that open.
-std::optional<Finding> wrong_holder(const Side& side, const Evidence& own, const Side& other_side,
-                                    const Evidence& other) {
-    if (own.mac.empty() || other.mac.empty() || has_interface(own, other.mac)) return std::nullopt;
-    const auto& address = other_side.address.text;
-    if (!own.holder.empty())
-        return on_path(Code::duplicate_address, strf("both hosts have the address {}", address),
-                       strf("Take {} off the host that should not have it.", address));
-    if (own.neighbour.empty() || has_interface(other, own.neighbour)) return std::nullopt;
-    const auto forget = strf("ip neighbour delete {} dev {}", other_side.address.ip().text(),
-                             shell_quote(side.address.netdev));
-    if (own.neighbour_is_static)
-        return error_finding(
-            Code::neighbour_wrong,
-            strf("a static neighbour entry on {} sends {} to {}, but that address is at {}",
-                 side.address.netdev, address, own.neighbour, other.mac),
-            fix_until_reboot(forget));
-    if (own.neighbour_is_proxy) return std::nullopt;
-    return on_path(
-        Code::duplicate_address,
-        strf("{} belongs to {}, but {} has answered for it", address, other.mac, own.neighbour),
-        strf("Find the host with that MAC address, and take {} off it. Then run: {}", address,
-             forget));
-}
-
 // "the peer's firewall" or the like, for the ends that are named. Empty for neither.
 std::string firewalls(bool local, bool peer) {
     if (local && peer) return "both hosts' firewalls";
@@ -114,11 +69,12 @@ std::string how_to_unblock(const PortAdvert& local, const PortAdvert& peer) {
 
 // For a trial in which nothing came back. It blames a filter only if TCP passes on the same path.
 Finding cause_of_silence(const TrialResult& trial) {
+    const auto filters = firewall_hint(trial.local, trial.peer);
     if (trial.local.no_neighbour || trial.peer.no_neighbour)
         return on_path(Code::neighbour_wrong,
                        strf("the next hop does not answer ARP or neighbour discovery {}",
                             direction(trial, trial.local.no_neighbour)),
-                       "Check that both ports are cabled to the same network and VLAN.");
+                       "Check that both ports are cabled to the same network and VLAN." + filters);
     if (!trial.tcp_failure.empty())
         return on_path(
             Code::unknown,
@@ -127,8 +83,8 @@ Finding cause_of_silence(const TrialResult& trial) {
                  "back",
                  trial.tcp_failure, trial.pairing.local.title(), trial.pairing.peer.title(),
                  count_of(trial.sent, "message"), trial.peer.received, trial.local.received),
-            strf("Find where `ping -I {} {}` is lost, in either host or between them.",
-                 trial.pairing.local.address.netdev, trial.pairing.peer.address.text));
+            strf("Find where `ping -I {} {}` is lost, in either host or between them.{}",
+                 trial.pairing.local.address.netdev, trial.pairing.peer.address.text, filters));
     return on_path(
         Code::rdma_traffic_blocked,
         strf("TCP passes, but RDMA is dropped {}: {} sent, {} arrived and {} came back{}",
@@ -145,20 +101,6 @@ Finding large_frames_dropped(const TrialResult& trial) {
                         trial.largest_passed, trial.last_size,
                         direction(trial, lost_outbound(trial)), trial.path.mtu),
                    "Raise the MTU of the switches and filters in between, or lower both ports'.");
-}
-
-Finding cm_unreachable(const TrialResult& trial) {
-    const auto& [local, peer] = std::tie(trial.pairing.local, trial.pairing.peer);
-    return on_path(
-        Code::cm_unreachable,
-        strf("verbs traffic passes between {} and {}, but rdma_cm cannot connect to {}: {}",
-             local.title(), peer.title(),
-             trial.cm.ends ? trial.cm.ends->peer.text : peer.address.text, trial.cm_failure),
-        local.port.transport == host::Transport::infiniband
-            ? "Check that IPoIB carries a ping to that address, and that the subnet manager "
-              "answers saquery."
-            : "Look for a filter that drops RoCE's unreliable datagrams, which carry the "
-              "handshake.");
 }
 
 Finding undecided(const TrialResult& trial) {
@@ -183,23 +125,19 @@ Findings cause_of_failure(const TrialResult& trial) {
 
     const auto& [local, peer] = std::tie(trial.pairing.local, trial.pairing.peer);
     if (trial.stage <= Stage::greet || trial.small_passes == false) {
-        if (auto cause = wrong_holder(local, trial.local, peer, trial.peer)) return {*cause};
-        if (auto cause = wrong_holder(peer, trial.peer, local, trial.local))
-            return cause->where == Where::path ? Findings{*cause} : at_peer({*cause});
-        if (auto cause = cause_at_end(local, peer.address.text, trial.local)) return {*cause};
-        if (auto cause = cause_at_end(peer, local.address.text, trial.peer))
-            return at_peer({*cause});
-        if (auto cause = wrong_interface(local, trial.local, trial.peer)) return {*cause};
-        if (auto cause = wrong_interface(peer, trial.peer, trial.local)) return at_peer({*cause});
+        if (auto cause = cause_on_ip_path({local, trial.local}, {peer, trial.peer}))
+            return {*cause};
         const bool rejected = trial.stage <= Stage::connect && trial.peer.failure.empty() &&
                               local.port.transport == host::Transport::iwarp;
         if ((trial.silent || rejected || trial.peer.no_neighbour) && !trial.out_of_time)
             return {cause_of_silence(trial)};
     }
+    if (auto cause = stuck_queue({local, trial.local}, {peer, trial.peer})) return {*cause};
     if (trial.silent && trial.small_passes == true && trial.stage == Stage::sizes &&
         trial.last_size > trial.largest_passed &&
         std::cmp_less(trial.largest_passed, trial.path.mtu))
-        return {large_frames_dropped(trial)};
+        return {narrow_route({local, trial.local}, {peer, trial.peer})
+                    .value_or(large_frames_dropped(trial))};
     if (auto loss = packet_loss(trial); loss && loss->severity == Severity::error) return {*loss};
     return {undecided(trial)};
 }
@@ -224,8 +162,8 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
         findings = cause_of_failure(trial);
     } else {
         findings = trial.findings;
-        append(findings, Findings(trial.cm.findings));
-        if (!trial.cm_failure.empty()) findings.push_back(cm_unreachable(trial));
+        for (const auto& interface : trial.path.interfaces)
+            append(findings, Findings(interface.findings));
         // Retransmissions are slow, so loss explains any latency.
         if (auto loss = packet_loss(trial)) findings.push_back(*loss);
         if (!has_error(findings) && request.max_rtt_us &&
@@ -253,14 +191,6 @@ Findings with_qos(Findings findings, const api::Path& path) {
     return findings;
 }
 
-// A program would load a module that is merely absent, and would accept whichever device it got.
-Findings rdma_cm_faults(Findings findings) {
-    std::erase_if(findings, [](const Finding& one) {
-        return one.code == Code::module_not_loaded || !one.is_error();
-    });
-    return findings;
-}
-
 Finding on_path(const Error& error) {
     return on_path(error.code, error.message, error.remedy);
 }
@@ -271,10 +201,11 @@ Finding responder_failure(const Error& error, bool host_answers_keepalive) {
                 "the responder closed the connection before the probe was over",
                 "journalctl -u rdmactl-responder -n 20"};
     if (error.number == ETIMEDOUT && host_answers_keepalive)
-        return {Code::peer_unreachable, Severity::error, Where::peer,
-                "the host is up and TCP passes, but its responder does not answer: it is stopped, "
-                "starved of CPU time, or stuck in the kernel or in a device's firmware",
-                "ps -o pid,stat,wchan:32,cmd -C rdmactl-probe; journalctl -k -n 50"};
+        return {
+            Code::peer_unreachable, Severity::error, Where::peer,
+            "the host is up and TCP passes, but its responder does not answer: it cannot start, "
+            "or is stopped, starved of CPU time, or stuck in the kernel or in a device's firmware",
+            "rdmactl doctor; ps -o pid,stat,wchan:32,cmd -C rdmactl-probe; journalctl -k -n 50"};
     if (error.number != 0)
         return on_path(Code::peer_unreachable,
                        strf("the peer stopped answering over TCP ({})", errno_text(error.number)),

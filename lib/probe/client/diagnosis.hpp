@@ -1,13 +1,13 @@
 // From what both ends saw to the cause. Pure functions.
 #pragma once
 
-#include "probe/client/cm_plan.hpp"
+#include "probe/client/pairing.hpp"
 
 namespace rdmactl::probe {
 
 // In the order in which a trial goes through them.
 RDMACTL_ENUM(Stage, create, open, connect, greet, sizes, poll_for_timing, time, sink,
-             poll_for_stream, stream, listen, rdma_cm, finished)
+             poll_for_stream, stream, interfaces, finished)
 
 // What happened on one pairing.
 struct TrialResult {
@@ -23,8 +23,6 @@ struct TrialResult {
     bool responder_lost = false;
     bool port_was_idle = false;  // just after a loss, so its counters show the probe's own packets
     std::string tcp_failure;     // of a connection between the same two addresses, after a silence
-    std::string cm_failure;      // of rdma_cm, on a path that carries verbs traffic
-    CmPlan cm;                   // empty unless rdma_cm is wanted or needed
 
     int local_mtu = 0;
     int peer_mtu = 0;
@@ -46,9 +44,6 @@ std::optional<Finding> packet_loss(const TrialResult& trial);
 
 // Adds the traffic class and service level to findings about lost traffic, unless they are 0.
 Findings with_qos(Findings findings, const api::Path& path);
-
-// Of the reasons why an end could not use rdma_cm, those that would stop a program too.
-Findings rdma_cm_faults(Findings findings);
 
 Finding on_path(const Error& error);
 Finding on_path(Code code, std::string message, Remedy remedy);

@@ -1,6 +1,7 @@
 // Runs the client's state machines on a real socket, device and clock.
 
 #include "base/debug.hpp"
+#include "probe/client/interface_driver.hpp"
 #include "probe/client/session.hpp"
 #include "probe/client/traffic.hpp"
 #include "probe/protocol/tcp.hpp"
@@ -16,43 +17,16 @@ constexpr int default_receive_depth = 64;
 constexpr uint64_t packets_to_show_loss = 300;
 constexpr Duration stream_time = 1s;
 
-// The TCP connection to the responder. Its first failure ends the session.
-struct ControlConnection {
-    Fd socket;
-    uint16_t port;
-    Deadline deadline;
-    std::optional<Finding> failure;
-
-    void send(const ControlRequest& request) {
-        if (failure) return;
-        const auto sent = send_message(socket.get(), request, deadline);
-        // A responder that has closed the connection may have said why.
-        if (!sent && sent.error().number != ECONNRESET) note(sent.error());
-    }
-
-    Result<ControlReply> receive() {
-        if (!failure) {
-            auto reply = read_reply(socket.get(), deadline);
-            if (reply && !reply->error) return reply;
-            note(reply ? *reply->error : reply.error());
-        }
-        return fail(Code::refused, failure->message);
-    }
-
-    Result<ControlReply> ask(const ControlRequest& request) {
-        send(request);
-        return receive();
-    }
-
-    void note(const Error& error) {
-        failure = responder_failure(error, answers_keepalive(socket.get()));
-    }
-};
+bool has_route(const Address& from, const Address& to) {
+    return host::route_interface(from.ip(), to.ip(), from.netdev).has_value();
+}
 
 class TrialDriver {
   public:
-    TrialDriver(ControlConnection& control, const TrialSpec& spec, const api::ProbeRequest& request)
+    TrialDriver(ControlConnection& control, const TrialSpec& spec, const HostPorts& all,
+                const api::ProbeRequest& request)
         : control_(control),
+          all_(all),
           request_(request),
           trial_(spec, request, usable_cpus()),
           silence_(spec.silence),
@@ -61,10 +35,11 @@ class TrialDriver {
 
     TrialResult run() {
         const CounterWatch counters(local_.port);
+        const auto queues = QueueWatch::for_rdma_of(local_.port);
         // The kernel's own packets for rdma_cm are no evidence about the probe's.
         std::optional<host::Counters> rises_before_cm;
         while (trial_.is_running()) {
-            if (result_.stage == Stage::rdma_cm) rises_before_cm = counters.changes();
+            if (result_.stage == Stage::interfaces) rises_before_cm = counters.changes();
             DebugTimer timer(
                 strf("{} to {}: {}", local_.title(), peer_.title(), name_of(result_.stage)));
             const auto request = trial_.request();
@@ -76,7 +51,7 @@ class TrialDriver {
         close();
         result_.local.counters = rises_before_cm ? *rises_before_cm : counters.changes();
         if (result_.stage != Stage::finished)
-            investigate(local_.port, local_.address, peer_.address.ip(), result_.local);
+            investigate(local_.port, local_.address, peer_.address.ip(), result_.local, queues);
         if (result_.stage <= Stage::greet && result_.silent) try_tcp();
         if (shows_loss(result_)) result_.port_was_idle = is_port_idle();
         result_.starved = is_starved();
@@ -91,7 +66,7 @@ class TrialDriver {
         case Stage::sizes: return send_sizes();
         case Stage::time: return send_timed();
         case Stage::stream: return stream();
-        case Stage::rdma_cm: return try_rdma_cm();
+        case Stage::interfaces: return try_interfaces();
         default:
             return create().or_else([this](const Error& error) {
                 result_.findings = explain(error, local_.port.device);
@@ -129,16 +104,14 @@ class TrialDriver {
         return {};
     }
 
-    // Its failure does not fail the trial, whose verbs traffic has passed.
-    Result<> try_rdma_cm() {
-        auto bound = CmConnection::bind(local_.port, result_.cm.ends->local);
-        if (!bound) {
-            append(result_.findings, rdma_cm_faults(explain(bound.error(), local_.port.device)));
-            return {};
+    // Their failures do not fail the trial, whose verbs traffic has passed.
+    Result<> try_interfaces() {
+        InterfaceDriver driver{control_, trial_.opened.token, path_.tclass, silence_, deadline_};
+        for (const auto& plan : plan_interfaces(result_.pairing, all_, request_, has_route)) {
+            const auto& tried = path_.interfaces.emplace_back(driver.run(plan));
+            if (tried.step == api::InterfaceStep::proved && !path_.rdma_cm_address)
+                path_.rdma_cm_address = tried.peer_address;
         }
-        cm_.emplace(std::move(*bound));
-        if (const auto connected = connect_by_cm(); !connected && !deadline_.passed())
-            result_.cm_failure = connected.error().message;
         return {};
     }
 
@@ -164,17 +137,21 @@ class TrialDriver {
     }
 
     Result<> connect_by_cm() {
-        const auto address = result_.cm.ends->peer.ip();
-        const auto to = address.with_port(trial_.opened.cm_port, result_.cm.ends->local.netdev);
-        TRY(cm_->connect(link_->endpoint(), to, trial_.opened.token, path_.tclass,
-                         deadline_.within(2 * silence_)));
+        const auto to = peer_.address.ip().with_port(trial_.opened.cm_port, local_.address.netdev);
+        const auto deadline = deadline_.within(2 * silence_);
+        TRY(cm_->resolve_address(to, path_.tclass, deadline));
+        TRY(cm_->resolve_route(deadline.left(), deadline));
+        TRY(cm_->connect(link_->endpoint().qp_number(), trial_.opened.token, deadline));
         auto connected = cm_->established(deadline_.within(silence_));
         if (!connected && connected.error().number == ETIMEDOUT) {
             TRY(ping());
             connected = cm_->established(deadline_.within(silence_));
         }
-        if (connected) path_.rdma_cm_address = address.text();
-        return connected;
+        TRY(connected);
+        path_.rdma_cm_address = peer_.address.text;
+        // Soft-iWARP overlooks a message that arrives before its accept has returned. 0.2.0, which
+        // lists no interfaces, cannot be asked at that moment.
+        return peer_.port.software && peer_.port.interfaces ? ping() : Result<>{};
     }
 
     Result<> connect() {
@@ -238,6 +215,7 @@ class TrialDriver {
     }
 
     ControlConnection& control_;
+    const HostPorts& all_;
     const api::ProbeRequest& request_;
     Trial trial_;
     const Duration silence_;
@@ -254,14 +232,10 @@ class TrialDriver {
     std::optional<Traffic> traffic_;
 };
 
-bool has_route(const Address& from, const Address& to) {
-    return host::route_interface(from.ip(), to.ip(), from.netdev).has_value();
-}
-
 }  // namespace
 
 HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest& request,
-                       Deadline overall) {
+                       Deadline overall, Lane lane) {
     const auto deadline = overall.within(session_limit - 1s);
     enable_keepalive(socket.get());
     ControlConnection control{std::move(socket), caller.responder_port, deadline};
@@ -269,13 +243,14 @@ HostResult run_session(Fd socket, const Caller& caller, const api::ProbeRequest&
         control.ask({.verb = ControlOp::hello, .timeout = to_seconds(deadline.left())});
     if (!hello) return {{*control.failure}};
 
-    ClientSession session(request);
+    const HostPorts all{caller.ports, hello->survey.value_or(PortList{}).ports};
+    ClientSession session(request, lane);
     session.on_hello(*hello, caller, has_route, deadline.left(),
                      peer_address(control.socket.get()));
     while (const auto& spec = session.next_trial()) {
         std::optional<NumaBinding> binding;
         if (request.bandwidth) binding.emplace(spec->pairing.local.port.device);
-        auto trial = TrialDriver(control, *spec, request).run();
+        auto trial = TrialDriver(control, *spec, all, request).run();
         session.on_result(std::move(trial), deadline.left());
     }
     const bool session_ran_out =

@@ -16,6 +16,8 @@ api::Path path_of(const TrialResult& trial, const api::ProbeRequest& request) {
     path.local = trial.pairing.local.path_end(trial.local.counters);
     path.peer = trial.pairing.peer.path_end(trial.peer.counters);
     path.transport = trial.pairing.local.port.transport;
+    path.are_apart =
+        trial.pairing.affinity == Affinity::none && path.transport != host::Transport::infiniband;
     path.findings = diagnose(trial, request);
     path.ok = trial.stage == Stage::finished && !has_error(path.findings);
     if (trial.peer_mtu == 0) path.mtu = 0;  // none was agreed
@@ -50,7 +52,10 @@ void ClientSession::on_hello(const ControlReply& reply, const Caller& caller,
     }
     auto pairs = pair_ports(caller.ports, peer.ports, caller.chosen, request_, has_route, dialled);
     configured_ = caller.configured;
-    plans_ = std::move(pairs.plans);
+    for (size_t i = lane_.index; i < pairs.plans.size(); i += lane_.count)
+        plans_.push_back(std::move(pairs.plans[i]));
+    // The first lane says what is wrong with a host that has too few rails for this one.
+    if (plans_.empty() && lane_.index > 0) return;
     result_.findings = std::move(pairs.findings);
     dead_at_peer_ = std::move(pairs.dead_at_peer);
     // Every path gets its first choice before any gets a second.
@@ -70,7 +75,7 @@ void ClientSession::on_result(TrialResult trial, Duration left) {
         if (trial.pairing.local.port.transport == host::Transport::iwarp &&
             trial.stage <= Stage::connect && rest > 3 * silence_ &&
             !std::exchange(reconnected_, true))
-            return schedule(Stage::rdma_cm, silence_, left);
+            return schedule(Stage::interfaces, silence_, left);
         if (trial.stage > Stage::greet && !trial.out_of_time) {
             stalled_ = std::move(trial);
             return schedule(Stage::greet, std::clamp(rest / 3, silence_ / 4, silence_), left);
@@ -99,7 +104,7 @@ void ClientSession::start_next(Duration left) {
     silence_ = std::max(sixth, std::min(shortest_silence, from_seconds(request_.timeout) / 12));
     stop_at_ = left - (share - 2 * sixth);
     end_at_ = left / 10;
-    schedule(Stage::rdma_cm, silence_, left);
+    schedule(Stage::interfaces, silence_, left);
 }
 
 void ClientSession::schedule(Stage last, Duration silence, Duration left) {
@@ -156,8 +161,7 @@ void ClientSession::finish() {
         result_.findings.push_back(warning_finding(
             Code::timeout, strf("there was time for only {} of {} rails", tried, plans_.size()),
             "Probe with a longer --timeout, or with -d for one device."));
-    if (result_.paths.empty())
-        for (auto& finding : result_.findings) finding.severity = Severity::error;
+    if (lane_.count == 1) result_.fail_without_paths();
     // Each of our ports may have reached the peer all the same, so these only warn.
     std::erase_if(dead_at_peer_,
                   [this](const Finding& dead) { return contains(result_.findings, dead); });

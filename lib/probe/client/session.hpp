@@ -11,7 +11,8 @@ namespace rdmactl::probe {
 
 class ClientSession {
   public:
-    explicit ClientSession(const api::ProbeRequest& request) : request_(request) {}
+    explicit ClientSession(const api::ProbeRequest& request, Lane lane = {})
+        : request_(request), lane_(lane) {}
 
     void on_hello(const ControlReply& reply, const Caller& caller, const HasRoute& has_route,
                   Duration left, const host::Ip& dialled = {});
@@ -36,6 +37,7 @@ class ClientSession {
     void finish();
 
     const api::ProbeRequest& request_;
+    const Lane lane_;
     Qos configured_;
     std::vector<PathPlan> plans_;
     Findings dead_at_peer_;

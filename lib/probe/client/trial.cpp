@@ -16,9 +16,6 @@ Trial::Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpu
     pkeys = common.value_or(PkeyIndexes{});
     failed_ = !common;
     if (failed_) result.findings = {on_path(common.error())};
-    const bool is_iwarp = spec.pairing.local.port.transport == host::Transport::iwarp;
-    if (!failed_ && (request.rdma_cm || is_iwarp))
-        result.cm = plan_rdma_cm(spec.pairing, pkeys, request.pkey.has_value());
 }
 
 std::optional<ControlRequest> Trial::request() const {
@@ -40,7 +37,6 @@ std::optional<ControlRequest> Trial::request() const {
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
-    case Stage::listen: return {{.verb = ControlOp::listen, .address = result.cm.ends->peer.text}};
     default: return std::nullopt;
     }
 }
@@ -68,7 +64,6 @@ void Trial::on_stage_end(const Result<ControlReply>& reply, bool deadline_passed
         result.local.failure = error.message;
     }
     if (failed_) return;
-    if (result.stage == Stage::listen) on_listening(*reply);
     do {
         result.stage = static_cast<Stage>(static_cast<int>(result.stage) + 1);
     } while (result.stage != Stage::finished && skips(result.stage));
@@ -99,18 +94,7 @@ bool Trial::skips(Stage stage) const {
     const bool streams = stage >= Stage::sink && stage <= Stage::stream;
     return stage > last_ || (asks_to_poll && !polls) || (streams && !request_.bandwidth) ||
            (stage == Stage::sink && request_.load) ||
-           (stage == Stage::listen && !can_use_rdma_cm()) ||
-           (stage == Stage::rdma_cm && (!can_use_rdma_cm() || opened.cm_port == 0));
-}
-
-void Trial::on_listening(const ControlReply& reply) {
-    opened.cm_port = reply.opened ? reply.opened->cm_port : 0;
-    append(result.findings, at_peer(rdma_cm_faults(reply.findings)));
-}
-
-// iWARP needs no separate test, because the trial's own connection is made by rdma_cm.
-bool Trial::can_use_rdma_cm() const {
-    return result.cm.ends && result.pairing.local.port.transport != host::Transport::iwarp;
+           (stage == Stage::interfaces && !request_.rdma_cm);
 }
 
 }  // namespace rdmactl::probe

@@ -14,7 +14,7 @@ inline constexpr uint32_t long_message = uint32_t{64} << 10;
 
 struct TrialSpec {
     Pairing pairing;
-    Stage last = Stage::rdma_cm;
+    Stage last = Stage::interfaces;
     Duration silence{};  // how long to wait on a silent fabric
     Duration stop{};     // from now: no round trip begins later
     Duration limit{};    // from now: all waiting ends
@@ -52,8 +52,6 @@ class Trial {
 
   private:
     bool on_opened(const ControlReply& reply);
-    void on_listening(const ControlReply& reply);
-    bool can_use_rdma_cm() const;
     bool skips(Stage stage) const;
 
     const api::ProbeRequest& request_;

@@ -18,4 +18,7 @@ enum class Identity {
 Result<api::ProbeReply> launch(api::ProbeRequest request,
                                Identity identity = Identity::unprivileged);
 
+// The same for knocks on storage servers, which never run as root.
+Result<api::Knocks> launch(const api::Knocks& request);
+
 }  // namespace rdmactl::probe

@@ -7,14 +7,10 @@
 #include "base/account.hpp"
 #include "health/sources.hpp"
 #include "health/verdict.hpp"
-#include "host/ipoib.hpp"
 #include "host/processes.hpp"
 
 namespace rdmactl::probe {
 namespace {
-
-// The kernel answers reads of hw_counters from a cache for 10 ms, rounded up to its tick.
-constexpr Duration counter_lifespan = 20ms;
 
 std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFacts& hardware) {
     std::vector<Address> addresses;
@@ -44,6 +40,14 @@ std::vector<Address> addresses_of(const host::Port& port, const health::DeviceFa
     return addresses;
 }
 
+void shorten(host::PortInterfaces& interfaces) {
+    interfaces.resize(std::min(interfaces.size(), max_told_interfaces));
+    for (auto& interface : interfaces) {
+        interface.addresses.resize(std::min(interface.addresses.size(), max_told_addresses));
+        interface.broadcast_gid.clear();
+    }
+}
+
 PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::Device& device,
                      const host::Port& port) {
     PortAdvert advert{.device = port.device,
@@ -69,27 +73,11 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
     if (port.transport == host::Transport::infiniband)
         for (const auto& text : facts.hardware->interface(port.netdev).addresses)
             if (advert.ipoib.empty() && !text.starts_with("fe80:")) advert.ipoib = text;
+    advert.interfaces = port.interfaces;
+    advert.lacks_ipoib_module =
+        port.transport == host::Transport::infiniband && !root.exists("/sys/module/ib_ipoib");
+    if (advert.interfaces) shorten(*advert.interfaces);
     return advert;
-}
-
-void add_ipoib_interfaces(std::vector<PortAdvert>& adverts, const std::vector<host::Port>& ports) {
-    constexpr size_t most_addresses = 8;  // of one interface, so that the list fits in a reply
-    if (std::ranges::count(adverts, host::Transport::infiniband, &PortAdvert::transport) == 0)
-        return;
-    const auto interfaces = host::read_ipoib_interfaces(Root{});
-    if (!interfaces) return;
-    for (auto& advert : adverts) {
-        if (advert.transport != host::Transport::infiniband) continue;
-        const auto port = std::ranges::find(ports, advert.label(), &host::Port::label);
-        auto& listed = advert.ipoib_interfaces.emplace();
-        for (const auto& one : *interfaces) {
-            if (one.port_guid != port->guid) continue;
-            listed.push_back({one.name, one.pkey, one.up, one.carrier, !one.master.empty()});
-            for (const auto& address : one.addresses)
-                if (listed.back().addresses.size() < most_addresses)
-                    listed.back().addresses.push_back(address.text);
-        }
-    }
 }
 
 // The errors that keep any port from being used, once these sources have been read too.
@@ -98,41 +86,6 @@ Findings errors_with(health::Facts& facts, const health::Sources& sources) {
     auto findings = health::evaluate(facts);
     std::erase_if(findings, [](const Finding& one) { return !one.is_error() || one.port; });
     return findings;
-}
-
-std::string strict_filter(const std::string& netdev) {
-    for (const char* const name : {"rp_filter", "arp_filter"}) {
-        const auto mode = [name](std::string_view scope) {
-            return Root{}.attribute(strf("/proc/sys/net/ipv4/conf/{}/{}", scope, name));
-        };
-        if (std::max(mode("all"), mode(netdev)) == "1") return name;
-    }
-    return "";
-}
-
-void note_neighbour(const std::string& netdev, const host::Ip& other, Evidence& evidence) {
-    const auto table = host::read_neighbours(netdev);
-    const auto entry = std::ranges::find(table, other, &host::Neighbour::address);
-    if (entry == table.end()) return;
-    evidence.neighbour = entry->mac;
-    evidence.neighbour_is_static = entry->is_static;
-    evidence.neighbour_is_proxy =
-        std::ranges::count_if(table, [&](const host::Neighbour& one) {
-            return one.mac == entry->mac && one.address.is_ipv4() == other.is_ipv4();
-        }) > 2;
-}
-
-void note_mac_addresses(const std::string& netdev, Evidence& evidence) {
-    constexpr size_t max_interfaces = 256;
-    const Root root;
-    const auto mac_of = [&root](const std::string& name) {
-        return root.attribute(strf("/sys/class/net/{}/address", name));
-    };
-    evidence.mac = mac_of(netdev);
-    for (const auto& name : root.list("/sys/class/net"))
-        if (auto mac = mac_of(name); !mac.empty() && mac != evidence.mac &&
-                                     evidence.other_interfaces.size() < max_interfaces)
-            evidence.other_interfaces[name] = std::move(mac);
 }
 
 std::optional<Finding> memlock_finding(const Error& error) {
@@ -172,10 +125,7 @@ PortList list_ports() {
     if (!std::ranges::all_of(ports, &host::Port::is_active))
         health::gather_here(facts, {health::counters_source(), health::service_source()}, {});
     PortList list{.ports = adverts_of({}, facts)};
-    if (!list.ports.empty()) {
-        add_ipoib_interfaces(list.ports, host::ports_of(facts.hardware->devices));
-        return list;
-    }
+    if (!list.ports.empty()) return list;
     if (!ports.empty())
         return {.findings = {error_finding(
                     Code::unsupported,
@@ -210,42 +160,6 @@ Result<Strings> chosen_ports(const std::vector<PortAdvert>& ports, const api::Tu
                  : "device " + tuning.device,
              join(all)),
         "rdmactl status");
-}
-
-CounterWatch::CounterWatch(const PortAdvert& advert)
-    : port_{.device = advert.device, .port = advert.port},
-      before_(host::read_counters(Root{}, port_)),
-      fresh_(counter_lifespan) {}
-
-host::Counters CounterWatch::changes() const {
-    fresh_.pause(counter_lifespan);
-    return host::counter_rises(before_, host::read_counters(Root{}, port_));
-}
-
-void investigate(const PortAdvert& advert, const Address& own, const host::Ip& other,
-                 Evidence& evidence) {
-    const auto now = list_ports();
-    const auto port = std::ranges::find(now.ports, advert.label(), &PortAdvert::label);
-    if (port == now.ports.end()) {
-        evidence.problems = {error_finding(Code::no_device,
-                                           strf("{} went away during the probe", advert.label()),
-                                           "rdmactl status")};
-        return;
-    }
-    // A port without a routable address may have been tried by its link-local one on purpose.
-    if (port->problems != advert.problems || !has_code(port->problems, Code::no_address))
-        evidence.problems = port->problems;
-    if (advert.transport == host::Transport::infiniband) return;
-    note_mac_addresses(own.netdev, evidence);
-    note_neighbour(own.netdev, other, evidence);
-    if (other.is_link_local()) return;  // such an address has its interface for a route
-    for (const auto& [netdev, subnet] :
-         host::read_addresses().value_or(std::vector<host::InterfaceAddress>{}))
-        if (subnet.address == other) evidence.holder = netdev;
-    if (own.ip() == other) return;
-    evidence.has_route = host::route_interface(own.ip(), other, own.netdev).has_value();
-    evidence.routed_by = host::route_interface(own.ip(), other).value_or("");
-    if (other.is_ipv4()) evidence.strict_filter = strict_filter(own.netdev);
 }
 
 Findings explain(const Error& error, const std::string& device) {

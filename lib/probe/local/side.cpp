@@ -29,21 +29,34 @@ Remedy source_routing(const Side& side, const std::string& other) {
 }  // namespace
 
 std::string Side::title() const {
-    if (port.transport == host::Transport::infiniband)
+    if (port.transport == host::Transport::infiniband && address.netdev.empty())
         return strf("{} (LID {})", port.label(), port.lid);
     return strf("{} ({})", port.label(), address.text);
 }
 
+host::PortInterface Side::interface() const {
+    for (const auto& one : port.interfaces.value_or(host::PortInterfaces{}))
+        if (one.name == address.netdev) return one;
+    return {};
+}
+
 std::optional<Address> Side::rdma_cm_address(const std::string& wanted) const {
-    if (port.transport != host::Transport::infiniband) return address;
-    if (wanted.empty()) return parse_address(port.ipoib, port.netdev);
-    for (const auto& interface : port.ipoib_interfaces.value_or(std::vector<IpoibAdvert>{}))
-        for (const auto& text : interface.addresses)
-            if (auto found = parse_address(text, interface.netdev); found && found->text == wanted)
-                return found;
-    // The interfaces may not have been read.
-    auto own = parse_address(port.ipoib, port.netdev);
-    return own && own->text == wanted ? own : std::nullopt;
+    auto own = port.transport == host::Transport::infiniband
+                   ? parse_address(port.ipoib, port.netdev)
+                   : address;
+    if (wanted.empty() || (own && own->text == wanted)) return own;
+    for (const auto& interface : port.interfaces.value_or(host::PortInterfaces{}))
+        for (const auto& found : ip_addresses(interface))
+            if (found.text == wanted) return found;
+    return std::nullopt;
+}
+
+std::vector<Address> ip_addresses(const host::PortInterface& interface) {
+    std::vector<Address> found;
+    for (const auto& text : interface.addresses)
+        if (auto address = parse_address(text, interface.name))
+            found.push_back(std::move(*address));
+    return found;
 }
 
 std::optional<Address> parse_address(const std::string& with_prefix, const std::string& netdev) {

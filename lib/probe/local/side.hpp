@@ -1,7 +1,7 @@
 // One end of a path, and the faults that lie within its host.
 #pragma once
 
-#include "probe/local/ports.hpp"
+#include "probe/local/evidence.hpp"
 
 namespace rdmactl::probe {
 
@@ -10,8 +10,10 @@ struct Side {
     Address address;
 
     std::string title() const;
-    // Where a responder listens for rdma_cm. On InfiniBand that is the `wanted` IPoIB address, if
-    // the port has it. 0.2.0 names none, and connects to that of the port's own interface.
+    // The one that has the address. It is empty if the port does not list it.
+    host::PortInterface interface() const;
+    // Where a responder listens for rdma_cm: at the `wanted` address, if the port has it. 0.2.0
+    // names none, and connects to that of the probe or of the port's own IPoIB interface.
     std::optional<Address> rdma_cm_address(const std::string& wanted) const;
     api::PathEnd path_end(const host::Counters& counters) const {
         return {port.device, port.port, address.ip().gid_text(), address.text, port.lid, counters};
@@ -19,6 +21,9 @@ struct Side {
 };
 
 std::optional<Address> parse_address(const std::string& with_prefix, const std::string& netdev);
+
+// Those of an interface that can be parsed, for they may come from a peer.
+std::vector<Address> ip_addresses(const host::PortInterface& interface);
 
 // A fault of this end's port, firewall or routes that keeps it from reaching the address `other`.
 std::optional<Finding> cause_at_end(const Side& side, const std::string& other,

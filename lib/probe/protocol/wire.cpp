@@ -41,6 +41,8 @@ Result<> check(const PortList& list) {
     TRY(valid(list.ports.size() <= max_ports, "list of ports"));
     for (const auto& port : list.ports) {
         TRY(valid(port.addresses.size() <= max_addresses, "list of addresses"));
+        TRY(valid(!port.interfaces || port.interfaces->size() <= max_addresses,
+                  "list of interfaces"));
         for (const auto& address : port.addresses)
             TRY(valid(host::Ip::parse(address.text) && address.prefix >= 0 && address.prefix <= 128,
                       "address"));
@@ -121,6 +123,7 @@ Result<ControlRequest> decode_request(std::string_view body) {
     TRY(valid(
         request.verb != ControlOp::sink || (request.count >= 1 && request.count <= max_sink_batch),
         "batch"));
+    TRY(valid(request.verb != ControlOp::examine || host::Ip::parse(request.caller), "address"));
     if (request.open) TRY(check(*request.open));
     return request;
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.hpp"
-#include "probe/local/ports.hpp"
+#include "probe/local/evidence.hpp"
 #include "probe/protocol/bounds.hpp"
 #include "probe/protocol/tcp.hpp"
 
@@ -51,10 +51,11 @@ struct OpenReply {
     int mtu = 0;           // of the responder's port; the path has the smaller of the two
     uint16_t cm_port = 0;  // where rdma_cm connects
     uint64_t token = 0;    // the first RDMA message
-    RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token)
+    bool echoes = false;   // a message on the connection to `cm_port`; 0.2.0 only accepts that
+    RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token, echoes)
 };
 
-RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close, listen)
+RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close, listen, examine)
 
 struct ControlRequest {
     ControlOp verb = ControlOp::unknown;
@@ -63,8 +64,9 @@ struct ControlRequest {
     // poll: how many messages to busy-poll for. sink: how many to receive for each one sent.
     uint32_t count = 0;
     bool failed = false;  // close: look for a cause
-    std::string address;  // listen: on InfiniBand, at which of the port's IPoIB addresses
-    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed, address)
+    std::string address;  // listen: at which of the port's IP addresses
+    std::string caller;   // examine: the address from which the caller did not get through to it
+    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed, address, caller)
 };
 
 struct ControlReply {

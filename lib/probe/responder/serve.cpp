@@ -53,20 +53,36 @@ class EchoServer {
     // know the token or the nonce; other failures become evidence.
     Result<> run(Deadline deadline) {
         if (!link_) return {};
+        if (std::exchange(awaits_visit_, false))
+            if (const auto served = serve_visit(deadline);
+                !served && served.error().number != ETIMEDOUT)
+                visit_failure_ = served.error().message;
         auto served = serve(deadline);
         if (served || served.error().code == Code::data_corrupt) return served;
         stop(served.error().message);
         return {};
     }
 
+    // Takes one rdma_cm connection beside the queue pair, in place of any earlier one.
     ControlReply listen(const std::string& wanted) {
-        const auto address = side_.rdma_cm_address(wanted);
-        if (!link_ || cm_ || !address) return {};
+        visited_ = session_.rdma_cm_side(wanted);
+        if (!link_ || !visited_) return {};
         // The kernel's own packets for rdma_cm are no evidence about the probe's.
-        rises_before_cm_ = counters_.changes();
-        const auto port = listen_at(*address);
+        if (!rises_before_cm_) rises_before_cm_ = counters_.changes();
+        visit_failure_.clear();
+        queues_.emplace();
+        const auto port = listen_at(*visited_, visit_);
         if (!port) return {.findings = explain(port.error(), side_.port.device)};
-        return {.opened = {{.mtu = link_->endpoint().active_mtu(), .cm_port = *port}}};
+        awaits_visit_ = true;
+        return {
+            .opened = {{.mtu = link_->endpoint().active_mtu(), .cm_port = *port, .echoes = true}}};
+    }
+
+    // What may have kept the caller from the address of the last `listen`.
+    Evidence examine(const host::Ip& caller) const {
+        Evidence evidence{.failure = visit_failure_};
+        if (visited_) investigate(visited_->port, visited_->address, caller, evidence, queues_);
+        return evidence;
     }
 
     void poll_for(uint32_t messages) { polls_left_ = messages; }
@@ -76,7 +92,7 @@ class EchoServer {
         evidence_.counters = rises_before_cm_ ? *rises_before_cm_ : counters_.changes();
         if (!failed) return evidence_;
         const auto caller = open_.caller.ip();
-        investigate(side_.port, side_.address, caller, evidence_);
+        investigate(side_.port, side_.address, caller, evidence_, queues_);
         // Not even an empty datagram goes to an address that has not sent us RDMA.
         evidence_.firewall_refuses =
             evidence_.received > 0 && firewall_refuses_roce(side_, caller, open_.tclass);
@@ -94,19 +110,29 @@ class EchoServer {
         opened.responder = link_->endpoint().address(global ? side_.address.ip() : host::Ip{});
         opened.mtu = link_->endpoint().active_mtu();
         if (side_.port.transport != host::Transport::iwarp) return {};
-        opened.cm_port = TRY(listen_at(side_.address));
+        opened.cm_port = TRY(listen_at(side_, cm_));
         return {};
     }
 
-    Result<uint16_t> listen_at(const Address& address) {
-        return cm_.emplace(TRY(CmConnection::bind(side_.port, address))).listen();
+    static Result<uint16_t> listen_at(const Side& side, std::optional<CmConnection>& cm) {
+        cm.reset();
+        return cm.emplace(TRY(CmConnection::bind(side.port, side.address))).listen();
+    }
+
+    Result<> serve_visit(Deadline deadline) {
+        TRY(visit_->await_request(session_.token(), control_, deadline));
+        TRY(visit_->accept(TRY(visit_->create_queue_pair()), control_, deadline));
+        TRY(visit_->receive(deadline, control_));
+        return visit_->send();
     }
 
     Result<> serve(Deadline deadline) {
         if (cm_ && !accepted_) {
-            auto accepted = cm_->accept(link_->endpoint(), session_.token(), control_, deadline);
+            auto accepted = cm_->await_request(session_.token(), control_, deadline);
+            accepted_ = accepted.has_value();
+            if (accepted_)
+                accepted = cm_->accept(link_->endpoint().qp_number(), control_, deadline);
             if (!accepted) return accepted.error().number == ETIMEDOUT ? Result<>{} : accepted;
-            accepted_ = true;
         }
         // The signals that interrupt a sleeping read would disturb busy-polling.
         link_->sleep_in_read(polls_left_ == 0);
@@ -139,6 +165,7 @@ class EchoServer {
     void stop(std::string failure = {}) {
         evidence_.failure = std::move(failure);
         if (link_) evidence_.received = link_->received();
+        visit_.reset();
         cm_.reset();
         link_.reset();
     }
@@ -152,8 +179,13 @@ class EchoServer {
     Evidence evidence_;
     std::optional<NumaBinding> binding_;
     std::unique_ptr<Link> link_;
-    std::optional<CmConnection> cm_;
+    std::optional<QueueWatch> queues_ = QueueWatch::for_rdma_of(side_.port);
+    std::optional<CmConnection> cm_;  // of the queue pair itself, on iWARP
     bool accepted_ = false;
+    std::optional<CmConnection> visit_;  // after `listen`
+    std::optional<Side> visited_;
+    bool awaits_visit_ = false;
+    std::string visit_failure_;
     uint32_t polls_left_ = 0;
 };
 
@@ -185,6 +217,8 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
             echo->poll_for(request->count);
         } else if (action == Action::listen) {
             reply = echo->listen(request->address);
+        } else if (action == Action::examine) {
+            reply.evidence = echo->examine(*host::Ip::parse(request->caller));
         } else if (action == Action::close) {
             reply.evidence = echo->finish(request->failed);
             echo.reset();

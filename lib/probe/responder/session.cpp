@@ -22,6 +22,7 @@ Result<ResponderSession::Action> ResponderSession::on_request(const Result<Contr
     if (verb == ControlOp::open) return on_open(*request->open);
     if (verb == ControlOp::poll && cpu_is_free) return Action::poll;
     if (verb == ControlOp::listen) return Action::listen;
+    if (verb == ControlOp::examine) return Action::examine;
     if (verb == ControlOp::sink) sink_batch_ = request->count;
     if (verb != ControlOp::close) return Action::none;
     state_ = State::idle;
@@ -47,6 +48,16 @@ Result<ResponderSession::Action> ResponderSession::on_open(const OpenRequest& op
     nonce_ = random_number();
     sunk_ = sink_batch_ = 0;
     return Action::open;
+}
+
+std::optional<Side> ResponderSession::rdma_cm_side(const std::string& wanted) const {
+    std::vector<Side> sides{side_};
+    for (const auto& port : ports_)
+        if (!wanted.empty()) sides.push_back({port});
+    for (const auto& side : sides)
+        if (const auto address = side.rdma_cm_address(wanted))
+            if (Side found{side.port, *address}; !found.interface().is_standby) return found;
+    return std::nullopt;
 }
 
 // The nonce travels over RDMA alone, so whoever returns it really is at the caller's address.

@@ -12,10 +12,12 @@ namespace rdmactl::probe {
 class ResponderSession {
   public:
     // What to do before replying. After `end` there is nobody to reply to.
-    enum class Action { none, list_ports, open, poll, listen, close, end };
+    enum class Action { none, list_ports, open, poll, listen, examine, close, end };
 
     // Takes what read_request() gave. An error ends the session.
     Result<Action> on_request(const Result<ControlRequest>& request, bool cpu_is_free);
+    // Where to listen for rdma_cm: on the open port, or else on the one that has the address.
+    std::optional<Side> rdma_cm_side(const std::string& wanted) const;
     void on_ports(std::vector<PortAdvert> ports) { ports_ = std::move(ports); }
 
     // While this holds, RDMA messages go straight back and not through on_message().

@@ -4,6 +4,7 @@
 #include "health/rules.hpp"
 #include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
+#include "views/doctor/traffic_rows.hpp"
 #include "views/status/status.hpp"
 
 namespace rdmactl::doctor {
@@ -73,21 +74,6 @@ std::string login_limit(const Facts& facts) {
                          : "";
 }
 
-template <auto member>
-std::string round_trip(const Facts& facts) {
-    const auto& reply = facts.*member;
-    if (!reply || !reply->ok) return "";
-    double slowest = 0;
-    for (const auto& path : reply->paths) slowest = std::max(slowest, path.rtt_us.p50);
-    return strf("{}, round trip {:.1f} µs", count_of(reply->paths.size(), "path"), slowest);
-}
-
-std::string_view why_not_loopback(const Facts& facts) {
-    return facts.loopback && std::ranges::any_of(facts.loopback->findings, health::is_by_design)
-               ? "a port is only a limited member, and cannot reach itself; name a peer"
-               : "";
-}
-
 std::string monitor(const Facts& facts) {
     return facts.is_monitored() ? status::describe(facts).monitor->summary() : "";
 }
@@ -96,12 +82,32 @@ std::string rdma_conf(const Facts& facts) {
     return facts.config ? "valid" : "";
 }
 
-// A host's name often leads to its management network, where rdma_cm finds no device.
-std::string rdma_cm(const Facts& facts) {
-    Strings addresses;
-    for (const auto& path : facts.path.value_or(api::ProbeReply{}).paths)
-        if (path.rdma_cm_address) addresses.push_back(*path.rdma_cm_address);
-    return addresses.empty() ? "" : "programs must connect to " + join(addresses, " or ");
+std::string ipoib(const Facts& facts) {
+    Strings working;
+    bool was_asked = true;
+    for (const auto& port : facts.ports())
+        for (const auto& one : port.interfaces.value_or(host::PortInterfaces{}))
+            if (one.pkey && one.carrier && !one.addresses.empty()) add_new(working, one.name);
+    for (const auto& [port, partitions] : facts.partitions)
+        was_asked =
+            was_asked && std::ranges::all_of(partitions, &health::PartitionFacts::was_asked);
+    if (working.empty()) return "";
+    return strf("{}: carrier{}", fold_nodeset(working),
+                was_asked ? ", address and broadcast group" : " and address");
+}
+
+std::string why_not_ipoib(const Facts& facts) {
+    const auto has_ipoib = [](const host::Port& port) {
+        return port.transport == host::Transport::infiniband && port.is_active() && port.interfaces;
+    };
+    return ipoib(facts).empty() && std::ranges::any_of(facts.ports(), has_ipoib)
+               ? "no interface has an address"
+               : "";
+}
+
+std::string sandbox(const Facts& facts) {
+    if (!facts.sandbox || !facts.sandbox->has_unread_filter) return "";
+    return "its limits leave room; its system call filter was not tried";
 }
 
 std::string responder(const Facts& facts) {
@@ -128,7 +134,7 @@ std::string acs(const Facts& facts) {
     return health::could_use_gpudirect(facts) ? "no harmful redirection" : "";
 }
 
-std::string_view why_not_acs(const Facts& facts) {
+std::string why_not_acs(const Facts& facts) {
     const auto is_hidden = [](const auto& gpu) {
         return gpu.path.size() > 1 && !gpu.path[0].acs_control;
     };
@@ -170,7 +176,7 @@ std::string cables(const Facts& facts) {
                          : strf("{} of {} have readings, all within their limits", measured, all);
 }
 
-std::string_view why_not_cables(const Facts& facts) {
+std::string why_not_cables(const Facts& facts) {
     return facts.cables_are_hidden == true ? "only root may read their modules" : "";
 }
 
@@ -178,7 +184,7 @@ std::string kernel_log(const Facts& facts) {
     return facts.adapter_events ? "no adapter has logged a fault" : "";
 }
 
-std::string_view why_not_kernel_log(const Facts& facts) {
+std::string why_not_kernel_log(const Facts& facts) {
     return facts.adapter_events ? "" : "only root's own doctor may read it";
 }
 
@@ -193,7 +199,7 @@ std::string qos(const Facts& facts) {
     return "";
 }
 
-std::string_view why_not_qos(const Facts& facts) {
+std::string why_not_qos(const Facts& facts) {
     const auto is_known = [](const auto& port) {
         return std::ranges::any_of(port.second.netdevs,
                                    [](auto& one) { return one.pfc_mask.has_value(); });
@@ -220,7 +226,7 @@ struct Row {
     // What was seen, for a check that has no finding. Empty if it did not apply.
     std::string (*detail)(const Facts&);
     // Why it applies and yet could not be checked, which is neither a pass nor a fault.
-    std::string_view (*obstacle)(const Facts&) = [](const Facts&) { return std::string_view(); };
+    std::string (*obstacle)(const Facts&) = [](const Facts&) { return std::string(); };
 };
 
 constexpr Row rows[] = {
@@ -231,15 +237,20 @@ constexpr Row rows[] = {
     {Check::ports, "ports", Traffic::needs_it, ports},
     {Check::addresses, "addresses", Traffic::needs_it, addresses},
     {Check::subnet_manager, "subnet manager", Traffic::needs_it, subnet_manager},
+    {Check::ipoib, "IPoIB", Traffic::may_pass, ipoib, why_not_ipoib},
     {Check::link_quality, "link quality", Traffic::may_pass, link_quality},
     {Check::cgroup, "cgroup", Traffic::needs_it, cgroup},
+    {Check::sandbox, "sandbox", Traffic::may_pass, sandbox},
     {Check::memlock, "memlock", Traffic::may_pass, login_limit},
-    {Check::loopback, "loopback", Traffic::needs_it, round_trip<&Facts::loopback>,
-     why_not_loopback},
-    {Check::path, "path", Traffic::needs_it, round_trip<&Facts::path>},
+    {Check::loopback, "loopback", Traffic::needs_it, traffic_rows::loopback,
+     traffic_rows::why_not_loopback},
+    {Check::path, "path", Traffic::needs_it, traffic_rows::path, traffic_rows::why_not_path},
     {Check::monitor, "monitor", Traffic::may_pass, monitor},
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},
-    {Check::rdma_cm, "rdma_cm", Traffic::may_pass, rdma_cm},
+    {Check::rdma_cm, "rdma_cm", Traffic::may_pass, traffic_rows::rdma_cm,
+     traffic_rows::why_not_rdma_cm},
+    {Check::storage, "storage", Traffic::may_pass, traffic_rows::storage,
+     traffic_rows::why_not_storage},
     {Check::responder, "responder", Traffic::may_pass, responder},
     {Check::pcie, "PCIe", Traffic::may_pass, pcie},
     {Check::acs, "ACS", Traffic::may_pass, acs, why_not_acs},
@@ -283,6 +294,7 @@ api::DoctorReply checklist(const Facts& facts) {
 }
 
 bool is_traffic_hopeless(const Facts& facts) {
+    if (facts.access && facts.access->sysfs_hides_devices) return true;
     return std::ranges::any_of(health::assess(facts).graded, [&facts](const health::Graded& one) {
         if (one.check == Check::loopback && facts.loopback && health::is_vague(one)) return false;
         return one.is_error() && row_of(rows, one.check).traffic == Traffic::needs_it;

@@ -27,8 +27,11 @@ Result<pid_t> main_process(const std::string& name, const Call& call) {
                 split(call.root.attribute("/sys/fs/cgroup" + group + "/cgroup.procs"));
             !members.empty())
             pid = parse_int<pid_t>(members[0]).value_or(0);
+    if (pid == 0 && unit.active_state == "failed")
+        return fail(Code::unknown, "it has failed, so only its settings count",
+                    strf("journalctl -u {} -n 20", shell_quote(name)));
     if (pid == 0 && (unit.active_state != "active" || unit.sub_state != "exited"))
-        return fail(Code::unknown, "it has no process, so only its memlock setting counts",
+        return fail(Code::unknown, "it has no process, so only its settings count",
                     fix_until_reboot("systemctl start " + shell_quote(name)));
     return pid;
 }
@@ -160,6 +163,17 @@ Result<> ProcessContext::enter(Work work) const {
         for (const auto& [name, value] : service.loader_variables())
             setenv(name.c_str(), value.c_str(), 1);
     return {};
+}
+
+health::Source within(const ProcessContext& context, Work work, health::Source source) {
+    source.read = [&context, work, read = source.read](const health::Facts& known,
+                                                       const Call& call) -> Result<health::Facts> {
+        TRY(context.enter(work));
+        auto facts = TRY(read(known, call));
+        if (facts.access && context.account) facts.access->user = context.account->name;
+        return facts;
+    };
+    return source;
 }
 
 }  // namespace rdmactl::doctor

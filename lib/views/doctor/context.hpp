@@ -35,4 +35,7 @@ struct ProcessContext {
 
 Result<ProcessContext> find_context(const api::DoctorRequest& request, const Call& call);
 
+// The source, read by a process that has entered the context.
+health::Source within(const ProcessContext& context, Work work, health::Source source);
+
 }  // namespace rdmactl::doctor

@@ -3,33 +3,21 @@
 
 #include "views/doctor/doctor.hpp"
 
-#include "fabric/path.hpp"
-#include "fabric/scan.hpp"
+#include <sys/resource.h>
+
 #include "health/observe.hpp"
 #include "health/sources.hpp"
 #include "memlock/memlock.hpp"
-#include "probe/launch/launch.hpp"
 #include "varlink/isolate.hpp"
 #include "views/doctor/checklist.hpp"
 #include "views/doctor/context.hpp"
+#include "views/doctor/traffic.hpp"
 #include "views/status/status.hpp"
 
 namespace rdmactl::doctor {
 namespace {
 
 using health::Facts;
-
-// The source, read by a process that has entered the context.
-health::Source within(const ProcessContext& context, Work work, health::Source source) {
-    source.read = [&context, work, read = source.read](const Facts& known,
-                                                       const Call& call) -> Result<Facts> {
-        TRY(context.enter(work));
-        auto facts = TRY(read(known, call));
-        if (facts.access && context.account) facts.access->user = context.account->name;
-        return facts;
-    };
-    return source;
-}
 
 // The memlock check goes by the files when systemd is silent, which must not pass unremarked.
 Result<Facts> ask_systemd(const Facts& /*known*/, const Call& call) {
@@ -39,65 +27,20 @@ Result<Facts> ask_systemd(const Facts& /*known*/, const Call& call) {
     return fail(Code::timeout, "systemd does not answer", "journalctl -n 50 _PID=1");
 }
 
-health::Source probe_source(std::string name, Check check, api::ProbeRequest request) {
-    // It sleeps for completions: a health check must not take a core from the jobs.
-    request.tuning.events = true;
-    request.fallback = request.check_host = false;
-    const auto read = [request](const Facts&, const Call& call) mutable -> Result<Facts> {
-        request.timeout = std::min(request.timeout, to_seconds(call.deadline.left()));
-        const auto reply = TRY(probe::launch(request, probe::Identity::caller));
-        if (has_code(reply.findings, Code::responder_busy))
-            return fail(Code::responder_busy, reply.findings[0].message, reply.findings[0].remedy);
-        return request.loopback ? Facts{.loopback = reply} : Facts{.path = reply};
-    };
-    return {std::move(name), check, read, from_seconds(request.timeout) + 4s, true};
-}
-
 // True with EFA, which has no RC, or when every port is ignored. Neither is a fault.
 bool has_nothing_to_probe(const Facts& facts) {
     return facts.hardware && !facts.hardware->devices.empty() &&
            std::ranges::none_of(facts.ports(), &host::Port::has_rc);
 }
 
-health::Source path_source(const api::DoctorRequest& request, const ProcessContext& context) {
-    return within(context, Work::running,
-                  probe_source("the path", Check::path,
-                               {.hosts = {*request.host},
-                                .timeout = 10,
-                                .max_rtt_us = request.max_rtt_us,
-                                .rdma_cm = true}));
-}
-
-health::Source loopback_source(const Facts& known, const ProcessContext& context) {
-    constexpr double ports_a_second = 8;
-    const auto ports = static_cast<double>(known.ports().size());
-    return within(
-        context, Work::running,
-        probe_source("the loopback", Check::loopback,
-                     {.loopback = true, .timeout = std::max(5.0, ports / ports_a_second)}));
-}
-
-// Completes the probe's diagnosis. On InfiniBand, root can ask the switches which link is at fault.
-void find_bad_links(Facts& facts, const health::Source& probe, const Call& call) {
-    const auto is_troubled = [](const api::Path& path) {
-        return path.peer.lid != 0 && std::ranges::any_of(path.findings, [](const Finding& one) {
-                   return one.where == Where::path;
-               });
-    };
-    if (!is_host_root()) return;
-    const auto path = std::ranges::find_if(facts.path->paths, is_troubled);
-    if (path == facts.path->paths.end()) return;
-    const auto again = [&] { health::gather({probe}, call.by(call.deadline.half()), facts); };
-    call.progress("checking the links of the path");
-    const auto along =
-        varlink::isolate<api::FabricPathReply>("the walk along the path", call.deadline, [&] {
-            return fabric::examine_path(strf("{}/{}", path->local.device, path->local.port),
-                                        path->peer.lid, again, call);
-        });
-    if (along)
-        facts.path->findings = fabric::with_causes(facts.path->findings, along->findings);
-    else
-        facts.unread.push_back({"the links of the path", Check::path, false, along.error()});
+// Root's own limits say nothing of anybody's jobs.
+health::Source sandbox_of(const api::DoctorRequest& request, const ProcessContext& context) {
+    if (is_host_root())
+        return health::sandbox_source(context.beside.value_or(0), request.unit,
+                                      context.memlock.empty() ? unlimited : context.memlock[0]);
+    rlimit own{};
+    getrlimit(RLIMIT_MEMLOCK, &own);
+    return health::sandbox_source(getpid(), {}, static_cast<int64_t>(own.rlim_cur));
 }
 
 // The limits and the access of the process, and with Depth::everything how the host is set up.
@@ -114,6 +57,8 @@ health::Sources limit_sources(const api::DoctorRequest& request, Depth depth,
                          health::responder_call_source()});
         append(sources, health::readiness_sources());
         append(sources, health::cable_sources(known));
+        sources.push_back(health::storage_source());
+        if (context && !context->is_in_kernel) sources.push_back(sandbox_of(request, *context));
     }
     if (context && !known.ports().empty())
         append(sources, {within(*context, Work::reading, health::access_source()),
@@ -146,8 +91,9 @@ Result<Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const
         if (context->unit_error->code == Code::not_found && depth == Depth::everything)
             return Failure(*context->unit_error);
         facts.unread.push_back({"from inside " + request.unit.value_or("the process"),
-                                Check::device_nodes, false, *context->unit_error});
+                                Check::sandbox, false, *context->unit_error});
     }
+    if (request.host) facts.names_a_peer = true;
     if (context && depth == Depth::everything) facts.job_variables = context->job_variables;
     if (context && context->account_error) context = Failure(Error(*context->account_error));
     if (!context)
@@ -170,12 +116,14 @@ Result<Facts> gather_facts(const api::DoctorRequest& request, Depth depth, const
     add_stage("access and limits", false,
               [&](auto& known) { return limit_sources(request, depth, context, known); });
     if (context)
-        add_stage("the loopback", true,
-                  [&](auto& known) { return Sources{loopback_source(known, *context)}; });
+        add_stage("the loopback", true, [&](auto& known) {
+            return local_traffic_sources(known, *context,
+                                         depth == Depth::everything && !request.host);
+        });
     if (context && request.host)
         add_stage("the path", true, [&](auto&) { return Sources{path_source(request, *context)}; });
     facts = health::gather_in_stages(stages, call, std::move(facts));
-    if (facts.path) find_bad_links(facts, path_source(request, *context), call);
+    if (facts.path) follow_up_path(facts, request, *context, call);
     TRY(first_usage_error(facts));
     return facts;
 }

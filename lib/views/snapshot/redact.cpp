@@ -15,9 +15,9 @@ constexpr std::string_view product_fields[] = {
     "architecture", "board_id", "distribution",   "driver",  "driver version", "driver_versions",
     "firmware",     "IOMMU",    "iommu",          "kernel",  "machine",        "model",
     "pam",          "part",     "physical_state", "product", "rdmactl",        "vendor"};
-constexpr std::string_view device_fields[] = {"device",     "driver",       "leaves_by",
-                                              "master",     "idle_members", "netdev",
-                                              "smi_device", "vlans",        "vrf"};
+constexpr std::string_view device_fields[] = {"device",       "driver", "leaves_by",   "master",
+                                              "idle_members", "netdev", "peer_netdev", "smi_device",
+                                              "vlans",        "vrf"};
 
 // A line that could not be understood may hold anything, even in digits, so only its place stays.
 void drop_quoted_line(Code code, std::string& message, Remedy& remedy) {
@@ -58,6 +58,9 @@ void for_each_string(T& value, std::string_view field, const Visitor& visit) {
 void add_devices(const health::Facts& facts, Redactor& redactor) {
     const auto hardware = facts.hardware.value_or(health::DeviceFacts{});
     for (const auto& device : hardware.devices) redactor.add_device(device.name);
+    for (const auto& port : host::ports_of(hardware.devices))
+        for (const auto& interface : port.interfaces.value_or(host::PortInterfaces{}))
+            redactor.add_device(interface.name);
     for (const auto& [name, interface] : hardware.interfaces) {
         redactor.add_device(name);
         for (const auto& [member, has_link] : interface.members) redactor.add_device(member);

@@ -28,19 +28,11 @@ api::Health describe_monitor(const health::Facts& facts, const health::Assessmen
     return monitor;
 }
 
-// The largest of InfiniBand's sizes that fits a frame, with the kernel's allowance for headers.
-int roce_mtu(int interface_mtu) {
-    constexpr int headers = 96;
-    int mtu = 4096;
-    while (mtu > 256 && mtu + headers > interface_mtu) mtu /= 2;
-    return mtu;
-}
-
 api::PortDetails details_of(const health::Facts& facts, const host::Port& port) {
     api::PortDetails details{port.device, port.port};
     if (const int mtu = facts.hardware->interface(port.netdev).mtu; mtu > 0) {
         details.interface_mtu = mtu;
-        if (port.transport == host::Transport::roce) details.mtu = roce_mtu(mtu);
+        if (port.transport == host::Transport::roce) details.mtu = host::roce_mtu(mtu);
     }
     if (const auto view = facts.subnets.find(port.label());
         view != facts.subnets.end() && view->second.local.active)

@@ -307,51 +307,5 @@ TEST_F(Client, NamesThePeersDeadPortAlthoughItsOtherServesBothRails) {
     EXPECT_THAT(verdict(), ElementsAre("port_down@peer?"));
 }
 
-// It has IPoIB in the default partition and in a tenant's.
-PortAdvert with_tenant(int host) {
-    auto port = infiniband(host, 1, {0xffff, 0x8010});
-    port.ipoib = strf("10.1.0.{}/24", host);
-    port.ipoib_interfaces = {{"ib0", 0xffff, true, true, false, {port.ipoib}},
-                             {"tenant", 0x8010, true, true, false, {strf("10.16.0.{}/24", host)}}};
-    return port;
-}
-
-// The address at which the peer is asked to listen, and then the findings.
-std::string rdma_cm_outcome(const PortAdvert& local, const PortAdvert& peer,
-                            std::optional<int> pkey) {
-    const api::ProbeRequest request{.pkey = pkey, .rdma_cm = true};
-    Trial trial(spec_for(local, peer), request, 8);
-    run_until(trial, Stage::listen, {.mtu = 4096});
-    const auto address = trial.request()->address;
-    run_until(trial, Stage::finished, {.mtu = 4096});
-    return address + join(codes(diagnose(trial.result, request)));
-}
-
-TEST(Trial, UsesRdmaCmInThePartitionOfTheProbe) {
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), with_tenant(2), {}), "10.1.0.2");
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), with_tenant(2), 0x8010), "10.16.0.2");
-    auto broken = with_tenant(2);
-    broken.ipoib_interfaces->back().carrier = false;
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), broken, 0x10), "cm_unreachable@peer");
-    broken.ipoib_interfaces->pop_back();
-    EXPECT_EQ(rdma_cm_outcome(broken, with_tenant(1), 0x10), "cm_unreachable@local");
-    broken.ipoib_interfaces->clear();
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), broken, {}), "");
-}
-
-TEST(Trial, APeerThatListsNoIpoibInterfacesIsTriedOnlyInItsFirstPartition) {
-    auto old = with_tenant(2);
-    old.ipoib_interfaces.reset();
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), old, {}), "10.1.0.2");
-    EXPECT_EQ(rdma_cm_outcome(with_tenant(1), old, 0x8010), "unknown@peer?");
-}
-
-TEST(Side, ListensOnlyAtAnIpoibAddressOfItsOwn) {
-    const Side side{with_tenant(2)};
-    EXPECT_EQ(side.rdma_cm_address("")->text, "10.1.0.2");
-    EXPECT_EQ(side.rdma_cm_address("10.16.0.2")->netdev, "tenant");
-    EXPECT_FALSE(side.rdma_cm_address("10.16.0.3"));
-}
-
 }  // namespace
 }  // namespace rdmactl::probe
