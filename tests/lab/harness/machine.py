@@ -180,7 +180,8 @@ class Machine:
         for index, link in enumerate(LINKS):
             mac = f"52:54:00:00:{index:02}:{self.number:02}"
             command += ["-netdev", f"tap,id={link},ifname={link}-{self.name},script=no,downscript=no"]
-            command += ["-device", f"virtio-net-pci,netdev={link},mac={mac},romfile="]
+            # Its filter of VLANs would come back empty from a snapshot.
+            command += ["-device", f"virtio-net-pci,netdev={link},mac={mac},romfile=,ctrl_vlan=off"]
         return command
 
     def start(self, more_kernel_options: str = "", hardware: Sequence[str] = ()) -> None:
