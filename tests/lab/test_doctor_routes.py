@@ -34,6 +34,7 @@ def test_rails_are_tried_side_by_side(node1):
 
 @pytest.mark.case
 def test_the_peer_is_reached_only_by_the_default_route(node1, node2):
+    node1.run("rdmactl soft remove fab1")  # beside a rail that works, this one might be a spare
     readdress(node1, "fab0", "192.0.2.17/28")
     node1.run("ip route add default via 198.51.100.2")
     assert not rping(node1, node2, "192.0.2.2")

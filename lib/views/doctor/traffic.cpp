@@ -27,12 +27,12 @@ health::Source probe_source(std::string name, Check check, api::ProbeRequest req
 
 health::Source loopback_source(const Facts& known, const ProcessContext& context,
                                bool with_rdma_cm) {
-    constexpr double ports_a_second = 8;
+    const double seconds_a_port = with_rdma_cm ? 2 : 1;
     const auto ports = static_cast<double>(known.ports().size());
     return within(context, Work::running,
                   probe_source("the loopback", Check::loopback,
                                {.loopback = true,
-                                .timeout = std::max(5.0, ports / ports_a_second),
+                                .timeout = std::max(5.0, ports * seconds_a_port),
                                 .rdma_cm = with_rdma_cm}));
 }
 
