@@ -6,6 +6,16 @@
 namespace rdmactl::health {
 namespace {
 
+// A file that is denied or damaged may hide storage that needs RDMA.
+std::vector<Unread> unread_storage_files(const Root& root) {
+    std::vector<Unread> unread;
+    for (const char* const path : {"/etc/fstab", "/etc/nfs.conf", "/etc/nvme/discovery.conf"})
+        if (const auto text = root.read_text(path); !text && text.error().code != Code::not_found)
+            unread.push_back(
+                {strf("the storage in {}", path), Check::storage, false, text.error()});
+    return unread;
+}
+
 Facts read_storage(const Facts& known, const Call& call) {
     using config::Key;
     StorageFacts storage{.uses = host::read_storage_uses(call.root),
@@ -16,13 +26,14 @@ Facts read_storage(const Facts& known, const Call& call) {
     Strings modules;
     for (const auto& use : storage.uses) add_new(modules, use.module());
     if (storage.nfs_port) add_new(modules, "rpcrdma");
-    if (modules.empty()) return {.storage = std::move(storage)};
+    auto unread = unread_storage_files(call.root);
+    if (modules.empty()) return {.storage = std::move(storage), .unread = std::move(unread)};
 
     const host::Kmod kmod(call.root);
     for (const auto& module : modules)
         if (auto obstacle = kmod.obstacle(module); obstacle && !kmod.is_present(module))
             storage.obstacles[module] = std::move(*obstacle);
-    return {.storage = std::move(storage)};
+    return {.storage = std::move(storage), .unread = std::move(unread)};
 }
 
 }  // namespace

@@ -36,6 +36,18 @@ std::vector<PortRole> roles(const Facts& facts) {
     return found;
 }
 
+TEST(Storage, ADamagedFstabLeavesTheHostUndecided) {
+    const TempTree tree;
+    const auto verdict = [&tree] {
+        Facts facts;
+        gather_here(facts, {storage_source()}, {.root = tree.root()});
+        return assess(facts).verdict();
+    };
+    EXPECT_EQ(verdict(), Verdict::healthy);
+    tree.write("/etc/fstab", std::string(64, '\0'));
+    EXPECT_EQ(verdict(), Verdict::undecided);
+}
+
 TEST(Rails, OneDeadOfEightIsAWarningUntilItIsExpectedOrIgnored) {
     const TempTree tree;
     add_rails(tree, 8, {5});
