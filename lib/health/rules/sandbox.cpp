@@ -36,7 +36,9 @@ Findings tight_limits(const Facts& facts) {
 
 Findings tight_filters(const Facts& facts) {
     auto sandbox = *facts.sandbox;
-    if (facts.partitions.empty()) std::erase(sandbox.denied_calls, "capset");
+    if (facts.partitions.empty())
+        for (const auto* const of_ping : {"capset", "setuid"})
+            std::erase(sandbox.denied_calls, of_ping);
     Findings findings;
     if (sandbox.outsider_reaches_peer)
         findings.push_back(

@@ -11,11 +11,11 @@ namespace rdmactl::health {
 namespace {
 
 // Of libibverbs, librdmacm, UCX and libfabric, and of the TCP handshake that precedes a connection.
-// The last is ping's, by which people try IPoIB.
+// The last two are ping's, by which people try IPoIB.
 constexpr const char* calls_of_rdma_programs[] = {
-    "ioctl",  "openat",       "getdents64",    "read",           "write", "mmap",  "madvise",
-    "socket", "connect",      "sendmsg",       "recvmsg",        "ppoll", "clone", "futex",
-    "pipe2",  "rt_sigaction", "epoll_create1", "timerfd_create", "capset"};
+    "ioctl",  "openat",       "getdents64",    "read",           "write",  "mmap",  "madvise",
+    "socket", "connect",      "sendmsg",       "recvmsg",        "ppoll",  "clone", "futex",
+    "pipe2",  "rt_sigaction", "epoll_create1", "timerfd_create", "capset", "setuid"};
 constexpr const char* families_of_rdma_programs[] = {"AF_INET", "AF_NETLINK"};
 
 void add_resource_limits(pid_t pid, std::vector<ProcessLimit>& limits) {
@@ -55,6 +55,8 @@ Result<> add_unit_filters(const std::string& unit, Deadline deadline, SandboxFac
         sandbox.network_filters.emplace_back("IPAddressDeny=");
     if (!filter("RestrictNetworkInterfaces").names.empty())
         sandbox.network_filters.emplace_back("RestrictNetworkInterfaces=");
+    // Or a silence of systemd would read as no filter.
+    if (deadline.passed()) return fail(Code::timeout, "systemd does not answer");
     return {};
 }
 

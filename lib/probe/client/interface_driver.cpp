@@ -123,7 +123,11 @@ bool InterfaceDriver::attempt_once(InterfaceAttempt& attempt, api::InterfacePath
     }
     const auto reply =
         control_.ask({.verb = ControlOp::listen, .address = attempt.peer.address.text});
-    if (!reply) return false;
+    if (!reply) {
+        leave_unproved(path, "the peer's responder did not say where it listens",
+                       "Run `rdmactl doctor` on the peer.");
+        return false;
+    }
     if (!reply->opened) {
         note_obstacles(path, at_peer(reply->findings));
         return false;

@@ -1,7 +1,10 @@
 #include "probe/responder/serve.hpp"
 
+#include <link.h>
 #include <poll.h>
 
+#include "base/build.hpp"
+#include "base/child.hpp"
 #include "base/debug.hpp"
 #include "probe/protocol/tcp.hpp"
 #include "probe/responder/session.hpp"
@@ -15,6 +18,28 @@ namespace {
 constexpr size_t queue_memory = size_t{128} << 10;  // an adapter pins its queues too
 constexpr Duration stock_pause = 50ms;
 constexpr Duration stock_silence = 5s;
+
+// We keep the libraries that we were started with, but no new program could start without them. One
+// may only have moved, so the loader has the last word.
+std::optional<Finding> missing_library() {
+    const auto is_gone = [](dl_phdr_info* library, size_t /*size*/, void* /*data*/) {
+        return static_cast<int>(library->dlpi_name[0] == '/' &&
+                                access(library->dlpi_name, F_OK) < 0);
+    };
+    if (dl_iterate_phdr(is_gone, nullptr) == 0) return std::nullopt;
+    constexpr int cannot_load = 127;
+    const auto ran = capture({.argv = {helper_path("rdmactl-probe")}}, Deadline(2s));
+    if (!ran || ran->status != cannot_load) return std::nullopt;
+    return error_finding(Code::library_missing,
+                         strf("RDMA programs can no longer start: {}",
+                              trim(ran->err.substr(ran->err.find(' ') + 1))),
+                         "Install the package of that library again.");
+}
+
+PortList survey() {
+    if (auto finding = missing_library()) return {.findings = {std::move(*finding)}};
+    return list_ports();
+}
 
 Result<std::unique_ptr<Link>> open_link(const PortAdvert& port, const OpenRequest& open) {
     return Link::open({.device = port.device,
@@ -206,7 +231,7 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
             // A caller that has vanished cannot close the connection.
             caller_timeout = from_seconds(request->timeout);
             deadline = deadline.within(caller_timeout + 1s);
-            session.on_ports(reply.survey.emplace(list_ports()).ports);
+            session.on_ports(reply.survey.emplace(survey()).ports);
             reply.survey->reached_others_s_ago = health::since_last_success({});
         } else if (action == Action::open) {
             echo.reset();

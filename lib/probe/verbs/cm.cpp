@@ -2,6 +2,8 @@
 
 #include <poll.h>
 #include <rdma/rdma_verbs.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <sys/time.h>
 #include <unistd.h>
 
@@ -75,6 +77,10 @@ Result<CmConnection> CmConnection::open() {
     // librdmacm would wait seconds for the node, and lose the errno.
     if (access("/dev/infiniband/rdma_cm", R_OK | W_OK) < 0)
         return fail_errno("cannot open /dev/infiniband/rdma_cm");
+    if (struct stat node{}; stat("/dev/infiniband/rdma_cm", &node) == 0 &&
+                            strf("{}:{}", major(node.st_rdev), minor(node.st_rdev)) !=
+                                Root{}.attribute("/sys/class/misc/rdma_cm/dev"))
+        return fail_errno("cannot open /dev/infiniband/rdma_cm", ENXIO);
     CmConnection made;
     made.channel_.reset(rdma_create_event_channel());
     if (!made.channel_) return fail_errno("cannot open the RDMA connection manager");
