@@ -1,7 +1,7 @@
 add_library(cli STATIC commands.cpp image.cpp parse.cpp render.cpp screen.cpp
   session.cpp commands/compare.cpp commands/config.cpp commands/doctor.cpp commands/env.cpp
-  commands/explain.cpp commands/fabric.cpp commands/healthcheck.cpp commands/memlock.cpp
-  commands/mesh.cpp commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp
+  commands/explain.cpp commands/fabric.cpp commands/healthcheck.cpp commands/history.cpp
+  commands/memlock.cpp commands/mesh.cpp commands/metrics.cpp commands/packages.cpp commands/pingpong.cpp
   commands/probe.cpp commands/reference.cpp commands/sm.cpp commands/snapshot.cpp
   commands/stack.cpp commands/status.cpp commands/top.cpp commands/vma.cpp)
 target_include_directories(cli PUBLIC ${PROJECT_SOURCE_DIR})

@@ -13,6 +13,7 @@ Commands env_commands();
 Commands explain_commands();
 Commands fabric_commands();
 Commands healthcheck_commands();
+Commands history_commands();
 Commands memlock_commands();
 Commands mesh_commands();
 Commands metrics_commands();
@@ -34,7 +35,7 @@ constexpr std::pair<std::string_view, std::string_view> tasks[] = {
     {"Start here", "start status doctor probe explain"},
     {"Run the stack", "stop restart reload wait enable disable sm"},
     {"Set a host up", "config memlock check soft packages"},
-    {"Watch a host", "healthcheck top metrics snapshot diff baseline"},
+    {"Watch a host", "healthcheck history top metrics snapshot diff baseline"},
     {"Check a cluster", "mesh compare fabric"},
     {"Other commands", "env pingpong version"}};
 
@@ -59,7 +60,8 @@ Command all_commands() {
           sm_commands,       memlock_commands, vma_commands,     probe_commands,
           pingpong_commands, doctor_commands,  explain_commands, healthcheck_commands,
           snapshot_commands, compare_commands, env_commands,     packages_commands,
-          fabric_commands,   mesh_commands,    metrics_commands, reference_commands}) {
+          fabric_commands,   mesh_commands,    metrics_commands, history_commands,
+          reference_commands}) {
         for (auto& command : file()) {
             const auto same =
                 std::find_if(commands.begin(), commands.end(),

@@ -9,6 +9,8 @@ void render_environment(const api::JobEnvironmentReply& reply) {
     for (const auto& [name, value, reason] : reply.settings)
         print("# {}\n{}\n", reason,
               value ? strf("export {}={}", name, single_quote(*value)) : "unset " + name);
+    if (!reply.left_out.empty())
+        print_error("rdmactl: left out {}, which should work\n", join(reply.left_out));
     write_error(findings_text(reply.findings));
 }
 

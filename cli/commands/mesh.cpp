@@ -136,6 +136,7 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
             : api::FabricRoutesReply{};
     auto reply = mesh::blame(
         results, from_json<fabric::Routes>(routes.routes.text).value_or(fabric::Routes{}));
+    if (!log) mesh::blame_lost_rails(reply, results, arguments.options.probe.tuning.device);
     if (log) {
         mesh::blame_rails(reply, results, std::move(*log), arguments.options.rounds);
         auto& record = *reply.acceptance;

@@ -22,9 +22,10 @@ void journal_outcome(const Result<api::ChangeReply>& reply) {
 }  // namespace
 
 // Through libudev, because the libsystemd of RHEL 8 has no sd-device.
-Hotplug::Hotplug(sd_event* loop, Workers& workers)
+Hotplug::Hotplug(sd_event* loop, Workers& workers, std::function<void()> on_rdma_event)
     : loop_(loop),
       workers_(workers),
+      on_rdma_event_(std::move(on_rdma_event)),
       udev_(udev_new()),
       monitor_(udev_monitor_new_from_netlink(udev_.get(), "udev")) {
     int result = monitor_ ? 0 : -errno;
@@ -50,6 +51,7 @@ void Hotplug::on_event() {
     };
     if (device && contains(Strings{"add", "move", "bind"}, property("ACTION")))
         (property("SUBSYSTEM") == "infiniband" ? pending_.rdma_device : pending_.hardware) = true;
+    if (!device || property("SUBSYSTEM") == "infiniband") on_rdma_event_();
     schedule();
 }
 

@@ -10,7 +10,8 @@ namespace rdmactl::daemon {
 
 class Hotplug {
   public:
-    Hotplug(sd_event* loop, Workers& workers);
+    // It also calls back at any news of an RDMA device, its removal included.
+    Hotplug(sd_event* loop, Workers& workers, std::function<void()> on_rdma_event);
     Hotplug(const Hotplug&) = delete;
     Hotplug& operator=(const Hotplug&) = delete;
 
@@ -21,6 +22,7 @@ class Hotplug {
 
     sd_event* loop_;
     Workers& workers_;
+    std::function<void()> on_rdma_event_;
     Owned<udev, udev_unref> udev_;
     Owned<udev_monitor, udev_monitor_unref> monitor_;
     EventSource events_;

@@ -9,6 +9,7 @@
 #include "base/build.hpp"
 #include "daemon/rdmactld/hotplug.hpp"
 #include "daemon/rdmactld/monitor.hpp"
+#include "daemon/rdmactld/recorder.hpp"
 #include "daemon/rdmactld/server.hpp"
 #include "monitor/tick.hpp"
 
@@ -76,13 +77,15 @@ Result<> serve(const Strings& arguments) {
     Workers workers(loop.get());
     Server server(loop.get(), workers, mode, std::move(scope));
     Shutdown shutdown{loop.get(), server, workers};
+    std::optional<Recorder> recorder;
     std::optional<Hotplug> hotplug;
     std::optional<Monitor> monitor;
     if (mode == Mode::private_) {
         server.adopt(Fd(inherited_socket));
     } else {
         server.listen(Fd(inherited_socket));
-        hotplug.emplace(loop.get(), workers);
+        recorder.emplace(loop.get());
+        hotplug.emplace(loop.get(), workers, [&recorder] { recorder->on_device_event(); });
         monitor.emplace(loop.get(), workers);
         sd_event_add_signal(loop.get(), nullptr, SIGTERM, on_terminate, &shutdown);
         sd_event_set_watchdog(loop.get(), 1);

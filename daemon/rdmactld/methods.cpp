@@ -5,6 +5,7 @@
 #include "fabric/scan.hpp"
 #include "host/systemd.hpp"
 #include "memlock/memlock.hpp"
+#include "monitor/record/search.hpp"
 #include "packages/vma/vma.hpp"
 #include "probe/launch/launch.hpp"
 #include "sm/sm.hpp"
@@ -80,6 +81,7 @@ const Methods& all_methods() {
         serve(api::save_baseline, snapshot::save_baseline),
         serve(api::forget_baseline, snapshot::forget_baseline),
         serve(api::get_job_environment, jobenv::get_environment),
+        serve(api::get_history, monitor::get_history),
         serve(api::metrics, get_metrics),
     };
     return table;

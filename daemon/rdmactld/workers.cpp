@@ -11,13 +11,15 @@
 #include "config/config.hpp"
 #include "daemon/rdmactld/bounds.hpp"
 #include "daemon/rdmactld/journal.hpp"
+#include "health/notes.hpp"
+#include "host/marker.hpp"
 
 namespace rdmactl::daemon {
 namespace {
 
 // The queue orders this daemon's changes. The lock covers one that a dead daemon left stuck.
 Result<Fd> lock_changes() {
-    auto lock = Root{}.lock("/run/rdmactl/change.lock", Deadline(10s));
+    auto lock = Root{}.lock(host::change_lock, Deadline(10s));
     if (lock || lock.error().code != Code::busy) return lock;
     return fail(Code::change_stuck, "a change of an earlier rdmactld is stuck in the kernel",
                 "journalctl -k -n 50");
@@ -72,15 +74,27 @@ void journal_change(const Task& task, int priority, std::string_view what) {
              strf("RDMACTL_CALLER_PID={}", task.call.pid)});
 }
 
-// A reply that carries its own "error" is a change that was refused or that failed half way.
-struct ReplyWithError {
+// What the replies of all changes have in common. One with an error was refused, or failed half
+// way.
+struct ChangeOutcome {
     std::optional<Error> error;
-    RDMACTL_FIELDS(ReplyWithError, error)
+    bool changed = true;
+    bool dry_run = false;
+    RDMACTL_FIELDS(ChangeOutcome, error, changed, dry_run)
 };
 
-std::optional<Error> failure_in(std::string_view message) {
-    const auto outcome = varlink::result_in<ReplyWithError>(message);
-    return outcome ? outcome->error : outcome.error();
+// The parameters and the error may quote a private setting.
+void record_change(const Task& task, int64_t began, const std::optional<Error>& error) {
+    const auto caller = task.journalled ? strf("by uid {}, pid {}", task.call.uid, task.call.pid)
+                                        : "for a new device";
+    std::ignore = health::leave_note(
+        task.call.root,
+        {.event = health::StoredEvent{
+             .began = began,
+             .ended = time(nullptr),
+             .code = Code::changed,
+             .message = strf("{} was run {}{}", task.name, caller, error ? ", and failed" : ""),
+             .confidential = error ? error->message : task.parameters}});
 }
 
 }  // namespace
@@ -132,6 +146,7 @@ Result<> Workers::start(Worker& worker) {
     if (worker.task.is_change) journal_change(worker.task, LOG_NOTICE, "started");
 
     worker.pid = pid;
+    worker.began = time(nullptr);
     worker.socket = std::move(ends.first);
     worker.log = std::move(log.first);
     if (worker.log)
@@ -179,7 +194,15 @@ void Workers::answer(Worker& worker, const std::string& message) {
     worker.readable = {};
     if (worker.log) relay_log(worker);
     if (worker.task.is_change) {
-        const auto error = failure_in(message);
+        const auto outcome = varlink::result_in<ChangeOutcome>(message);
+        const auto error = outcome ? outcome->error : outcome.error();
+        // A worker that was killed may have changed anything.
+        const bool may_have_changed =
+            outcome
+                ? outcome->changed && !outcome->dry_run
+                : worker.pid != 0 && contains(std::array{Code::timeout, Code::system}, error->code);
+        if (may_have_changed && worker.task.call.privileged)
+            record_change(worker.task, worker.began, error);
         journal_change(worker.task, error ? LOG_WARNING : LOG_INFO,
                        error ? error->message : "done");
     }

@@ -42,6 +42,7 @@ class Workers {
         Ticket ticket = 0;
         Task task;
         pid_t pid = 0;  // 0 while it is queued
+        int64_t began = 0;
         bool answered = false;
         bool overdue = false;
         Fd socket;

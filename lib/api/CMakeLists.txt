@@ -1,1 +1,1 @@
-rdmactl_library(client.cpp)
+rdmactl_library(client.cpp history.cpp)

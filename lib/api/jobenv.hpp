@@ -24,10 +24,11 @@ struct JobEnvironmentReply {
     bool ok = false;
     Verdict verdict = Verdict::undecided;  // on the host, as `status` gives it
     Strings ports;
+    Strings left_out;  // the rails that should work, and are down, gone or slow
     std::map<std::string, std::string> variables;  // those of `settings` that have a value
     std::vector<JobSetting> settings;
     Findings findings;
-    RDMACTL_FIELDS(JobEnvironmentReply, ok, verdict, ports, variables, settings, findings)
+    RDMACTL_FIELDS(JobEnvironmentReply, ok, verdict, ports, left_out, variables, settings, findings)
 };
 
 inline constexpr Method<JobEnvironmentRequest, JobEnvironmentReply> get_job_environment{

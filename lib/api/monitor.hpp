@@ -21,7 +21,7 @@ struct PeerHealth {
 struct PortHealth {
     std::string device;
     int port = 0;
-    uint64_t drops = 0;  // since the monitor first saw the port
+    uint64_t drops = 0;  // since the stack started
     bool flapping = false;
     bool errors_rising = false;
     RDMACTL_FIELDS(PortHealth, device, port, drops, flapping, errors_rising)

@@ -140,6 +140,7 @@ inline constexpr Method<Empty, BaselineReply> get_baseline{
 inline constexpr Method<SaveBaselineRequest, BaselineReply> save_baseline{
     "SaveBaseline", Access::change, 30s, "Keeps this host's facts as the expected ones."};
 inline constexpr Method<ChangeRequest, BaselineReply> forget_baseline{
-    "ForgetBaseline", Access::change, 20s, "Removes what SaveBaseline kept."};
+    "ForgetBaseline", Access::change, 20s,
+    "Removes what SaveBaseline kept, and forgets the ports that no longer work."};
 
 }  // namespace rdmactl::api

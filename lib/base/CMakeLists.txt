@@ -1,5 +1,6 @@
 rdmactl_library(account.cpp build.cpp child.cpp deadline.cpp debug.cpp error.cpp files.cpp
-  forked.cpp format.cpp json.cpp nodeset.cpp output.cpp remedy.cpp replace.cpp text.cpp text_file.cpp)
+  forked.cpp format.cpp json.cpp nodeset.cpp output.cpp remedy.cpp replace.cpp text.cpp text_file.cpp
+  times.cpp)
 target_link_libraries(base PUBLIC tl::expected nlohmann_json::nlohmann_json)
 target_include_directories(base PUBLIC ${PROJECT_SOURCE_DIR}/lib ${RDMACTL_GENERATED})
 target_include_directories(base SYSTEM PUBLIC ${FMT_INCLUDE_DIR})

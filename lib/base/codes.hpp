@@ -10,9 +10,9 @@ namespace rdmactl {
 
 // The rows of `doctor`, from the bottom of the stack up.
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
-             ipoib, link_quality, cgroup, sandbox, memlock, loopback, path, monitor, rdma_conf,
-             rdma_cm, storage, responder, pcie, acs, iommu, gpudirect, firmware, cables, kernel_log,
-             rails, qos, baseline, job_settings)
+             ipoib, link_quality, cgroup, sandbox, memlock, loopback, path, monitor, history,
+             rdma_conf, rdma_cm, storage, responder, pcie, acs, iommu, gpudirect, firmware, cables,
+             kernel_log, rails, qos, baseline, job_settings)
 
 enum class Exit {
     ok = 0,

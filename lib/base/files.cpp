@@ -226,6 +226,17 @@ Result<std::string> Root::read_text(std::string_view path, size_t most) const {
     return text;
 }
 
+Fd Root::open_attribute(std::string_view path) const {
+    auto file = open_to_read(path);
+    return file ? std::move(*file) : Fd{};
+}
+
+std::string read_again(const Fd& attribute) {
+    std::array<char, 64> text{};
+    const auto size = pread(attribute.get(), text.data(), text.size(), 0);
+    return size > 0 ? std::string(trim({text.data(), static_cast<size_t>(size)})) : "";
+}
+
 std::string Root::attribute(std::string_view path) const {
     // One read, because the kernel hands over an attribute whole and some answer only EAGAIN.
     const auto file = open_to_read(path);

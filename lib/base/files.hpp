@@ -17,6 +17,9 @@ std::string parent_of(std::string_view path);
 // To its end. The descriptor must not block. Code::too_large if there is more than `most`.
 Result<std::string> read_all(int fd, size_t most, Deadline deadline);
 
+// The present value of a short attribute of sysfs. Empty if it cannot be read.
+std::string read_again(const Fd& attribute);
+
 // Paths are absolute as seen from inside the root, and symbolic links never lead out of it. On the
 // running host, nothing is written through a link that another user may have planted.
 class Root {
@@ -55,6 +58,9 @@ class Root {
     Result<std::string> read_text(std::string_view path, size_t most = max_file_size) const;
     // A sysfs or procfs value without surrounding space; empty if it cannot be read.
     std::string attribute(std::string_view path) const;
+
+    // For read_again(). It does not keep the file's device from leaving.
+    Fd open_attribute(std::string_view path) const;
 
     // Writes to an existing sysfs or procfs file.
     Result<> set_attribute(std::string_view path, std::string_view value) const;

@@ -1,6 +1,7 @@
 #include "health/drops.hpp"
 
-#include "health/history.hpp"
+#include "base/json.hpp"
+#include "health/moment.hpp"
 
 namespace rdmactl::health {
 namespace {

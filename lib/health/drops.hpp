@@ -1,4 +1,4 @@
-// The link drops of the last day. Unlike the rest of the monitor's history, they outlast a stop of
+// The link drops of the last day. Unlike the rest of a Recording, they outlast a stop of
 // the stack and a reboot, which is what people try first when a link flaps.
 #pragma once
 

@@ -5,6 +5,8 @@
 #include "api/probe.hpp"
 #include "api/snapshot.hpp"
 #include "health/history.hpp"
+#include "health/recording.hpp"
+#include "health/worked.hpp"
 #include "host/ethtool.hpp"
 #include "host/functions.hpp"
 #include "host/kernel_log.hpp"
@@ -24,8 +26,10 @@ struct ServiceFacts {
     std::optional<int> responder_port;  // absent when nothing listens there
     bool responder_suspended = false;
     std::optional<std::string> refused_stop;
+    double started_s = 0;      // the uptime at which the stack last came up
+    bool was_stopped = false;  // before that, in this boot
     RDMACTL_FIELDS(ServiceFacts, started, held_down, enabled, responder_port, responder_suspended,
-                   refused_stop)
+                   refused_stop, started_s, was_stopped)
 };
 
 // A module that this host should have, or any other module of the stack that is loaded.
@@ -236,7 +240,11 @@ struct Facts {
     std::optional<std::string> responder_trouble;
     std::optional<api::LoginLimit> login_limit;
     std::optional<api::Baseline> baseline;
-    ByPort<uint64_t> drops_in_a_day;  // that the monitor has seen
+    std::optional<Recording> recording;
+    ByPort<uint64_t> drops_in_a_day;
+    WorkedPorts worked_ports;
+    Strings lent_functions;    // of those ports; see host::is_lent()
+    Strings borrowed_devices;  // see host::is_borrowed()
     // Whether the host is set up well.
     std::optional<host::Platform> platform;
     std::optional<host::PciTree> pci;
@@ -249,6 +257,7 @@ struct Facts {
     // These take time or open a device.
     ByPort<std::vector<host::Cable>> cables;  // a bond has several
     std::optional<bool> cables_are_hidden;    // from a reader without CAP_NET_ADMIN
+    ByPort<host::Counters> traffic;           // what only the metrics show
     ByPort<host::Counters> counter_rises;     // within a second
     std::map<std::string, Error> refusals;    // why the kernel will not load a module
     std::optional<VerbsFacts> verbs;
@@ -267,7 +276,8 @@ struct Facts {
                    drops_in_a_day, platform, pci, pcie_error_rises, adapter_events, rails, qos,
                    pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
                    image, cgroup_limits, memlock, loopback, path, unread, partitions, sandbox,
-                   storage, names_a_peer)
+                   storage, names_a_peer, recording, worked_ports, lent_functions, borrowed_devices,
+                   traffic)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

@@ -1,7 +1,6 @@
 #include "health/history.hpp"
 
 #include <algorithm>
-#include <ctime>
 
 #include "health/privacy.hpp"
 
@@ -22,39 +21,6 @@ Finding cause_of(const api::PeerHealth& peer) {
     for (const auto& finding : peer.findings)
         if (finding.severity == Severity::error) return finding;
     return error_finding(Code::unknown, "the probe failed");
-}
-
-Moment Moment::now() {
-    timespec uptime{};
-    clock_gettime(CLOCK_BOOTTIME, &uptime);
-    return {std::time(nullptr),
-            static_cast<double>(uptime.tv_sec) + static_cast<double>(uptime.tv_nsec) / 1e9};
-}
-
-void Recent::add(uint64_t amount, Moment now, int64_t window_s) {
-    std::erase_if(rises, [&](const Rise& rise) {
-        return now.uptime_s - rise.uptime_s > static_cast<double>(window_s);
-    });
-    if (amount == 0) return;
-    if (rises.empty() || now.uptime_s - rises.back().uptime_s >= 60)
-        rises.push_back({now.uptime_s});
-    rises.back().amount += amount;
-}
-
-uint64_t Recent::total() const {
-    uint64_t sum = 0;
-    for (const auto& rise : rises) sum += rise.amount;
-    return sum;
-}
-
-host::Counters PortHistory::recent_rises() const {
-    host::Counters rises;
-    for (const auto& [name, recent] : recent_errors) rises[name] = recent.total();
-    return rises;
-}
-
-host::Counters PortHistory::excessive_errors() const {
-    return host::judge_counters(recent_rises(), {host::Per::quarter_hour}).excessive;
 }
 
 std::vector<api::PeerHealth> History::checked_peers() const {

@@ -33,6 +33,14 @@ struct ExpectedPorts {
 std::optional<Finding> port_fault(const Facts& facts, const host::Port& port);
 // Whether somebody meant to use a port that does not work.
 bool is_in_use(const Facts& facts, const host::Port& port);
+// Whether the port's past says that it should work, in spite of this fault.
+bool is_missed(const Facts& facts, const host::Port& port, const WorkedPort& was,
+               const Finding& fault);
+enum class ExpectedBy { past_alone, settings_too };
+// Says how to accept that a port which has worked no longer does.
+void add_acceptance(Finding& fault, const std::string& name, ExpectedBy expected_by);
+// Follows the name of the adapter.
+const char* describe(host::AdapterTrouble trouble);
 Finding why_silent(const Facts& facts, const host::Port& port);
 // Whether the PCI function should have an RDMA device, has none, and is not excused.
 bool is_without_device(const Facts& facts, const std::string& address);
@@ -124,6 +132,7 @@ Rules pci_rules();
 Rules adapter_rules();
 Rules qos_rules();
 Rules baseline_rules();
+Rules worked_rules();
 Rules job_rules();
 
 }  // namespace rdmactl::health

@@ -6,7 +6,8 @@
 namespace rdmactl::health {
 
 Source config_source();
-Source service_source();  // with the monitor's history and the time
+// With the time and what the daemon remembers. It goes after the hardware.
+Source service_source();
 Source modules_source();
 Source hardware_source();  // with a look at the device nodes
 // For the ports that are known by now: their subnets, and their counters if those are not.

@@ -10,7 +10,6 @@
 namespace rdmactl::host {
 namespace {
 
-constexpr const char* lost_carriers = "carrier_down_count";
 constexpr const char* lost_members = "link_failure_count";
 
 constexpr double any_rise = 0;
@@ -137,6 +136,45 @@ Counters read_some_counters(const Root& root, const Port& port, Filter is_wanted
     return counters;
 }
 
+// A bond has those of its members.
+Strings interfaces_to_ask(const Root& root, const Port& port) {
+    return root.is_live() && port.link_layer == LinkLayer::ethernet && port.is_active()
+               ? physical_interfaces(root, port.netdev)
+               : Strings{};
+}
+
+enum class Known { too, not_ };
+
+void add_statistics(Counters& counters, const std::string& netdev, Known known,
+                    CounterFilter is_wanted) {
+    const auto names = read_statistic_names(netdev);
+    const auto values = read_statistics(netdev);
+    for (size_t i = 0; i < names.size() && names.size() == values.size(); ++i)
+        if (const auto kind = known == Known::too ? kind_of(names[i]) : std::nullopt;
+            kind == CounterKind::pause_storm || kind == CounterKind::pcie_error)
+            counters[names[i]] += values[i];
+        else if (const auto name = std::string(netdev_prefix) + names[i];
+                 is_wanted != nullptr && is_wanted(name))
+            counters[name] += values[i];
+}
+
+Counters read_known_counters(const Root& root, const Port& port, CounterFilter also) {
+    auto counters = read_some_counters(root, port, [also](std::string_view name) {
+        return find_counter(name) != nullptr || (also != nullptr && also(name));
+    });
+    // RoCE adapters leave link_downed at zero. An IPoIB interface has a carrier of its own.
+    if (port.link_layer != LinkLayer::ethernet || port.is_silent()) return counters;
+    const auto add = [&](const char* name, const std::string& directory) {
+        const auto path = strf("/sys/class/net/{}/{}", directory, name);
+        if (const auto count = parse_int<uint64_t>(root.attribute(path))) counters[name] += *count;
+    };
+    add(lost_carriers, port.netdev);
+    add(frame_errors, port.netdev + "/statistics");  // a bond adds up those of its members
+    for (const auto& member : bond_members(root, port.netdev))
+        add(lost_members, member + "/bonding_slave");
+    return counters;
+}
+
 }  // namespace
 
 CounterVerdict judge_counters(const Counters& rises, CounterWindow window) {
@@ -194,6 +232,10 @@ uint64_t packets_sent(const Counters& counters) {
                      count("ip4OutPkts") + count("ip6OutPkts")});
 }
 
+bool counts_sent_packets(std::string_view name) {
+    return packets_sent({{std::string(name), 1}}) > 0;
+}
+
 std::string describe_rises(const Counters& rises, std::string_view if_none) {
     Strings parts;
     for (const auto& [name, rise] : rises) parts.push_back(strf("{} +{}", name, rise));
@@ -206,40 +248,30 @@ Counters read_counters(const Root& root, const Port& port) {
 }
 
 Counters read_health_counters(const Root& root, const Port& port) {
-    auto counters = read_some_counters(root, port, find_counter);
-    // RoCE adapters leave link_downed at zero. An IPoIB interface has a carrier of its own.
-    if (port.link_layer != LinkLayer::ethernet || port.is_silent()) return counters;
-    const auto add = [&](const char* name, const std::string& directory) {
-        const auto path = strf("/sys/class/net/{}/{}", directory, name);
-        if (const auto count = parse_int<uint64_t>(root.attribute(path))) counters[name] += *count;
-    };
-    add(lost_carriers, port.netdev);
-    add(frame_errors, port.netdev + "/statistics");  // a bond adds up those of its members
-    for (const auto& member : bond_members(root, port.netdev))
-        add(lost_members, member + "/bonding_slave");
+    return read_known_counters(root, port, nullptr);
+}
+
+Counters read_chosen_counters(const Root& root, const Port& port, CounterFilter is_wanted) {
+    auto counters = read_some_counters(root, port, is_wanted);
+    for (const auto& netdev : interfaces_to_ask(root, port))
+        add_statistics(counters, netdev, Known::not_, is_wanted);
     return counters;
 }
 
-Counters read_all_health_counters(const Root& root, const Port& port) {
+Counters read_all_health_counters(const Root& root, const Port& port, CounterFilter also) {
     Counters counters;
     bool all_count_fec = true;
-    if (root.is_live() && port.link_layer == LinkLayer::ethernet && port.is_active())
-        for (const auto& netdev : physical_interfaces(root, port.netdev)) {
-            const auto names = read_statistic_names(netdev);
-            const auto values = read_statistics(netdev);
-            for (size_t i = 0; i < names.size() && names.size() == values.size(); ++i)
-                if (const auto kind = kind_of(names[i]);
-                    kind == CounterKind::pause_storm || kind == CounterKind::pcie_error)
-                    counters[names[i]] += values[i];
-            if (const auto blocks = read_uncorrectable_blocks(netdev))
-                counters[uncorrectable_blocks] += *blocks;
-            else
-                all_count_fec = false;
-        }
+    for (const auto& netdev : interfaces_to_ask(root, port)) {
+        add_statistics(counters, netdev, Known::too, also);
+        if (const auto blocks = read_uncorrectable_blocks(netdev))
+            counters[uncorrectable_blocks] += *blocks;
+        else
+            all_count_fec = false;
+    }
     // A sum that lacks a member of the bond would jump when the member returns.
     if (!all_count_fec) counters.erase(uncorrectable_blocks);
     // Last, because mlx5 gives the frame errors that it had when its statistics were last read.
-    counters.merge(read_health_counters(root, port));
+    counters.merge(read_known_counters(root, port, also));
     return counters;
 }
 

@@ -25,11 +25,15 @@ enum class CounterKind {
 // Our name for it, on Ethernet and on InfiniBand.
 inline constexpr const char* uncorrectable_blocks = "fec_uncorrectable_blocks";
 inline constexpr const char* frame_errors = "rx_crc_errors";
+inline constexpr const char* lost_carriers = "carrier_down_count";
+
+// The statistics of a port's interface have this before their names, unless they are known here.
+inline constexpr std::string_view netdev_prefix = "netdev_";
 
 // The unit of a threshold: the time over which a rise was measured.
 enum class Per {
     second,        // `doctor`
-    quarter_hour,  // the monitor
+    quarter_hour,  // the recorder
     hour,          // a scan of the fabric
     test,          // a probe or a burn-in, however long it lasts
 };
@@ -63,6 +67,8 @@ inline constexpr const char* passed_on_remedy =
     "Look for the port that receives errors on the switch. If none does, replace this cable.";
 // By whichever counters of sent packets the driver has.
 uint64_t packets_sent(const Counters& counters);
+// Whether packets_sent() goes by this one.
+bool counts_sent_packets(std::string_view name);
 // "symbol_error +3, link_downed +1", or `if_none`.
 std::string describe_rises(const Counters& rises, std::string_view if_none = "none");
 
@@ -70,8 +76,11 @@ std::string describe_rises(const Counters& rises, std::string_view if_none = "no
 Counters read_counters(const Root& root, const Port& port);
 // Only the known ones, as each read may go to the firmware, and those of the port's interface.
 Counters read_health_counters(const Root& root, const Port& port);
-// The same, and the known ones that only ethtool gives. It takes dozens of firmware commands.
-Counters read_all_health_counters(const Root& root, const Port& port);
+using CounterFilter = bool (*)(std::string_view name);
+// Those of sysfs and of ethtool that the filter takes. ethtool takes dozens of firmware commands.
+Counters read_chosen_counters(const Root& root, const Port& port, CounterFilter is_wanted);
+// All known ones, with those that only ethtool gives, and any others that `also` takes.
+Counters read_all_health_counters(const Root& root, const Port& port, CounterFilter also = nullptr);
 // Those that have grown, and by how much. One that went down was reset, and counts from zero.
 // A link that is training has uncorrectable blocks, so those count only while it has stayed up.
 Counters counter_rises(const Counters& before, const Counters& after);

@@ -28,6 +28,14 @@ Fd open_lock_file(const Root& root, const std::string& directory) {
     return Fd(open(root.path(directory + "/uevent").c_str(), O_RDONLY | O_CLOEXEC));
 }
 
+void mark_pending(const Fd& file, uid_t uid) {
+    const struct flock lock{.l_type = F_RDLCK,
+                            .l_whence = SEEK_SET,
+                            .l_start = range_of(uid) + time_since_boot().count(),
+                            .l_len = 1};
+    fcntl(file.get(), F_SETLK, &lock);
+}
+
 bool is_blocked_process_of(const Root& root, pid_t pid, uid_t uid) {
     const auto status = root.attribute(strf("/proc/{}/status", pid));
     return proc_row(status, "State:")[0] == "D" &&
@@ -118,11 +126,19 @@ Error network_lock_error() {
 
 PendingRead::PendingRead(const Root& root, const std::string& directory)
     : file_(open_lock_file(root, directory)) {
-    const struct flock lock{.l_type = F_RDLCK,
-                            .l_whence = SEEK_SET,
-                            .l_start = range_of(geteuid()) + time_since_boot().count(),
-                            .l_len = 1};
-    if (file_) fcntl(file_.get(), F_SETLK, &lock);
+    if (file_) mark_pending(file_, geteuid());
+}
+
+DevicePoller::DevicePoller(Root root, const std::string& directory)
+    : root_(std::move(root)), file_(open_lock_file(root_, directory)) {}
+
+std::string DevicePoller::read(const Fd& attribute) const {
+    if (find_blocked_reader(root_, file_, uid_)) return "";
+    mark_pending(file_, uid_);
+    auto value = read_again(attribute);
+    const struct flock whole_file{.l_type = F_UNLCK, .l_whence = SEEK_SET};
+    fcntl(file_.get(), F_SETLK, &whole_file);
+    return value;
 }
 
 std::optional<Duration> PendingRead::age(const Root& root, const std::string& directory) {

@@ -26,6 +26,21 @@ class PendingRead {
     Fd file_;
 };
 
+// The same for a process that reads a device every second, and so keeps the lock's file open.
+class DevicePoller {
+  public:
+    DevicePoller(Root root, const std::string& directory);
+
+    // As read_again(), but empty while another read is pending: one more would only use up
+    // another command slot.
+    std::string read(const Fd& attribute) const;
+
+  private:
+    Root root_;
+    uid_t uid_ = geteuid();
+    Fd file_;
+};
+
 // Whether the driver asks the firmware for the port's state, and not the network interface.
 bool has_state_in_firmware(const Device& device, const Port& port);
 

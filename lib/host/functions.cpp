@@ -120,4 +120,28 @@ std::vector<DevicelessFunction> find_deviceless(const Root& root,
     return found;
 }
 
+bool is_lent(const Root& root, const std::string& address) {
+    const Adapter adapter{address};
+    const auto driver = base_name(root.link(adapter.sysfs() + "/driver").value_or(""));
+    return has_rdma_device(root, adapter) || mentions(driver, "vfio") || driver == "pci-stub" ||
+           std::ranges::any_of(root.list(adapter.sysfs() + "/net"), [&](const std::string& name) {
+               return root.exists(strf("{}/net/{}/bonding_slave", adapter.sysfs(), name));
+           });
+}
+
+bool is_borrowed(const Root& root, const Device& device) {
+    // In a virtual machine only the PCI ID tells. These are NVIDIA's, Broadcom's and Intel's.
+    constexpr std::pair<std::string_view, std::string_view> virtual_ids[] = {
+        {"0x15b3", "0x1002 0x1004 0x1012 0x1014 0x1016 0x1018 0x101a 0x101c 0x101e 0xa2d3"},
+        {"0x14e4", "0x16c1 0x16cb 0x16d3 0x16dc 0x16e1 0x16e5 0x1806 0x1807 0x1819"},
+        {"0x8086", "0x1889 0x37cd"}};
+    if (device.virtual_function || mentions(device.pci, ".sf.")) return true;
+    const auto id = [&](std::string_view file) {
+        return root.attribute(strf("{}/device/{}", device.sysfs(), file));
+    };
+    return std::ranges::any_of(virtual_ids, [&id](const auto& row) {
+        return id("vendor") == row.first && contains(split(row.second), id("device"));
+    });
+}
+
 }  // namespace rdmactl::host

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/catalogue.hpp"
+#include "host/devices.hpp"
 
 namespace rdmactl::host {
 
@@ -24,5 +25,13 @@ struct DevicelessFunction {
 // design, such as the second port of a bond, and those whose device is in another namespace.
 std::vector<DevicelessFunction> find_deviceless(const Root& root,
                                                 const std::vector<Adapter>& adapters);
+
+// Whether the function has no device here because it serves somebody else: a virtual machine,
+// another network namespace, or a bond whose device is on its sibling.
+bool is_lent(const Root& root, const std::string& address);
+
+// Whether the device may be taken away in the normal course of things: a virtual function, also as
+// a virtual machine sees it, or a subfunction.
+bool is_borrowed(const Root& root, const Device& device);
 
 }  // namespace rdmactl::host

@@ -45,14 +45,24 @@ std::optional<KernelMessage> parse_kernel_message(std::string_view line, double 
     const auto semicolon = line.find(';');
     const auto header = split(line.substr(0, semicolon), ",");
     if (semicolon == std::string_view::npos || header.size() < 3) return std::nullopt;
-    return KernelMessage{line.substr(semicolon + 1),
-                         std::max(0.0, now_s - parse_decimal(header[2]).value_or(0) / 1e6)};
+    const double uptime_s = parse_decimal(header[2]).value_or(0) / 1e6;
+    return KernelMessage{line.substr(semicolon + 1), std::max(0.0, now_s - uptime_s), uptime_s};
+}
+
+Result<Fd> open_kernel_log(const Root& root) {
+    if (root.is_for_anyone()) return fail_errno("cannot read /dev/kmsg", EACCES);
+    Fd log(open(root.path("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    if (!log) return fail_errno("cannot read /dev/kmsg");
+    return log;
 }
 
 Result<> read_kernel_log(const Root& root, Deadline deadline,
                          const std::function<void(const KernelMessage&)>& visit) {
-    const Fd log(open(root.path("/dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-    if (!log) return fail_errno("cannot read /dev/kmsg");
+    return read_kernel_log(TRY(open_kernel_log(root)), deadline, visit);
+}
+
+Result<> read_kernel_log(const Fd& log, Deadline deadline,
+                         const std::function<void(const KernelMessage&)>& visit) {
     const std::chrono::duration<double> now = std::chrono::steady_clock::now().time_since_epoch();
     for (std::string buffer(8192, '\0'); !deadline.passed();) {
         const auto size = read(log.get(), buffer.data(), buffer.size());

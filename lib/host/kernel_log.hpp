@@ -8,12 +8,17 @@ namespace rdmactl::host {
 struct KernelMessage {
     std::string_view text;
     double age_s = 0;
+    double uptime_s = 0;  // by the log's own clock, so it is the same at each reading
 };
 
 // Takes one line of /dev/kmsg. `now_s` is by CLOCK_MONOTONIC.
 std::optional<KernelMessage> parse_kernel_message(std::string_view line, double now_s);
 
-// Visits each message, the oldest first. Its text lasts only for the visit.
+// Not for a user who could not read it.
+Result<Fd> open_kernel_log(const Root& root);
+// Visits each message that has not been read, the oldest first. Its text lasts only for the visit.
+Result<> read_kernel_log(const Fd& log, Deadline deadline,
+                         const std::function<void(const KernelMessage&)>& visit);
 Result<> read_kernel_log(const Root& root, Deadline deadline,
                          const std::function<void(const KernelMessage&)>& visit);
 

@@ -35,6 +35,14 @@ bool is_change_unfinished(const Root& root) {
     return root.exists(hold_file) && read_marker(root).started;
 }
 
+bool is_change_running(const Root& root) {
+    return is_change_unfinished(root) && !root.lock(change_lock, Deadline(0ms));
+}
+
+bool is_stack_up(const Root& root) {
+    return read_marker(root).started && !root.exists(hold_file);
+}
+
 bool is_enabled(const Root& root, std::string_view unit) {
     return !links_to(root, unit).empty();
 }

@@ -54,6 +54,40 @@ Result<> give_name(int command, const std::string& device, const std::string& na
     return done ? done : fail_errno("the kernel refused", done.error().number);
 }
 
+// `dumps` has the command that lists each kind of resource.
+Result<std::vector<Holding>> dump_holdings(const std::map<std::string, int>& dumps,
+                                           const Strings& silent) {
+    std::map<std::pair<std::string, uint32_t>, std::vector<int>> wanted;
+    TRY(request(
+        RDMA_NLDEV_CMD_RES_GET, [](nlmsghdr*) {},
+        [&](const Attributes& device) {
+            for (const auto& summary : device.nests(RDMA_NLDEV_ATTR_RES_SUMMARY))
+                for (const auto& entry : summary.nests(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY))
+                    if (const auto dump =
+                            dumps.find(entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME));
+                        dump != dumps.end() &&
+                        entry.u64(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR) > 0)
+                        wanted[{device.text(RDMA_NLDEV_ATTR_DEV_NAME),
+                                device.u32(RDMA_NLDEV_ATTR_DEV_INDEX)}]
+                            .push_back(dump->second);
+        }));
+    std::vector<Holding> all;
+    for (const auto& [device, commands] : wanted) {
+        if (contains(silent, device.first)) continue;
+        Holdings holdings;
+        for (const int command : commands) {
+            const auto dumped = request(
+                command, with_index(device.second),
+                [&holdings](const Attributes& message) { add_holdings(holdings, message); });
+            // EINVAL is for a device that has just left, and for contexts before Linux 5.13.
+            if (!dumped && dumped.error().number != EINVAL) return Failure(dumped.error());
+        }
+        for (auto& [owner, holding] : holdings)
+            all.emplace_back(std::move(holding)).device = device.first;
+    }
+    return all;
+}
+
 }  // namespace
 
 Result<> rename_device(const std::string& name, const std::string& new_name) {
@@ -124,41 +158,19 @@ void add_holdings(Holdings& holdings, const Attributes& message) {
     // The kernel does not list the QPs that a program makes through mlx5's DEVX, as UCX does.
     for (const auto& table : message.nests(context_table))
         for (const auto& context : table.nests(context_entry)) owner_of(context);
+    for (const auto& table : message.nests(RDMA_NLDEV_ATTR_RES_PD))
+        for (const auto& domain : table.nests(RDMA_NLDEV_ATTR_RES_PD_ENTRY)) owner_of(domain);
 }
 
 Result<std::vector<Holding>> read_holdings(const Strings& silent) {
     const std::map<std::string, int> dumps{{"qp", RDMA_NLDEV_CMD_RES_QP_GET},
                                            {"mr", RDMA_NLDEV_CMD_RES_MR_GET},
                                            {"ctx", dump_contexts}};
-    std::map<std::pair<std::string, uint32_t>, std::vector<int>> wanted;
-    TRY(request(
-        RDMA_NLDEV_CMD_RES_GET, [](nlmsghdr*) {},
-        [&](const Attributes& device) {
-            for (const auto& summary : device.nests(RDMA_NLDEV_ATTR_RES_SUMMARY))
-                for (const auto& entry : summary.nests(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY))
-                    if (const auto dump =
-                            dumps.find(entry.text(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_NAME));
-                        dump != dumps.end() &&
-                        entry.u64(RDMA_NLDEV_ATTR_RES_SUMMARY_ENTRY_CURR) > 0)
-                        wanted[{device.text(RDMA_NLDEV_ATTR_DEV_NAME),
-                                device.u32(RDMA_NLDEV_ATTR_DEV_INDEX)}]
-                            .push_back(dump->second);
-        }));
-    std::vector<Holding> all;
-    for (const auto& [device, commands] : wanted) {
-        if (contains(silent, device.first)) continue;
-        Holdings holdings;
-        for (const int command : commands) {
-            const auto dumped = request(
-                command, with_index(device.second),
-                [&holdings](const Attributes& message) { add_holdings(holdings, message); });
-            // EINVAL is for a device that has just left, and for contexts before Linux 5.13.
-            if (!dumped && dumped.error().number != EINVAL) return Failure(dumped.error());
-        }
-        for (auto& [owner, holding] : holdings)
-            all.emplace_back(std::move(holding)).device = device.first;
-    }
-    return all;
+    return dump_holdings(dumps, silent);
+}
+
+Result<std::vector<Holding>> read_owners() {
+    return dump_holdings({{"pd", RDMA_NLDEV_CMD_RES_PD_GET}}, {});
 }
 
 }  // namespace rdmactl::host

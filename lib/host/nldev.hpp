@@ -37,9 +37,12 @@ struct Holding {
     uint64_t registered_bytes = 0;
 };
 using Holdings = std::map<std::pair<pid_t, std::string>, Holding>;
-// Takes one message of a dump of QPs, memory regions or contexts.
+// Takes one message of a dump of QPs, memory regions, contexts or protection domains.
 void add_holdings(Holdings& holdings, const Attributes& message);
 // Listing a device's QPs asks its firmware, so the `silent` devices are left out.
 Result<std::vector<Holding>> read_holdings(const Strings& silent);
+// The same without the counts. It goes by protection domains, which every user has and few of, and
+// asks no firmware. So it is cheap beside a job with a hundred thousand QPs.
+Result<std::vector<Holding>> read_owners();
 
 }  // namespace rdmactl::host

@@ -8,12 +8,12 @@
 
 #include "config/config.hpp"
 #include "fabric/scan.hpp"
-#include "health/drops.hpp"
 #include "health/observe.hpp"
 #include "health/sources.hpp"
 #include "host/marker.hpp"
-#include "host/modules.hpp"
+#include "host/network.hpp"
 #include "probe/launch/launch.hpp"
+#include "probe/protocol/tcp.hpp"
 #include "varlink/isolate.hpp"
 #include "views/metrics/metrics.hpp"
 
@@ -38,24 +38,36 @@ Result<Fd> take_turn(const Root& root) {
     return fail(Code::busy, "an earlier turn is stuck in the kernel", "journalctl -k -n 50");
 }
 
-// `stop` holds the stack down first, and changes the marker only when it has succeeded.
-bool is_started(const Root& root) {
-    return host::read_marker(root).started && !root.exists(host::hold_file);
-}
-
 std::string own_name() {
     utsname names{};
     uname(&names);
     return names.nodename;
 }
 
+// A host may have many names, such as one for each of its networks. The resolver may hang.
+Strings without_this_host(const Strings& hosts) {
+    const auto is_here = [](const std::string& name) {
+        return std::ranges::any_of(
+            probe::resolve(name).value_or(std::vector<sockaddr_storage>{}),
+            [](const auto& address) {
+                return host::find_route({}, host::Ip::of(address)).value_or(host::Route{}).is_local;
+            });
+    };
+    std::vector<ForkedWork> questions;
+    questions.reserve(hosts.size());
+    for (const auto& name : hosts)
+        questions.push_back(
+            {"the address of " + name, Deadline(5s), [&] { return to_json(is_here(name)); }});
+    const auto answers = run_forked(questions);
+    Strings others;
+    for (size_t i = 0; i < hosts.size(); ++i)
+        if (answers[i] != "true") others.push_back(hosts[i]);
+    return others;
+}
+
 health::Facts observe_with_cables(const Call& call) {
-    auto facts = health::observe_patiently(call);
-    auto sources = health::cable_sources(facts);
-    if (sources.empty()) return facts;
-    facts.counters.clear();
-    sources.push_back(health::all_counters_source());
-    return health::gather(sources, call, std::move(facts));
+    const auto facts = health::observe_patiently(call);
+    return health::gather(health::cable_sources(facts), call, facts);
 }
 
 class Turn {
@@ -69,51 +81,47 @@ class Turn {
 
     Result<> run() {
         const auto facts = observe_with_cables(call_);
-        // A restart may take links down, and can fall between two turns.
-        if (host::read_marker(call_.root).stopped_s > history_.checked.uptime_s)
-            history_.ports.clear();
         history_.checked = *facts.now;
         history_.interval_s = config_.seconds(Key::monitor_interval);
 
-        history_.started = is_started(call_.root);
+        history_.started = host::is_stack_up(call_.root);
         const auto old_file = std::exchange(history_.metrics_file, config_.text(Key::metrics_file));
         if (old_file != history_.metrics_file) metrics::withdraw(call_.root, old_file);
 
         if (history_.started) {
-            const auto drops_before = drop_counts();
             const auto changes = observe_host(history_, facts);
             TRY(commit(changes));
-            if (const auto kept = health::record_drops(
-                    call_.root, host::counter_rises(drops_before, drop_counts()));
-                !kept)
-                note(kept.error(), "the monitor cannot keep link drops");
             // A lost link makes the probes time out, and its news should not wait for that.
             if (!changes.empty()) write_metrics();
             TRY(probe_peers());
             TRY(scan_fabric());
         } else {
-            // Links that `stop` takes down have not dropped.
-            history_.ports.clear();
             history_.peers.clear();
             history_.announced.clear();
             history_.fabric.reset();
             TRY(commit({}));
         }
+        tell_recorder();
         write_metrics();
         return report_trouble();
     }
 
   private:
-    Result<> commit(const Changes& changes) const {
-        TRY(health::save_history(call_.root, history_));
-        for (const auto& change : changes) announce_(change);
-        return {};
+    // At the end of each turn too, since the recorder forgets them when the stack restarts.
+    void tell_recorder() {
+        const bool are_private = !config::is_public(call_.root) ||
+                                 (history_.fabric && history_.fabric->has_private_names);
+        auto troubles = troubles_of(history_, are_private);
+        if (std::exchange(had_troubles_, !troubles.empty()) || had_troubles_)
+            std::ignore =
+                health::leave_note(call_.root, {.monitors_troubles = std::move(troubles)});
     }
 
-    health::DropCounts drop_counts() const {
-        health::DropCounts counts;
-        for (const auto& [label, port] : history_.ports) counts[label] = port.drops;
-        return counts;
+    Result<> commit(const Changes& changes) {
+        TRY(health::save_history(call_.root, history_));
+        if (!changes.empty()) tell_recorder();
+        for (const auto& change : changes) announce_(change);
+        return {};
     }
 
     Result<> probe_peers() {
@@ -126,13 +134,18 @@ class Turn {
         const auto deadline = call_.deadline.within(probing_time);
         for (auto first = due.begin(); first != due.end() && !deadline.passed();) {
             const auto last = std::ranges::next(first, peers_in_a_batch, due.end());
+            const Strings batch(std::exchange(first, last), last);
+            const auto hosts = without_this_host(batch);
+            for (const auto& name : batch)
+                if (!contains(hosts, name)) history_.peers.erase(name);
+            if (hosts.empty()) continue;
             // No fallback: a stock server on 18515 takes one connection, and it is somebody's.
-            const auto reply = probe::launch({.hosts = {first, last},
+            const auto reply = probe::launch({.hosts = hosts,
                                               .tuning = {.iterations = round_trips, .events = true},
                                               .histogram = true,
                                               .fallback = false,
                                               .check_host = false});
-            if (!is_started(call_.root)) break;
+            if (!host::is_stack_up(call_.root)) break;
             if (!reply) {
                 note(reply.error(), "the monitor cannot probe");
                 break;
@@ -141,7 +154,6 @@ class Turn {
                 TRY(health::save_last_success(call_.root, history_.checked));
             const auto changes = observe_probe(history_, *reply, history_.checked);
             if (!changes.empty()) TRY(commit(changes));
-            first = last;
         }
         return commit({});
     }
@@ -189,13 +201,17 @@ class Turn {
     const std::function<void(const Change&)>& announce_;
     History history_;
     std::optional<Finding> trouble_;
+    bool had_troubles_ = !troubles_of(history_, false).empty();
 };
 
 }  // namespace
 
 Result<> forget(const Root& root) {
-    if (const auto history = health::load_history(root))
+    if (const auto history = health::load_history(root)) {
         metrics::withdraw(root, history->metrics_file);
+        if (!troubles_of(*history, false).empty())
+            std::ignore = health::leave_note(root, {.monitors_troubles = health::Troubles{}});
+    }
     metrics::withdraw(root, config::Config::load(root).text(Key::metrics_file));
     return root.exists(health::history_file) ? root.remove(health::history_file) : Result<>{};
 }

@@ -10,54 +10,6 @@ namespace {
 
 using namespace health;
 
-// Returns how many drops are new. The counters catch those that came and went between two looks.
-uint64_t update_port(PortHistory& port, bool active, const host::Counters& counters, Moment now) {
-    uint64_t drops = port.active && !active ? 1 : 0;
-    for (auto& [name, recent] : port.recent_errors) recent.add(0, now);
-    for (const auto& [name, rise] : host::counter_rises(port.counters, counters)) {
-        if (host::kind_of(name) == host::CounterKind::link_drop) drops = std::max(drops, rise);
-        if (host::has_threshold(name, host::Per::quarter_hour))
-            port.recent_errors[name].add(rise, now);
-    }
-    std::erase_if(port.recent_errors, [](const auto& entry) { return entry.second.rises.empty(); });
-    for (const auto& [name, value] : counters) port.counters[name] = value;
-    port.drops += drops;
-    port.recent_drops.add(drops, now);
-    port.dropped = !active && (port.active || port.dropped);
-    port.active = active;
-    return drops;
-}
-
-// Returns the ports that have dropped since the last look.
-Strings update_ports(History& history, Facts& facts) {
-    const auto now = *facts.now;
-    std::set<std::string> present;
-    std::set<std::string> active;
-    for (const auto& port : facts.ports()) {
-        auto& past = history.ports.try_emplace(port.label(), PortHistory{port.device, port.port})
-                         .first->second;
-        past.seen_s = now.uptime_s;
-        const auto& device = facts.hardware->device(port.device);
-        past.virtual_function = device.virtual_function ? device.pci : "";
-        present.insert(port.label());
-        if (port.is_silent() ? past.active : port.is_active()) active.insert(port.label());
-    }
-    std::erase_if(history.ports, [&](const auto& entry) {
-        const auto& past = entry.second;
-        if (present.contains(entry.first)) return false;
-        const bool is_left_out = std::ranges::count(facts.hardware->device(past.device).ports,
-                                                    past.port, &host::Port::port) > 0;
-        const bool is_lent = contains(facts.hardware->virtual_functions, past.virtual_function);
-        // Any other port that has vanished counts as down for a while, and is then forgotten.
-        return is_left_out || is_lent || now.uptime_s - past.seen_s > trouble_window_s;
-    });
-    Strings dropped;
-    for (auto& [label, port] : history.ports)
-        if (update_port(port, active.contains(label), facts.counters[label], now) > 0)
-            dropped.push_back(label);
-    return dropped;
-}
-
 bool has_like(const Findings& findings, const Finding& wanted) {
     return std::ranges::any_of(findings, [&wanted](const Finding& one) {
         return one.code == wanted.code && one.port == wanted.port &&
@@ -100,20 +52,12 @@ void add_round_trips(RttHistogram& histogram, const api::Path& path) {
 }  // namespace
 
 Changes observe_host(History& history, Facts facts) {
-    const auto dropped = facts.hardware ? update_ports(history, facts) : Strings{};
     facts.history = history;
     const auto findings = findings_to_announce(facts);
     Changes changes;
     for (const auto& finding : findings)
         if (!has_like(history.announced, finding))
             changes.push_back({"", finding.port.value_or(""), finding.message, finding});
-    for (const auto& label : dropped) {
-        const auto& port = history.ports.at(label);
-        if (std::ranges::count(changes, label, &Change::port) > 0 || port.is_flapping()) continue;
-        const auto message =
-            label + (port.active ? " lost its link and regained it" : " went down");
-        changes.push_back({"", label, message, warning_finding(Code::port_down, message)});
-    }
     // What could not be looked at has not mended, and what has changed its severity has not ended.
     auto announced = findings;
     for (const auto& old : history.announced) {
@@ -178,6 +122,36 @@ Strings due_peers(History& history, const Strings& hosts, double before_s) {
         if (peers[host].tried_s <= std::max(before_s, 0.0)) order.push_back(host);
     std::ranges::stable_sort(order, {}, [&peers](const auto& host) { return peers[host].tried_s; });
     return order;
+}
+
+Troubles troubles_of(const History& history, bool are_private) {
+    constexpr size_t max_troubles = 32;
+    Troubles troubles;
+    const auto add = [&](const std::string& name, const Finding& cause, const std::string& what) {
+        if (troubles.size() >= max_troubles) return;
+        troubles[strf("{} {}", name_of(cause.code), name)] = {
+            .code = cause.code,
+            .port = cause.where == Where::local ? cause.port.value_or("") : "",
+            .message = are_private ? "the monitor found a fault" : what,
+            .confidential = are_private ? what : ""};
+    };
+    // The recorder sees these for itself, and sooner.
+    constexpr Check recorded[] = {Check::adapter, Check::ports, Check::addresses, Check::ipoib,
+                                  Check::link_quality};
+    for (const auto& one : history.announced)
+        if (one.code != Code::unknown && !contains(recorded, check_of(one.code)))
+            add(one.port.value_or(""), one, one.message);
+    for (const auto& one : history.fabric.value_or(api::FabricReply{}).findings) {
+        Strings ends;
+        for (const auto& end : one.ends)
+            ends.push_back(strf("{}/{}", end.guid, end.port.value_or(0)));
+        add(join(ends), one, "the monitor's scan found that " + one.message);
+    }
+    for (const auto& peer : history.checked_peers())
+        if (const auto cause = cause_of(peer); !peer.ok)
+            add(peer.host, cause,
+                strf("the monitor's probe of {} failed: {}", peer.host, cause.message));
+    return troubles;
 }
 
 Changes observe_fabric(History& history, api::FabricReply scan) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "health/facts.hpp"
+#include "health/notes.hpp"
 
 namespace rdmactl::monitor {
 
@@ -17,12 +18,15 @@ struct Change {
 };
 using Changes = std::vector<Change>;
 
-// Counts each port's drops and errors, and gives what the verdict on this host has gained or lost.
+// Gives what the verdict on this host has gained or lost.
 Changes observe_host(History& history, health::Facts facts);
 Changes observe_probe(History& history, const api::ProbeReply& reply, health::Moment now);
 // Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
 Strings due_peers(History& history, const Strings& hosts, double before_s);
 
 Changes observe_fabric(History& history, api::FabricReply scan);
+
+// For the record. Only root is shown the words of those that `are_private`.
+health::Troubles troubles_of(const History& history, bool are_private);
 
 }  // namespace rdmactl::monitor

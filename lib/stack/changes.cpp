@@ -181,6 +181,7 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
         }
         if (!stays_held) marker.paused.clear();
         marker.started = was_started || reply_.ok;
+        if (!was_started) marker.started_s = health::Moment::now().uptime_s;
         marker.refused_stop.reset();
         TRY(store(call_.root, marker, missing));
     }
@@ -430,8 +431,7 @@ Result<api::ChangeReply> remove_soft(const api::SoftRequest& request, const Call
 }
 
 Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
-    if (!host::read_marker(call.root).started || call.root.exists(host::hold_file))
-        return api::ChangeReply{};
+    if (!host::is_stack_up(call.root)) return api::ChangeReply{};
     auto change = TRY(Change::begin(call, false));
     auto plan = arrivals.hardware
                     ? plan_reconcile(observe(call.root, change.config()), change.config())

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import Guest
+from history import of_the_present
 
 CASES = Path(__file__).resolve().parent.parent / "cases"
 
@@ -23,7 +24,8 @@ def diagnose(
     reply = guest.run(f"{command} --json", code=code).json
     text = guest.out(command.replace("rdmactl doctor", "rdmactl snapshot"))
     replayed = (judge or guest).rdmactl("doctor --from -", stdin=text, user="alice", code=code)
-    assert (replayed["verdict"], replayed["findings"]) == (reply["verdict"], reply["findings"]), (replayed, reply)
+    assert replayed["verdict"] == reply["verdict"], (replayed, reply)
+    assert of_the_present(replayed["findings"]) == of_the_present(reply["findings"]), (replayed, reply)
 
     path = CASES / (re.sub(r"[^a-z0-9]+", "-", name.lower()) + ".json")
     if os.environ.get("RDMACTL_RECORD"):

@@ -30,7 +30,10 @@ while True:
     if sys.argv[1] in (str(count), step):
         break
 for pid in open("/sys/fs/cgroup/system.slice/rdmactld.service/cgroup.procs").read().split():
-    os.kill(int(pid), signal.SIGKILL)
+    try:
+        os.kill(int(pid), signal.SIGKILL)
+    except ProcessLookupError:  # it has died with its parent
+        pass
 print(step)
 """
 

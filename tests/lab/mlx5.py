@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness import Guest, Job
+from history import wait_until_remembered
 
 MODPROBE_CONF = "/etc/modprobe.d/mlx5sim.conf"
 
@@ -85,4 +86,5 @@ def start_adapters(guest: Guest, *kinds: str, cables: Sequence[str] = (), option
         if function.kind == "eth":
             guest.wait_until(f"ip -4 address show {function.netdev} | grep -q inet")
     guest.run("systemctl start rdmactl-responder.service; rdmactl wait")
+    wait_until_remembered(guest, len(functions))
     return functions

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from harness import Guest, in_parallel
+from history import of_the_present
 
 RESPONDER = "rdmactl-responder.service"
 # Runs in the guest, and speaks the protocol as docs/probing.md describes it.
@@ -99,7 +100,7 @@ def system_calls(guest: Guest, command: str) -> Counter[str]:
 def healthy(guest: Guest, arguments: str, user: str = "root") -> Any:
     """The reply of a probe that must have nothing to remark."""
     reply = guest.rdmactl(f"probe --timeout 60 {arguments}", user=user)
-    assert reply["ok"] and reply["findings"] == [], reply["findings"]
+    assert reply["ok"] and of_the_present(reply["findings"]) == [], reply["findings"]
     return reply
 
 

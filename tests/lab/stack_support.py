@@ -7,6 +7,8 @@ from harness import Guest, in_parallel
 CONF = "/etc/rdma/rdma.conf"
 CORE = {"ib_core", "ib_uverbs", "ib_umad", "rdma_cm", "rdma_ucm"}
 
+# The daemon has only its recorder.
+HAS_NO_WORKER = "[[ $(wc -l </sys/fs/cgroup/system.slice/rdmactld.service/cgroup.procs) == 2 ]]"
 # Keeps a device open, as any verbs program does.
 HOLD_DEVICE = "exec sleep infinity 3<>/dev/infiniband/uverbs0"
 

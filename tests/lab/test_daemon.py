@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from stack_support import CONF, HOLD_DEVICE, modules, start_stacks
+from stack_support import HAS_NO_WORKER, CONF, HOLD_DEVICE, modules, start_stacks
 
 SOCKET = "/run/rdmactl/io.rdmactl"
 CLIENT = f"""
@@ -71,7 +71,7 @@ def test_varlinkctl_calls_it_and_replies_keep_to_the_definition(node3):
 
 
 def test_every_method_but_the_readers_refuses_an_ordinary_user(node3):
-    readers = "Status Wait GetFacts GetConfig GetSm GetBaseline GetProfile CheckMemlock Metrics ScanFabric"
+    readers = "Status Wait GetFacts GetConfig GetSm GetBaseline GetHistory GetProfile CheckMemlock Metrics ScanFabric"
     methods = set(definition(node3)[1]) - set(readers.split())
     assert {"Start", "Stop", "SetConfig", "StartSm", "SetMemlock"} <= methods
     codes = raw(node3, f"[call(method)['parameters']['code'] for method in {sorted(methods)}]")
@@ -115,7 +115,7 @@ print(call("Status")["parameters"]["state"], call("Stop")["parameters"]["ok"])
     lines = node3.out("PYTHONPATH=/run python3 -B -", stdin=script).splitlines()
     assert "16 connections for one user" in lines[0] and "96 connections" in lines[1]
     assert lines[2] == "degraded True"
-    node3.wait_until("test $(wc -l </sys/fs/cgroup/system.slice/rdmactld.service/cgroup.procs) = 1")
+    node3.wait_until(HAS_NO_WORKER)
     node3.run("rdmactl config set EXPECT_PORTS ''; rdmactl start")
 
 

@@ -146,7 +146,7 @@ def test_a_healthy_host_has_no_finding(node1):
 @pytest.mark.case
 def test_harmless_oddities_are_no_findings(node1):
     node1.run(
-        "ip link add spare0 type dummy; rdmactl soft add spare0\n"
+        "ip link add spare0 type dummy; rdma link add rxe_spare0 type rxe netdev spare0\n"
         "ip address add 10.7.0.1/24 dev fab0; ip address del 192.0.2.1/24 dev fab0\n"
         "ip address add 10.8.0.1/24 dev fab0; ip address replace 192.0.2.1/24 dev fab0"
     )

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import wait_for
+from history import wait_for_event, wait_until_remembered
 from infiniband import ports, set_partitions, start_fabric, wait_for_all
 from probing import healthy
 from stack_support import codes
@@ -16,6 +17,7 @@ def rails(node3, node4):
     """node4's two ports. Their masters are on node3, and its monitor is running."""
     _, theirs = start_fabric(node3, node4, rails=2)
     start_monitor(node4)
+    wait_until_remembered(node4, 2)
     return theirs
 
 
@@ -42,8 +44,14 @@ def test_a_link_below_what_both_ends_enable(node3, node4, rails):
     port.set_speed("QDR")
     node4.run("rdmactl config set MONITOR_INTERVAL 1h; rm /run/rdmactl/monitor/health.json")
     until_active(node3, port)
-    (slow,) = (one for one in node4.rdmactl("status", code=None)["findings"] if "4X QDR" in one["message"])
-    assert slow["severity"] == "warning", "a whole site may have such cables"
+
+    def severity():
+        (slow,) = (one for one in node4.rdmactl("status", code=None)["findings"] if "4X QDR" in one["message"])
+        return slow["severity"]
+
+    assert severity() == "error", "it has been faster"
+    node4.run("rdmactl baseline forget")
+    assert severity() == "warning", "a whole site may have such cables"
     node4.run(f"rdmactl config set EXPECT_RATE 'EDR {port.device}=QDR'")
     assert "link_degraded" not in codes(node4.rdmactl("status", code=None))
 
@@ -51,6 +59,7 @@ def test_a_link_below_what_both_ends_enable(node3, node4, rails):
 def test_a_link_that_cannot_be_judged_is_not_healthy(node3, node4, rails):
     rails[0].set_width("1X")
     until_active(node3, rails[0])
+    node4.run("rdmactl baseline forget")  # or its past would judge it
     node4.run("echo 'install ib_umad /bin/false' >/etc/modprobe.d/umad.conf; systemctl stop rdmactld; rmmod ib_umad")
     node4.run("sed -i /METRICS/d /etc/rdma/rdma.conf.d/monitor.conf; rm -f /run/rdmactl/monitor/health.json")
     for view in ("status", "doctor", "healthcheck"):
@@ -78,9 +87,12 @@ def test_one_of_two_rails_dies(node3, node4, rails):
     dead = rails[1]
     dead.pull_cable()
     dead.wait_for("DOWN")
+    assert agree(node4, ["port_down"])["findings"][0]["port"] == dead.name
+
+    node4.run("rdmactl baseline forget")
     finding = only_finding(node4)
     assert (finding["code"], finding["severity"], finding["port"]) == ("port_down", "warning", dead.name)
-    assert "EXPECT_PORTS" in finding["remedy"]
+    assert "IGNORE_PORTS" in finding["remedy"]
 
     node4.run("rdmactl config set EXPECT_PORTS 2")
     agree(node4, ["port_down"])
@@ -93,13 +105,12 @@ def test_one_of_two_rails_dies(node3, node4, rails):
 
 def test_a_link_that_keeps_dropping(node3, node4, rails):
     port = rails[0]
-    node4.wait_until("grep -q link_downed /run/rdmactl/monitor/health.json")
-    for _ in range(3):
+    for drop in range(3):
         port.pull_cable()
-        port.wait_for("DOWN")
+        wait_for_event(node4, "port_down", after=drop)
         port.plug_cable()
-        port.wait_for("INIT", "ACTIVE")
-    until_active(node3, port)
+        until_active(node3, port)
+        wait_for_event(node4, "port_down", ended=True, after=drop)
     node4.wait_until("grep -q 'port_flapping.* 1' /run/rdmactl.prom")
     agree(node4, ["link_flapping"])
 

@@ -184,4 +184,5 @@ def test_a_bond_is_tried_on_the_port_that_it_uses(node3, node4, rails):
 
     rails[0][0].pull_cable()
     node3.wait_until("ping -c 1 -W 2 10.77.0.4 && grep -qx ibp0s4 /sys/class/net/bond0/bonding/active_slave")
+    node3.run("rdmactl baseline forget")  # verbs programs miss the rail, and IPoIB does not
     assert {one["severity"] for one in node3.rdmactl("status")["findings"]} == {"warning"}

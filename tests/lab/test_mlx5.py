@@ -1,6 +1,5 @@
 """The whole product on a healthy host with the stock mlx5 drivers."""
 
-import json
 
 import cases
 import pytest
@@ -129,15 +128,12 @@ def test_the_monitor_compare_and_a_baseline(node3, node4, pair):
 
 
 def test_a_link_that_our_restart_takes_down_has_not_dropped(node3, node4, pair):
-    """As bnxt_re does on Linux 6.1. The monitor's next turn is held off until the restart is over."""
+    """As bnxt_re does on Linux 6.1."""
     rail = pair[0][0]
-    views.start_monitor(node3)
-    drops = "jq -c '[.ports[].drops]' /run/rdmactl/monitor/health.json"
-    node3.wait_until(f"[[ $({drops}) == '[0,0]' ]]")
+    drops = "rdmactl metrics | awk '/^rdmactl_port_drops_total/ {print $2}' | xargs"
     bounce = f"{rail.setting('cable', 'dark')}; sleep 0.5; {rail.setting('cable', 'in')}"
-    node3.run(f'flock /run/rdmactl/monitor/lock sh -ec "rdmactl stop; {bounce}; rdmactl start; rdmactl wait"')
-    checked = "jq .checked.uptime_s /run/rdmactl/monitor/health.json"
-    node3.wait_until(f"[[ $({checked}) != {node3.out(checked)} ]]")
-    assert json.loads(node3.out(drops)) == [0, 0]
+    node3.run(f"rdmactl stop; {bounce}; rdmactl start; rdmactl wait")
+    node3.wait_until("jq -e '[.recording.ports[].has_worked] == [true, true]' /run/rdmactl/recorder/recording.json")
+    node3.wait_until(f"[[ $({drops}) == '0 0' ]]")
     node3.run(bounce)
-    node3.wait_until(f"[[ $({drops}) == '[1,0]' ]]")
+    node3.wait_until(f"[[ $({drops}) == '1 0' ]]")

@@ -5,6 +5,7 @@ import re
 import cases
 import pytest
 import views
+from history import wait_until_remembered
 from mlx5 import start_adapters
 from stack_support import codes
 
@@ -79,11 +80,14 @@ def test_why_a_link_is_down(node3, port):
         port.set(name, fault)
         node3.wait_until(f"! ip -4 address show {port.netdev} | grep -q inet")
         assert stock in node3.out(f"ethtool {port.netdev} | grep 'Link detected'")
+        node3.run("rdmactl status", code=1)
+        node3.run("rdmactl baseline forget")  # as if it had never worked
         (finding,) = node3.rdmactl("status", user="alice")["findings"]
         assert finding["code"] == "port_down" and ours in finding["message"]
         assert cases.diagnose(f"mlx5 link down {name} {fault}", node3, code=0)["findings"][0] == finding
         port.set(name, mended)
         node3.wait_until(f"ip -4 address show {port.netdev} | grep -q inet")
+        wait_until_remembered(node3, 2)
     assert node3.out("dmesg | grep -c mcia", code=None) == "0"
 
 
@@ -99,6 +103,7 @@ def test_only_uncorrectable_blocks_convict_the_cable(node3, port):
         assert views.errors(node3.rdmactl("healthcheck --timeout 60", code=1)) == ["link_degraded"]
         rising = node3.rdmactl("top --once")["ports"][0]["rising"]
         assert set(rising) == {"netdev_fec_uncorrectable_blocks", "netdev_rx_crc_errors_phy"}
+    node3.run("rdmactl baseline forget")
     assert is_quiet(node3)
     cases.diagnose("mlx5 old errors", node3, code=0)
 

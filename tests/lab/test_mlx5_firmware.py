@@ -63,11 +63,13 @@ def test_a_function_that_its_driver_has_let_go(node4, four):
     mend(node4, findings[1])
 
 
-def test_a_function_without_a_device_on_purpose_is_no_fault(node4, four):
+def test_a_function_without_a_device_on_purpose_can_be_accepted(node4, four):
     for function in (four[1], four[3]):
         handle = f"pci/{function.address}"
         node4.run(f"devlink dev param set {handle} name enable_rdma value false cmode driverinit")
         node4.run(f"devlink dev reload {handle}")
+    assert codes(node4.rdmactl("status", code=1)) == ["no_device"] * 2, "they have worked"
+    node4.run("rdmactl baseline forget")
     status = node4.rdmactl("status")
     assert (status["findings"], len(status["devices"])) == ([], 2)
 

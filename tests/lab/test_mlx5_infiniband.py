@@ -34,7 +34,7 @@ def test_the_remedy_enables_a_disabled_port(node4, four):
     port = four[1]
     node4.run(f"ibportstate -C {port.device} -P 1 -D 0 1 disable")
     port.wait_for("DOWN")
-    command = re.search("`(.*)`", node4.rdmactl("status")["findings"][0]["remedy"])[1]
+    command = re.search("`(.*?)`", node4.rdmactl("status", code=1)["findings"][0]["remedy"])[1]
     node4.run(command, user="alice", code=4)
     assert node4.run(f"{command} --dry-run --json").json["changed"]
     assert node4.out(f"cat {port.sysfs}/phys_state") == "3: Disabled"

@@ -1,13 +1,17 @@
 """The daemon's monitor on node1, which probes node2, under a real Prometheus."""
 
 import json
+import re
+from urllib.parse import quote
 
 import pytest
 
 from harness import in_parallel, wait_for
+from mlx5 import start_adapters
 
 TEXTFILE = "/var/lib/prometheus/node-exporter/rdmactl.prom"
 RULES = "/usr/share/doc/rdmactl/examples/prometheus"
+DASHBOARD = "/usr/share/doc/rdmactl/examples/grafana/rdmactl.json"
 PROMETHEUS = f"""\
 global: {{scrape_interval: 2s, scrape_timeout: 2s, evaluation_interval: 2s}}
 rule_files: [/root/rules/rdmactl.rules.yml]
@@ -41,7 +45,8 @@ def wait_for_peer(node, ok):
 
 def entries(node, match):
     lines = node.out(f"journalctl --sync; journalctl -u rdmactld -o json {match}").splitlines()
-    return [(entry["RDMACTL_HEALTH"], entry.get("RDMACTL_CODE")) for entry in map(json.loads, lines)]
+    of_monitor = [entry for entry in map(json.loads, lines) if "RDMACTL_HEALTH" in entry]
+    return [(entry["RDMACTL_HEALTH"], entry.get("RDMACTL_CODE")) for entry in of_monitor]
 
 
 @pytest.fixture
@@ -57,7 +62,7 @@ def monitoring(node1):
 @pytest.fixture
 def rules(node1):
     """The guests' dpkg leaves /usr/share/doc out."""
-    node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules")
+    node1.run(f"dpkg-deb --extract rdmactl.deb unpacked; cp -r unpacked{RULES} rules; cp unpacked{DASHBOARD} .")
 
 
 @pytest.mark.long
@@ -116,32 +121,57 @@ def test_stop_is_neither_blocked_nor_taken_for_a_drop(node1, monitoring):
     assert entries(node1, "RDMACTL_PORT=rxe_fab0/1") == []
 
 
-def test_prometheus_fires_our_alert_when_a_link_goes_down(node1, monitoring, rules):
-    def ask(path):
-        result = node1.run(f"curl -sSf 'http://127.0.0.1:9090/api/v1/{path}'", code=None)
-        return result.json["data"] if result.code == 0 else {}
+def ask(node, path):
+    result = node.run(f"curl -sSf 'http://127.0.0.1:9090/api/v1/{path}'", code=None)
+    return result.json["data"] if result.code == 0 else {}
 
-    def firing():
-        labels = [alert["labels"] for alert in ask("alerts").get("alerts", []) if alert["state"] == "firing"]
-        return [(one["device"], one["port"]) for one in labels if one["alertname"] == "RdmaPortDown"]
 
+def query(node, expression):
+    return ask(node, f"query?query={quote(expression)}").get("result")
+
+
+@pytest.fixture
+def prometheus(node1, monitoring, rules):
     node1.write("/root/prometheus.yml", PROMETHEUS)
-    exporter = node1.spawn(
+    node1.spawn(
         "exec prometheus-node-exporter --web.listen-address=127.0.0.1:9100 "
         "--collector.disable-defaults --collector.textfile --web.disable-exporter-metrics"
     )
-    prometheus = node1.spawn(
+    node1.spawn(
         "exec prometheus --config.file=/root/prometheus.yml --storage.tsdb.path=/run/tsdb "
         "--web.listen-address=127.0.0.1:9090"
     )
-    with exporter, prometheus:
-        wait_for(lambda: ask("query?query=rdmactl_port_active==1").get("result"), "the first scrape")
-        assert firing() == []
-        node1.run("ip link set fab0 down")
-        assert wait_for(firing, "the alert") == [("rxe_fab0", "1")]
-    # A look that the drop falls into can count it, and warn, before the next one finds the port down.
-    *earlier, last = entries(node1, "RDMACTL_PORT=rxe_fab0/1")
-    assert last == ("error", "port_down") and earlier in ([], [("warning", "port_down")])
+    wait_for(lambda: query(node1, "rdmactl_port_active == 1 and rdmactl_port_drops_total"), "the first scrape")
+
+
+def test_prometheus_fires_our_alerts_when_a_link_goes_down_and_returns(node1, prometheus):
+    def firing(name):
+        labels = [alert["labels"] for alert in ask(node1, "alerts").get("alerts", []) if alert["state"] == "firing"]
+        return [(one["device"], one["port"]) for one in labels if one["alertname"] == name]
+
+    assert firing("RdmaPortDown") == firing("RdmaPortBounced") == []
+    node1.run("ip link set fab0 down")
+    assert wait_for(lambda: firing("RdmaPortDown"), "the alert") == [("rxe_fab0", "1")]
+    assert entries(node1, "RDMACTL_PORT=rxe_fab0/1")[-1] == ("error", "port_down")
+    node1.run("ip link set fab0 up")
+    assert wait_for(lambda: firing("RdmaPortBounced"), "the alert") == [("rxe_fab0", "1")]
+
+
+def test_every_query_of_the_dashboard_has_an_answer(node1, node3, prometheus):
+    """Only a real driver counts pauses and marks, so the exporter also serves those of one."""
+    start_adapters(node3, "eth")
+    of_mlx5 = node3.out("rdmactl metrics | grep -E 'rdmactl_port_(pauses|congestion_marks)_total'")
+    node1.write(TEXTFILE.replace("rdmactl.prom", "mlx5.prom"), of_mlx5 + "\n")
+    dashboard = json.loads(node1.read("rdmactl.json"))
+    expressions = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    assert len(expressions) == len(dashboard["panels"]) > 10
+    for expression in expressions:
+        filled = expression.replace("$instance", ".*").replace("$__rate_interval", "1m")
+        wait_for(lambda: query(node1, filled), filled)
+    (variable,) = [one["query"] for one in dashboard["templating"]["list"] if one["type"] == "query"]
+    series, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", variable).groups()
+    assert ask(node1, f"label/{label}/values?match%5B%5D={series}") == ["127.0.0.1:9100"]
+    assert float(query(node1, "rate(rdmactl_port_sent_bytes_total[1m])")[0]["value"][1]) > 0
 
 
 def test_drops_between_two_looks_add_up_to_a_flap(node1, monitoring):
@@ -151,7 +181,7 @@ def test_drops_between_two_looks_add_up_to_a_flap(node1, monitoring):
     wait_for(lambda: metric(node1, 'port_flapping{device="rxe_fab0",port="1"}'), "the flap to show")
     assert monitor(node1)["ports"][0]["drops"] >= 3
     assert "link_flapping" in [finding["code"] for finding in node1.rdmactl("status", code=None)["findings"]]
-    assert entries(node1, "RDMACTL_CODE=link_flapping") == [("error", "link_flapping")]
+    assert wait_for(lambda: entries(node1, "RDMACTL_CODE=link_flapping"), "the monitor's turn") == [("error", "link_flapping")]
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 import pytest
 
+from history import of_the_present
 from probing import cause, firewall, healthy, server, start_soft_roce
 
 QUICK = "--events --iters 5"
@@ -37,7 +38,7 @@ def test_loss_on_the_way_to_a_peer_does_not_fail_the_loopback(node1, node2):
             done = node1.run(f"{stopping} rdmactl probe --loopback -d rxe_fab0 --events --timeout 90 --json", user="alice")
     assert done.err.count("resumed") >= 2, done.err
     reply = done.json
-    assert reply["ok"] and reply["findings"] == [], reply["findings"]
+    assert reply["ok"] and of_the_present(reply["findings"]) == [], reply["findings"]
     (path,) = reply["paths"]
     assert path["local"]["counters"]["out_of_seq_request"] > 0
 

@@ -79,14 +79,13 @@ def test_the_kernel_log_is_read_by_root_alone(node3, started):
 @pytest.mark.long
 @pytest.mark.case
 def test_flaps_are_remembered_across_a_restart(node3, started):
-    node3.run("rdmactl config set MONITOR_INTERVAL 1s; rdmactl config set METRICS_FILE /run/rdmactl.prom")
-    node3.wait_until("grep -q rxe_fab1 /run/rdmactl/monitor/health.json")
+    node3.wait_until("grep -q rxe_fab1 /run/rdmactl/recorder/ports.json")
     for _ in range(3):
         for state, carrier in (("off", 0), ("on", 1)):
             node3.machine.monitor(f"set_link fab1 {state}")
             node3.wait_until(f"grep -qx {carrier} /sys/class/net/fab1/carrier")
-    wait_for(lambda: "link_flapping" in codes(node3.rdmactl("status", code=None)), "the monitor to see the drops")
-    node3.run("rdmactl stop; systemctl stop rdmactld; rm -r /run/rdmactl/monitor; rdmactl start; rdmactl wait")
+    wait_for(lambda: "link_flapping" in codes(node3.rdmactl("status", code=None)), "the drops to be seen")
+    node3.run("rdmactl stop; systemctl stop rdmactld; rm -r /run/rdmactl/recorder; rdmactl start; rdmactl wait")
     only_warning("flapped before a restart", node3, "link_flapping")
 
 

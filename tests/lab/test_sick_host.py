@@ -2,7 +2,7 @@
 
 import pytest
 
-from stack_support import HOLD_DEVICE, codes, modules, start_stacks
+from stack_support import HAS_NO_WORKER, HOLD_DEVICE, codes, modules, start_stacks
 
 # glibc opens a source's library at the first lookup that needs it, and opening a FIFO never ends.
 # Only rdmactl and its daemon get that source, for the tests' own ssh would hang as well.
@@ -46,7 +46,7 @@ def test_calls_that_want_no_answer_leave_no_worker(node4):
         f"for i in {{1..20}}; do printf '%s\\0' '{call}' | socat -u - UNIX:/run/rdmactl/io.rdmactl; done", user="alice"
     )
     assert codes(node4.rdmactl("status", code=1, user="alice")) == ["port_down"]
-    node4.wait_until("[[ $(wc -l </sys/fs/cgroup/system.slice/rdmactld.service/cgroup.procs) == 1 ]]")
+    node4.wait_until(HAS_NO_WORKER)
 
 
 def test_what_only_root_may_read_is_not_quoted_to_others(node4):

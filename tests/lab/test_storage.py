@@ -94,6 +94,7 @@ def test_mounts_that_the_host_cannot_see_still_block(node1):
 
 def storage_row(guest):
     reply = guest.rdmactl("doctor --timeout 60", code=None)
+    print(reply["findings"])
     return next((check["verdict"], check["detail"]) for check in reply["checks"] if check["name"] == "storage")
 
 

@@ -10,8 +10,8 @@ CONF = "/etc/rdma/rdma.conf.d/site.conf"
 def one_dead_rail(node1):
     start_soft_roce(node1, netdevs=("fab0", "fab1"))
     node1.run("rdmactl memlock set unlimited; rdmactl baseline save; mv /var/lib/rdmactl/baseline.json saved.json")
-    # Without an address, only a setting or the baseline says that the rail should work.
-    node1.run("ip address flush dev fab1; ip link set fab1 down")
+    # Without an address or a past, only a setting or the baseline says that the rail should work.
+    node1.run("rdmactl config set SOFT_ROCE fab0; ip address flush dev fab1; ip link set fab1 down; rdmactl baseline forget")
 
 
 def verdicts(node):

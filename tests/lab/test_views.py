@@ -28,7 +28,7 @@ FAULTS = {
     ),
     "slower than expected": ("rdmactl config set EXPECT_RATE 400", "link_degraded"),
     "flapping": (
-        "until grep -qs carrier_down /run/rdmactl/monitor/health.json; do sleep 0.2; done\n"
+        "until grep -qs fab0 /run/rdmactl/recorder/ports.json; do sleep 0.2; done\n"
         "for i in 1 2 3; do ip link set fab0 down; ip link set fab0 up; done\n"
         "until grep -q 'port_flapping.* 1' /run/rdmactl.prom; do sleep 0.2; done",
         "link_flapping",

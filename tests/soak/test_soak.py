@@ -4,9 +4,9 @@ many health checks on a node that is healthy and hard pressed."""
 import random
 
 from harness import in_parallel
-from probing import CALLER
+from probing import CALLER, wait_until_responder_is_idle
 from slurm import start_slurm
-from stack_support import CONF, start_stacks
+from stack_support import CONF, HAS_NO_WORKER, start_stacks
 
 CYCLES, PROBES, KILLS, CHECKS = 100, 2000, 50, 200
 UNITS = ("rdmactld", "rdmactl-responder")
@@ -33,8 +33,8 @@ def resident_kib(guest):
 def settle(guests):
     for guest in guests:
         guest.run("rdmactl start; rdmactl probe localhost; udevadm settle")
-        for unit in UNITS:
-            guest.wait_until(f"test $(wc -l </sys/fs/cgroup/system.slice/{unit}.service/cgroup.procs) = 1")
+        guest.wait_until(HAS_NO_WORKER)
+        wait_until_responder_is_idle(guest)
 
 
 def test_soak(node1, node2):

@@ -1,4 +1,4 @@
-# Alerts on the metrics that rdmactl writes to METRICS_FILE. See docs/cluster.md.
+# Alerts on the metrics that rdmactl writes to METRICS_FILE. See docs/monitoring.md.
 # Test with: promtool test rules rdmactl.test.yml
 groups:
   - name: rdmactl
@@ -9,6 +9,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} has lost its link"
+
+      # One short drop is enough to end a job.
+      - alert: RdmaPortBounced
+        expr: increase(rdmactl_port_drops_total[15m]) > 0 and rdmactl_port_active == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} lost its link and regained it; run rdmactl history there"
 
       - alert: RdmaPortFlapping
         expr: rdmactl_port_flapping == 1
@@ -79,11 +86,20 @@ groups:
           summary: "Most hosts that probe {{ $labels.peer }} cannot reach it over RDMA"
 
       - alert: RdmaHostIsolated
-        expr: max without (peer) (rdmactl_probe_success) == 0
+        expr: max without (peer, device, port) (rdmactl_probe_success or rdmactl_probe_path_success) == 0
         for: 3m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} reaches none of its peers over RDMA"
+
+      - alert: RdmaRailFailing
+        expr: >
+          max without (peer) (rdmactl_probe_path_success) == 0
+          and ignoring (device, port) max without (peer, device, port) (rdmactl_probe_path_success) == 1
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "The probes from {{ $labels.device }}/{{ $labels.port }} on {{ $labels.instance }} fail, and those of another rail pass"
 
       - alert: RdmaProbesFailing
         expr: increase(rdmactl_probe_failures_total[30m]) >= 3

@@ -18,6 +18,22 @@ tests:
             exp_annotations: {summary: mlx5_0/1 on a has lost its link}
       - {eval_time: 2m, alertname: RdmaPortDown}
 
+  - name: a link drops between two scrapes, and b only restarts its stack
+    interval: 1m
+    input_series:
+      - {series: 'rdmactl_port_drops_total{instance="a",device="mlx5_0",port="1"}', values: 0 0 1x20}
+      - {series: 'rdmactl_port_active{instance="a",device="mlx5_0",port="1"}', values: 1x22}
+      - {series: 'rdmactl_port_drops_total{instance="b",device="mlx5_0",port="1"}', values: 2 2 0x20}
+      - {series: 'rdmactl_port_active{instance="b",device="mlx5_0",port="1"}', values: 1x22}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: RdmaPortBounced}
+      - eval_time: 2m
+        alertname: RdmaPortBounced
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: mlx5_0, port: "1"}
+            exp_annotations: {summary: mlx5_0/1 on a lost its link and regained it; run rdmactl history there}
+      - {eval_time: 18m, alertname: RdmaPortBounced}
+
   - name: a link flaps, counts errors and trains at half its rate
     interval: 1m
     input_series:
@@ -129,6 +145,20 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations: {summary: a reaches none of its peers over RDMA}
+
+  - name: one rail of two loses packets, and the host is not isolated
+    interval: 1m
+    input_series:
+      - {series: 'rdmactl_probe_success{instance="a",peer="b"}', values: 0x5}
+      - {series: 'rdmactl_probe_path_success{instance="a",peer="b",device="mlx5_0",port="1"}', values: 1x5}
+      - {series: 'rdmactl_probe_path_success{instance="a",peer="b",device="mlx5_1",port="1"}', values: 0x5}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: RdmaHostIsolated}
+      - eval_time: 3m
+        alertname: RdmaRailFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, device: mlx5_1, port: "1"}
+            exp_annotations: {summary: "The probes from mlx5_1/1 on a fail, and those of another rail pass"}
 
   - name: one pair fails now and then, and b fails once
     interval: 1m

@@ -14,7 +14,6 @@ constexpr std::string_view piece_prefix = "rdmactl-mesh-piece ";
 constexpr std::string_view last_piece_prefix = "rdmactl-mesh-report ";
 constexpr size_t piece_size = 900;
 
-constexpr size_t max_message_size = size_t{256} << 10;
 constexpr size_t max_quoted = 300;
 constexpr size_t complaints_kept = 5;
 constexpr int command_not_found = 127;

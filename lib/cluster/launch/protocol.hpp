@@ -5,6 +5,8 @@
 
 namespace rdmactl::cluster {
 
+inline constexpr size_t max_message_size = size_t{256} << 10;
+
 // The script that runs `rdmactl COMMAND` as an agent. Arguments in `command` must be quoted.
 std::string agent_script(std::string_view command);
 

@@ -17,25 +17,18 @@ bool in_allocation() {
     return getenv("SLURM_JOB_ID") != nullptr;
 }
 
-Result<std::string> query(const Strings& argv, Code on_refusal) {
-    const auto ran = TRY(capture({.argv = argv}, Deadline(query_time)));
-    // scontrol complains of a bad list and still exits 0.
-    if (ran.status == 0 && (!ran.out.empty() || ran.err.empty())) return ran.out;
-    return fail(on_refusal, strf("{} says: {}", argv[0], trim(ran.err).substr(0, 500)));
-}
-
 Failure too_many_hosts() {
     return fail(Code::usage, strf("a nodeset may have at most {} hosts", max_hosts));
 }
 
-Result<Strings> expand(Via via, const std::string& nodeset) {
+Result<Strings> expand(Via via, const std::string& nodeset, size_t least_hosts) {
     // The launchers build a whole range before they print any of it, which can take minutes and
     // gigabytes. The margin is for a set whose operands overlap or are taken from each other.
     constexpr size_t margin = 8;
     if (count_spelled_names(nodeset) > margin * max_hosts) return too_many_hosts();
     const auto text =
-        TRY(query(via == Via::clush ? Strings{"nodeset", "--expand", nodeset}
-                                    : Strings{"scontrol", "show", "hostnames", nodeset},
+        TRY(query({via == Via::clush ? Strings{"nodeset", "--expand", nodeset}
+                                     : Strings{"scontrol", "show", "hostnames", nodeset}},
                   Code::usage));
     Strings names;
     std::set<std::string> seen;
@@ -45,14 +38,15 @@ Result<Strings> expand(Via via, const std::string& nodeset) {
         if (seen.insert(name).second) names.push_back(name);
         if (names.size() > max_hosts) return too_many_hosts();
     }
-    if (names.size() < 2)
+    if (names.size() < least_hosts)
         return fail(Code::usage,
-                    strf("this needs two hosts or more, and '{}' has {}", nodeset, names.size()));
+                    strf("this needs {} or more, and '{}' has {}",
+                         least_hosts == 1 ? "one host" : "two hosts", nodeset, names.size()));
     return names;
 }
 
 Result<> check_clush(size_t hosts) {
-    const auto words = split(TRY(query({"clush", "--version"}, Code::refused)));
+    const auto words = split(TRY(query({{"clush", "--version"}}, Code::refused)));
     if (words.size() > 1 && natural_less(words[1], "1.8.4"))
         return fail(
             Code::unsupported,
@@ -71,6 +65,13 @@ Result<> check_clush(size_t hosts) {
 }
 
 }  // namespace
+
+Result<std::string> query(const Launch& launch, Code on_refusal) {
+    const auto ran = TRY(capture(launch, Deadline(query_time)));
+    // scontrol complains of a bad list and still exits 0.
+    if (ran.status == 0 && (!ran.out.empty() || ran.err.empty())) return ran.out;
+    return fail(on_refusal, strf("{} says: {}", launch.argv[0], trim(ran.err).substr(0, 500)));
+}
 
 Finding HostFailure::finding(const std::string& nodeset) const {
     const auto unreachable = [](const std::string& why, const std::string& remedy) {
@@ -101,7 +102,8 @@ Finding HostFailure::finding(const std::string& nodeset) const {
         strf("Check that {} is up, and that this user can log in or run jobs there.", nodeset));
 }
 
-Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset) {
+Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset,
+                             size_t least_hosts) {
     const char* const allocated = getenv("SLURM_JOB_NODELIST");
     if (!nodeset && allocated == nullptr)
         return fail(Code::usage,
@@ -116,12 +118,12 @@ Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::st
                         ? "Install the package clustershell, or use --via srun."
                         : "Install Slurm's client programs, or use --via clush.");
 
-    targets.addresses = targets.names = TRY(expand(targets.via, targets.nodeset));
+    targets.addresses = targets.names = TRY(expand(targets.via, targets.nodeset, least_hosts));
     if (targets.via == Via::clush) {
         TRY(check_clush(targets.names.size()));
     } else {
         const auto states = TRY(query(
-            {"sinfo", "--all", "--Node", "--noheader", "--format=%N|%o|%T|%E"}, Code::refused));
+            {{"sinfo", "--all", "--Node", "--noheader", "--format=%N|%o|%T|%E"}}, Code::refused));
         apply_node_states(targets, states, in_allocation());
     }
     return targets;

@@ -51,7 +51,11 @@ Strings names_of(const Strings& names, const HostIds& hosts) {
 }
 
 // Inside a Slurm allocation both may be left out.
-Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset);
+Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset,
+                             size_t least_hosts = 2);
+
+// Runs one of the launchers' programs, and gives what it prints.
+Result<std::string> query(const Launch& launch, Code on_refusal);
 
 // Takes the addresses and states from sinfo's lines of "name|address|state|reason".
 void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocation);

@@ -72,7 +72,11 @@ std::optional<HostId> MeshAgent::peer_in(const Order& order) const {
 Result<> run_agent() {
     std::random_device random;
     MeshAgent agent(uint64_t{random()} << 32 | random());
-    TRY(send_report(agent.greeting()));
+    auto greeting = agent.greeting();
+    greeting.lost_rails = varlink::isolate<Findings>("the look at the ports", Deadline(8s), [] {
+                              return lost_rails({});
+                          }).value_or(Findings{});
+    TRY(send_report(greeting));
     cluster::LineSplitter lines(max_order_size);
     while (true) {
         // Input goes first, because it may call the waiting probes off.

@@ -47,7 +47,8 @@ struct Report {
     std::optional<ProbeSummary> outcome;        // absent for a probe that was called off
     bool can_inspect = false;                   // only 0.2.0 reads it, in the first one
     std::optional<api::HostRecord> inspection;  // with the counters as they stand
-    RDMACTL_FIELDS(Report, protocol, token, order, outcome, can_inspect, inspection)
+    Findings lost_rails;                        // in the first one
+    RDMACTL_FIELDS(Report, protocol, token, order, outcome, can_inspect, inspection, lost_rails)
 };
 
 class MeshAgent {

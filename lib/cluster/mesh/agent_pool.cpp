@@ -175,6 +175,7 @@ void AgentPool::on_report(HostId host, const Result<Report>& report) {
         drop(host, {Cause::other_version, "this one cannot talk to"});
     } else if (!agent.token) {
         agent = {report->token};
+        results_.lost_rails[host] = report->lost_rails;
     } else if (const auto probes = pending_.find(host); probes != pending_.end()) {
         const auto peer = probes->second.peers.extract(report->order);
         if (!peer) return;

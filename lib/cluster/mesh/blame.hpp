@@ -11,6 +11,10 @@ namespace rdmactl::mesh {
 // With the fabric's routes, a link or a switch can be one.
 api::MeshReply blame(const Results& results, const fabric::Routes& routes = {});
 
+// For any other run. Probes skip a rail that is gone or dead at both ends, and pass on a slow one,
+// so this adds what the hosts say of themselves. With a `device`, only of that.
+void blame_lost_rails(api::MeshReply& reply, const Results& results, const std::string& device);
+
 // For a burn-in. blame() names what is still wrong at the end, and this adds what went wrong on the
 // way. It also gives the reply its acceptance record, but for the times.
 void blame_rails(api::MeshReply& reply, const Results& results, RailLog log,

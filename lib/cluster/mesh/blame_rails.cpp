@@ -50,6 +50,19 @@ class RailSuspectFinder {
                 blamed_.insert({ids.at(suspect.host), suspect.port.value_or("")});
     }
 
+    void run_without_counters(const std::string& device) {
+        for (auto [host, findings] : results_.lost_rails) {
+            std::erase_if(findings, [&, &id = host](const Finding& one) {
+                const auto port = one.port.value_or("");
+                return has_suspect(id) ||
+                       !(device.empty() || port == device || port.starts_with(device + "/"));
+            });
+            log_.hosts[host].findings = std::move(findings);
+        }
+        blame_dead_ports();
+        sum_up();
+    }
+
     void run(const RoundOptions& options) {
         // A fault in the fabric slows down many ports, which must not be blamed for it.
         const bool is_in_fabric =
@@ -276,7 +289,8 @@ class RailSuspectFinder {
             for (const auto& [host, fault] : faults) names.push_back(results_.name(host));
             auto finding = example;
             finding.message = strf("on {}: {}", results_.name(first), example.message);
-            report_common(finding, strf("a rail is dead or missing on {}", fold_nodeset(names)));
+            report_common(finding,
+                          strf("a rail is dead, slow or missing on {}", fold_nodeset(names)));
         }
     }
 
@@ -333,17 +347,20 @@ class RailSuspectFinder {
                 Code::port_down,
                 strf("{}, such as {}, had no link and went untested",
                      count_of(spare.size(), "port"), title(*spare.begin())),
-                "Name each in EXPECT_PORTS if it should work, or else in IGNORE_PORTS."));
+                "Check their cables, or name them in IGNORE_PORTS if they are spare."));
         if (log_.failure) reply_.findings.push_back(to_finding(*log_.failure));
     }
 
-    void finish() {
+    void sum_up() {
         Strings names;
         for (const auto& end : blamed_) names.push_back(results_.name(end.host));
         names.erase(std::unique(names.begin(), names.end()), names.end());
         reply_.suspect_nodeset = fold_nodeset(names);
         reply_.ok = reply_.suspects.empty() && !has_error(reply_.findings) && !results_.interrupted;
+    }
 
+    void finish() {
+        sum_up();
         for (auto& [end, rail] : log_.rails) {
             if (end.port.empty()) continue;
             auto& record = log_.hosts[end.host].rails.emplace_back(std::move(rail.record));
@@ -363,6 +380,10 @@ class RailSuspectFinder {
 };
 
 }  // namespace
+
+void blame_lost_rails(api::MeshReply& reply, const Results& results, const std::string& device) {
+    RailSuspectFinder(reply, results, RailLog({})).run_without_counters(device);
+}
 
 void blame_rails(api::MeshReply& reply, const Results& results, RailLog log,
                  const RoundOptions& options) {

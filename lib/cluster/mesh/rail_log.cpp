@@ -32,18 +32,34 @@ void add_measurement(RailHistory& rail, const Measurement& measured) {
         rail.narrowest = rail.recent;
 }
 
-// Whether a finding says that a port which should carry traffic is missing or cannot.
-bool is_about_a_dead_port(const health::Facts& facts, const Finding& finding,
+// Whether a finding says that a port which should carry traffic is missing, slow or of no use.
+bool is_about_a_lost_rail(const health::Facts& facts, const Finding& finding,
                           const std::string& device) {
-    if (!finding.port)
-        return finding.code == Code::no_device && finding.is_error() && device.empty();
+    if (finding.code == Code::no_device) return finding.is_error() && device.empty();
     return std::ranges::any_of(facts.ports(), [&](const host::Port& port) {
         if (port.label() != finding.port || !(device.empty() || port.is_named(device)))
             return false;
         const auto fault = health::port_fault(facts, port);
+        if (!fault) return finding.code == Code::link_degraded && finding.is_error();
         // A port with a link and no address may be for Ethernet alone, unless it is expected.
-        return fault && fault->code == finding.code && (finding.is_error() || !port.is_active());
+        return fault->code == finding.code && (finding.is_error() || !port.is_active());
     });
+}
+
+health::Facts observe_rails(const Root& root, const health::Sources& more) {
+    // Only root may read the baseline, and only the daemon can look for drivers.
+    auto known = root.is_live() ? health::ask_daemon(Deadline(5s)).value_or(health::Facts{})
+                                : health::Facts{};
+    health::Facts facts{.deviceless = std::move(known.deviceless)};
+    health::Sources sources{health::config_source(), health::hardware_source(),
+                            health::service_source()};
+    append(sources, more);
+    if (root.exists(health::baseline_file)) {
+        if (!is_host_root()) facts.baseline = std::move(known.baseline);
+        if (!facts.baseline) sources.push_back(health::baseline_source());
+    }
+    health::gather_here(facts, sources, {.root = root});
+    return facts;
 }
 
 }  // namespace
@@ -66,18 +82,17 @@ double best_gbps(const std::deque<Measurement>& run) {
     return std::ranges::max_element(run, {}, &Measurement::gbps)->gbps;
 }
 
+Findings lost_rails(const Root& root) {
+    const auto facts = observe_rails(root, {});
+    auto findings = facts.hardware ? health::evaluate(facts) : Findings{};
+    std::erase_if(findings, [&facts](const Finding& one) {
+        return !one.is_error() || !is_about_a_lost_rail(facts, one, {});
+    });
+    return findings;
+}
+
 Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device) {
-    // Only root may read the baseline, and only the daemon can look for drivers.
-    auto known = root.is_live() ? health::ask_daemon(Deadline(5s)).value_or(health::Facts{})
-                                : health::Facts{};
-    health::Facts facts{.deviceless = std::move(known.deviceless)};
-    health::Sources sources{health::config_source(), health::hardware_source(),
-                            health::all_counters_source(), health::service_source()};
-    if (root.exists(health::baseline_file)) {
-        if (!is_host_root()) facts.baseline = std::move(known.baseline);
-        if (!facts.baseline) sources.push_back(health::baseline_source());
-    }
-    health::gather_here(facts, sources, {.root = root});
+    auto facts = observe_rails(root, {health::all_counters_source()});
     if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
 
     const auto platform = host::read_platform(root, {});
@@ -89,7 +104,7 @@ Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_d
                                : Findings{};
     for (auto finding : assessment.findings) {
         const bool is_unread = finding.code == Code::unknown && !contains(unrelated, finding);
-        if (!is_unread && !is_about_a_dead_port(facts, finding, only_device)) continue;
+        if (!is_unread && !is_about_a_lost_rail(facts, finding, only_device)) continue;
         finding.severity = Severity::error;
         record.findings.push_back(std::move(finding));
     }

@@ -11,6 +11,8 @@ namespace rdmactl::mesh {
 
 // What an agent tells of its own host. With `only_device`, other devices' ports need not work.
 Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device);
+// Only the errors of ports that should work, and are down, gone or slow.
+Findings lost_rails(const Root& root);
 
 // A port, or with no name the whole host.
 struct HostPort {

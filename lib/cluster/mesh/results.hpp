@@ -135,6 +135,8 @@ class Results {
 
     // Hosts that never started their part, or that stopped answering.
     std::map<HostId, Finding> absent;
+    // What each host said of its own ports when it started.
+    std::map<HostId, Findings> lost_rails;
     // Hosts that failed so steadily that their remaining pairs were skipped.
     std::vector<bool> set_aside;
     int rounds = 0;

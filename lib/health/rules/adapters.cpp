@@ -1,6 +1,7 @@
 // The adapters' firmware, what their drivers have logged, and rails that share a subnet.
 
 #include "base/nodeset.hpp"
+#include "base/times.hpp"
 #include "health/rules.hpp"
 
 namespace rdmactl::health {
@@ -8,11 +9,20 @@ namespace {
 
 using host::AdapterTrouble;
 
-std::string age_text(double seconds) {
-    if (seconds < 120) return strf("{:.0f} s", seconds);
-    return seconds < 7200 ? strf("{:.0f} minutes", seconds / 60)
-                          : strf("{:.0f} hours", seconds / 3600);
-}
+struct Meaning {
+    const char* what;
+    const char* remedy;
+    bool is_transient;  // no longer reported after a day
+};
+constexpr Meaning meanings[] = {
+    {"had a firmware fault", "Reboot. If it comes again, update the firmware or replace the card.",
+     false},
+    {"recovered from a firmware fault",
+     "If it comes again, update the firmware or replace the card.", true},
+    {"lacked power", "Use a slot that gives more power, or connect the card's power cable.", false},
+    {"was too hot", "Check the fans and the airflow.", true},
+    {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true},
+    {"could not be probed", "Look for the reason in `journalctl -k`.", true}};
 
 // The name of the RDMA adapter at a PCI address. Empty if RDMA has no use for that function.
 std::string adapter_at(const Facts& facts, const std::string& address) {
@@ -107,22 +117,11 @@ Findings arp_flux(const Facts& facts) {
 
 }  // namespace
 
+const char* describe(host::AdapterTrouble trouble) {
+    return row_of(meanings, trouble).what;
+}
+
 Findings logged_faults(const Facts& facts) {
-    struct Meaning {
-        const char* what;
-        const char* remedy;
-        bool is_transient;  // no longer reported after a day
-    };
-    constexpr Meaning meanings[] = {
-        {"had a firmware fault",
-         "Reboot. If it comes again, update the firmware or replace the card.", false},
-        {"recovered from a firmware fault",
-         "If it comes again, update the firmware or replace the card.", true},
-        {"lacked power", "Use a slot that gives more power, or connect the card's power cable.",
-         false},
-        {"was too hot", "Check the fans and the airflow.", true},
-        {"had a fault in its cable or module", "Reseat or replace the cable or the module.", true},
-        {"could not be probed", "Look for the reason in `journalctl -k`.", true}};
     Findings findings;
     const auto& events = *facts.adapter_events;
     for (auto event = events.begin(); event != events.end(); ++event) {
@@ -136,10 +135,10 @@ Findings logged_faults(const Facts& facts) {
                           return later.pci == event->pci && later.kind == AdapterTrouble::recovered;
                       });
         if (adapter.empty() || is_over || (meaning.is_transient && event->age_s > 86400)) continue;
-        findings.push_back(warning_finding(
-            Code::adapter_fault,
-            strf("{} {} {} ago: {}", adapter, meaning.what, age_text(event->age_s), event->line),
-            meaning.remedy));
+        findings.push_back(warning_finding(Code::adapter_fault,
+                                           strf("{} {} {} ago: {}", adapter, meaning.what,
+                                                format_duration(event->age_s), event->line),
+                                           meaning.remedy));
     }
     return findings;
 }

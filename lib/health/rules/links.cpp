@@ -1,10 +1,12 @@
 // Rules for a link that is up: its rate, MTU, error counters and drops.
 
-#include "health/drops.hpp"
 #include "health/rules.hpp"
 
 namespace rdmactl::health {
 namespace {
+
+constexpr const char* once_mended =
+    " Once that is mended, `rdmactl baseline save` or `forget` clears the count.";
 
 Finding link_finding(Code code, Severity severity, const std::string& port, std::string message,
                      Remedy remedy = {}) {
@@ -25,6 +27,22 @@ std::optional<Finding> below_both_ends(const Facts& facts, const host::Port& por
              port.label(), link.active.text(), port.rate_gbps, link.possible.text(),
              link.possible.gbps()),
         "Reseat or replace the cable. If this rate is meant, set it as EXPECT_RATE.");
+}
+
+// Than its two ends allow, or than its `best_gbps` in the past.
+std::optional<Finding> slower_by_itself(const Facts& facts, const host::Port& port,
+                                        double best_gbps) {
+    auto slow = below_both_ends(facts, port);
+    if ((slow && slow->is_error()) || port.rate_gbps <= 0 || port.rate_gbps >= best_gbps)
+        return slow;
+    auto fault = link_finding(
+        Code::link_degraded, Severity::error, port.label(),
+        strf("{}, and has run at {}",
+             slow ? slow->message : strf("{} runs at {} Gb/s", port.label(), port.rate_gbps),
+             best_gbps),
+        "Reseat or replace the cable.");
+    add_acceptance(fault, port.label(), ExpectedBy::past_alone);
+    return fault;
 }
 
 // The port's value in a list such as "400 mlx5_8=200". The last item that applies to it wins.
@@ -69,6 +87,7 @@ Findings wrong_mtus(const Facts& facts) {
 
 Findings slow_links(const Facts& facts) {
     auto rates_before = baseline_rates(facts);
+    auto worked = present_worked_ports(facts);
     Findings findings;
     for (const auto& port : facts.ports()) {
         if (port_fault(facts, port)) continue;
@@ -79,14 +98,16 @@ Findings slow_links(const Facts& facts) {
                 strf("{} runs at {} Gb/s, and {} {}", port.label(), port.rate_gbps, source, gbps),
                 remedy));
         };
-        if (port.rate_gbps < least)
+        if (port.rate_gbps < least) {
             add("EXPECT_RATE is", *least,
                 "Reseat or replace the cable, and check the speed of the switch port.");
-        else if (const double before = rates_before[port.label()]; port.rate_gbps < before)
+        } else if (const double before = rates_before[port.label()]; port.rate_gbps < before) {
             add("the baseline has", before,
                 "Reseat or replace the cable. If this rate is meant, run `rdmactl baseline save`.");
-        else if (auto slow = below_both_ends(facts, port); slow && !least)
+        } else if (auto slow = slower_by_itself(facts, port, worked[port.label()].rate_gbps);
+                   slow && !least) {
             findings.push_back(std::move(*slow));
+        }
     }
     return findings;
 }
@@ -188,13 +209,13 @@ Findings earlier_flaps(const Facts& facts) {
     for (const auto& port : facts.ports()) {
         const auto drops = facts.drops_in_a_day.find(port.label());
         if (drops == facts.drops_in_a_day.end() || drops->second < drops_that_flap) continue;
-        if (facts.is_monitored() && facts.history->ports.contains(port.label()) &&
-            facts.history->ports.at(port.label()).is_flapping())
+        if (facts.recording && facts.recording->ports.contains(port.label()) &&
+            facts.recording->ports.at(port.label()).is_flapping())
             continue;
         auto& finding = findings.emplace_back(link_finding(
             Code::link_flapping, Severity::warning, port.label(),
             strf("{} has lost its link {} times within a day", port.label(), drops->second)));
-        finding.remedy.text += strf(" Once that is mended, remove {}.", drops_file);
+        finding.remedy.text += once_mended;
     }
     return findings;
 }
@@ -208,22 +229,41 @@ std::optional<double> expected_rate(const config::Config& config, const host::Po
 Findings unsteady_links(const Facts& facts) {
     constexpr int64_t minutes = trouble_window_s / 60;
     Findings findings;
-    for (const auto& [port, past] : facts.history->ports) {
-        if (past.is_flapping())
+    if (!facts.recording) return findings;
+    const auto rising = rising_errors(facts);
+    for (const auto& [port, past] : facts.recording->ports) {
+        // The recorder may not have heard of IGNORE_PORTS yet.
+        const auto is_left_out = [&label = port](const host::Port& one) {
+            return one.label() == label && one.role != host::PortRole::fabric;
+        };
+        if (facts.hardware &&
+            std::ranges::any_of(facts.hardware->device(past.device).ports, is_left_out))
+            continue;
+        if (past.is_flapping()) {
             findings.push_back(link_finding(Code::link_flapping, Severity::error, port,
                                             strf("{} lost its link {} times within {} minutes",
                                                  port, past.recent_drops.total(), minutes)));
-        append(findings, explain_rises(port, past.recent_rises(), host::Per::quarter_hour,
-                                       past.counters.contains(host::uncorrectable_blocks)));
+            findings.back().remedy.text += once_mended;
+        }
+        for (auto& earlier :
+             explain_rises(port, past.recent_rises(), host::Per::quarter_hour, past.counts_fec))
+            // That they are rising right now says more.
+            if (std::ranges::none_of(rising, [&earlier](const Finding& now) {
+                    return now.code == earlier.code && now.port == earlier.port;
+                }))
+                findings.push_back(std::move(earlier));
     }
     return findings;
 }
 
 Rules link_rules() {
     return {
-        {has<&Facts::hardware>, slow_links},    {has<&Facts::hardware>, weakened_bonds},
-        {has<&Facts::hardware>, full_counters}, {has<&Facts::hardware>, rising_errors},
-        {is_monitored, unsteady_links},         {has<&Facts::hardware>, earlier_flaps},
+        {has<&Facts::hardware>, slow_links},
+        {has<&Facts::hardware>, weakened_bonds},
+        {has<&Facts::hardware>, full_counters},
+        {has<&Facts::hardware>, rising_errors},
+        {always, unsteady_links},
+        {has<&Facts::hardware>, earlier_flaps},
         {has<&Facts::hardware>, wrong_mtus},
     };
 }

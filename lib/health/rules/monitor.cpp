@@ -12,7 +12,7 @@ Findings isolation(const Facts& facts) {
     Strings witnesses;
     Finding cause;
     for (const auto& [host, peer] : facts.history->peers) {
-        if (peer.latest.ok || peer.latest.checked_at == 0) return {};
+        if (peer.was_reached() || peer.latest.checked_at == 0) return {};
         if (!peer.failing_s || !(peer.reached_others_s > peer.failing_s) ||
             cause_of(peer.latest).where == Where::peer)
             continue;

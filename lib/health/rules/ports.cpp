@@ -61,9 +61,9 @@ bool had_a_link(const Facts& facts, const host::Port& port) {
         interface != facts.hardware->interfaces.end() && interface->second.had_carrier &&
         !interface->second.switched_off)
         return true;
-    if (!facts.is_monitored()) return false;
-    const auto past = facts.history->ports.find(port.label());
-    return past != facts.history->ports.end() && past->second.dropped;
+    if (!facts.recording) return false;
+    const auto past = facts.recording->ports.find(port.label());
+    return past != facts.recording->ports.end() && past->second.dropped;
 }
 
 // An InfiniBand port of any other driver polls whether or not it has a cable.
@@ -131,8 +131,22 @@ Finding why_no_address(const host::Port& port) {
              shell_quote(port.netdev)));
 }
 
-// A port is needed if EXPECT_PORTS or the baseline has it, if it is down although its interface has
-// an address, or if too few others work. Any other is a warning if it looks used, and else a spare.
+// Whether rdma.conf makes the device, or runs a subnet manager on the port.
+bool is_configured(const Facts& facts, const host::Port& port) {
+    const auto& settings = facts.settings();
+    const auto& driver = facts.hardware->device(port.device).driver;
+    const auto makes_it = [&](const auto& kind) {
+        return driver == kind.module && contains(settings.list(kind.key), port.netdev);
+    };
+    return std::ranges::any_of(host::soft_kinds, makes_it) ||
+           (settings.is_yes(config::Key::sm_start) &&
+            std::ranges::any_of(settings.list(config::Key::sm_ports),
+                                [&port](const auto& name) { return port.is_named(name); }));
+}
+
+// A port is needed if it has worked, if rdma.conf or the baseline has it, if it is down although
+// its interface has an address, or if too few others work. Any other is a warning if it looks used,
+// and else a spare.
 Findings faulty_ports(const Facts& facts) {
     const ExpectedPorts expected(facts.settings());
     const auto ports = facts.ports();
@@ -149,28 +163,38 @@ Findings faulty_ports(const Facts& facts) {
             return port.transport == Transport::infiniband && may_work(port);
         });
 
-    const auto worked_before = baseline_rates(facts);
+    const auto in_baseline = baseline_rates(facts);
+    const auto worked = present_worked_ports(facts);
     Findings findings;
     Findings spare;
     for (const auto& port : ports) {
         if (may_work(port)) continue;
         auto fault = *port_fault(facts, port);
         const bool is_used = is_in_use(facts, port);
-        const bool is_missed = lacks_infiniband && port.transport == Transport::infiniband;
+        const bool is_lacked = lacks_infiniband && port.transport == Transport::infiniband;
         const bool has_cable =
             port.physical_state == "Polling" && is_disabled_while_empty(facts, port);
-        const bool is_needed =
-            expected.names_port(port) || worked_before.contains(port.label()) ||
-            (!port.is_active() && !port.raw_only && has_own_address(facts, port)) ||
-            (is_missed && (is_used || has_cable));
-        if (!is_needed && !too_few) {
-            fault.severity = Severity::warning;
-            if (port.state == PortState::down && !fault.remedy.fix &&
-                (is_missed || port.physical_state == "Polling"))
-                fault.remedy.text +=
-                    " EXPECT_PORTS makes this an error, and IGNORE_PORTS silences it.";
+        const bool is_down = !port.is_active() && !port.raw_only;
+        const bool is_set_up =
+            expected.names_port(port) || (is_lacked && (is_used || has_cable)) ||
+            (is_down && (has_own_address(facts, port) || is_configured(facts, port)));
+        const bool is_saved = in_baseline.contains(port.label());
+        const auto was = worked.find(port.label());
+        const bool has_worked = was != worked.end() && is_missed(facts, port, was->second, fault);
+        if (!is_set_up && !is_saved && !too_few) {
+            if (!has_worked) fault.severity = Severity::warning;
+            // Every host of a subnet that has no manager would drain itself.
+            if (has_worked && fault.code == Code::no_subnet_manager) fault.where = Where::fabric;
         }
-        (is_needed || is_used || is_missed ? findings : spare).push_back(std::move(fault));
+        if (has_worked && !too_few && !expected.names_port(port) && fault.where == Where::local &&
+            check_of(fault.code) != Check::subnet_manager)
+            add_acceptance(fault, port.label(),
+                           is_set_up ? ExpectedBy::settings_too : ExpectedBy::past_alone);
+        if (!fault.is_error() && port.state == PortState::down && !fault.remedy.fix &&
+            (is_lacked || port.physical_state == "Polling"))
+            fault.remedy.text += " If it is not for use, IGNORE_PORTS silences this.";
+        (is_set_up || is_saved || has_worked || is_used || is_lacked ? findings : spare)
+            .push_back(std::move(fault));
     }
     if (too_few && (expected.count || findings.empty())) append(findings, std::move(spare));
     return findings;
@@ -246,7 +270,9 @@ std::optional<Finding> port_fault(const Facts& facts, const host::Port& port) {
 
 bool is_in_use(const Facts& facts, const host::Port& port) {
     if (port.is_silent() || port.state == PortState::init || port.state == PortState::armed ||
-        has_address(facts, port) || had_a_link(facts, port))
+        has_address(facts, port) || had_a_link(facts, port) ||
+        (!port.is_active() &&
+         (is_configured(facts, port) || present_worked_ports(facts).contains(port.label()))))
         return true;
     const bool on_purpose = port.raw_only || (port.link_layer == host::LinkLayer::ethernet &&
                                               facts.hardware->interface(port.netdev).switched_off);

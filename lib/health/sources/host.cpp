@@ -16,20 +16,28 @@
 namespace rdmactl::health {
 namespace {
 
-Facts read_service(const Facts& /*known*/, const Call& call) {
+Facts read_service(const Facts& known, const Call& call) {
     const auto& root = call.root;
     const auto marker = host::read_marker(root);
     ServiceFacts service{.started = marker.started,
                          .held_down = root.exists(host::hold_file),
                          .enabled = host::is_enabled(root),
-                         .refused_stop = marker.refused_stop};
+                         .refused_stop = marker.refused_stop,
+                         .started_s = marker.started_s,
+                         .was_stopped = marker.stopped_s > 0};
     if (const int port = host::responder_port(root); is_listened_on(port))
         service.responder_port = port;
     service.responder_suspended = is_responder_suspended(root);
-    return {.now = Moment::now(),
-            .service = service,
-            .history = load_history(root),
-            .drops_in_a_day = drops_in_a_day(root)};
+    Facts facts{.now = Moment::now(),
+                .service = service,
+                .history = load_history(root),
+                .recording = load_recording(root),
+                .drops_in_a_day = drops_in_a_day(root)};
+    // Another network namespace may lack devices and addresses that the host has.
+    if (known.hardware && (!facts.recording ||
+                           facts.recording->network_namespace == known.hardware->network_namespace))
+        facts.add(read_past(root, known.hardware->devices));
+    return facts;
 }
 
 Facts read_modules(const Facts& known, const Call& call) {

@@ -100,7 +100,7 @@ Facts read_rails(const Facts& known, const Call& call) {
 }
 
 Result<Facts> read_kernel_log(const Facts& /*known*/, const Call& call) {
-    // Only root's own doctor is meant to read it: the daemon's sandbox hides it too.
+    // Only root's own doctor is meant to read it, since the daemon's answers go to others too.
     if (!is_host_root() || call.privileged) return Facts{};
     return Facts{.adapter_events = TRY(host::read_adapter_events(call.root, call.deadline))};
 }

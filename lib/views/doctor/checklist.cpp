@@ -1,6 +1,7 @@
 #include "views/doctor/checklist.hpp"
 
 #include "base/nodeset.hpp"
+#include "base/times.hpp"
 #include "health/rules.hpp"
 #include "health/verdict.hpp"
 #include "memlock/memlock.hpp"
@@ -76,6 +77,19 @@ std::string login_limit(const Facts& facts) {
 
 std::string monitor(const Facts& facts) {
     return facts.is_monitored() ? status::describe(facts).monitor->summary() : "";
+}
+
+std::string history(const Facts& facts) {
+    if (!facts.recording || !facts.now) return "";
+    const auto& trouble = facts.recording->last_trouble;
+    if (!trouble || facts.now->unix_s - trouble->ended > health::recent_s)
+        return "it is being recorded";
+    const auto length = trouble->ended - trouble->began;
+    return strf("{} ago{}: {}; see `rdmactl history`",
+                format_duration(
+                    std::max<double>(0, static_cast<double>(facts.now->unix_s - trouble->ended))),
+                length > 0 ? ", for " + format_duration(static_cast<double>(length)) : "",
+                trouble->message);
 }
 
 std::string rdma_conf(const Facts& facts) {
@@ -246,6 +260,7 @@ constexpr Row rows[] = {
      traffic_rows::why_not_loopback},
     {Check::path, "path", Traffic::needs_it, traffic_rows::path, traffic_rows::why_not_path},
     {Check::monitor, "monitor", Traffic::may_pass, monitor},
+    {Check::history, "history", Traffic::may_pass, history},
     {Check::rdma_conf, "rdma.conf", Traffic::may_pass, rdma_conf},
     {Check::rdma_cm, "rdma_cm", Traffic::may_pass, traffic_rows::rdma_cm,
      traffic_rows::why_not_rdma_cm},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "health/verdict.hpp"
+#include "host/marker.hpp"
 #include "probe/launch/launch.hpp"
 #include "views/doctor/doctor.hpp"
 
@@ -12,8 +13,8 @@ namespace {
 using health::Facts;
 
 constexpr Duration between_passes = 2s;
-// Long enough for a cable to train, and for a subnet manager to sweep a cluster that boots at once.
-constexpr double boot_s = 180;
+// For IPoIB to join its groups again.
+constexpr double rejoining_s = 30;
 constexpr size_t peers_to_try = 4;
 
 bool is_isolation(const health::Graded& fault) {
@@ -27,7 +28,7 @@ std::optional<host::Port> port_of(const Facts& facts, const Finding& finding) {
 }
 
 bool has_just_booted(const Facts& facts) {
-    return facts.now && facts.now->uptime_s < boot_s;
+    return facts.now && facts.now->uptime_s < health::training_s;
 }
 
 // udev loads drivers behind systemd's back, and they take the functions one at a time.
@@ -39,10 +40,35 @@ bool may_still_be_probed(const Facts& facts, const Finding& fault) {
            });
 }
 
-// True if the port may still be training after the boot.
+bool has_just_started(const Facts& facts, double within_s) {
+    return facts.now && facts.service && facts.service->started_s > 0 &&
+           facts.now->uptime_s - facts.service->started_s < within_s;
+}
+
+// Whether it worked before the boot or our start, and has had too little time to work again.
+bool is_awaited(const Facts& facts, const Finding& fault) {
+    if (fault.code == Code::ipoib_down && has_just_started(facts, rejoining_s) &&
+        facts.service->was_stopped)
+        return true;
+    if (!fault.port || fault.code == Code::firmware_stuck || !facts.hardware ||
+        !(has_just_booted(facts) || has_just_started(facts, health::training_s)))
+        return false;
+    const auto recording = facts.recording.value_or(health::Recording{});
+    if (const auto seen = recording.ports.find(*fault.port);
+        seen != recording.ports.end() && seen->second.has_worked)
+        return false;
+    const auto port = port_of(facts, fault);
+    return port ? health::port_fault(facts, *port) &&
+                      health::present_worked_ports(facts).contains(*fault.port)
+                : fault.code == Code::no_device;
+}
+
+// True if the port may still be training after the boot, or after our restart.
 bool is_coming_up(const CheckPass& pass, const Finding& fault) {
     const auto port = port_of(pass.facts, fault);
-    if (pass.is_booting || may_still_be_probed(pass.facts, fault)) return true;
+    if (pass.is_in_transit || may_still_be_probed(pass.facts, fault) ||
+        is_awaited(pass.facts, fault))
+        return true;
     if (!port || port->is_active() || port->is_silent() || !has_just_booted(pass.facts))
         return false;
     if (port->link_layer == host::LinkLayer::ethernet)
@@ -53,9 +79,15 @@ bool is_coming_up(const CheckPass& pass, const Finding& fault) {
 }
 
 bool is_booting(const Call& call) {
+    if (health::Moment::now().uptime_s > health::longest_boot_s) return false;
     auto systemd = host::Systemd::connect(call.deadline.within(2s));
     const auto state = systemd ? systemd->text("", "SystemState").value_or("") : "";
     return state == "initializing" || state == "starting";
+}
+
+// Whether a stop or a restart of ours has run since that uptime. A stop that has ended is a fault.
+bool has_been_changing(const Root& root, double since_s) {
+    return host::is_change_running(root) || host::read_marker(root).started_s > since_s;
 }
 
 // Probes again, because the monitor's last result may be a minute old.
@@ -68,7 +100,8 @@ bool reaches_a_peer(const Facts& facts, Deadline deadline) {
         if (peer.reached_others_s && request.hosts.size() < peers_to_try)
             request.hosts.push_back(host);
     const auto reply = probe::launch(request);
-    return !reply || std::ranges::any_of(reply->hosts, &api::HostVerdict::ok);
+    return !reply || std::ranges::any_of(reply->hosts, &api::HostVerdict::ok) ||
+           std::ranges::any_of(reply->paths, &api::Path::ok);
 }
 
 }  // namespace
@@ -102,6 +135,7 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
     Faults earlier;
     for (int passes = 1;; ++passes) {
         const auto before = call.deadline.left();
+        const double began_s = health::Moment::now().uptime_s;
         CheckPass pass{TRY(gather_facts({.unit = request.unit, .timeout = request.timeout},
                                         Depth::what_jobs_need, call))};
         auto faults = health::assess(pass.facts).draining();
@@ -111,7 +145,7 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
         if (passes > 1 && std::ranges::any_of(faults, is_isolation) &&
             reaches_a_peer(pass.facts, call.deadline))
             std::erase_if(earlier, is_isolation);
-        pass.is_booting = is_booting(call);
+        pass.is_in_transit = has_been_changing(call.root, began_s) || is_booting(call);
         auto reply = decide(earlier, pass);
         const auto next_pass = between_passes + (before - call.deadline.left());
         if (!reply.ok || call.deadline.left() < next_pass) return reply;

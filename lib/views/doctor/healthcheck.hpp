@@ -12,7 +12,7 @@ Result<api::HealthcheckReply> healthcheck(const api::HealthcheckRequest& request
 // One pass over the host.
 struct CheckPass {
     health::Facts facts;
-    bool is_booting = false;  // systemd has not finished starting
+    bool is_in_transit = false;  // systemd has not finished starting
 };
 
 using Faults = std::vector<health::Graded>;

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/child.hpp"
+#include "health/notes.hpp"
 #include "views/doctor/cause_line.hpp"
 
 namespace rdmactl::doctor {
@@ -81,8 +82,18 @@ Result<std::string> tell_slurm(const api::HealthcheckReply& verdict) {
     if (update.empty()) return "unchanged";
     update.insert(update.begin(), {"update", "nodename=" + name});
     TRY(scontrol(update));
-    if (!verdict.ok) return "drained";
-    return contains(update, undrain) ? "resumed" : "unchanged";
+    if (verdict.ok && !contains(update, undrain)) return "unchanged";
+    health::StoredEvent event{.began = time(nullptr),
+                              .ended = time(nullptr),
+                              .code = Code::resumed,
+                              .message = "healthcheck resumed this node"};
+    if (!verdict.ok) {
+        event.code = Code::drained;
+        event.port = verdict.findings.at(0).port.value_or("");
+        event.message = "healthcheck drained this node: " + cause_line(verdict.findings[0]);
+    }
+    std::ignore = health::leave_note({}, {.event = event});
+    return std::string(name_of(event.code));
 }
 
 }  // namespace rdmactl::doctor

@@ -82,6 +82,19 @@ host::Transport transport_for_jobs(const health::Facts& facts, const Ports& work
         .transport;
 }
 
+// The other hosts of a job may still use these, so whoever runs it should know.
+Strings rails_left_out(const health::Facts& facts, const Findings& findings, const Strings& used) {
+    Strings labels;
+    for (const auto& finding : findings)
+        if (finding.port && finding.where != Where::peer && !contains(used, *finding.port) &&
+            (finding.is_error() || check_of(finding.code) == Check::ports))
+            add_new(labels, *finding.port);
+    // By now another adapter may have the name.
+    for (const auto& was : health::vanished_ports(facts))
+        add_new(labels, contains(used, was.label()) ? was.pci : was.label());
+    return labels;
+}
+
 }  // namespace
 
 api::JobEnvironmentReply describe(const health::Facts& facts,
@@ -122,6 +135,7 @@ api::JobEnvironmentReply describe(const health::Facts& facts,
     reply.ok = true;
     reply.findings = as_warnings(std::move(reply.findings));
     for (const auto& port : ports) reply.ports.push_back(port.label());
+    reply.left_out = rails_left_out(facts, assessment.findings, reply.ports);
     reply.settings = settings_for(facts, ports, library);
     for (const auto& setting : reply.settings)
         if (setting.value) reply.variables[setting.name] = *setting.value;

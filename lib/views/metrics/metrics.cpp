@@ -9,6 +9,7 @@
 #include "health/rules.hpp"
 #include "memlock/memlock.hpp"
 #include "views/status/status.hpp"
+#include "views/usage/rates.hpp"
 
 namespace rdmactl::metrics {
 namespace {
@@ -139,6 +140,67 @@ void add_ports(Exposition& out, const Facts& facts) {
     }
 }
 
+struct Tally {
+    usage::Total total;
+    std::string_view name;
+    std::string_view help;
+};
+
+// Each counter keeps its driver's name as a label, since they differ in what exactly they count.
+constexpr Tally tallies[] = {{&usage::PortRates::pauses, "port_pauses_total",
+                              "Pause frames, or InfiniBand's ticks of waiting."},
+                             {&usage::PortRates::congestion_marks, "port_congestion_marks_total",
+                              "ECN marks and congestion notifications."},
+                             {&usage::PortRates::retransmissions, "port_retransmissions_total",
+                              "Timeouts and gaps after which the port sent again."}};
+
+bool is_traffic_counter(std::string_view name) {
+    const auto total = usage::total_for(name);
+    // A storm is among the errors, and an adapter's RDMA traffic passes by its interface's bytes.
+    return total == nullptr ? usage::is_shown(name) && !name.starts_with(host::netdev_prefix)
+                            : total != &usage::PortRates::errors && !mentions(name, "storm");
+}
+
+Facts read_traffic(const Facts& known, const Call& call) {
+    Facts facts;
+    for (auto port : known.ports()) {
+        // No source may use ethtool then, and it is asked only about an active port.
+        if (known.has_silent_port()) port.state = host::PortState::unknown;
+        auto& counters = facts.traffic[port.label()] =
+            host::read_chosen_counters(call.root, port, is_traffic_counter);
+        if (!known.hardware->device(port.device).software) continue;
+        for (const std::string name : {"tx_bytes", "rx_bytes"})
+            if (const auto value = parse_int<uint64_t>(call.root.attribute(
+                    strf("/sys/class/net/{}/statistics/{}", port.netdev, name))))
+                counters[std::string(host::netdev_prefix) + name] = *value;
+    }
+    return facts;
+}
+
+void add_traffic(Exposition& out, const host::Counters& counters, const Labels& labels) {
+    // Counted from zero over one second, the rates are the totals.
+    auto zeros = counters;
+    for (auto& [name, value] : zeros) value = 0;
+    usage::PortRates totals;
+    usage::advance(totals, zeros, counters, 1);
+    const auto add = [&](std::string_view name, std::string_view help, std::optional<double> value,
+                         std::optional<double> of_interface = {}) {
+        if (value || of_interface)
+            out.counter(name, help, static_cast<uint64_t>(value ? *value : *of_interface), labels);
+    };
+    add("port_sent_bytes_total", "Bytes that the port has sent.", totals.tx_bytes_per_second,
+        totals.netdev_tx_bytes_per_second);
+    add("port_received_bytes_total", "Bytes that the port has received.",
+        totals.rx_bytes_per_second, totals.netdev_rx_bytes_per_second);
+    add("port_sent_packets_total", "Packets that the port has sent.", totals.tx_packets_per_second);
+    add("port_received_packets_total", "Packets that the port has received.",
+        totals.rx_packets_per_second);
+    for (const auto& [name, value] : counters)
+        for (const auto& tally : tallies)
+            if (usage::total_for(name) == tally.total)
+                out.counter(tally.name, tally.help, value, labels + Labels{{"counter", name}});
+}
+
 void add_expected_rates(Exposition& out, const Facts& facts) {
     for (const auto& port : facts.ports())
         if (const auto gbps = health::expected_rate(facts.settings(), port))
@@ -228,21 +290,25 @@ void add_fabric(Exposition& out, const api::FabricReply& scan) {
                   count, labels);
 }
 
-void add_history(Exposition& out, const History& history) {
-    if (history.interval_s > 0)
-        out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
-    if (history.fabric) add_fabric(out, *history.fabric);
-    for (const auto& [label, port] : history.ports) {
+void add_recording(Exposition& out, const Facts& facts) {
+    const auto worked = facts.hardware ? present_worked_ports(facts) : ByPort<WorkedPort>{};
+    for (const auto& [label, port] : facts.recording->ports) {
         const auto labels = labels_of(port);
         out.counter("port_drops_total", "How often the port has lost its link.", port.drops,
                     labels);
-        out.flag("port_dropped", "Whether the port has been active, and is not now.", port.dropped,
-                 labels);
+        out.flag("port_dropped", "Whether the port has been active, and is not now.",
+                 port.dropped || (!port.active && worked.contains(label)), labels);
         out.flag("port_flapping", "Whether the port keeps losing its link.", port.is_flapping(),
                  labels);
         out.flag("port_errors_rising", "Whether the port's error counters are rising.",
                  !port.excessive_errors().empty(), labels);
     }
+}
+
+void add_history(Exposition& out, const History& history) {
+    if (history.interval_s > 0)
+        out.gauge("monitor_interval_seconds", "MONITOR_INTERVAL.", history.interval_s);
+    if (history.fabric) add_fabric(out, *history.fabric);
     for (const auto& [host, peer] : history.peers) add_peer(out, host, peer);
     for (const auto& [label, histogram] : history.round_trips)
         out.histogram("probe_round_trip_seconds", "Every round trip of every probe.", histogram);
@@ -265,6 +331,10 @@ std::string metrics_text(const Facts& facts, const config::Config& visible) {
     Exposition out;
     add_stack(out, stack, facts.now.value_or(Moment{}));
     add_ports(out, facts);
+    for (const auto& port : facts.ports())
+        if (facts.traffic.contains(port.label()))
+            add_traffic(out, facts.traffic.at(port.label()), labels_of(port));
+    if (facts.recording) add_recording(out, facts);
     if (shows(config::Key::expect_rate)) add_expected_rates(out, facts);
     add_subnets(out, stack);
     if (facts.memlock) add_memlock(out, *facts.memlock, shows(config::Key::memlock_need));
@@ -273,7 +343,8 @@ std::string metrics_text(const Facts& facts, const config::Config& visible) {
 }
 
 std::string take(const Call& call, Readers readers) {
-    auto facts = observe(call, {memlock::health_source({})});
+    auto facts = observe(call, {memlock::health_source({}),
+                                {"the traffic counters", Check::link_quality, read_traffic}});
     if (readers == Readers::caller) return metrics_text(facts, facts.settings());
     const auto visible = config::Config::load_public(call.root);
     if (facts.history) facts.history = public_history(std::move(*facts.history), visible);

@@ -1,5 +1,7 @@
 #include "views/snapshot/baseline.hpp"
 
+#include "health/drops.hpp"
+#include "health/notes.hpp"
 #include "health/profile.hpp"
 #include "health/sources.hpp"
 #include "health/verdict.hpp"
@@ -21,6 +23,26 @@ Result<> require_devices(const health::Facts& facts) {
             return fail(unread.error.code, "the devices could not be read: " + unread.error.message,
                         unread.error.remedy);
     return {};
+}
+
+// From now on only the ports that work are expected, at their present rates, and no earlier drop
+// counts. True if that lifts something that the past had against this host.
+bool accept_ports(health::Facts facts, const Root& root, bool dry_run) {
+    if (!facts.hardware) facts.hardware.emplace();
+    facts.baseline.reset();
+    auto without_past = facts;
+    without_past.worked_ports.clear();
+    without_past.drops_in_a_day.clear();
+    without_past.recording.reset();
+    if (!dry_run && (facts.recording || !facts.worked_ports.empty())) {
+        health::remember_ports(root, facts, health::Past::forget);
+        std::ignore = health::leave_note(root, {.forgets_trouble = true});
+        // Or the very next command might still find the old trouble.
+        wait_until(Deadline(facts.recording ? 3s : 0s),
+                   [&root] { return root.list(health::notes_directory).empty(); });
+    }
+    if (!dry_run) std::ignore = root.remove(health::drops_file);
+    return health::evaluate(facts) != health::evaluate(without_past);
 }
 
 }  // namespace
@@ -79,10 +101,11 @@ Result<api::BaselineReply> save_baseline(const api::SaveBaselineRequest& request
     // Whoever saves a fault should know that it becomes the expected state.
     std::erase_if(facts.unread, [](const auto& unread) { return unread.check == Check::baseline; });
     reply.findings = as_warnings(health::evaluate(facts));
+    const bool accepts = accept_ports(facts, call.root, request.dry_run);
     if (reply.baseline) reply.differences = health::differences(reply.baseline->profile, profile);
     // One that was saved while a source was silent lacks some traits.
     reply.changed =
-        !reply.baseline || !reply.differences.empty() ||
+        accepts || !reply.baseline || !reply.differences.empty() ||
         health::list_traits(profile).size() > health::list_traits(reply.baseline->profile).size();
     if (!reply.changed) return reply;
     reply.baseline = {health::baseline_format, time(nullptr), profile};
@@ -97,7 +120,12 @@ Result<api::BaselineReply> save_baseline(const api::SaveBaselineRequest& request
 }
 
 Result<api::BaselineReply> forget_baseline(const api::ChangeRequest& request, const Call& call) {
-    const bool changed = call.root.exists(health::baseline_file);
+    const auto facts = health::gather_in_stages(
+        {[](auto&) { return health::Sources{health::config_source(), health::hardware_source()}; },
+         [](auto&) { return health::Sources{health::service_source()}; }},
+        call.by(call.deadline.half()));
+    const bool changed =
+        accept_ports(facts, call.root, request.dry_run) || call.root.exists(health::baseline_file);
     if (!request.dry_run) TRY(call.root.remove(health::baseline_file));
     return api::BaselineReply{.changed = changed, .dry_run = request.dry_run};
 }

@@ -12,10 +12,16 @@ struct OldMemlock {
     Findings findings;
     RDMACTL_FIELDS(OldMemlock, findings)
 };
+struct OldHistory {
+    bool started = false;
+    health::ByPort<health::PortHistory> ports;
+    RDMACTL_FIELDS(OldHistory, started, ports)
+};
 struct OldFacts {
+    OldHistory history;
     health::ByPort<OldSubnet> subnets;
     OldMemlock memlock;
-    RDMACTL_FIELDS(OldFacts, subnets, memlock)
+    RDMACTL_FIELDS(OldFacts, history, subnets, memlock)
 };
 struct OldSnapshot {
     OldFacts facts;
@@ -35,6 +41,7 @@ health::LimitEvidence evidence_of(const Finding& finding) {
 }
 
 void migrate(const OldFacts& old, health::Facts& facts) {
+    if (old.history.started) facts.recording = health::Recording{.ports = old.history.ports};
     for (const auto& [port, subnet] : old.subnets) {
         if (!subnet.error) continue;
         facts.subnets.erase(port);

@@ -22,7 +22,7 @@ api::Health describe_monitor(const health::Facts& facts, const health::Assessmen
                         health::unsteady_links(facts)};
     append(monitor.findings, assessment.of(Check::monitor));
     put_errors_first(monitor.findings);
-    for (const auto& [label, port] : history.ports)
+    for (const auto& [label, port] : facts.recording.value_or(health::Recording{}).ports)
         monitor.ports.push_back({port.device, port.port, port.drops, port.is_flapping(),
                                  !port.excessive_errors().empty()});
     return monitor;

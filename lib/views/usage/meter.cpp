@@ -1,9 +1,6 @@
 #include "views/usage/meter.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <array>
 
 #include "base/debug.hpp"
 #include "config/config.hpp"
@@ -14,17 +11,6 @@ namespace rdmactl::usage {
 namespace {
 
 constexpr std::string_view device_directory = "/sys/class/infiniband";
-
-Fd open_attribute(const Root& root, const std::string& path) {
-    return Fd(open(root.path(path).c_str(), O_RDONLY | O_CLOEXEC));
-}
-
-// Empty if it fails.
-std::string read_again(const Fd& attribute) {
-    std::array<char, 64> text{};
-    const auto size = pread(attribute.get(), text.data(), text.size(), 0);
-    return size > 0 ? std::string(trim({text.data(), static_cast<size_t>(size)})) : "";
-}
 
 }  // namespace
 
@@ -42,24 +28,24 @@ Meter::WatchedPort Meter::watch(const host::Device& device, const host::Port& po
     // A software device makes up its rate, and may stay active without a carrier.
     for (const auto& path : {port.sysfs() + "/state",
                              device.software ? netdev + "/carrier" : port.sysfs() + "/rate"}) {
-        auto& [file, text] = watched.link_files.emplace_back(open_attribute(root_, path), "");
+        auto& [file, text] = watched.link_files.emplace_back(root_.open_attribute(path), "");
         text = read_again(file);
     }
     const auto add = [&](const std::string& directory, std::string_view prefix) {
         for (const auto& file : root_.list(directory))
             if (const auto name = strf("{}{}", prefix, file);
                 is_shown(name) && !refused_.contains({port.device, port.port, name}))
-                watched.counter_files.emplace(name, open_attribute(root_, directory + "/" + file));
+                watched.counter_files.emplace(name, root_.open_attribute(directory + "/" + file));
     };
     add(port.sysfs() + "/counters", "");
     add(port.sysfs() + "/hw_counters", "");
     if (device.software) {
-        add(netdev + "/statistics", netdev_prefix);
+        add(netdev + "/statistics", host::netdev_prefix);
     } else if (port.link_layer == host::LinkLayer::ethernet && silent_.empty()) {
         watched.counts_fec = host::read_uncorrectable_blocks(port.netdev).has_value();
         // An adapter's RDMA traffic passes by its interface's count of bytes.
         for (const auto& statistic : host::read_statistic_names(port.netdev)) {
-            if (const auto name = strf("{}{}", netdev_prefix, statistic);
+            if (const auto name = strf("{}{}", host::netdev_prefix, statistic);
                 is_shown(name) && !name.ends_with("_bytes"))
                 watched.statistic_indexes[name] = watched.statistics;
             ++watched.statistics;
@@ -109,7 +95,7 @@ host::Counters Meter::read_counters(WatchedPort& port) {
     pending.reset();  // what follows may wait for another adapter
     if (const auto blocks =
             port.counts_fec ? host::read_uncorrectable_blocks(port.netdev) : std::nullopt)
-        counters[strf("{}{}", netdev_prefix, host::uncorrectable_blocks)] = *blocks;
+        counters[strf("{}{}", host::netdev_prefix, host::uncorrectable_blocks)] = *blocks;
     if (port.statistic_indexes.empty()) return counters;
     if (const auto values = host::read_statistics(port.netdev); values.size() == port.statistics)
         for (const auto& [name, index] : port.statistic_indexes) counters[name] = values[index];

@@ -36,8 +36,6 @@ constexpr Rate known_rates[] = {
     {&PortRates::netdev_rx_bytes_per_second, "netdev_rx_bytes"},
 };
 
-using Total = std::optional<uint64_t> PortRates::*;
-
 // The counters that `top` adds up, besides those that host/counters.cpp knows.
 constexpr std::pair<Total, std::string_view> known_totals[] = {
     {&PortRates::errors,
@@ -62,6 +60,8 @@ bool is_listed(std::string_view counter, std::string_view names) {
     return mentions(names, counter) && contains(split(names), counter);
 }
 
+}  // namespace
+
 Total total_for(std::string_view counter) {
     for (const auto& [total, names] : known_totals)
         if (is_listed(counter, names)) return total;
@@ -71,8 +71,6 @@ Total total_for(std::string_view counter) {
     return kind == host::CounterKind::gap_reported ? &PortRates::retransmissions
                                                    : &PortRates::errors;
 }
-
-}  // namespace
 
 bool is_shown(std::string_view counter) {
     return total_for(counter) != nullptr ||

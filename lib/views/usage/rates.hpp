@@ -5,9 +5,6 @@
 
 namespace rdmactl::usage {
 
-// Counters of the port's interface have this before their names.
-inline constexpr std::string_view netdev_prefix = "netdev_";
-
 struct PortRates {
     std::string device;
     int port = 0;
@@ -32,6 +29,10 @@ struct PortRates {
                    netdev_tx_bytes_per_second, netdev_rx_bytes_per_second, errors, retransmissions,
                    pauses, congestion_marks, rising)
 };
+
+using Total = std::optional<uint64_t> PortRates::*;
+// The one that a counter is added to, or null.
+Total total_for(std::string_view counter);
 
 // Each read of a counter may go to the firmware, so only these are read.
 bool is_shown(std::string_view counter);

@@ -8,14 +8,31 @@
 namespace rdmactl::usage {
 namespace {
 
-// From Slurm 26.05 a job's cgroup does not have its number, but the title of its slurmstepd does:
-// "slurmstepd: [JOB.STEP]".
+// The title of a job's slurmstepd reads "slurmstepd: [JOB.STEP]".
+std::optional<std::string> job_in_title(const Root& root, std::string_view pid) {
+    const auto words = split(root.attribute(strf("/proc/{}/cmdline", pid)), "[.");
+    if (words.size() < 2 || !parse_int<uint32_t>(words[1])) return std::nullopt;
+    return words[1];
+}
+
+// For a Slurm that keeps no cgroups. Any user can name a process so, but not one of root's.
+std::optional<std::string> job_of_ancestor(const Root& root, std::string pid) {
+    constexpr int max_generations = 32;
+    for (int generation = 0; generation < max_generations && !pid.empty(); ++generation) {
+        const auto status = root.attribute(strf("/proc/{}/status", pid));
+        if (host::proc_row(status, "Name:")[0] == "slurmstepd" &&
+            host::proc_row(status, "Uid:")[0] == "0")
+            return job_in_title(root, pid);
+        pid = host::proc_row(status, "PPid:")[0];
+    }
+    return std::nullopt;
+}
+
+// From Slurm 26.05 a job's cgroup does not have its number.
 std::optional<std::string> job_of_step(const Root& root, const std::string& step) {
     for (const auto& pid :
          split(root.attribute(strf("/sys/fs/cgroup/{}/slurm/cgroup.procs", step))))
-        if (const auto words = split(root.attribute(strf("/proc/{}/cmdline", pid)), "[.");
-            words.size() > 1 && parse_int<uint32_t>(words[1]))
-            return words[1];
+        if (auto job = job_in_title(root, pid)) return job;
     return std::nullopt;
 }
 
@@ -38,6 +55,8 @@ std::optional<std::string> container_in(const Strings& path) {
     return std::nullopt;
 }
 
+}  // namespace
+
 AdapterUser describe_process(const Root& root, pid_t task, UserNames& names) {
     const auto status = root.attribute(strf("/proc/{}/status", task));
     const auto pid = host::proc_row(status, "Tgid:")[0];
@@ -45,6 +64,7 @@ AdapterUser describe_process(const Root& root, pid_t task, UserNames& names) {
     if (!uid) return {};
     if (!names.contains(*uid)) names[*uid] = user_name(*uid);
     AdapterUser user{.pid = parse_int<pid_t>(pid),
+                     .uid = uid,
                      .user = names[*uid],
                      .command = root.attribute(strf("/proc/{}/comm", pid))};
     if (auto unit = host::unit_of(root, pid); !unit.empty()) user.unit = std::move(unit);
@@ -54,10 +74,9 @@ AdapterUser describe_process(const Root& root, pid_t task, UserNames& names) {
         if (!user.job_id) user.job_id = job_in(root, path);
         if (!user.container) user.container = container_in(path);
     }
+    if (!user.job_id) user.job_id = job_of_ancestor(root, pid);
     return user;
 }
-
-}  // namespace
 
 std::vector<AdapterUser> name_users(const Root& root, const std::vector<host::Holding>& holdings,
                                     UserNames& names) {

@@ -10,6 +10,7 @@ namespace rdmactl::usage {
 struct AdapterUser {
     std::string device;
     std::optional<pid_t> pid;
+    std::optional<uid_t> uid;
     std::optional<std::string> user;
     std::optional<std::string> command;  // or the module
     bool kernel = false;
@@ -18,11 +19,14 @@ struct AdapterUser {
     std::optional<std::string> unit;
     std::optional<std::string> job_id;
     std::optional<std::string> container;
-    RDMACTL_FIELDS(AdapterUser, device, pid, user, command, kernel, qps, registered_bytes, unit,
-                   job_id, container)
+    RDMACTL_FIELDS(AdapterUser, device, pid, uid, user, command, kernel, qps, registered_bytes,
+                   unit, job_id, container)
 };
 
 using UserNames = std::map<uid_t, std::string>;  // a directory service is asked once for each
+
+// Empty if the task has gone, or is hidden.
+AdapterUser describe_process(const Root& root, pid_t task, UserNames& names);
 
 // The biggest first.
 std::vector<AdapterUser> name_users(const Root& root, const std::vector<host::Holding>& holdings,

@@ -27,9 +27,9 @@ TEST(Table, OnlyTheseMethodsAreOpenToAnyone) {
             EXPECT_THAT(answer, HasSubstr("not_permitted"));
         EXPECT_EQ(answer_to(name, 0, Mode::private_) == "a worker", !is_change(row.access));
     }
-    EXPECT_THAT(open, testing::UnorderedElementsAre("Status", "Wait", "GetFacts", "GetConfig",
-                                                    "GetSm", "ScanFabric", "CheckMemlock",
-                                                    "GetProfile", "GetBaseline", "Metrics"));
+    EXPECT_THAT(open, testing::UnorderedElementsAre(
+                          "Status", "Wait", "GetFacts", "GetConfig", "GetSm", "ScanFabric",
+                          "CheckMemlock", "GetProfile", "GetBaseline", "GetHistory", "Metrics"));
 }
 
 TEST(Table, TheUnitsOutwaitTheLongestChange) {

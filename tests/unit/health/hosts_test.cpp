@@ -54,7 +54,7 @@ TEST(Rails, OneDeadOfEightIsAWarningUntilItIsExpectedOrIgnored) {
     EXPECT_THAT(codes_in(facts_of(tree)), ElementsAre("port_down?"));
     const auto finding = evaluate(facts_of(tree)).at(0);
     EXPECT_EQ(finding.port, "mlx5_5/1");
-    EXPECT_THAT(finding.remedy.text, HasSubstr("EXPECT_PORTS"));
+    EXPECT_THAT(finding.remedy.text, HasSubstr("IGNORE_PORTS"));
     EXPECT_THAT(codes_in(facts_of(tree, "EXPECT_PORTS=8")), ElementsAre("port_down"));
     EXPECT_THAT(codes_in(facts_of(tree, "IGNORE_PORTS=mlx5_5")), IsEmpty());
 }

@@ -33,47 +33,8 @@ Facts facts_at(const History& history, int seconds) {
     return facts;
 }
 
-// A second port keeps the host working, whatever becomes of the first.
-Strings look(History& history, int seconds, bool active, const host::Counters& counters = {}) {
-    history.checked = at(seconds);
-    history.started = true;
-    auto facts = facts_at(history, seconds);
-    host::Port port{.device = "mlx5_0",
-                    .port = 1,
-                    .state = active ? host::PortState::active : host::PortState::down,
-                    .physical_state = "Polling",
-                    .link_layer = host::LinkLayer::infiniband,
-                    .transport = host::Transport::infiniband};
-    facts.hardware->devices = {{.ports = {port}}};
-    port.device = "mlx5_1";
-    port.state = host::PortState::active;
-    facts.hardware->devices.push_back({.ports = {port}});
-    facts.counters["mlx5_0/1"] = counters;
-    return messages(observe_host(history, facts));
-}
-
 Findings findings_at(const History& history, int seconds) {
     return evaluate(facts_at(history, seconds));
-}
-
-TEST(Ports, AVirtualFunctionThatLeavesForAContainerHasNotDropped) {
-    const host::Device function{
-        .name = "mlx5_4",
-        .pci = "0000:01:00.2",
-        .ports = {{.device = "mlx5_4", .port = 1, .state = host::PortState::active}},
-        .virtual_function = true};
-    const auto drops_with = [&function](const Strings& remaining) {
-        History history;
-        auto facts = facts_at(history, 0);
-        facts.hardware->devices = {function};
-        observe_host(history, facts);
-        facts = facts_at(history, 60);
-        facts.hardware->virtual_functions = remaining;
-        observe_host(history, facts);
-        return history.ports["mlx5_4/1"].drops;
-    };
-    EXPECT_EQ(drops_with({function.pci}), 0U);
-    EXPECT_EQ(drops_with({}), 1U);
 }
 
 api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}) {
@@ -90,53 +51,34 @@ api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}
     return reply;
 }
 
-TEST(Ports, ADropAndItsEndAreEachAnnouncedOnce) {
+TEST(Ports, AFaultAndItsEndAreEachAnnouncedOnce) {
     History history;
-    EXPECT_THAT(look(history, 0, false), IsEmpty()) << "a port with no cable has not dropped";
-    EXPECT_THAT(look(history, 1, true), IsEmpty());
-    EXPECT_THAT(look(history, 2, false),
+    const auto look = [&history](host::PortState state) {
+        auto facts = facts_at(history, 0);
+        facts.hardware->devices = {{.ports = {{.device = "mlx5_0",
+                                               .port = 1,
+                                               .state = state,
+                                               .physical_state = "Polling",
+                                               .link_layer = host::LinkLayer::infiniband,
+                                               .transport = host::Transport::infiniband}}}};
+        return messages(observe_host(history, facts));
+    };
+    EXPECT_THAT(look(host::PortState::active), IsEmpty());
+    EXPECT_THAT(look(host::PortState::down),
                 ElementsAre("mlx5_0/1 is down: its physical state is Polling"));
-    EXPECT_THAT(look(history, 5000, false), IsEmpty());
-    EXPECT_THAT(look(history, 5001, true),
+    EXPECT_THAT(troubles_of(history, false), IsEmpty()) << "the recorder sees it for itself";
+    EXPECT_THAT(look(host::PortState::down), IsEmpty());
+    EXPECT_THAT(look(host::PortState::active),
                 ElementsAre(HasSubstr("no longer so: mlx5_0/1 is down")));
-    EXPECT_EQ(history.ports["mlx5_0/1"].drops, 1);
 }
 
-TEST(Ports, FlapsBetweenLooksAreCountedAndExpire) {
+TEST(Peers, AFailingOneGoesToTheRecordAndItsNameMayBePrivate) {
     History history;
-    EXPECT_THAT(look(history, 0, true, {{"link_downed", 40}, {"carrier_down_count", 7}}),
-                IsEmpty());
-    EXPECT_THAT(look(history, 60, true, {{"link_downed", 42}, {"carrier_down_count", 9}}),
-                ElementsAre("mlx5_0/1 lost its link and regained it"));
-    EXPECT_THAT(look(history, 120, true, {{"link_downed", 43}}),
-                ElementsAre("mlx5_0/1 lost its link 3 times within 15 minutes"));
-    EXPECT_THAT(look(history, 180, true, {{"link_downed", 44}}), IsEmpty());
-    EXPECT_EQ(findings_at(history, 180).at(0).code, Code::link_flapping);
-    EXPECT_THAT(look(history, 61 + trouble_window_s, true),
-                ElementsAre(HasSubstr("no longer so: mlx5_0/1 lost its link")));
-}
-
-TEST(Ports, OnlyAFreshRiseOfErrorsCounts) {
-    History history;
-    EXPECT_THAT(look(history, 0, true, {{"symbol_error", 5000}}), IsEmpty());
-    EXPECT_THAT(look(history, 1, true, {{"symbol_error", 0}, {"port_xmit_wait", 999}}), IsEmpty());
-    EXPECT_THAT(look(history, 2, true, {{"symbol_error", 9}, {"port_xmit_wait", 99999}}),
-                IsEmpty());
-    EXPECT_THAT(look(history, 3, true, {{"symbol_error", 10}}),
-                ElementsAre(HasSubstr("symbol_error +10")));
-    EXPECT_EQ(findings_at(history, 3).at(0).code, Code::link_degraded);
-    for (int second = 4; second < 4000; ++second)
-        look(history, second, true, {{"symbol_error", 10 + second}});
-    EXPECT_LE(history.ports["mlx5_0/1"].recent_errors["symbol_error"].rises.size(), 16);
-}
-
-TEST(Ports, AVanishedPortIsDownAndThenForgotten) {
-    History history;
-    look(history, 0, true);
-    EXPECT_THAT(messages(observe_host(history, facts_at(history, 1))),
-                ElementsAre("mlx5_0/1 went down", "mlx5_1/1 went down"));
-    EXPECT_THAT(observe_host(history, facts_at(history, trouble_window_s + 1)), IsEmpty());
-    EXPECT_THAT(history.ports, IsEmpty());
+    observe_probe(history, probed("vault", Code::packet_loss), at(0));
+    EXPECT_THAT(troubles_of(history, false).at("packet_loss vault").message, HasSubstr("vault"));
+    const auto hidden = troubles_of(history, true).at("packet_loss vault");
+    EXPECT_THAT(hidden.message, Not(HasSubstr("vault")));
+    EXPECT_THAT(hidden.whole_message(), HasSubstr("vault"));
 }
 
 TEST(Peers, EachChangeOfCauseIsAnnouncedOnceAndBusyIsNoChange) {
@@ -273,7 +215,6 @@ TEST_F(Tick, RemembersAcrossTurnsAndSurvivesADamagedFile) {
     EXPECT_THAT(said, ElementsAre(HasSubstr("mlx5_0/1 is down")));
     ASSERT_TRUE(turn());
     EXPECT_THAT(said, IsEmpty());
-    EXPECT_EQ(load_history(tree.root()).value().ports.at("mlx5_0/1").drops, 1);
 }
 
 TEST_F(Tick, DoesNotJoinATurnThatIsStuck) {

@@ -48,6 +48,22 @@ TEST(Healthcheck, APortMayStillBeComingUpAtBoot) {
     EXPECT_FALSE(seen_twice(lost_its_link).ok);
 }
 
+TEST(Healthcheck, APortThatWorkedGetsTimeAfterABootOrOurRestart) {
+    const auto passes = [](double uptime_s, double restarted_s, bool has_worked_since) {
+        auto facts = host_with("4: ACTIVE", uptime_s);
+        facts.worked_ports = health::with_working_ports(facts);
+        facts.service = {.started_s = restarted_s};
+        facts.recording = {.ports = {{"mlx5_0/1", {.has_worked = has_worked_since}}}};
+        facts.hardware->devices[0].ports[0].state = host::PortState::down;
+        facts.counters["mlx5_0/1"] = {{"link_downed", 1}};
+        return seen_twice(facts).ok;
+    };
+    EXPECT_TRUE(passes(40, 0, false));
+    EXPECT_TRUE(passes(900, 850, false));
+    EXPECT_FALSE(passes(900, 850, true));
+    EXPECT_FALSE(passes(900, 600, false));
+}
+
 TEST(Healthcheck, ADriverMayStillBeTakingItsFunctionsAtBoot) {
     const auto passes = [](host::DriverState state, double uptime_s) {
         auto facts = host_with("4: ACTIVE", uptime_s);
@@ -105,6 +121,9 @@ TEST(Healthcheck, AHostIsIsolatedOnlyIfItsPeersReachOthers) {
     EXPECT_TRUE(seen_twice(facts).ok) << "one witness is not enough";
     facts.history->peers["b"].reached_others_s = 3100;
     EXPECT_FALSE(seen_twice(facts).ok);
+    auto one_lossy_rail = facts;
+    one_lossy_rail.history->peers["c"].paths = {{"mlx5_0", 1, true}, {"mlx5_1", 1, false}};
+    EXPECT_TRUE(seen_twice(one_lossy_rail).ok);
     facts.history->peers["c"].latest.ok = true;
     EXPECT_TRUE(seen_twice(facts).ok);
 }

@@ -106,8 +106,11 @@ TEST(Recorded, NoDamagedKeyMakesAHostHealthyOrDrainsIt) {
 
 // A member that is renamed in C++ would otherwise be dropped from stored files in silence.
 TEST(Recorded, EveryKeyOfASnapshotIsStillRead) {
-    // The grades that format 1 stored with the memlock limits.
-    const Strings migrated{"ok", "registration", "severity", "where"};
+    // The grades that format 1 stored with the memlock limits, and the monitor's last readings of a
+    // port, of which only the rises were ever judged.
+    const auto migrated = split(
+        "ok registration severity where seen_s virtual_function carrier_down_count link_downed "
+        "out_of_seq_request rcvd_seq_err");
     for (const auto& [name, text] : recordings()) {
         const auto again = to_json(parse(text).value());
         for (auto line : lines_of(text)) {
