@@ -7,11 +7,12 @@ namespace {
 
 struct CompareArguments {
     std::optional<std::string> nodeset;
+    std::optional<std::string> like;
     std::optional<cluster::Via> via;
     double timeout = 30;
 };
 
-void render_comparison(const api::CompareReply& reply) {
+void render_comparison(const api::CompareReply& reply, const std::optional<std::string>& like) {
     const auto state = !reply.outliers.empty() ? count_of(reply.outliers.size(), "difference")
                        : reply.ok              ? "alike"
                                                : "some could not be compared";
@@ -20,24 +21,43 @@ void render_comparison(const api::CompareReply& reply) {
     for (const auto& group : reply.groups)
         print_field(&group == reply.groups.data() ? "Hardware" : "",
                     strf("{}: {}", group.nodeset, group.hardware));
-    Table table({"HOSTS", "FACT", "VALUE", "USUAL"});
-    for (const auto& one : reply.outliers)
-        table.add(
-            {one.nodeset, one.fact, one.value.value_or("absent"),
-             strf("{} ({})", one.usual.value_or("absent"), count_of(one.usual_hosts, "host"))});
+    const bool has_tie = std::ranges::any_of(
+        reply.outliers, [](const auto& one) { return one.tied_nodeset.has_value(); });
+    Table table({"HOSTS", "FACT", "VALUE", like || has_tie ? "AGAINST" : "USUAL"});
+    for (const auto& one : reply.outliers) {
+        const auto others = like               ? printable(*like)
+                            : one.tied_nodeset ? *one.tied_nodeset + ", a tie"
+                                               : count_of(one.usual_hosts, "host");
+        table.add({one.nodeset, one.fact, one.value.value_or("absent"),
+                   strf("{} ({})", one.usual.value_or("absent"), others)});
+    }
     if (!reply.outliers.empty()) print("\n{}", table.text());
+    if (!reply.outliers.empty() && !like)
+        print("\n{} If one host is known to be right, add: --like HOST\n",
+              has_tie ? "A tie does not show which side is right." : "The majority may be wrong.");
     print_findings(reply.findings);
 }
 
 Result<Exit> compare_nodeset(const Session& session, const CompareArguments& given) {
     if (!(given.timeout > 0)) return fail(Code::usage, "the timeout must be more than 0");
-    const auto targets = TRY(cluster::find_targets(given.via, given.nodeset));
+    auto targets = TRY(cluster::find_targets(given.via, given.nodeset, given.like ? 1 : 2));
+    std::optional<cluster::HostId> like;
+    if (given.like) {
+        if (!contains(targets.names, *given.like) || targets.names.size() == 1)
+            targets = TRY(
+                cluster::find_targets(targets.via, strf("{},{}", targets.nodeset, *given.like)));
+        const auto named = std::ranges::find(targets.names, *given.like);
+        if (named == targets.names.end())
+            return fail(Code::usage, "--like takes the name of one host");
+        like = named - targets.names.begin();
+    }
     ProgressLine line;
     const auto reply =
-        TRY(cluster::compare_hosts(targets, from_seconds(given.timeout),
+        TRY(cluster::compare_hosts(targets, like, from_seconds(given.timeout),
                                    [&line](const std::string& text) { line.show(text); }));
     line.clear();
-    session.show(reply, render_comparison);
+    session.show(
+        reply, [&given](const api::CompareReply& shown) { render_comparison(shown, given.like); });
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
@@ -55,6 +75,8 @@ Commands compare_commands() {
              .example = "rdmactl compare 'gpu[001-128]'",
              .options = {argument("NODESET", given->nodeset,
                                   "The hosts; inside a Slurm allocation, its nodes"),
+                         option("--like", "HOST", given->like,
+                                "Compare with this host, and not with the majority"),
                          option("--via", "clush|srun", given->via,
                                 "The launcher; srun inside an allocation, else clush"),
                          option("--timeout", "SECONDS", given->timeout, parse_seconds,

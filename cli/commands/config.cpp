@@ -7,7 +7,7 @@ namespace {
 
 struct ConfigArguments {
     std::string key;
-    std::string value;
+    Strings words;  // after the first key
     std::optional<std::string> file;
     RootOption root;
     bool dry_run = false;
@@ -65,10 +65,35 @@ Result<Exit> show_edit(const Session& session, const ConfigArguments& given,
     return Exit::ok;
 }
 
+// From KEY VALUE, or from any number of KEY=VALUE.
+Result<api::SetConfigRequest> assignments_in(const ConfigArguments& given) {
+    if (!mentions(given.key, "=") && given.words.size() == 1)
+        return api::SetConfigRequest{given.key, given.words[0], given.dry_run};
+    api::SetConfigRequest request{.dry_run = given.dry_run};
+    auto words = given.words;
+    words.insert(words.begin(), given.key);
+    for (const auto& word : words) {
+        const auto equals = word.find('=');
+        if (equals == std::string::npos || equals == 0)
+            return fail(Code::usage,
+                        strf("expected KEY VALUE, or KEY=VALUE for each key, not '{}'", word),
+                        "Put quotes around a value that has spaces.");
+        const auto key = word.substr(0, equals);
+        const auto value = word.substr(equals + 1);
+        if (request.key.empty()) {
+            std::tie(request.key, request.value) = std::tie(key, value);
+            continue;
+        }
+        if (!request.more) request.more.emplace();
+        if (!request.more->emplace(key, value).second)
+            return fail(Code::usage, strf("{} is given twice", key));
+    }
+    return request;
+}
+
 Result<Exit> set_setting(const Session& session, const ConfigArguments& given) {
-    return show_edit(
-        session, given,
-        session.call_at(given.root, api::set_config, {given.key, given.value, given.dry_run}));
+    const auto request = TRY(assignments_in(given));
+    return show_edit(session, given, session.call_at(given.root, api::set_config, request));
 }
 
 Result<Exit> unset_setting(const Session& session, const ConfigArguments& given) {
@@ -104,12 +129,13 @@ Commands config_commands() {
                  .options = {argument("FILE", given->file, "A file to check on its own"), root},
                  .run = with(given, check_settings)},
                 {.name = "set",
-                 .summary = "Set a key, and keep every other byte of the file",
-                 .example = "rdmactl config set IPOIB_LOAD yes",
-                 .options =
-                     {key,
-                      argument("VALUE", given->value, "The value; '' is the default").required(),
-                      dry_run, root},
+                 .summary = "Set keys, and keep every other byte of the file",
+                 .example = "rdmactl config set ROCE_MTU=9000 RAIL_ROUTING=yes",
+                 .options = {key,
+                             argument(
+                                 "VALUE", given->words,
+                                 "The value, where '' is the default; or KEY=VALUE for each key"),
+                             dry_run, root},
                  .run = with(given, set_setting)},
                 {.name = "unset",
                  .summary = "Remove a key from rdma.conf and its drop-ins",

@@ -111,7 +111,11 @@ Command unit_command() {
             const bool agrees = host::read_marker(Root{}).started == is_started &&
                                 !host::is_change_unfinished(Root{});
             auto exit = agrees ? Exit::ok : run(session);
-            if (const auto refusal = host::read_marker(Root{}).refused_stop) tell_systemd(*refusal);
+            const auto marker = host::read_marker(Root{});
+            if (marker.refused_stop) tell_systemd(*marker.refused_stop);
+            // A rail that lacks a setting is reported, and keeps no other unit from starting.
+            if (is_started && marker.started && !host::is_change_unfinished(Root{}))
+                exit = Exit::ok;
             return exit;
         };
     };

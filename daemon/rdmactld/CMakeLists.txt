@@ -1,5 +1,5 @@
 add_library(daemon STATIC hotplug.cpp journal.cpp loop.cpp methods.cpp monitor.cpp
-  recorder.cpp route.cpp server.cpp workers.cpp)
+  recorder.cpp route.cpp server.cpp upkeep.cpp workers.cpp)
 set_source_files_properties(journal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(daemon PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(daemon PUBLIC all-layers)

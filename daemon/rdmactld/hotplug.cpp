@@ -11,12 +11,16 @@ constexpr Duration busy_pause = 10s;
 
 void journal_outcome(const Result<api::ChangeReply>& reply) {
     if (!reply)
-        return journal(LOG_WARNING, "cannot take up a new device: " + reply.error().message);
+        return journal(LOG_WARNING,
+                       "cannot take up a new device or setting: " + reply.error().message);
     for (const auto& step : reply->steps)
         if (step.outcome != api::Outcome::unchanged)
             journal(step.outcome == api::Outcome::done ? LOG_NOTICE : LOG_WARNING,
                     strf("hotplug: {} {} {}: {}", name_of(step.action), step.subject,
                          name_of(step.outcome), step.detail));
+    for (const auto& finding : reply->findings)
+        if (finding.code == Code::setting_lost)
+            journal(LOG_WARNING, finding.message, {"RDMACTL_CODE=setting_lost"});
 }
 
 }  // namespace
@@ -55,8 +59,13 @@ void Hotplug::on_event() {
     schedule();
 }
 
+void Hotplug::request(const stack::Arrivals& arrivals) {
+    pending_.add(arrivals);
+    schedule();
+}
+
 void Hotplug::schedule() {
-    if (!running_ && !timer_ && (pending_.hardware || pending_.rdma_device))
+    if (!running_ && !timer_ && pending_.any())
         timer_ = EventSource::timer(loop_, settle_time, [this] { reconcile(); });
 }
 
@@ -65,8 +74,7 @@ void Hotplug::reconcile() {
     const auto arrivals = std::exchange(pending_, {});
     // The queue may be full, or other changes may take too long.
     const auto try_again = [this, arrivals] {
-        pending_ = {pending_.hardware || arrivals.hardware,
-                    pending_.rdma_device || arrivals.rdma_device};
+        pending_.add(arrivals);
         timer_ = EventSource::timer(loop_, busy_pause, [this] { reconcile(); });
     };
     const auto finished = [this, try_again](const std::string& message, bool last) {
@@ -89,7 +97,9 @@ void Hotplug::reconcile() {
                             .work = {120s, work},
                             .call = {.privileged = true},
                             .deliver = finished,
-                            .journalled = false})
+                            .reason = arrivals.hardware || arrivals.rdma_device
+                                          ? "for a new device"
+                                          : "for a setting of rdma.conf"})
                    .has_value();
     if (!running_) try_again();
 }

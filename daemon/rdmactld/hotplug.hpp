@@ -15,6 +15,9 @@ class Hotplug {
     Hotplug(const Hotplug&) = delete;
     Hotplug& operator=(const Hotplug&) = delete;
 
+    // For news that does not come from udev.
+    void request(const stack::Arrivals& arrivals);
+
   private:
     void on_event();
     void schedule();

@@ -11,6 +11,7 @@
 #include "daemon/rdmactld/monitor.hpp"
 #include "daemon/rdmactld/recorder.hpp"
 #include "daemon/rdmactld/server.hpp"
+#include "daemon/rdmactld/upkeep.hpp"
 #include "monitor/tick.hpp"
 
 namespace rdmactl::daemon {
@@ -79,6 +80,7 @@ Result<> serve(const Strings& arguments) {
     Shutdown shutdown{loop.get(), server, workers};
     std::optional<Recorder> recorder;
     std::optional<Hotplug> hotplug;
+    std::optional<Upkeep> upkeep;
     std::optional<Monitor> monitor;
     if (mode == Mode::private_) {
         server.adopt(Fd(inherited_socket));
@@ -86,6 +88,7 @@ Result<> serve(const Strings& arguments) {
         server.listen(Fd(inherited_socket));
         recorder.emplace(loop.get());
         hotplug.emplace(loop.get(), workers, [&recorder] { recorder->on_device_event(); });
+        upkeep.emplace(loop.get(), [&hotplug] { hotplug->request({.network = true}); });
         monitor.emplace(loop.get(), workers);
         sd_event_add_signal(loop.get(), nullptr, SIGTERM, on_terminate, &shutdown);
         sd_event_set_watchdog(loop.get(), 1);

@@ -66,7 +66,7 @@ Error stuck_error(const std::string& name, pid_t pid) {
 }
 
 void journal_change(const Task& task, int priority, std::string_view what) {
-    if (!task.journalled) return;
+    if (!task.reason.empty()) return;
     journal(priority,
             strf("{} {} for uid {}, pid {}: {}", task.name, task.parameters, task.call.uid,
                  task.call.pid, what),
@@ -85,8 +85,8 @@ struct ChangeOutcome {
 
 // The parameters and the error may quote a private setting.
 void record_change(const Task& task, int64_t began, const std::optional<Error>& error) {
-    const auto caller = task.journalled ? strf("by uid {}, pid {}", task.call.uid, task.call.pid)
-                                        : "for a new device";
+    const auto caller =
+        task.reason.empty() ? strf("by uid {}, pid {}", task.call.uid, task.call.pid) : task.reason;
     std::ignore = health::leave_note(
         task.call.root,
         {.event = health::StoredEvent{

@@ -19,8 +19,9 @@ struct Task {
     // Gets whole Varlink messages: any progress, then exactly one that is the last. It is never
     // called from within submit().
     std::function<void(const std::string& message, bool last)> deliver;
-    bool journalled = true;  // if it is a change
-    bool debug = false;      // the debug log is delivered among the progress
+    // Of a change that the daemon makes by itself. Only those of callers are journalled here.
+    std::string reason;
+    bool debug = false;  // the debug log is delivered among the progress
 };
 
 class Workers {

@@ -19,7 +19,8 @@ struct SetConfigRequest {
     std::string key;
     std::string value;
     bool dry_run = false;
-    RDMACTL_FIELDS(SetConfigRequest, key, value, dry_run)
+    std::optional<std::map<std::string, std::string>> more;  // further keys, with their values
+    RDMACTL_FIELDS(SetConfigRequest, key, value, dry_run, more)
 };
 
 struct UnsetConfigRequest {
@@ -36,7 +37,8 @@ struct GetConfigRequest {
 inline constexpr Method<GetConfigRequest, ConfigReply> get_config{
     "GetConfig", Access::anyone, 10s, "The effective settings, and what is wrong with the files."};
 inline constexpr Method<SetConfigRequest, ConfigReply> set_config{
-    "SetConfig", Access::edit, 20s, "Sets one key in rdma.conf. The reply holds that setting."};
+    "SetConfig", Access::edit, 20s,
+    "Sets keys in rdma.conf, all or none. The reply holds those settings."};
 inline constexpr Method<UnsetConfigRequest, ConfigReply> unset_config{
     "UnsetConfig", Access::edit, 20s, "Removes one key from rdma.conf and its drop-ins."};
 

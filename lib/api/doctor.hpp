@@ -37,6 +37,39 @@ struct DoctorReply {
 inline constexpr Method<DoctorRequest, DoctorReply> doctor{
     "Doctor", Access::root, 2s, "Walks the stack from the bottom, and names the cause of a fault."};
 
+// Of `doctor --fix`. Its checks and findings are those from after the fixes.
+struct FixReply : DoctorReply {
+    bool changed = false;  // in a dry run: would change
+    bool dry_run = false;
+    Findings fixed;  // in a dry run: would be tried
+    RDMACTL_FIELDS(FixReply, ok, verdict, complete, changed, dry_run, fixed, checks, findings)
+};
+
+// A finding that several hosts have. Its message is that of `example`, if theirs differ.
+struct HostsFinding : Finding {
+    std::string nodeset;
+    uint64_t hosts = 0;
+    std::optional<std::string> example;
+    RDMACTL_FIELDS(HostsFinding, nodeset, hosts, code, severity, where, message, remedy, port, key,
+                   example)
+};
+using HostsFindings = std::vector<HostsFinding>;
+
+// Of `doctor --hosts`.
+struct HostsDoctorReply {
+    bool ok = true;
+    Verdict verdict = Verdict::undecided;
+    uint64_t hosts = 0;
+    std::string healthy_nodeset;
+    std::string silent_nodeset;
+    bool changed = false;
+    bool dry_run = false;
+    HostsFindings fixed;
+    HostsFindings findings;  // errors first, and then those of the most hosts
+    RDMACTL_FIELDS(HostsDoctorReply, ok, verdict, hosts, healthy_nodeset, silent_nodeset, changed,
+                   dry_run, fixed, findings)
+};
+
 struct HealthcheckRequest {
     std::optional<std::string> unit;  // that starts the jobs
     double timeout = 20;

@@ -111,7 +111,8 @@ struct Outlier {
     std::optional<std::string> usual;
     uint64_t hosts = 0;
     uint64_t usual_hosts = 0;
-    RDMACTL_FIELDS(Outlier, nodeset, fact, value, usual, hosts, usual_hosts)
+    std::optional<std::string> tied_nodeset;  // those that have `usual`, if they are no majority
+    RDMACTL_FIELDS(Outlier, nodeset, fact, value, usual, hosts, usual_hosts, tied_nodeset)
 };
 
 struct HardwareGroup {

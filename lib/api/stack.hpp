@@ -8,7 +8,7 @@ namespace rdmactl::api {
 RDMACTL_ENUM(Action, load, unload, add_device, remove_device, start_unit, stop_unit, start_sm,
              stop_sm, end_process, link_down, hold, release, deny, set_port, nfs_listen, configure,
              enable, disable, remove_directory, restore_link, restore_defaults, set_priority,
-             set_groups, restore_names, restore_class)
+             set_groups, restore_names, restore_class, set_class, set_qos, set_mtu, set_routing)
 
 // `waiting` is for a device whose interface does not exist yet, and `kept` for what is left alone.
 RDMACTL_ENUM(Outcome, planned, done, unchanged, built_in, denied, missing, waiting, kept, failed,

@@ -12,7 +12,7 @@ namespace rdmactl {
 RDMACTL_ENUM(Check, modules, adapter, device_nodes, provider, ports, addresses, subnet_manager,
              ipoib, link_quality, cgroup, sandbox, memlock, loopback, path, monitor, history,
              rdma_conf, rdma_cm, storage, responder, pcie, acs, iommu, gpudirect, firmware, cables,
-             kernel_log, rails, qos, baseline, job_settings)
+             kernel_log, settings, rails, qos, baseline, job_settings)
 
 enum class Exit {
     ok = 0,

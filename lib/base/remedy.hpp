@@ -1,6 +1,8 @@
 // What to do about an error or a finding: advice for a person, or a command that mends it.
 #pragma once
 
+#include <vector>
+
 #include "base/reflect.hpp"
 
 namespace rdmactl {
@@ -10,7 +12,10 @@ struct Fix {
     std::optional<std::string> host;  // where to run it; absent for this host
     bool persistent = false;          // its effect lasts a reboot
     bool disruptive = false;          // it may disturb running jobs
-    RDMACTL_FIELDS(Fix, command, host, persistent, disruptive)
+    // The same command as programs with their arguments, if it changes only what is rdmactl's own.
+    // `doctor --fix` runs nothing else, and needs no shell for these.
+    std::vector<std::vector<std::string>> steps;
+    RDMACTL_FIELDS(Fix, command, host, persistent, disruptive, steps)
 
     bool operator==(const Fix&) const = default;
 };
@@ -41,6 +46,10 @@ struct Remedy {
 enum class Jobs { undisturbed, disturbed };
 
 Remedy persistent_fix(const std::string& command, Jobs jobs = Jobs::undisturbed);
+// A persistent fix that is ours to make.
+Remedy own_fix(std::vector<std::vector<std::string>> steps, Jobs jobs = Jobs::undisturbed);
+// Sets keys of rdma.conf, each as KEY=VALUE, and applies them.
+Remedy fix_by_keys(std::vector<std::string> assignments, Jobs jobs);
 Remedy fix_until_reboot(const std::string& command, Jobs jobs = Jobs::undisturbed);
 
 }  // namespace rdmactl

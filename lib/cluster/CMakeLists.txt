@@ -1,4 +1,4 @@
-rdmactl_library(compare/compare.cpp history/history.cpp history/job.cpp
+rdmactl_library(compare/compare.cpp doctor/doctor.cpp history/history.cpp history/job.cpp
   launch/ask.cpp launch/launcher.cpp launch/protocol.cpp
   launch/targets.cpp mesh/agent.cpp mesh/agent_pool.cpp mesh/blame.cpp mesh/blame_fabric.cpp
   mesh/blame_rails.cpp mesh/picture.cpp mesh/rail_log.cpp mesh/results.cpp mesh/rounds.cpp

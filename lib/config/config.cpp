@@ -222,7 +222,7 @@ Result<> write_edits(const Root& root, const Edits& edits) {
     return {};
 }
 
-Result<Edits> plan_set(const Root& root, Key key, std::string_view value) {
+Result<Edits> plan_set(const Root& root, Key key, std::string_view value, Edits earlier) {
     std::string normal;
     if (!trim(value).empty()) {
         auto checked = normalise(key, value);
@@ -235,9 +235,11 @@ Result<Edits> plan_set(const Root& root, Key key, std::string_view value) {
     std::string deciding = main_file;
     for (const auto& path : TRY(config_files(root)))
         if (last_assignment(root.read(path).value_or(""), key)) deciding = path;
-    const auto text = TRY(read_for_edit(root, deciding));
-    const auto edited = with_value(text, key, normal);
-    return edited == text ? Edits{} : Edits{{deciding, edited}};
+    const auto stored = TRY(read_for_edit(root, deciding));
+    auto& text = earlier.try_emplace(deciding, stored).first->second;
+    text = with_value(text, key, normal);
+    if (text == stored) earlier.erase(deciding);
+    return earlier;
 }
 
 }  // namespace rdmactl::config

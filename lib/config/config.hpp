@@ -86,7 +86,8 @@ std::string without_key(std::string_view text, Key key);
 using Edits = std::map<std::string, std::string>;
 
 // Checks the value, and puts it in the file that decides the key. An empty value is the default.
-Result<Edits> plan_set(const Root& root, Key key, std::string_view value);
+// The result includes the `earlier` edits.
+Result<Edits> plan_set(const Root& root, Key key, std::string_view value, Edits earlier = {});
 Result<Edits> plan_unset(const Root& root, Key key);
 Result<> write_edits(const Root& root, const Edits& edits);
 

@@ -36,6 +36,12 @@ Value integer(std::string_view value) {
     return expected(strf("a number from {} to {}", least, most), value);
 }
 
+Value priority_or_none(std::string_view value) {
+    if (contains(Strings{"none", "no", "off"}, to_lower(value))) return "none";
+    if (auto priority = integer<0, 7>(value)) return priority;
+    return expected("one priority from 0 to 7, or none", value);
+}
+
 Value path(std::string_view value) {
     if (value[0] == '/' && printable(value) == value) return std::string(value);
     return expected("an absolute path", value);
@@ -183,6 +189,10 @@ constexpr KeyInfo keys[] = {
     {Key::responder_port, "RESPONDER_PORT", integer<1, 65535>, "18514"},
     {Key::responder_allow, "RESPONDER_ALLOW", ranges_of<subnet>},
     {Key::roce_tclass, "ROCE_TCLASS", integer<0, 255>, "0"},
+    {Key::roce_pfc, "ROCE_PFC", priority_or_none},
+    {Key::roce_mtu, "ROCE_MTU", integer<1280, 65535>},
+    {Key::rail_routing, "RAIL_ROUTING", on_off},
+    {Key::roce_ports, "ROCE_PORTS", list_of<port_pattern>},
     {Key::ib_sl, "IB_SL", integer<0, 15>, "0"},
     {Key::memlock_need, "MEMLOCK_NEED", size, "unlimited"},
     {Key::expect_ports, "EXPECT_PORTS", ranges_of<port>},

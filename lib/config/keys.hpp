@@ -11,10 +11,10 @@ namespace rdmactl::config {
 RDMACTL_ENUM(Key, ipoib_load, srp_load, srpt_load, iser_load, isert_load, rds_load, xprtrdma_load,
              svcrdma_load, nfsordma_load, nvme_load, nvmet_load, nfsordma_port, extra_modules,
              soft_roce, soft_iwarp, sm_start, sm_ports, sm_priority, sm_binary, sm_config,
-             sm_fast_takeover, responder, responder_port, responder_allow, roce_tclass, ib_sl,
-             memlock_need, expect_ports, ignore_ports, expect_rate, expect_mtu, monitor_peers,
-             monitor_interval, monitor_fabric, metrics_file, log_level, fixup_mtrr_regs,
-             tech_preview_load, load_rds)
+             sm_fast_takeover, responder, responder_port, responder_allow, roce_tclass, roce_pfc,
+             roce_mtu, rail_routing, roce_ports, ib_sl, memlock_need, expect_ports, ignore_ports,
+             expect_rate, expect_mtu, monitor_peers, monitor_interval, monitor_fabric, metrics_file,
+             log_level, fixup_mtrr_regs, tech_preview_load, load_rds)
 
 inline constexpr size_t max_list_items = 4096;
 

@@ -6,6 +6,7 @@
 #include "api/snapshot.hpp"
 #include "health/history.hpp"
 #include "health/recording.hpp"
+#include "health/setup/setting.hpp"
 #include "health/worked.hpp"
 #include "host/ethtool.hpp"
 #include "host/functions.hpp"
@@ -176,7 +177,9 @@ struct RailFacts {
     std::string vrf;
     bool answers_for_others = false;  // to ARP requests for the addresses of other interfaces
     std::string leaves_by;            // the interface that a packet from this address takes
-    RDMACTL_FIELDS(RailFacts, netdev, address, subnet, vrf, answers_for_others, leaves_by)
+    bool has_default_route = false;
+    RDMACTL_FIELDS(RailFacts, netdev, address, subnet, vrf, answers_for_others, leaves_by,
+                   has_default_route)
 };
 
 // Whom a memlock limit applies to.
@@ -246,6 +249,7 @@ struct Facts {
     Strings lent_functions;    // of those ports; see host::is_lent()
     Strings borrowed_devices;  // see host::is_borrowed()
     // Whether the host is set up well.
+    std::optional<SetupFacts> setup;
     std::optional<host::Platform> platform;
     std::optional<host::PciTree> pci;
     std::map<std::string, uint64_t> pcie_error_rises;  // by PCI address, within a second
@@ -277,7 +281,7 @@ struct Facts {
                    pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
                    image, cgroup_limits, memlock, loopback, path, unread, partitions, sandbox,
                    storage, names_a_peer, recording, worked_ports, lent_functions, borrowed_devices,
-                   traffic)
+                   traffic, setup)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);

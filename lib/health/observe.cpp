@@ -21,8 +21,9 @@ Facts observe(const Call& call, const Sources& more) {
         append(second, setup_sources());
     }
     if (is_responder_idle(call.root)) second.push_back(responder_unit_source());
-    const Stage with_ports = [&second](const Facts& known) {
+    const Stage with_ports = [&](const Facts& known) {
         append(second, port_sources(known));
+        append(second, setting_sources(known, call));
         return second;
     };
     auto facts = gather_in_stages({[&first](const Facts&) { return first; }, with_ports}, call);

@@ -5,10 +5,11 @@ namespace {
 
 Rules all_rules() {
     Rules rules;
-    for (const auto of_file : {device_rules, stack_rules, access_rules, port_rules, subnet_rules,
-                               ipoib_rules, link_rules, cable_rules, sandbox_rules, memlock_rules,
-                               probe_rules, storage_rules, monitor_rules, pci_rules, adapter_rules,
-                               qos_rules, baseline_rules, worked_rules, job_rules})
+    for (const auto of_file :
+         {device_rules, stack_rules,   access_rules,   port_rules,    subnet_rules,
+          ipoib_rules,  link_rules,    cable_rules,    sandbox_rules, memlock_rules,
+          probe_rules,  storage_rules, monitor_rules,  pci_rules,     adapter_rules,
+          setup_rules,  qos_rules,     baseline_rules, worked_rules,  job_rules})
         append(rules, of_file());
     return rules;
 }

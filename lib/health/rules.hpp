@@ -70,6 +70,13 @@ bool could_use_gpudirect(const Facts& facts);
 // A RoCE port's settings, and where they put the traffic of jobs. Empty if none could be read.
 std::string describe_qos(const Facts& facts, const host::Port& port);
 
+// Jobs that use TCP are not seen as users of a link, and a bounce would stall them.
+Jobs effect_of_reload(const Facts& facts);
+// It needs the facts of the set-up.
+Findings lost_settings(const Facts& facts);
+// Whether that rule has a finding for the key, which then explains what follows from it.
+bool is_unmet(const Facts& facts, config::Key key);
+
 bool is_job_variable(std::string_view name);
 // Whether those variables choose ports, and none of them this one.
 bool jobs_leave_out(const Facts& facts, const host::Port& port);
@@ -130,6 +137,7 @@ Rules storage_rules();
 Rules monitor_rules();
 Rules pci_rules();
 Rules adapter_rules();
+Rules setup_rules();
 Rules qos_rules();
 Rules baseline_rules();
 Rules worked_rules();

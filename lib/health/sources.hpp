@@ -44,6 +44,9 @@ Sources partition_sources(const Facts& known);
 // process, and so no limit but the one that a login would get.
 Source sandbox_source(pid_t pid, const std::optional<std::string>& unit, int64_t memlock_bytes);
 
+// sources/setup.cpp. Empty unless rdma.conf sets the rails up.
+Sources setting_sources(const Facts& known, const Call& call);
+
 // sources/storage.cpp
 Source storage_source();
 

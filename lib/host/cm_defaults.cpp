@@ -24,6 +24,20 @@ Result<> remove_temporary_directory(const Root& root, const std::string& device)
     return root.remove(strf("{}{}", note_prefix, device));
 }
 
+std::string class_file(const Port& port) {
+    return strf("{}/ports/{}/default_roce_tos", cm_directory(port.device), port.port);
+}
+
+Result<> with_directory(const Root& root, const std::string& device,
+                        const std::function<Result<>()>& work) {
+    if (root.exists(cm_directory(device))) return work();
+    if (!root.exists(cm_configfs))
+        return fail(Code::not_found, strf("there is no {}", cm_configfs));
+    auto done = make_temporary_directory(root, device).and_then(work);
+    TRY(remove_temporary_directory(root, device));
+    return done;
+}
+
 // Nothing while the file has the kernel's own default.
 std::optional<std::string> custom_value(const Root& root, const std::string& file) {
     auto value = root.attribute(file);
@@ -59,14 +73,30 @@ std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Dev
 
 Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults) {
     const auto directory = cm_directory(defaults.device);
-    const bool stays = defaults.has_directory || root.exists(directory);
-    auto written =
-        stays ? root.make_directories(directory) : make_temporary_directory(root, defaults.device);
-    for (const auto& [path, value] : defaults.values)
-        if (const auto file = strf("{}/{}", directory, path); written && !custom_value(root, file))
-            written = root.set_attribute(file, value + "\n");
-    if (!stays) TRY(remove_temporary_directory(root, defaults.device));
-    return written;
+    if (defaults.has_directory) TRY(root.make_directories(directory));
+    return with_directory(root, defaults.device, [&]() -> Result<> {
+        for (const auto& [path, value] : defaults.values)
+            if (const auto file = strf("{}/{}", directory, path); !custom_value(root, file))
+                TRY(root.set_attribute(file, value + "\n"));
+        return {};
+    });
+}
+
+std::optional<int> read_cm_class(const Root& root, const Port& port, CmDirectories directories) {
+    std::optional<int> value;
+    const auto read = [&]() -> Result<> {
+        value = parse_int<uint8_t>(root.attribute(class_file(port)));
+        return {};
+    };
+    std::ignore =
+        directories == CmDirectories::existing ? read() : with_directory(root, port.device, read);
+    return value;
+}
+
+Result<> write_cm_class(const Root& root, const Port& port, int traffic_class) {
+    return with_directory(root, port.device, [&] {
+        return root.set_attribute(class_file(port), strf("{}\n", traffic_class));
+    });
 }
 
 void remove_temporary_cm_directories(const Root& root) {

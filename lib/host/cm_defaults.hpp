@@ -25,7 +25,10 @@ std::vector<CmDefaults> read_cm_defaults(const Root& root, const std::vector<Dev
                                          CmDirectories directories);
 // It leaves alone a value that somebody has set meanwhile.
 Result<> write_cm_defaults(const Root& root, const CmDefaults& defaults);
-// Removes the directories that these two had made for a moment when their process was killed.
+// The default traffic class of one port. Absent if it cannot be read.
+std::optional<int> read_cm_class(const Root& root, const Port& port, CmDirectories directories);
+Result<> write_cm_class(const Root& root, const Port& port, int traffic_class);
+// Removes the directories that any of these had made for a moment when their process was killed.
 void remove_temporary_cm_directories(const Root& root);
 
 }  // namespace rdmactl::host

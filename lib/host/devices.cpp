@@ -213,6 +213,17 @@ std::vector<Device> read_devices(const Root& root, const Strings& ignored) {
     return devices;
 }
 
+void add_interfaces(std::vector<Device>& devices, const std::vector<NetLink>& links) {
+    for (auto& device : devices)
+        for (auto& port : device.ports) {
+            Strings named{port.netdev};
+            for (const auto& gid : port.gids) add_new(named, gid.netdev);
+            port.interfaces = port.link_layer == LinkLayer::infiniband
+                                  ? ipoib_interfaces_of(links, port.guid)
+                                  : ethernet_interfaces_of(links, named);
+        }
+}
+
 std::vector<Port> ports_of(const std::vector<Device>& devices) {
     std::vector<Port> ports;
     for (const auto& device : devices)

@@ -99,6 +99,8 @@ std::vector<Device> read_devices(const Root& root, const Strings& ignored = {});
 // With the roles that rdma.conf gives them.
 std::vector<Port> read_ports(const Root& root);
 std::vector<Port> ports_of(const std::vector<Device>& devices);
+// Gives each port its interfaces.
+void add_interfaces(std::vector<Device>& devices, const std::vector<NetLink>& links);
 
 // The software device that `driver` has made on an interface, whatever its name.
 const Device* find_soft_device(const std::vector<Device>& devices, std::string_view driver,

@@ -50,7 +50,9 @@ NetLink describe_link(const ifinfomsg& header, const Attributes& attributes) {
                   .mtu = static_cast<int>(attributes.u32(IFLA_MTU))}};
     if (const auto master = attributes.u32(IFLA_MASTER))
         link.interface.master = interface_name(master);
-    std::string kind;
+    link.index = header.ifi_index;
+    link.carrier_changes = attributes.u32(IFLA_CARRIER_CHANGES);
+    auto& kind = link.kind;
     std::vector<Attributes> settings;
     for (const auto& info : attributes.nests(IFLA_LINKINFO)) {
         kind = info.text(IFLA_INFO_KIND);
@@ -132,8 +134,10 @@ PortInterfaces ipoib_interfaces_of(const std::vector<NetLink>& links,
 PortInterfaces ethernet_interfaces_of(const std::vector<NetLink>& links, Strings names) {
     PortInterfaces found;
     // The kernel lists a parent before the VLANs that were made on it.
-    for (const auto& [interface, parent, guid, is_backup] : links) {
-        if (!contains(names, interface.name) && (parent.empty() || !contains(names, parent)))
+    for (const auto& link : links) {
+        const auto& interface = link.interface;
+        if (!contains(names, interface.name) &&
+            (link.parent.empty() || !contains(names, link.parent)))
             continue;
         add_new(names, interface.name);
         found.push_back(interface);

@@ -44,6 +44,9 @@ struct NetLink {
     std::string parent;
     std::string port_guid;   // for IPoIB
     bool is_backup = false;  // in its bond
+    std::string kind;        // "bond", "vlan" and the like; empty for hardware
+    uint32_t index = 0;
+    uint32_t carrier_changes = 0;
 };
 
 // It takes the lock of all network settings.

@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "host/netlink.hpp"
-#include "host/network.hpp"
+#include "host/routing.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -37,18 +37,6 @@ std::string ip_text(Bytes bytes) {
         inet_ntop(bytes.size() == sizeof(in_addr) ? AF_INET : AF_INET6, bytes.data(), text.data(),
                   text.size());
     return text.data();
-}
-
-// The next hops of a route that has several, in place.
-std::vector<rtnexthop*> next_hops(const Attributes& route) {
-    std::vector<rtnexthop*> hops;
-    for (auto rest = route.bytes(RTA_MULTIPATH); rest.size() >= sizeof(rtnexthop);) {
-        auto* const hop = reinterpret_cast<rtnexthop*>(const_cast<uint8_t*>(rest.data()));
-        if (hop->rtnh_len < sizeof *hop || hop->rtnh_len > rest.size()) break;
-        hops.push_back(hop);
-        rest = rest.subspan(std::min<size_t>(RTNH_ALIGN(hop->rtnh_len), rest.size()));
-    }
-    return hops;
 }
 
 Strings altnames_of(const Attributes& link) {
@@ -192,12 +180,6 @@ class IpoibReader {
     IpoibInterfaces found_;
     size_t routes_ = 0;
 };
-
-Result<> send_change(int type, int flags, const Fill& fill) {
-    auto done = ask_netlink(NETLINK_ROUTE, type, NLM_F_ACK | flags, fill, [](const nlmsghdr*) {});
-    if (!done) done.error().message = errno_text(done.error().number);
-    return done;
-}
 
 // Index 0 makes a new link.
 Result<> change_link(uint32_t index, const Fill& fill, int type = RTM_NEWLINK) {

@@ -31,7 +31,9 @@ struct Marker {
     std::optional<std::string> refused_stop;  // why the stop that systemd asked for did not happen
     double stopped_s = 0;                     // the uptime at which the last stop began
     double started_s = 0;                     // and at which the stack came up after that
-    RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop, stopped_s, started_s)
+    double bounce_ends_s = 0;  // until this uptime, a link may be down because we have set it up
+    RDMACTL_FIELDS(Marker, started, paused, saved, refused_stop, stopped_s, started_s,
+                   bounce_ends_s)
 };
 
 // A damaged one is rebuilt from the kernel.

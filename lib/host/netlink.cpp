@@ -3,8 +3,6 @@
 #include <linux/genetlink.h>
 #include <sys/socket.h>
 
-#include "base/handle.hpp"
-
 namespace rdmactl::host {
 namespace {
 
@@ -112,6 +110,21 @@ Result<> ask_family(const char* family, int command, const std::function<void(nl
         [family](nlmsghdr* request) { mnl_attr_put_strz(request, CTRL_ATTR_FAMILY_NAME, family); },
         [&id](const Attributes& answer) { id = answer.u16(CTRL_ATTR_FAMILY_ID); }));
     return ask_generic(id, command, fill, take);
+}
+
+Fd subscribe_to_routing(std::initializer_list<int> groups) {
+    Fd own(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+    sockaddr_nl address{.nl_family = AF_NETLINK};
+    for (const int group : groups) address.nl_groups |= 1U << (group - 1);
+    if (bind(own.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) < 0)
+        own.reset();
+    return own;
+}
+
+Result<> send_change(int type, int flags, const std::function<void(nlmsghdr*)>& fill) {
+    auto done = ask_netlink(NETLINK_ROUTE, type, NLM_F_ACK | flags, fill, [](const nlmsghdr*) {});
+    if (!done) done.error().message = errno_text(done.error().number);
+    return done;
 }
 
 Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take) {

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <span>
 
+#include "base/handle.hpp"
 #include "base/text.hpp"
 
 namespace rdmactl::host {
@@ -28,6 +29,7 @@ std::optional<T> decode(std::span<const uint8_t> bytes) {
 // The attributes of a message or a nest. One that is absent reads as empty or 0.
 class Attributes {
   public:
+    Attributes(const void* start, const void* end);
     // `header_size` is that of the protocol's own header, which comes first.
     static Attributes of(const nlmsghdr* message, size_t header_size = 0);
 
@@ -42,7 +44,6 @@ class Attributes {
     std::vector<Attributes> nests(int type) const;
 
   private:
-    Attributes(const void* start, const void* end);
     const nlattr* find(int type, mnl_attr_data_type kind) const;
 
     std::vector<const nlattr*> all_;
@@ -54,6 +55,11 @@ Result<> ask_netlink(int protocol, int type, int flags, const std::function<void
 // The same for a command of generic netlink. It fails with ENOENT if the kernel lacks the family.
 Result<> ask_family(const char* family, int command, const std::function<void(nlmsghdr*)>& fill,
                     const std::function<void(const Attributes&)>& take);
+// A socket that gets the announcements of these RTNLGRP_ groups, and does not block. It is empty
+// on a failure.
+Fd subscribe_to_routing(std::initializer_list<int> groups);
+// A change over route netlink. The message of its error is only that of the errno.
+Result<> send_change(int type, int flags, const std::function<void(nlmsghdr*)>& fill);
 // All links, addresses or the like, over route netlink. EINTR if they change meanwhile.
 Result<> dump_routing(int type, size_t header_size, std::function<void(const nlmsghdr*)> take);
 // The same, but after such a change it calls `forget` and starts again, a few times at most.

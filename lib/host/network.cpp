@@ -16,18 +16,7 @@ namespace {
 constexpr size_t ipv4_offset = 12;
 
 Ip from_bytes(const void* raw, size_t size) {
-    Ip ip;
-    if (size == sizeof(in_addr)) {
-        ip.bytes[10] = ip.bytes[11] = 0xff;
-        std::memcpy(&ip.bytes[ipv4_offset], raw, size);
-    } else if (size == sizeof(in6_addr)) {
-        std::memcpy(ip.bytes.data(), raw, size);
-    }
-    return ip;
-}
-
-std::span<const uint8_t> own_bytes(const Ip& ip) {
-    return std::span(ip.bytes).subspan(ip.is_ipv4() ? ipv4_offset : 0);
+    return Ip::of({static_cast<const uint8_t*>(raw), size});
 }
 
 Ip masked(Ip ip, int prefix) {
@@ -46,7 +35,7 @@ std::optional<Route> ask_for_route(const Ip& from, const Ip& to, uint16_t direct
         auto& header = *static_cast<rtmsg*>(mnl_nlmsg_put_extra_header(request, sizeof(rtmsg)));
         header.rtm_family = to.is_ipv4() ? AF_INET : AF_INET6;
         const auto put = [request](uint16_t type, const Ip& ip) {
-            const auto raw = own_bytes(ip);
+            const auto raw = ip.own_bytes();
             mnl_attr_put(request, type, raw.size(), raw.data());
             return static_cast<unsigned char>(8 * raw.size());
         };
@@ -60,9 +49,7 @@ std::optional<Route> ask_for_route(const Ip& from, const Ip& to, uint16_t direct
     Route route;
     const auto take = [&route](const nlmsghdr* message) {
         const auto attributes = Attributes::of(message, sizeof(rtmsg));
-        const auto address = [&attributes](int type) {
-            return from_bytes(attributes.bytes(type).data(), attributes.bytes(type).size());
-        };
+        const auto address = [&attributes](int type) { return Ip::of(attributes.bytes(type)); };
         route = {.netdev = attributes.has(RTA_OIF) ? interface_name(attributes.u32(RTA_OIF)) : "",
                  .gateway = address(RTA_GATEWAY),
                  .source = address(RTA_PREFSRC),
@@ -81,6 +68,18 @@ std::optional<Ip> Ip::parse(const std::string& text) {
     if (inet_pton(AF_INET, text.c_str(), &raw) == 1) return from_bytes(&raw, sizeof(in_addr));
     if (inet_pton(AF_INET6, text.c_str(), &raw) == 1) return from_bytes(&raw, sizeof raw);
     return std::nullopt;
+}
+
+Ip Ip::of(std::span<const uint8_t> raw) {
+    Ip ip;
+    if (raw.size() == sizeof(in_addr)) ip.bytes[10] = ip.bytes[11] = 0xff;
+    if (raw.size() == sizeof(in_addr) || raw.size() == sizeof(in6_addr))
+        std::ranges::copy(raw, ip.bytes.end() - std::ssize(raw));
+    return ip;
+}
+
+std::span<const uint8_t> Ip::own_bytes() const {
+    return std::span(bytes).subspan(is_ipv4() ? ipv4_offset : 0);
 }
 
 Ip Ip::of(const sockaddr_storage& address) {
@@ -110,7 +109,7 @@ bool Ip::is_globally_routable() const {
 
 std::string Ip::text() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
-    inet_ntop(is_ipv4() ? AF_INET : AF_INET6, own_bytes(*this).data(), text.data(), text.size());
+    inet_ntop(is_ipv4() ? AF_INET : AF_INET6, own_bytes().data(), text.data(), text.size());
     return text.data();
 }
 
@@ -173,7 +172,7 @@ Result<std::vector<InterfaceAddress>> read_addresses() {
         if (own.empty()) own = attributes.bytes(IFA_ADDRESS);
         if (own.empty()) return;
         found.push_back({interface_name(header.ifa_index),
-                         {from_bytes(own.data(), own.size()), header.ifa_prefixlen},
+                         {Ip::of(own), header.ifa_prefixlen},
                          (header.ifa_flags & IFA_F_PERMANENT) != 0});
     };
     TRY(dump_steadily(RTM_GETADDR, sizeof(ifaddrmsg), [&found] { found.clear(); }, take));
@@ -209,8 +208,7 @@ std::vector<Neighbour> read_neighbours(const std::string& netdev) {
         for (const auto octet : attributes.bytes(NDA_LLADDR))
             octets.push_back(strf("{:02x}", octet));
         if (header.ndm_ifindex == index && !octets.empty())
-            found.push_back({from_bytes(address.data(), address.size()),
-                             without_ipoib_flags(join(octets, ":")),
+            found.push_back({Ip::of(address), without_ipoib_flags(join(octets, ":")),
                              (header.ndm_state & (NUD_PERMANENT | NUD_NOARP)) != 0});
     };
     (void)dump_routing(RTM_GETNEIGH, sizeof(ndmsg), take);

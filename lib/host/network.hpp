@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include <array>
+#include <span>
 
 #include "base/files.hpp"
 
@@ -15,6 +16,7 @@ struct Ip {
 
     static std::optional<Ip> parse(const std::string& text);
     static Ip of(const sockaddr_storage& address);
+    static Ip of(std::span<const uint8_t> raw);  // unspecified unless it has 4 or 16 bytes
 
     bool operator==(const Ip&) const = default;
     bool is_unspecified() const { return *this == Ip{}; }
@@ -22,6 +24,7 @@ struct Ip {
     bool is_link_local() const { return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80; }
     bool is_globally_routable() const;
 
+    std::span<const uint8_t> own_bytes() const;  // 4 or 16
     std::string text() const;
     std::string gid_text() const;  // as sysfs prints a GID
     // `netdev` is the scope of a link-local address.
@@ -35,6 +38,9 @@ struct Subnet {
     // "10.0.0.0/8", or one address.
     static std::optional<Subnet> parse(const std::string& text);
     bool contains(const Ip& other) const;
+    bool contains(const Subnet& other) const {
+        return prefix <= other.prefix && contains(other.address);
+    }
     std::string text() const;  // without the host's bits
 };
 

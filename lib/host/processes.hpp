@@ -5,6 +5,12 @@
 
 namespace rdmactl::host {
 
+// The daemon's sandbox has its own /proc and /sys, which are read-only and lack what the host
+// mounts there later: the NFS server's files, and configfs.
+inline Root as_init_sees(const Root& root) {
+    return root.is_live() ? Root("/proc/1/root") : root;
+}
+
 Strings list_processes(const Root& root);
 
 // One process for each distinct namespace of a kind, such as "mnt" or "net"; PID 1 comes first.

@@ -1,13 +1,10 @@
 // How a RoCE port treats each class of traffic. What cannot be read is absent.
 #pragma once
 
+#include "host/dcb.hpp"
 #include "host/devices.hpp"
-#include "host/netlink.hpp"
 
 namespace rdmactl::host {
-
-// Which field of a packet decides its priority: the VLAN tag's, or the IP header's.
-RDMACTL_ENUM(Trust, pcp, dscp)
 
 // Of one physical interface. Bit N of a mask is priority N.
 struct NetdevQos {
@@ -37,7 +34,6 @@ struct PortQos {
 };
 
 PortQos read_qos(const Root& root, const Device& device, const Port& port);
-// Takes the answer to DCB_CMD_IEEE_GET.
-void apply_dcb(NetdevQos& qos, const Attributes& answer);
+void apply_dcb(NetdevQos& qos, const Dcb& dcb);
 
 }  // namespace rdmactl::host

@@ -165,6 +165,11 @@ bool Systemd::shutting_down() {
     return text("", "SystemState") == "stopping";
 }
 
+bool Systemd::is_booting() {
+    const auto state = text("", "SystemState");
+    return state == "initializing" || state == "starting";
+}
+
 Result<Systemd::Message> Systemd::property(const std::string& unit, const char* name) {
     Owned<char, free> path;
     if (!unit.empty())

@@ -45,6 +45,7 @@ class Systemd {
     // The units in memory that match any of the shell patterns.
     Result<std::vector<Unit>> units(const Strings& patterns);
     bool shutting_down();
+    bool is_booting();
 
     // Properties of a unit, whichever of its interfaces has them; an empty name is the manager.
     Result<std::string> text(const std::string& unit, const char* property);

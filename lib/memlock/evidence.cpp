@@ -114,8 +114,7 @@ void EvidenceList::login_paths(const Logins& logins, const User& user, const Roo
             low(strf("through {}, {} gets {} {}", login_path.service, user.label(), soft.text(),
                      cause_of(resolved)),
                 soft, LimitReach::everyone,
-                conf.empty() ? persistent_fix("rdmactl memlock set " + size_argument(need_))
-                             : strf("Raise memlock in {}.", conf));
+                conf.empty() ? set_limit_fix(need_) : strf("Raise memlock in {}.", conf));
         }
     }
 }

@@ -29,6 +29,12 @@ Remedy raise_live_limit(std::string_view pid, Bytes need) {
                                  need == infinite ? "unlimited" : std::to_string(need), pid));
 }
 
+Remedy set_limit_fix(Bytes size, const char* option, const std::string& name) {
+    Strings words{"rdmactl", "memlock", "set", size_argument(size)};
+    if (!name.empty()) append(words, {option, name});
+    return own_fix({words});
+}
+
 std::string size_argument(Bytes bytes) {
     if (to_size(bytes) == unlimited) return "unlimited";
     std::string_view units = "BKMGT";

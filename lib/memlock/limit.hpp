@@ -73,6 +73,8 @@ struct Misread {
 
 // The exact size as `memlock set` takes it: "unlimited", "64G".
 std::string size_argument(Bytes bytes);
+// `rdmactl memlock set`, with the option unless the name is empty.
+Remedy set_limit_fix(Bytes size, const char* option = "", const std::string& name = {});
 
 // `pid` is shell text that gives the process.
 Remedy raise_live_limit(std::string_view pid, Bytes need);

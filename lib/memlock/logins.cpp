@@ -178,18 +178,15 @@ Remedy Logins::remedy(const User& user, Bytes need) const {
         return memlock::resolve(rules, user, dialect_, start(options, inherited), inherited).limit;
     };
     // The widest edit that is enough; else the narrowest, with the lines that still beat it gone.
-    auto command = "rdmactl memlock set " + size_argument(need);
     auto rules = with_ours(files().rules, user.uid == 0 ? "root" : "*", need);
-    if (limit_under(rules).soft.bytes >= need) return persistent_fix(command);
-    if (!user.name.empty()) {
-        command += " --user " + shell_quote(user.name);
-        rules = with_ours(files().rules, user.name, need);
-    }
+    if (limit_under(rules).soft.bytes >= need) return set_limit_fix(need);
+    auto fix = set_limit_fix(need, "--user", user.name);
+    if (!user.name.empty()) rules = with_ours(files().rules, user.name, need);
     for (size_t removed = 0; removed < max_lines_in_remedy; ++removed) {
         const auto soft = limit_under(rules).soft;
-        if (soft.bytes >= need) return persistent_fix(command);
+        if (soft.bytes >= need) return fix;
         if (soft.place.line == 0) break;
-        command = strf("{} && {}", soft.place.comment_out(), command);
+        fix = persistent_fix(strf("{} && {}", soft.place.comment_out(), fix.text));
         std::erase_if(rules, [&soft](const Rule& rule) { return rule.place == soft.place; });
     }
     return strf("Raise or remove the memlock lines that apply to {}.", user.label());

@@ -202,30 +202,28 @@ api::ServiceLimit describe(const Service& service) {
 }
 
 Remedy remedy_for(const Service& service, Bytes need) {
-    const auto size = size_argument(need);
     if (!service.found) return raise_live_limit(strf("$(pidof -s {})", service.name), need);
     if (service.privileged)
         return strf("Remove the + from ExecStart= in {}: it makes systemd skip LimitMEMLOCK=.",
                     service.privileged->text());
-    if (service.jobs_use_pam)
-        return persistent_fix(
-            strf("rdmactl memlock set {}{}", size,
-                 service.user.empty() ? "" : " --user " + shell_quote(service.user)));
-    const auto unit = shell_quote(service.name);
+    if (service.jobs_use_pam) return set_limit_fix(need, "--user", service.user);
     const auto& soft = service.limit.soft;
     Strings steps;
+    Remedy ours;
     if (soft.bytes >= need) {
-        if (service.loaded) steps.emplace_back("systemctl daemon-reload");
+        if (service.loaded) ours = own_fix({{"systemctl", "daemon-reload"}});
     } else if (service.by_pam) {
-        steps.push_back(strf("rdmactl memlock set {} --user {}", size, shell_quote(service.user)));
+        ours = set_limit_fix(need, "--user", service.user);
     } else {
         if (!service.is_default && parent_of(soft.place.file).ends_with(".d") &&
             base_name(soft.place.file) > our_drop_in)
             steps.push_back(soft.place.comment_out());
-        steps.push_back(strf("rdmactl memlock set {} --unit {}", size, unit));
+        ours = set_limit_fix(need, "--unit", service.name);
     }
     const bool restarts = service.live && service.live->limit.soft.bytes < need;
-    if (restarts) steps.push_back("systemctl restart " + unit);
+    if (steps.empty() && !restarts && ours.fix) return ours;
+    if (ours.fix) steps.push_back(ours.text);
+    if (restarts) steps.push_back("systemctl restart " + shell_quote(service.name));
     return persistent_fix(join(steps, " && "), restarts ? Jobs::disturbed : Jobs::undisturbed);
 }
 

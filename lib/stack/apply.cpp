@@ -13,6 +13,7 @@
 #include "stack/kernel_users.hpp"
 #include "stack/observe.hpp"
 #include "stack/restore_ipoib.hpp"
+#include "stack/setup/write.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -235,8 +236,8 @@ class Performer {
     }
 
     Result<Effect> operator()(const action::ListenNfs& listen) const {
-        return done(as_init_sees(root_).set_attribute("/proc/fs/nfsd/portlist",
-                                                      strf("rdma {}\n", listen.port)));
+        return done(host::as_init_sees(root_).set_attribute("/proc/fs/nfsd/portlist",
+                                                            strf("rdma {}\n", listen.port)));
     }
 
     Result<Effect> operator()(const action::SetKey& set) const {
@@ -248,7 +249,7 @@ class Performer {
     }
 
     Result<Effect> operator()(const action::RemoveDirectory& remove) const {
-        return done(as_init_sees(root_).remove(remove.path));
+        return done(host::as_init_sees(root_).remove(remove.path));
     }
 
     // The first of these restores all the interfaces: a route may need several of them, and all
@@ -267,7 +268,7 @@ class Performer {
         // The device may still have the kernel's name, and not yet udev's.
         wait_until(call_.deadline.within(10s),
                    [&] { return root_.exists("/sys/class/infiniband/" + device); });
-        const auto written = host::write_cm_defaults(as_init_sees(root_), restore.defaults);
+        const auto written = host::write_cm_defaults(host::as_init_sees(root_), restore.defaults);
         if (written) return Effect{};
         return fail(Code::not_restored,
                     strf("{} did not get {} back: {}", device, restore.label().detail,
@@ -303,12 +304,16 @@ class Performer {
         const host::Port port{.device = device, .port = number};
         if (host::read_forced_class(root_, port)) return Effect{Outcome::unchanged};
         const auto file = host::forced_class_file(port);
-        const auto written = as_init_sees(root_).set_attribute(file, strf("{}\n", value));
+        const auto written = host::as_init_sees(root_).set_attribute(file, strf("{}\n", value));
         if (written) return Effect{};
         return fail(Code::not_restored,
                     strf("{} did not get traffic class {} back: {}", port.label(), value,
                          written.error().message),
                     strf("echo {} >{}", value, shell_quote(file)));
+    }
+
+    Result<Effect> operator()(const action::ChangeSetting& set) const {
+        return done(write_setting(root_, set.change));
     }
 
   private:
@@ -340,16 +345,6 @@ class Performer {
     std::map<std::string, Strings> unrestored_;  // what is missing, by IPoIB interface
 };
 
-// HoldModules has none: the hold must outlast a rollback, until the settings are back too.
-std::optional<action::Any> inverse_of(const Step& step) {
-    if (const auto* one = step.as<action::Unload>()) return action::Load{one->module};
-    if (const auto* one = step.as<action::AddDevice>()) return action::RemoveDevice{one->device};
-    if (const auto* one = step.as<action::RemoveDevice>()) return action::AddDevice{one->device};
-    if (const auto* one = step.as<action::StopUnit>()) return action::StartUnit{one->unit};
-    if (const auto* one = step.as<action::SuspendSm>()) return action::ResumeSm{one->manager};
-    return std::nullopt;
-}
-
 // One rdma.conf may serve hosts with and without InfiniBand, and a fault in opensm's settings must
 // not fail the rest of the stack.
 bool is_tolerable(const Step& step, const Error& error) {
@@ -377,6 +372,17 @@ void roll_back(StackPlan& plan, const Call& call, const Perform& perform, Error&
 }
 
 }  // namespace
+
+std::optional<action::Any> inverse_of(const Step& step) {
+    if (const auto* one = step.as<action::Unload>()) return action::Load{one->module};
+    if (const auto* one = step.as<action::AddDevice>()) return action::RemoveDevice{one->device};
+    if (const auto* one = step.as<action::RemoveDevice>()) return action::AddDevice{one->device};
+    if (const auto* one = step.as<action::StopUnit>()) return action::StartUnit{one->unit};
+    if (const auto* one = step.as<action::SuspendSm>()) return action::ResumeSm{one->manager};
+    if (const auto* one = step.as<action::ChangeSetting>())
+        return action::ChangeSetting{{one->change.setting, one->change.to, one->change.from}};
+    return std::nullopt;
+}
 
 bool changes_anything(const api::Steps& steps) {
     return std::ranges::any_of(steps, [](const api::Step& step) {

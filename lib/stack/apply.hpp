@@ -26,6 +26,9 @@ Result<> take_steps(StackPlan& plan, OnFailure on_failure, const Call& call,
 // The same, on the host. Steps that only edit files need no `systemd`, and so work in an image.
 Result<> apply(StackPlan& plan, OnFailure on_failure, const Call& call, host::Systemd* systemd);
 
+// HoldModules has none: the hold must outlast a rollback, until the settings are back too.
+std::optional<action::Any> inverse_of(const Step& step);
+
 // Whether any of the steps has changed something, or would.
 bool changes_anything(const api::Steps& steps);
 

@@ -11,6 +11,7 @@
 #include "stack/losses.hpp"
 #include "stack/observe.hpp"
 #include "stack/plan.hpp"
+#include "stack/setup/setup.hpp"
 
 namespace rdmactl::stack {
 namespace {
@@ -23,7 +24,7 @@ RDMACTL_ENUM(StopPurpose, stop, restart)
 class Change {
   public:
     static Result<Change> begin(const Call& call, bool dry_run) {
-        if (!dry_run) host::remove_temporary_cm_directories(as_init_sees(call.root));
+        if (!dry_run) host::remove_temporary_cm_directories(host::as_init_sees(call.root));
         return Change(call, TRY(host::Systemd::connect(call.deadline)), dry_run);
     }
 
@@ -62,6 +63,7 @@ class Change {
     }
 
     Result<> bring_up(StackPlan plan, const HostState& state);
+    void set_up(health::Occasion occasion);
     // Returns what it has saved, or in a dry run would save.
     Result<Saved> bring_down(StopPurpose purpose, bool force);
     Result<api::ChangeReply> finish();
@@ -154,6 +156,16 @@ void Change::plan_for_new_hardware() {
     }
 }
 
+void Change::set_up(health::Occasion occasion) {
+    auto done = set_up_rails({occasion, reply_.dry_run, [this] { return observe_with_users(); }},
+                             config_, call_);
+    reply_.changed = reply_.changed || done.changed;
+    if (done.error) failed(std::move(*done.error));
+    append(reply_.steps, std::move(done.steps));
+    append(reply_.blockers, std::move(done.blockers));
+    append(reply_.findings, std::move(done.findings));
+}
+
 Result<> Change::bring_up(StackPlan plan, const HostState& state) {
     auto marker = state.marker;
     const bool was_started = marker.started && !state.held;
@@ -165,6 +177,7 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
     marker.started = true;
     if (!reply_.dry_run && !release.steps.empty()) TRY(store(call_.root, marker, state.saved));
 
+    if (!reply_.dry_run) TRY(adopt_keys(call_.root, config_));
     const auto first_step = std::ssize(reply_.steps);
     run(std::move(plan), OnFailure::carry_on);
     append(reply_.findings, as_warnings(config_.findings()));
@@ -186,6 +199,14 @@ Result<> Change::bring_up(StackPlan plan, const HostState& state) {
         TRY(store(call_.root, marker, missing));
     }
     run(std::move(release), OnFailure::carry_on);
+    // Last, so that a setting which fails leaves the stack started. udev renames a new device.
+    if (!stays_held) {
+        if (!reply_.dry_run && !health::SetupKeys::of(config_, {}).empty())
+            wait_until(call_.deadline.within(5s), [this] { return is_udev_idle(call_.root); });
+        const bool is_booting =
+            systemd_.is_booting() && health::Moment::now().uptime_s < health::longest_boot_s;
+        set_up(is_booting ? health::Occasion::boot : health::Occasion::command);
+    }
     if (reply_.dry_run || !reply_.ok) return {};
     add_all_new(reply_.findings, remaining_faults(call_));
     return {};
@@ -439,6 +460,7 @@ Result<api::ChangeReply> reconcile(Arrivals arrivals, const Call& call) {
     if (arrivals.rdma_device)
         append(plan.steps, plan_sm({}, change.config(), sm::Occasion::hotplug));
     change.run(std::move(plan), OnFailure::carry_on);
+    if (call.root.exists(health::ledger_file)) change.set_up(health::Occasion::upkeep);
     return change.reply();
 }
 

@@ -18,6 +18,13 @@ Result<api::ChangeReply> listen_nfs(const Empty& request, const Call& call);
 struct Arrivals {
     bool hardware = false;     // an interface or adapter, which may need a driver or a device
     bool rdma_device = false;  // which may need a subnet manager
+    bool network = false;      // news that may have cost a rail a setting
+
+    bool any() const { return hardware || rdma_device || network; }
+    void add(const Arrivals& more) {
+        *this = {hardware || more.hardware, rdma_device || more.rdma_device,
+                 network || more.network};
+    }
 };
 
 // Does nothing unless the stack is started.

@@ -208,10 +208,6 @@ void other_endpoints(const std::vector<host::KernelEndpoint>& endpoints, Blocker
 
 }  // namespace
 
-Root as_init_sees(const Root& root) {
-    return root.is_live() ? Root("/proc/1/root") : root;
-}
-
 std::vector<IpoibLink> read_ipoib_links(const Root& root) {
     std::vector<IpoibLink> links;
     for (const auto& path : expand(root, "/sys/class/net/*"))
@@ -229,7 +225,7 @@ std::vector<IpoibLink> read_ipoib_links(const Root& root) {
 }
 
 Strings nfs_rdma_ports(const Root& root) {
-    return host::read_nfs_listeners(as_init_sees(root))["rdma"];
+    return host::read_nfs_listeners(host::as_init_sees(root))["rdma"];
 }
 
 Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpoint>& endpoints,
@@ -237,7 +233,7 @@ Blockers find_kernel_users(const Root& root, const std::vector<host::KernelEndpo
     Blockers found;
     for (const auto source : {nfs_mounts, nfs_listeners, nvme_hosts, nvme_targets, scsi_sessions,
                               scsi_targets, ipoib_links, foreign_ipoib_links})
-        source({as_init_sees(root), links}, found);
+        source({host::as_init_sees(root), links}, found);
     other_endpoints(endpoints, found);
     return found;
 }

@@ -4,6 +4,7 @@
 
 #include "host/network.hpp"
 #include "host/nldev.hpp"
+#include "host/processes.hpp"
 #include "stack/steps.hpp"
 
 namespace rdmactl::stack {
@@ -13,10 +14,6 @@ struct IpoibLink {
     std::string addressed;                // the interface with the addresses: the link, or its bond
     std::vector<host::Subnet> addresses;  // without link-local ones
 };
-
-// The daemon's sandbox has its own /proc and /sys, which lack what the host mounts there later:
-// the NFS server's files, and configfs.
-Root as_init_sees(const Root& root);
 
 std::vector<IpoibLink> read_ipoib_links(const Root& root);
 Strings nfs_rdma_ports(const Root& root);

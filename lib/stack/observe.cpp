@@ -32,7 +32,7 @@ HostState observe(const Root& root, const config::Config& config, const Strings&
                     .device_groups = probe::read_device_grants(root).groups,
                     .nfs_rdma_ports = nfs_rdma_ports(root)};
     state.nfsd_running =
-        parse_int<int>(as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
+        parse_int<int>(host::as_init_sees(root).attribute("/proc/fs/nfsd/threads")).value_or(0) > 0;
 
     // Until it moved to the auxiliary bus in Linux 6.3, bnxt_re closed and reopened the NIC.
     if (!root.exists("/sys/bus/auxiliary/drivers/bnxt_re.rdma"))
@@ -126,7 +126,7 @@ Result<> observe_users(HostState& state, const Call& call) {
     for (const auto& port : host::ports_of(state.devices))
         if (contains(state.sms.ours, port.label()))
             state.managers.push_back({port.guid, port.label()});
-    state.cm_directories = as_init_sees(root).list(host::cm_configfs);
+    state.cm_directories = host::as_init_sees(root).list(host::cm_configfs);
     return {};
 }
 
@@ -134,7 +134,7 @@ Result<Saved> observe_settings(const HostState& state, const Root& root,
                                host::CmDirectories directories) {
     Saved saved{
         .drivers = state.unlisted_drivers,
-        .cm_defaults = host::read_cm_defaults(as_init_sees(root), state.devices, directories),
+        .cm_defaults = host::read_cm_defaults(host::as_init_sees(root), state.devices, directories),
         .exclusive_netns = has_exclusive_netns(root),
         .running = {unload_order(state), soft_devices(state.devices), state.managers},
         .adapter_settings = read_adapter_settings(root, state.devices)};

@@ -33,6 +33,13 @@ StackPlan plan_stop(const HostState& host, bool force);
 StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
                            const std::string& netdev, bool only_iwarp);
 
+struct LinkDevices {
+    Strings names;
+    Strings lent_functions;  // virtual ones, whose users cannot be seen from here
+};
+// Whoever would lose connections if the link of these devices went down.
+Blockers users_of_link(const HostState& host, const LinkDevices& devices);
+
 // The loaded modules that go with the stack, each before those that it depends on.
 Strings unload_order(const HostState& host);
 

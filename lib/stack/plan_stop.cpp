@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/account.hpp"
 #include "stack/plan.hpp"
 
 namespace rdmactl::stack {
@@ -55,6 +56,14 @@ api::Blocker process_blocker(const host::Holder& holder) {
             // Ending init would end the host.
             .forceable = holder.pid != 1,
             .pid = holder.pid};
+}
+
+// For a command that has no --force.
+api::Blocker job_blocker(const host::Holder& holder) {
+    auto blocker = process_blocker(holder);
+    blocker.remedy = strf("End that job: kill {}", holder.pid);
+    blocker.forceable = false;
+    return blocker;
 }
 
 // Modules that are not ours but depend on ours, and references that nothing else explains.
@@ -196,6 +205,31 @@ StackPlan plan_stop(const HostState& host, bool force) {
     return plan;
 }
 
+Blockers users_of_link(const HostState& host, const LinkDevices& devices) {
+    const auto is_on_link = [&devices](const std::string& name) {
+        return contains(devices.names, name);
+    };
+    Blockers users;
+    // A health check may be probing at any time, and knows of our bounces.
+    for (const auto& holder : host.holders)
+        if (!is_managed(host, holder) && holder.user != probe_user &&
+            std::ranges::any_of(holder.devices, is_on_link))
+            users.push_back({job_blocker(holder)});
+    // A listener with no connection outlives a bounce.
+    for (const auto& user : host.kernel_users)
+        if (std::ranges::any_of(host.endpoints, [&](const host::KernelEndpoint& endpoint) {
+                return endpoint.module == user.module && !endpoint.listening &&
+                       is_on_link(endpoint.device);
+            }))
+            users.push_back(user);
+    for (const auto& address : devices.lent_functions)
+        users.push_back(
+            {{.message =
+                  strf("the virtual function {} serves a virtual machine or a container", address),
+              .remedy = "Stop that, or reboot the host."}});
+    return users;
+}
+
 StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
                            const std::string& netdev, bool only_iwarp) {
     StackPlan plan;
@@ -212,9 +246,7 @@ StackPlan plan_remove_soft(const HostState& host, const config::Config& config,
         for (const auto& holder : host.holders) {
             if (!contains(holder.devices, device->name)) continue;
             if (!is_managed(host, holder)) {
-                plan.blockers.push_back({process_blocker(holder)});
-                plan.blockers.back().remedy = strf("End that job: kill {}", holder.pid);
-                plan.blockers.back().forceable = false;
+                plan.blockers.push_back({job_blocker(holder)});
             } else if (contains(host.running_units, holder.system_unit)) {
                 add_new(paused, holder.system_unit);
             }

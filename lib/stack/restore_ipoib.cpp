@@ -121,7 +121,7 @@ class IpoibRestorer {
             return set_up(with_live_settings(saved, *now), *now, was_readdressed(saved, *now));
         const auto made = saved.parent.empty() || out_of_time_
                               ? Result<>{}
-                              : host::add_ipoib_child(as_init_sees(call_.root), saved);
+                              : host::add_ipoib_child(host::as_init_sees(call_.root), saved);
         Strings missing{made ? "the interface" : strf("the interface ({})", made.error().message)};
         for (const auto& address : saved.addresses) missing.push_back("address " + address.text);
         return missing;
@@ -157,7 +157,7 @@ class IpoibRestorer {
             restore(!contains(now.altnames, name), "altname " + name,
                     [&] { return host::add_link_altname(index, name); });
         // Before it is up, since some of them decide what happens then.
-        const auto sysctls = as_init_sees(call_.root);
+        const auto sysctls = host::as_init_sees(call_.root);
         for (const auto& sysctl : wanted.sysctls)
             restore(host::custom_sysctl(sysctls, wanted.name, sysctl.first) != sysctl.second,
                     strf("{}={}", sysctl.first, sysctl.second), [&] {

@@ -32,8 +32,8 @@ Result<config::Key> known_key(const std::string& name) {
     return key;
 }
 
-Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits, bool dry_run,
-                                     const Call& call) {
+Result<api::ConfigReply> edit_config(const std::vector<config::Key>& keys,
+                                     const config::Edits& edits, bool dry_run, const Call& call) {
     const auto config = config::Config::load(call.root, edits);
     auto plan = plan_deny_list(call.root, config);
     const bool changed = !edits.empty() || !plan.steps.empty();
@@ -43,11 +43,12 @@ Result<api::ConfigReply> edit_config(config::Key key, const config::Edits& edits
         TRY(config::write_edits(call.root, edits));
         TRY(apply(plan, OnFailure::carry_on, call, nullptr));
     }
-    return api::ConfigReply{.ok = !has_error(config.findings()),
-                            .settings = {config.setting(key)},
-                            .findings = config.findings(),
-                            .changed = changed,
-                            .dry_run = dry_run};
+    api::ConfigReply reply{.ok = !has_error(config.findings()),
+                           .findings = config.findings(),
+                           .changed = changed,
+                           .dry_run = dry_run};
+    for (const auto key : keys) reply.settings.push_back(config.setting(key));
+    return reply;
 }
 
 }  // namespace
@@ -93,14 +94,20 @@ Result<api::ConfigReply> get_config(const api::GetConfigRequest& request, const 
 }
 
 Result<api::ConfigReply> set_config(const api::SetConfigRequest& request, const Call& call) {
-    const auto key = TRY(known_key(request.key));
-    return edit_config(key, TRY(config::plan_set(call.root, key, request.value)), request.dry_run,
-                       call);
+    std::vector keys{TRY(known_key(request.key))};
+    auto edits = TRY(config::plan_set(call.root, keys[0], request.value));
+    for (const auto& [name, value] : request.more.value_or(std::map<std::string, std::string>{})) {
+        const auto key = TRY(known_key(name));
+        if (!add_new(keys, key))
+            return fail(Code::usage, strf("{} is given twice", config::info(key).name));
+        edits = TRY(config::plan_set(call.root, key, value, std::move(edits)));
+    }
+    return edit_config(keys, edits, request.dry_run, call);
 }
 
 Result<api::ConfigReply> unset_config(const api::UnsetConfigRequest& request, const Call& call) {
     const auto key = TRY(known_key(request.key));
-    return edit_config(key, TRY(config::plan_unset(call.root, key)), request.dry_run, call);
+    return edit_config({key}, TRY(config::plan_unset(call.root, key)), request.dry_run, call);
 }
 
 }  // namespace rdmactl::stack

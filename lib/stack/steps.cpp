@@ -35,6 +35,19 @@ action::Label action::RestoreCmDefaults::label() const {
             values.empty() ? "its configfs directory" : join(values)};
 }
 
+action::Label action::ChangeSetting::label() const {
+    const auto& setting = change.setting;
+    const auto key = setting.key();
+    const auto action = key == config::Key::roce_tclass ? Action::set_class
+                        : key == config::Key::roce_pfc  ? Action::set_qos
+                        : key == config::Key::roce_mtu  ? Action::set_mtu
+                                                        : Action::set_routing;
+    if (change.to.empty()) return {action, setting.subject()};
+    return {action, setting.subject(),
+            strf("{} {}{} in place of {}", setting.title(), setting.describe(change.to),
+                 change.takes_back ? " again," : "", setting.describe(change.from))};
+}
+
 api::Step Step::for_reply() const {
     const auto label = std::visit([](const auto& one) { return one.label(); }, action);
     return {label.action, label.subject, outcome, cause.empty() ? label.detail : cause};

@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "health/setup/differences.hpp"
 #include "host/marker.hpp"
 #include "host/modules.hpp"
 #include "sm/sm.hpp"
@@ -176,11 +177,17 @@ struct RestoreClass {
     }
 };
 
-using Any = std::variant<Load, Unload, AddDevice, RemoveDevice, StartUnit, StopUnit, StartSm,
-                         SuspendSm, ResumeSm, SetSmPriority, EndProcess, SetLinkDown, HoldModules,
-                         ReleaseModules, DenyModules, SetResponderPort, SetResponderGroups,
-                         ListenNfs, SetKey, SetEnabled, RemoveDirectory, RestoreLink,
-                         RestoreCmDefaults, RestoreNames, AddSmiDevice, RestoreClass>;
+struct ChangeSetting {
+    health::SettingChange change;
+    Label label() const;
+};
+
+using Any =
+    std::variant<Load, Unload, AddDevice, RemoveDevice, StartUnit, StopUnit, StartSm, SuspendSm,
+                 ResumeSm, SetSmPriority, EndProcess, SetLinkDown, HoldModules, ReleaseModules,
+                 DenyModules, SetResponderPort, SetResponderGroups, ListenNfs, SetKey, SetEnabled,
+                 RemoveDirectory, RestoreLink, RestoreCmDefaults, RestoreNames, AddSmiDevice,
+                 RestoreClass, ChangeSetting>;
 
 }  // namespace action
 

@@ -15,13 +15,13 @@ CLUSTERS = [(64, 0, 100), (512, 0, 40), (4096, 0, 3), (4096, 8, 20)]
 TURNS = 15
 
 
-def simulate(*arguments, program="simulate-mesh"):
+def simulate(*arguments, program="simulate-mesh", code=0):
     """The score of one run, its CPU seconds, and its peak memory in MiB, which is at least ours."""
     command = [BUILD / "bin" / program, *map(str, arguments)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         score = json.load(process.stdout)
         _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    assert os.waitstatus_to_exitcode(status) == code
     return score, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
@@ -51,6 +51,40 @@ def bench_compare_on_simulated_hosts():
     reply, seconds, mib = simulate(program="simulate-compare")
     assert [(one["nodeset"], one["fact"]) for one in reply["outliers"]] == [("gpu[7,1507,3007]", "mlx5_3 firmware")]
     table(["Simulated hosts", "CPU", "Memory"], [[reply["hosts"], f"{seconds:.1f} s", f"{mib:.0f} MiB"]])
+
+
+def bench_doctor_on_simulated_hosts(tmp_path, monkeypatch):
+    """The real CLI, behind a clush that prints what 4,096 hosts would. Each has 24 findings, and one in 500 is dead."""
+    hosts = range(4096)
+    with open(tmp_path / "output", "w", encoding="utf-8") as output:
+        for host in hosts:
+            if host % 500 == 7:
+                print(f"clush: gpu{host}: exited with exit code 255", file=output)
+                continue
+            findings = [
+                {
+                    "code": code,
+                    "severity": "warning",
+                    "message": f"mlx5_{port}/1 with 10.{port}.{host // 256}.{host % 256} has counted {host * port} errors " * 3,
+                    "remedy": "Check the cable and the switch port.",
+                    "port": f"mlx5_{port}/1",
+                }
+                for code in ("link_degraded", "pcie_errors", "pause_storm")
+                for port in range(8)
+            ]
+            answer = json.dumps({"verdict": "healthy", "findings": findings})
+            print(f"gpu{host}: rdmactl-mesh-alive", file=output)
+            for at in range(0, len(answer), 900):
+                print(f"gpu{host}: rdmactl-mesh-{'piece' if at + 900 < len(answer) else 'report'} {answer[at:at + 900]}", file=output)
+    for name, script in (("nodeset", "seq -f gpu%g 0 4095"), ("clush", f'[ "$1" = --version ] && echo clush 1.9 || cat {tmp_path}/output')):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    began = time.monotonic()
+    reply, _, mib = simulate("doctor", "--hosts", "gpu[0-4095]", "--via", "clush", "--json", program="rdmactl", code=1)
+    seconds = time.monotonic() - began
+    assert [one["hosts"] for one in reply["findings"]] == [9] + [4087] * 24
+    table(["Simulated hosts", "Time", "Memory"], [[reply["hosts"], f"{seconds:.1f} s", f"{mib:.0f} MiB"]])
 
 
 def bench_monitor(node1, node2):

@@ -42,7 +42,8 @@ inline api::Profile simulated_profile(int host, int adapters = 8,
 }
 
 inline api::CompareReply compare_simulated(int hosts,
-                                           const std::function<api::Profile(int)>& profile_of) {
+                                           const std::function<api::Profile(int)>& profile_of,
+                                           std::optional<HostId> like = {}) {
     Targets targets;
     for (int host = 0; host < hosts; ++host) targets.names.push_back(strf("gpu{}", host));
     AgentOutput output(targets);
@@ -51,7 +52,7 @@ inline api::CompareReply compare_simulated(int hosts,
         for (const auto& line : split(encode_profile({profile_of(host)}), "\n"))
             if (const auto event = output.take(strf("gpu{}: {}", host, line)))
                 profiles.add(event->host, event->json);
-    return profiles.compare(targets.names, {});
+    return profiles.compare(targets.names, {}, like);
 }
 
 }  // namespace rdmactl::cluster

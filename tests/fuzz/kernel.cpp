@@ -26,7 +26,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     host::Holdings holdings;
     host::add_holdings(holdings, attributes);
     host::NetdevQos qos;
-    host::apply_dcb(qos, attributes);
+    host::apply_dcb(qos, host::parse_dcb(attributes));
     qos.map_text();
     for (int type = 0; type < 32; ++type)
         if (attributes.text(type).size() > size || attributes.bytes(type).size() > size)

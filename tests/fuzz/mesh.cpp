@@ -1,6 +1,8 @@
-// The same lines as a launcher's output in a burn-in and in a comparison, and as an agent's orders.
+// The same lines as a launcher's output in a burn-in, a comparison and `doctor --hosts`, and as an
+// agent's orders.
 
 #include "cluster/compare/compare.hpp"
+#include "cluster/doctor/doctor.hpp"
 #include "cluster/mesh/agent_pool.hpp"
 #include "cluster/mesh/blame.hpp"
 #include "cluster/mesh/picture.hpp"
@@ -39,13 +41,18 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
         coordinate(targets, lines);
         cluster::AgentOutput output(targets);
         cluster::HostProfiles profiles;
+        cluster::HostDiagnoses diagnoses(targets.names);
         cluster::HostFailures failures;
         for (const auto& line : lines) {
             const auto event = output.take(line);
             if (event && event->failure) failures[event->host] = *event->failure;
-            if (event && !event->failure) profiles.add(event->host, event->json);
+            if (!event || event->failure) continue;
+            profiles.add(event->host, event->json);
+            diagnoses.add(event->host, event->json);
         }
         profiles.compare(targets.names, failures);
+        profiles.compare(targets.names, failures, 1);
+        diagnoses.merge(failures);
         apply_node_states(targets, text, false);
     }
     MeshAgent agent(1);

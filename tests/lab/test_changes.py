@@ -158,7 +158,7 @@ def test_the_playbook_changes_nothing_the_second_time(node1, tmp_path):
         return int(re.findall(r"changed=(\d+)", done.stdout)[-1])
 
     assert [changed_tasks(), changed_tasks()] == [2, 0]
-    assert "ib_ipoib" in modules(node1)
+    assert "ib_ipoib" in modules(node1) and node1.out("cat /sys/class/net/fab0/mtu") == "9000"
 
 
 @pytest.mark.long

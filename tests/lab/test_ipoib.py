@@ -186,3 +186,22 @@ def test_a_bond_is_tried_on_the_port_that_it_uses(node3, node4, rails):
     node3.wait_until("ping -c 1 -W 2 10.77.0.4 && grep -qx ibp0s4 /sys/class/net/bond0/bonding/active_slave")
     node3.run("rdmactl baseline forget")  # verbs programs miss the rail, and IPoIB does not
     assert {one["severity"] for one in node3.rdmactl("status")["findings"]} == {"warning"}
+
+
+def test_rail_routing_covers_ipoib_and_a_tenant_mounts_nfs(node3, node4):
+    for number, guest in ((3, node3), (4, node4)):
+        guest.run(f"ip address add 10.77.0.10{number}/24 dev ibp0s4; ip link set ibp0s4 up")
+        guest.run("rdmactl config set RAIL_ROUTING yes; rdmactl reload")
+    node3.run("rdmactl restart --force; rdmactl wait")
+    for last, netdev in ((3, "ibp0s3"), (103, "ibp0s4")):
+        assert f"dev {netdev} table" in node3.out(f"ip route get 10.77.0.9 from 10.77.0.{last}")
+        node3.wait_until(f"ping -c 1 -W 2 -I 10.77.0.{last} 10.77.0.{last + 1}")
+    assert "dev tenant table" in node3.out("ip route get 10.78.0.9 from 10.78.0.3")
+
+    node4.run("""
+        mkdir -p /srv/tenant; echo '/srv/tenant 10.78.0.0/24(rw,insecure,no_subtree_check,fsid=1)' >>/etc/exports
+        systemctl start nfs-server; rdmactl config set SVCRDMA_LOAD=yes; rdmactl reload; echo hello >/srv/tenant/file""")
+    node3.run("echo '10.78.0.4:/srv/tenant /mnt nfs proto=rdma,port=20049,_netdev 0 0' >>/etc/fstab; mount /mnt")
+    assert node3.out("cat /mnt/file") == "hello"
+    reply = node3.rdmactl("doctor node4-mgmt --timeout 60")
+    assert reply["findings"] == [] and row(reply, "storage")["verdict"] == row(reply, "settings")["verdict"] == "ok"

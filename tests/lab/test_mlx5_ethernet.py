@@ -134,7 +134,7 @@ def test_a_slow_pcie_link_is_not_blamed_on_the_slot(node3, port):
 
 @pytest.mark.case
 def test_the_audit_follows_the_class_to_pfc(node3, port):
-    node3.run("rdmactl config set ROCE_TCLASS 106; rdmactl config set IGNORE_PORTS roceP1p2s0")
+    node3.run("rdmactl config set ROCE_TCLASS=106 IGNORE_PORTS=roceP1p2s0; rdmactl reload")
     node3.run(f"ethtool -A {port.netdev} rx off tx off; dcb app add dev {port.netdev} dscp-prio 26:5")
     drops = f"ethtool -S {port.netdev} | grep link_down_events"
     before = node3.out(drops)
@@ -148,8 +148,9 @@ def test_the_audit_follows_the_class_to_pfc(node3, port):
     assert is_quiet(node3)
     assert "PFC on priority 3, trusts DSCP" in node3.out("rdmactl status -v", user="alice")
 
-    node3.run(f"mkdir /sys/kernel/config/rdma_cm/{port.device}")
-    node3.run(only_finding(node3, "qos_mismatch", case="rdma_cm without the class")["remedy"])
+    node3.run(f"rdmactl config set ROCE_PORTS roceP1p2s0; rdmactl reload; mkdir /sys/kernel/config/rdma_cm/{port.device}")
+    assert "ROCE_PORTS" in only_finding(node3, "qos_mismatch", case="rdma_cm without the class")["remedy"]
+    node3.run("rdmactl config unset ROCE_PORTS; rdmactl reload")
     assert is_quiet(node3)
 
 

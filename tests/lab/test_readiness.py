@@ -38,7 +38,7 @@ def test_rails_in_one_subnet(node3, started):
 
 @pytest.mark.case
 def test_a_firmware_that_refuses_dcb_gets_no_command(node3, started):
-    node3.run("modprobe softdcb; rdmactl config set ROCE_TCLASS 106; rdmactl config set IGNORE_PORTS fab1")
+    node3.run("modprobe softdcb; rdmactl config set ROCE_TCLASS=106 IGNORE_PORTS=fab1; rdmactl reload")
     node3.run("dcb app add dev fab0 dscp-prio 26:5; ! dcb pfc set dev fab0 prio-pfc 5:on")
     finding = only_warning("another vendor's firmware owns DCBX", node3, "qos_mismatch")
     assert finding["fix"] is None and "by DCBX" in finding["remedy"]

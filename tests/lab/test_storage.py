@@ -137,3 +137,10 @@ def test_an_nvme_target_is_knocked_at_from_both_hosts(node1, node2):
     node2.run(f"rm /sys/kernel/config/nvmet/ports/1/subsystems/{NQN}")
     assert not node1.ok("modprobe nvme-rdma; nvme discover -t rdma -a 192.0.2.2 -s 4420")
     assert storage_row(node1) == ("failed", "storage_transport")
+
+
+def test_a_mount_keeps_its_links_mtu_and_an_idle_listener_does_not(node1, node2):
+    node2.run("rdmactl config set ROCE_MTU 1400; rdmactl reload; rdmactl config unset ROCE_MTU; rdmactl reload")
+    node1.run(f"{NFS_MOUNT} /mnt/nfs; rdmactl config set ROCE_MTU 1400")
+    assert list(refusal(node1, "reload")) == ["nfs_mount"]
+    round_trip(node1, "/mnt/nfs")

@@ -94,7 +94,8 @@ class TraitCounts {
         note_absences();
     }
 
-    std::vector<api::Outlier> outliers() const {
+    // Against the host `like`, or else against the majority.
+    std::vector<api::Outlier> outliers(const std::string* like) const {
         struct Row {
             api::Outlier outlier;
             std::string part;
@@ -102,28 +103,25 @@ class TraitCounts {
         std::vector<Row> rows;
         for (const auto& [key, part] : parts_)
             for (const auto& [trait, values] : part.traits) {
-                const auto add = [&, &trait = trait, &part = part](auto& odd, auto& usual) {
-                    rows.push_back({{nodeset_of(odd.second), trait, odd.first, usual.first,
-                                     odd.second.size(), usual.second.size()},
-                                    part.name});
+                const auto usual = reference_in(values, like);
+                if (usual == values.end()) continue;
+                const auto as_many = [&usual](auto& value) {
+                    return value.second.size() == usual->second.size();
                 };
-                const auto size = [](auto& value) { return value.second.size(); };
-                const auto usual = std::ranges::max_element(values, {}, size);
-                // In a tie nothing says which side is right, so both are listed.
-                const auto rival =
-                    std::ranges::find(std::next(usual), values.end(), size(*usual), size);
-                for (const auto& value : values) {
-                    if (&value != &*usual)
-                        add(value, *usual);
-                    else if (rival != values.end())
-                        add(value, *rival);
-                }
+                const bool is_tie = like == nullptr && std::ranges::count_if(values, as_many) > 1;
+                for (const auto& [value, hosts] : values)
+                    if (value != usual->first)
+                        rows.push_back(
+                            {{nodeset_of(hosts), trait, value, usual->first, hosts.size(),
+                              usual->second.size(),
+                              is_tie ? std::optional(nodeset_of(usual->second)) : std::nullopt},
+                             part.name});
             }
         // Firmware that is old on all eight adapters is one difference.
         std::vector<api::Outlier> found;
         for (const auto& alike : grouped(rows, [](const Row& row) {
                  return std::tuple(row.outlier.nodeset, row.outlier.fact, row.outlier.value,
-                                   row.outlier.usual);
+                                   row.outlier.usual, row.outlier.tied_nodeset);
              })) {
             Strings parts;
             for (const auto& row : alike)
@@ -135,10 +133,24 @@ class TraitCounts {
     }
 
   private:
+    using Values = std::map<std::optional<std::string>, Hosts>;
+
     struct Part {
         std::string name;  // as the first host calls it
-        std::map<std::string, std::map<std::optional<std::string>, Hosts>> traits;
+        std::map<std::string, Values> traits;
     };
+
+    // In a tie it is the side of the first host, so that all its differences are told one way
+    // round.
+    static Values::const_iterator reference_in(const Values& values, const std::string* like) {
+        if (like != nullptr)
+            return std::ranges::find_if(values, [like](const auto& value) {
+                return std::ranges::count(value.second, like, &NamedProfile::host) > 0;
+            });
+        return std::ranges::min_element(values, {}, [](const auto& value) {
+            return std::pair(-std::ssize(value.second), value.second[0].host);
+        });
+    }
 
     void count(const NamedProfile& host, const std::string& key, const std::string& name,
                const api::Traits& traits) {
@@ -194,20 +206,26 @@ void HostProfiles::add(HostId host, const std::string& json) {
     if (!answer->unread.empty()) unread_[host] = answer->unread[0];
 }
 
-api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failures) const {
+api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failures,
+                                        std::optional<HostId> like) const {
     api::CompareReply reply{.hosts = names.size()};
     Hosts hosts;
     hosts.reserve(profiles_.size());
     for (const auto& [host, profile] : profiles_) hosts.push_back({&names[host], &profile});
     for (const auto& group : group_by_hardware(hosts)) {
         reply.groups.push_back({nodeset_of(group), group.size(), hardware_text(*group[0].profile)});
-        append(reply.outliers, TraitCounts(group).outliers());
+        if (!like) append(reply.outliers, TraitCounts(group).outliers(nullptr));
     }
+    if (like) reply.outliers = TraitCounts(hosts).outliers(&names.at(*like));
     std::ranges::stable_sort(reply.outliers, natural_less, &api::Outlier::nodeset);
 
     failures.insert(incompatible_.begin(), incompatible_.end());
     reply.findings = fold_failures(names, failures);
     append(reply.findings, fold_findings(names, {unread_.begin(), unread_.end()}));
+    if (like && !profiles_.contains(*like))
+        reply.findings.push_back(error_finding(
+            Code::unknown, strf("nothing was compared, because {} gave no answer", names.at(*like)),
+            "Name another host with --like."));
     std::set<HostId> silent;
     for (const auto& [host, failure] : failures) silent.insert(host);
     for (const auto& [host, finding] : unread_) silent.insert(host);
@@ -216,14 +234,15 @@ api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failu
     return reply;
 }
 
-Result<api::CompareReply> compare_hosts(const Targets& targets, Duration timeout,
-                                        const Progress& progress) {
+Result<api::CompareReply> compare_hosts(const Targets& targets, std::optional<HostId> like,
+                                        Duration timeout, const Progress& progress) {
     HostProfiles profiles;
     const auto add = [&profiles](HostId host, const std::string& json) {
         profiles.add(host, json);
     };
     return profiles.compare(targets.names,
-                            TRY(ask_hosts(targets, compare_agent_command, timeout, add, progress)));
+                            TRY(ask_hosts(targets, compare_agent_command, timeout, add, progress)),
+                            like);
 }
 
 }  // namespace rdmactl::cluster

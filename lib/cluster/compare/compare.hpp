@@ -1,4 +1,4 @@
-// Finds the hosts that differ from most.
+// Finds the hosts that differ from most, or from one that is known to be good.
 #pragma once
 
 #include "api/snapshot.hpp"
@@ -15,7 +15,8 @@ class HostProfiles {
     // Takes the answer of one host.
     void add(HostId host, const std::string& json);
     // `failures` has the hosts that gave none.
-    api::CompareReply compare(const Strings& names, HostFailures failures) const;
+    api::CompareReply compare(const Strings& names, HostFailures failures,
+                              std::optional<HostId> like = {}) const;
 
   private:
     std::map<HostId, api::Profile> profiles_;
@@ -23,7 +24,7 @@ class HostProfiles {
     HostFailures incompatible_;
 };
 
-Result<api::CompareReply> compare_hosts(const Targets& targets, Duration timeout,
-                                        const Progress& progress);
+Result<api::CompareReply> compare_hosts(const Targets& targets, std::optional<HostId> like,
+                                        Duration timeout, const Progress& progress);
 
 }  // namespace rdmactl::cluster

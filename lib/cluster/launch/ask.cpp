@@ -9,22 +9,33 @@
 namespace rdmactl::cluster {
 namespace {
 
+// Longer than any agent's own deadlines together.
+constexpr Duration longest_heartbeat = 15min;
+
 // Groups the entries by `key_of` their values, and makes one finding of each group.
 template <class Value, class KeyOf, class FindingOf>
-Findings fold(const Strings& names, const std::vector<std::pair<HostId, Value>>& entries,
-              KeyOf key_of, FindingOf finding_of) {
-    Findings folded;
+api::HostsFindings group_alike(const Strings& names,
+                               const std::vector<std::pair<HostId, Value>>& entries, KeyOf key_of,
+                               FindingOf finding_of) {
+    api::HostsFindings groups;
     for (const auto& alike :
          grouped(entries, [&](const auto& one) { return key_of(one.second); })) {
         std::set<HostId> hosts;
         for (const auto& one : alike) hosts.insert(one.first);
         const auto nodeset = fold_nodeset(names_of(names, hosts));
-        auto& finding = folded.emplace_back(finding_of(alike[0].second, nodeset));
+        auto& finding = groups.emplace_back(
+            api::HostsFinding{finding_of(alike[0].second, nodeset), nodeset, hosts.size()});
         finding.where = Where::peer;
-        finding.message = strf("{} {}", nodeset, finding.message);
-        if (finding.remedy.fix) finding.remedy.fix->host = nodeset;
+        if (finding.remedy.fix) finding.remedy.fix = finding.remedy.on_host(nodeset).fix;
     }
-    return folded;
+    return groups;
+}
+
+Findings with_nodesets(const api::HostsFindings& groups) {
+    Findings findings(groups.begin(), groups.end());
+    for (size_t i = 0; i < groups.size(); ++i)
+        findings[i].message.insert(0, groups[i].nodeset + " ");
+    return findings;
 }
 
 }  // namespace
@@ -36,6 +47,7 @@ Result<HostFailures> ask_hosts(const Targets& targets, std::string_view command,
     for (HostId host = 0; host < std::ssize(targets.names); ++host)
         if (!failures.contains(host)) awaited.insert(host);
     AgentOutput output(targets);
+    const Deadline patience(longest_heartbeat);
     for (int launches = 1; !awaited.empty(); ++launches) {
         Launcher launcher;
         output.restart();
@@ -47,13 +59,15 @@ Result<HostFailures> ask_hosts(const Targets& targets, std::string_view command,
                           targets.names.size()));
             for (const auto& line : TRY(launcher.exchange("", deadline))) {
                 const auto event = output.take(line);
-                if (!event || awaited.erase(event->host) == 0) continue;
+                if (!event || !awaited.contains(event->host)) continue;
+                if (!event->is_heartbeat || !patience.passed()) deadline = Deadline(timeout);
+                if (event->is_heartbeat) continue;
+                awaited.erase(event->host);
                 if (event->failure)
                     failures[event->host] = *event->failure;
                 else
                     take(event->host, event->json);
                 step_failed = step_failed || event->fails_step;
-                deadline = Deadline(timeout);
             }
         }
         if (step_failed && launches < max_launches) continue;
@@ -67,15 +81,19 @@ Result<HostFailures> ask_hosts(const Targets& targets, std::string_view command,
 }
 
 Findings fold_findings(const Strings& names, const HostFindings& findings) {
-    return fold(
+    return with_nodesets(group_alike(
         names, findings, [](const Finding& one) { return to_json(one); },
-        [](const Finding& one, const std::string& /*nodeset*/) { return one; });
+        [](const Finding& one, const std::string& /*nodeset*/) { return one; }));
+}
+
+api::HostsFindings group_failures(const Strings& names, const HostFailures& failures) {
+    return group_alike<HostFailure>(
+        names, {failures.begin(), failures.end()}, [](const HostFailure& one) { return one; },
+        std::mem_fn(&HostFailure::finding));
 }
 
 Findings fold_failures(const Strings& names, const HostFailures& failures) {
-    return fold<HostFailure>(
-        names, {failures.begin(), failures.end()}, [](const HostFailure& one) { return one; },
-        std::mem_fn(&HostFailure::finding));
+    return with_nodesets(group_failures(names, failures));
 }
 
 }  // namespace rdmactl::cluster

@@ -1,5 +1,7 @@
 #include "cluster/launch/protocol.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace rdmactl::cluster {
@@ -13,6 +15,8 @@ constexpr std::string_view exit_prefix = "rdmactl-mesh-exit ";
 constexpr std::string_view piece_prefix = "rdmactl-mesh-piece ";
 constexpr std::string_view last_piece_prefix = "rdmactl-mesh-report ";
 constexpr size_t piece_size = 900;
+constexpr std::string_view heartbeat = "rdmactl-mesh-alive";
+constexpr Duration heartbeat_interval = 2s;
 
 constexpr size_t max_quoted = 300;
 constexpr size_t complaints_kept = 5;
@@ -39,6 +43,13 @@ std::string in_pieces(const std::string& json) {
         text += strf("{}{}\n", at + piece_size < json.size() ? piece_prefix : last_piece_prefix,
                      json.substr(at, piece_size));
     return text;
+}
+
+Result<Child> start_heartbeat() {
+    return Child::fork(STDOUT_FILENO, [](int output) {
+        while (write_all(output, strf("{}\n", heartbeat), Deadline(heartbeat_interval)))
+            Deadline(heartbeat_interval).pause(heartbeat_interval);
+    });
 }
 
 AgentOutput::AgentOutput(const Targets& targets) : via_(targets.via) {
@@ -85,6 +96,7 @@ std::optional<AgentEvent> AgentOutput::lost_host(std::string_view line) {
 
 std::optional<AgentEvent> AgentOutput::take_from(HostId host, std::string_view text) {
     auto& [json, last_line] = streams_[host];
+    if (text == heartbeat) return AgentEvent{.host = host, .is_heartbeat = true};
     if (text.starts_with(piece_prefix)) {
         if (json.size() < max_message_size) json += text.substr(piece_prefix.size());
     } else if (text.starts_with(last_piece_prefix)) {

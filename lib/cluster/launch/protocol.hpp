@@ -13,6 +13,10 @@ std::string agent_script(std::string_view command);
 // The lines in which an agent prints one message.
 std::string in_pieces(const std::string& json);
 
+// For an agent that may take longer than a silent host is waited for. It beats until the child is
+// destroyed.
+Result<Child> start_heartbeat();
+
 // A whole message from a host, or the news that none will come.
 struct AgentEvent {
     HostId host = 0;
@@ -20,6 +24,7 @@ struct AgentEvent {
     std::optional<HostFailure> failure;
     // srun gives up a whole job step that it cannot start on one host, and must then run again.
     bool fails_step = false;
+    bool is_heartbeat = false;  // and nothing else: the agent is still at work
 };
 
 // Turns the output of a launcher into events.

@@ -37,24 +37,25 @@ std::string adapter_at(const Facts& facts, const std::string& address) {
     return is_wanted ? "the adapter " + address : "";
 }
 
-// A table for each address, so that its packets leave by its own interface.
-std::string rail_commands(const std::vector<RailFacts>& rails, size_t first_table) {
-    Strings commands;
-    for (const auto& rail : rails) {
-        const auto setting = [&rail](std::string_view text) {
-            return shell_quote(strf("net/ipv4/conf/{}/{}", rail.netdev, text));
-        };
-        const auto table = first_table++;
-        if (rail.answers_for_others)
-            commands.push_back(
-                strf("sysctl -w {} {}", setting("arp_ignore=1"), setting("arp_announce=2")));
-        if (rail.leaves_by != rail.netdev)
-            commands.push_back(
-                strf("ip route add {} dev {} table {} && ip rule add from {} table {}",
-                     shell_quote(rail.subnet), shell_quote(rail.netdev), table,
-                     shell_quote(rail.address), table));
-    }
-    return join(commands, " && ");
+Remedy route_the_rails(const Facts& facts, const std::vector<RailFacts>& rails) {
+    const auto& settings = facts.settings();
+    const auto uplink = std::ranges::find(rails, true, &RailFacts::has_default_route);
+    if (uplink != rails.end() || !settings.text(config::Key::roce_ports).empty())
+        return strf(
+            "Set RAIL_ROUTING=yes, name each of these interfaces in ROCE_PORTS, and run `rdmactl "
+            "reload`.{}",
+            uplink != rails.end()
+                ? strf(" {} has the default route, and is otherwise left alone.", uplink->netdev)
+                : "");
+    if (!rails[0].vrf.empty())
+        return "RAIL_ROUTING leaves a VRF alone, so set arp_ignore=1 on these interfaces.";
+    if (settings.is_yes(config::Key::rail_routing))
+        return "RAIL_ROUTING is set, so look in `ip rule` for a rule that comes before those at "
+               "32765.";
+    // Somebody has decided against it.
+    if (settings.is_no(config::Key::rail_routing))
+        return "Set RAIL_ROUTING=yes, and run `rdmactl reload`.";
+    return fix_by_keys({"RAIL_ROUTING=yes"}, effect_of_reload(facts));
 }
 
 // Only adapters of one model are compared, because each model has its own firmware.
@@ -85,7 +86,7 @@ Findings mixed_firmware(const Facts& facts) {
 
 Findings arp_flux(const Facts& facts) {
     Findings findings;
-    size_t table = 47910;  // after RoCE's UDP port, and unlikely to be taken
+    if (is_unmet(facts, config::Key::rail_routing)) return findings;
     for (auto rails :
          grouped(*facts.rails, [](auto& rail) { return std::pair(rail.subnet, rail.vrf); })) {
         Strings netdevs;
@@ -109,8 +110,7 @@ Findings arp_flux(const Facts& facts) {
                 Code::arp_flux,
                 strf("{} share the subnet {}, so traffic may take the wrong adapter: {}",
                      fold_nodeset(netdevs), rails[0].subnet, join(faults, "; ")),
-                fix_until_reboot(rail_commands(rails, table), Jobs::disturbed)));
-        table += rails.size();
+                route_the_rails(facts, rails)));
     }
     return findings;
 }

@@ -74,11 +74,19 @@ Findings wrong_mtus(const Facts& facts) {
             const bool parent_too = netdev != port.netdev && !port.netdev.empty() &&
                                     facts.hardware->interface(port.netdev).mtu < *expected;
             const auto command = (parent_too ? set_on(port.netdev) + " && " : "") + set_on(netdev);
+            // ROCE_MTU has one value for all the ports that it touches.
+            const bool key_serves =
+                port.transport == host::Transport::roce &&
+                !mentions(facts.settings().text(config::Key::expect_mtu), "=") &&
+                *expected >= 1280 && !facts.settings().number(config::Key::roce_mtu);
+            const auto remedy = key_serves
+                                    ? fix_by_keys({strf("ROCE_MTU={}", *expected)}, Jobs::disturbed)
+                                    : fix_until_reboot(command, Jobs::disturbed);
             auto& finding = findings.emplace_back(
                 link_finding(Code::mtu_mismatch, Severity::error, port.label(),
                              strf("{}, the interface of {}, has MTU {}, and EXPECT_MTU is {}",
                                   netdev, port.label(), mtu, *expected),
-                             fix_until_reboot(command, Jobs::disturbed)));
+                             remedy));
             finding.key = config::info(config::Key::expect_mtu).name;
         }
     }

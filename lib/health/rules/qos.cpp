@@ -5,20 +5,16 @@
 
 #include "base/nodeset.hpp"
 #include "health/rules.hpp"
-#include "host/cm_defaults.hpp"
 
 namespace rdmactl::health {
 namespace {
 
+using host::dscp_of;
 using host::NetdevQos;
 using host::Trust;
 
 bool has_priority(std::optional<int> mask, int priority) {
     return (mask.value_or(0) >> priority & 1) != 0;
-}
-
-int dscp_of(int traffic_class) {
-    return (traffic_class & 0xff) >> 2;
 }
 
 // The traffic class that jobs use. Libraries have different defaults, so none is assumed.
@@ -48,7 +44,6 @@ constexpr const char* pfc_caveat = "On mlx5, a change of PFC takes the link down
 
 std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> traffic_class,
                                     bool tagged, bool ignores_congestion) {
-    const auto netdev = shell_quote(qos.netdev);
     const auto broken = [&qos](const std::string& why, Remedy remedy) {
         if (qos.negotiated)
             remedy =
@@ -58,24 +53,25 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
     };
     if (!qos.pfc_mask) return std::nullopt;
     const bool has_pfc = qos.pfc_mask != 0;
-    if (has_pfc && qos.trust == Trust::pcp && !tagged && !has_priority(qos.pfc_mask, 0)) {
-        const int lossless = std::countr_zero(static_cast<unsigned>(*qos.pfc_mask));
-        return broken(
-            strf("PFC is on for {}, but the adapter trusts the VLAN tag, and traffic "
-                 "without one has priority 0",
-                 qos.pfc_text()),
-            fix_until_reboot(
-                strf("dcb app add dev {} dscp-prio {}:{}", netdev,
-                     traffic_class ? dscp_of(*traffic_class) : lossless * 8 + 2, lossless),
-                Jobs::disturbed));
-    }
+    // The key takes one priority, and would switch off any other.
+    const auto by_key = [&]() -> Remedy {
+        const auto mask = static_cast<unsigned>(*qos.pfc_mask);
+        if (!std::has_single_bit(mask))
+            return "Trust DSCP with `dcb app`, and switch global pause off with `ethtool -A`. "
+                   "ROCE_PFC does both, for one priority.";
+        return fix_by_keys({strf("ROCE_PFC={}", std::countr_zero(mask))}, Jobs::disturbed);
+    };
+    if (has_pfc && qos.trust == Trust::pcp && !tagged && !has_priority(qos.pfc_mask, 0))
+        return broken(strf("PFC is on for {}, but the adapter trusts the VLAN tag, and traffic "
+                           "without one has priority 0",
+                           qos.pfc_text()),
+                      by_key());
     if (has_pfc && qos.global_pause == true)
-        return broken(
-            "PFC and global pause are both on, so a pause may stop every priority",
-            fix_until_reboot(strf("ethtool -A {} rx off tx off", netdev), Jobs::disturbed));
+        return broken("PFC and global pause are both on, so a pause may stop every priority",
+                      by_key());
     // The kernel's own drivers do not say whether ECN is on, but their counters can show it off.
     const auto* const switch_one_on =
-        "Switch on PFC or ECN for that traffic, as the switches expect.";
+        "Switch on PFC with ROCE_PFC, or ECN, as the switches expect.";
     if (!has_pfc && qos.global_pause != true && !qos.ecn_mask && ignores_congestion)
         return broken(
             "RoCE has neither PFC nor ECN: the adapter has ignored every notification of "
@@ -86,9 +82,9 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
     if (has_pfc)
         return broken(strf("{}, but PFC is on only for {}", chain_text(*traffic_class, *priority),
                            qos.pfc_text()),
-                      strf("If the switch expects that priority, run `dcb pfc set dev {} prio-pfc "
-                           "{}:on`. {} Otherwise correct ROCE_TCLASS and the jobs.",
-                           netdev, *priority, pfc_caveat));
+                      strf("Set ROCE_PFC to the priority that the switch expects, and run `rdmactl "
+                           "reload`. {} Otherwise correct ROCE_TCLASS and the jobs.",
+                           pfc_caveat));
     // RoCE without PFC is a valid design, as long as ECN slows the senders.
     if (qos.ecn_mask && !has_priority(qos.ecn_mask, *priority) && qos.global_pause != true)
         return broken(
@@ -102,16 +98,14 @@ std::optional<Finding> stray_cm_class(const Facts& facts, const host::Port& port
                                       const host::PortQos& qos) {
     const auto wanted = class_of_jobs(facts, qos);
     // Any other class was chosen on purpose, perhaps for storage.
-    if (qos.forced_class || qos.cm_class != 0 || dscp_of(wanted.value_or(0)) == 0)
+    if ((facts.setup && contains(facts.setup->ports, port.label())) || qos.forced_class ||
+        qos.cm_class != 0 || dscp_of(wanted.value_or(0)) == 0)
         return std::nullopt;
-    return warning_finding(
-        Code::qos_mismatch,
-        strf("programs that connect through rdma_cm use traffic class 0 on {}, "
-             "and ROCE_TCLASS is {}",
-             port.label(), *wanted),
-        fix_until_reboot(strf("echo {} >{}", *wanted,
-                              shell_quote(strf("{}/{}/ports/{}/default_roce_tos", host::cm_configfs,
-                                               port.device, port.port)))));
+    return warning_finding(Code::qos_mismatch,
+                           strf("programs that connect through rdma_cm use traffic class 0 on {}, "
+                                "and ROCE_TCLASS is {}",
+                                port.label(), *wanted),
+                           "Name the port in ROCE_PORTS, and run `rdmactl reload`.");
 }
 
 std::string settings_text(const NetdevQos& qos) {
@@ -145,7 +139,7 @@ Findings unlike_ports(const Facts& facts) {
             findings.push_back(warning_finding(
                 Code::qos_mismatch,
                 "ports that are alike differ in their QoS. " + join(parts, "; "),
-                strf("Give them the same settings with `dcb`, or name one that jobs do "
+                strf("Give them the same settings with ROCE_PFC, or name one that jobs do "
                      "not use in IGNORE_PORTS. {}",
                      pfc_caveat)));
     }
@@ -170,6 +164,7 @@ std::string describe_qos(const Facts& facts, const host::Port& port) {
 
 Findings qos_faults(const Facts& facts) {
     Findings findings;
+    if (is_unmet(facts, config::Key::roce_pfc)) return findings;
     for (const auto& port : facts.ports()) {
         const auto qos = facts.qos.find(port.label());
         if (qos == facts.qos.end() || port_fault(facts, port)) continue;

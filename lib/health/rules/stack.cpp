@@ -11,9 +11,8 @@ using host::Need;
 
 // It lasts a reboot only where the stack starts at boot.
 Remedy start_the_stack(const Facts& facts) {
-    const auto* const command = "rdmactl start";
-    return facts.service && facts.service->enabled ? persistent_fix(command)
-                                                   : fix_until_reboot(command);
+    return facts.service && facts.service->enabled ? own_fix({{"rdmactl", "start"}})
+                                                   : fix_until_reboot("rdmactl start");
 }
 
 // True if the devices are only hidden from this process. unusable_nodes() reports that.
@@ -163,7 +162,7 @@ Findings silent_responder(const Facts& facts) {
         return silent("nothing listens on its port", start_the_stack(facts));
     if (service.responder_suspended)
         return silent("its process is suspended",
-                      persistent_fix("systemctl restart rdmactl-responder.service"));
+                      own_fix({{"systemctl", "restart", "rdmactl-responder.service"}}));
     if (!facts.responder_trouble) return {};
     return silent(*facts.responder_trouble, "journalctl -u 'rdmactl-responder.*' -n 20");
 }

@@ -70,17 +70,6 @@ Facts read_refusals(const Facts& known, const Call& call) {
     return {.refusals = host::find_refusals(call.root, absent, call.deadline)};
 }
 
-void add_interfaces(std::vector<host::Device>& devices, const std::vector<host::NetLink>& links) {
-    for (auto& device : devices)
-        for (auto& port : device.ports) {
-            Strings named{port.netdev};
-            for (const auto& gid : port.gids) add_new(named, gid.netdev);
-            port.interfaces = port.link_layer == host::LinkLayer::infiniband
-                                  ? host::ipoib_interfaces_of(links, port.guid)
-                                  : host::ethernet_interfaces_of(links, named);
-        }
-}
-
 Result<Facts> read_hardware(const Facts& known, const Call& call) {
     const auto& root = call.root;
     DeviceFacts hardware{
@@ -133,7 +122,7 @@ Result<Facts> read_hardware(const Facts& known, const Call& call) {
                          .unread = {{"the addresses", Check::addresses, false, free.error()}}};
     const auto addresses = TRY(host::read_addresses());
     if (root.is_live() && !hardware.devices.empty())
-        add_interfaces(hardware.devices, TRY(host::read_links(addresses)));
+        host::add_interfaces(hardware.devices, TRY(host::read_links(addresses)));
     for (const auto& [netdev, subnet, is_static] : addresses)
         if (const auto found = hardware.interfaces.find(netdev); found != hardware.interfaces.end())
             found->second.addresses.push_back(strf("{}/{}", subnet.address.text(), subnet.prefix));

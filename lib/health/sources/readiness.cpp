@@ -5,7 +5,7 @@
 #include "base/account.hpp"
 #include "health/profile.hpp"
 #include "health/sources.hpp"
-#include "host/network.hpp"
+#include "host/routing.hpp"
 
 namespace rdmactl::health {
 namespace {
@@ -96,6 +96,9 @@ Facts read_rails(const Facts& known, const Call& call) {
         for (auto& rail : rails) ask_about_rail(rail, call.root);
         append(shared, std::move(rails));
     }
+    if (const auto routing = shared.empty() ? host::Routing{} : host::read_routing())
+        for (auto& rail : shared)
+            rail.has_default_route = contains(host::default_interfaces(*routing, {}), rail.netdev);
     return {.rails = std::move(shared)};
 }
 

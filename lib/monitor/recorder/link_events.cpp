@@ -36,12 +36,8 @@ std::optional<LinkEvent> link_event_in(const nlmsghdr* message) {
 }  // namespace
 
 LinkEvents::LinkEvents()
-    : socket_(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE)) {
-    const sockaddr_nl groups{.nl_family = AF_NETLINK,
-                             .nl_groups = RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
-    if (bind(socket_.get(), reinterpret_cast<const sockaddr*>(&groups), sizeof groups) < 0)
-        socket_.reset();
-}
+    : socket_(
+          host::subscribe_to_routing({RTNLGRP_LINK, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR})) {}
 
 std::vector<LinkEvent> LinkEvents::take() const {
     constexpr int max_reads = 256;

@@ -162,8 +162,9 @@ class Recorder {
         const auto state = systemd ? systemd->text("", "SystemState").value_or("") : "";
         is_shutting_down_ = state == "stopping";
 
-        return is_shutting_down_ || ((state == "initializing" || state == "starting") &&
-                                     now_.uptime_s < health::longest_boot_s);
+        return is_shutting_down_ || host::read_marker(root_).bounce_ends_s > now_.uptime_s ||
+               ((state == "initializing" || state == "starting") &&
+                now_.uptime_s < health::longest_boot_s);
     }
 
     void take_notes() {

@@ -168,8 +168,10 @@ Result<HostResult> probe_side_by_side(const std::string& host, const Caller& cal
 
 void set_host_of_fixes(HostResult& result, const std::string& peer) {
     for_each_finding(result, [&peer](Finding& finding) {
-        if (auto& fix = finding.remedy.fix)
-            fix->host = finding.where == Where::peer ? std::optional(peer) : std::nullopt;
+        auto& fix = finding.remedy.fix;
+        if (!fix) return;
+        fix->host = finding.where == Where::peer ? std::optional(peer) : std::nullopt;
+        fix->steps.clear();  // the peer may have written them
     });
 }
 

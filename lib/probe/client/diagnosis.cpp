@@ -25,10 +25,8 @@ std::optional<Finding> mtu_mismatch(const TrialResult& trial) {
              "hangs",
              trial.pairing.local.port.label(), trial.local_mtu, trial.pairing.peer.port.label(),
              trial.peer_mtu),
-        larger.netdev_mtu > smaller.netdev_mtu
-            ? fix_until_reboot(
-                  strf("ip link set dev {} mtu {}", shell_quote(smaller.netdev), larger.netdev_mtu),
-                  Jobs::disturbed)
+        larger.netdev_mtu > smaller.netdev_mtu && smaller.transport == host::Transport::roce
+            ? fix_by_keys({strf("ROCE_MTU={}", larger.netdev_mtu)}, Jobs::disturbed)
             : "Give both ports the same MTU."};
 }
 

@@ -73,7 +73,7 @@ Result<Account> stand_in_account() {
     auto account = find_local_account(probe_user);
     if (!account)
         return fail(Code::not_installed, strf("the system user {} does not exist", probe_user),
-                    persistent_fix("systemd-sysusers"));
+                    own_fix({{"systemd-sysusers"}}));
     append(account->groups, read_device_grants({}).groups);
     return account;
 }

@@ -202,6 +202,13 @@ std::string why_not_kernel_log(const Facts& facts) {
     return facts.adapter_events ? "" : "only root's own doctor may read it";
 }
 
+std::string settings(const Facts& facts) {
+    if (!facts.setup || health::SetupKeys::of(facts.settings(), {}).empty()) return "";
+    return facts.setup->ports.empty() ? "rdma.conf's apply to no port; see ROCE_PORTS"
+                                      : strf("rdma.conf's are in effect on {}",
+                                             count_of(facts.setup->ports.size(), "port"));
+}
+
 std::string rails(const Facts& facts) {
     return facts.rails && !facts.rails->empty() ? "each keeps to its own address" : "";
 }
@@ -274,6 +281,7 @@ constexpr Row rows[] = {
     {Check::firmware, "firmware", Traffic::may_pass, firmware},
     {Check::cables, "cables", Traffic::may_pass, cables, why_not_cables},
     {Check::kernel_log, "kernel log", Traffic::may_pass, kernel_log, why_not_kernel_log},
+    {Check::settings, "settings", Traffic::may_pass, settings},
     {Check::rails, "rails", Traffic::may_pass, rails},
     {Check::qos, "QoS", Traffic::may_pass, qos, why_not_qos},
     {Check::baseline, "baseline", Traffic::may_pass, baseline},

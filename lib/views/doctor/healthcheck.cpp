@@ -81,13 +81,15 @@ bool is_coming_up(const CheckPass& pass, const Finding& fault) {
 bool is_booting(const Call& call) {
     if (health::Moment::now().uptime_s > health::longest_boot_s) return false;
     auto systemd = host::Systemd::connect(call.deadline.within(2s));
-    const auto state = systemd ? systemd->text("", "SystemState").value_or("") : "";
-    return state == "initializing" || state == "starting";
+    return systemd && systemd->is_booting();
 }
 
-// Whether a stop or a restart of ours has run since that uptime. A stop that has ended is a fault.
+// Whether a stop, a restart or a bounce of ours has run since that uptime. A stop that has ended is
+// a fault.
 bool has_been_changing(const Root& root, double since_s) {
-    return host::is_change_running(root) || host::read_marker(root).started_s > since_s;
+    const auto marker = host::read_marker(root);
+    return host::is_change_running(root) ||
+           std::max(marker.started_s, marker.bounce_ends_s) > since_s;
 }
 
 // Probes again, because the monitor's last result may be a minute old.

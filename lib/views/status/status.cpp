@@ -153,7 +153,11 @@ Result<api::WaitReply> wait(const api::WaitRequest& request, const Call& call) {
         api::WaitReply reply{.verdict = assessment.verdict(), .findings = assessment.findings};
         for (const auto& port : facts.ports())
             if (port.is_active()) reply.active_ports.push_back(port.label());
-        reply.ok = !has_error(reply.findings);
+        // At boot the ports may be active before the stack's start has set them up.
+        const auto service = facts.service.value_or(health::ServiceFacts{});
+        const bool start_is_due = service.enabled && !service.started && !service.held_down;
+        reply.ok = !has_error(reply.findings) &&
+                   !(start_is_due && has_code(reply.findings, Code::setting_lost));
         if (reply.ok || deadline.passed()) return reply;
         if (std::exchange(last, reply.findings) != reply.findings)
             call.progress("waiting: " + reply.findings[0].message);

@@ -58,15 +58,26 @@ TEST(Compare, AHostThatCouldNotReadAllIsNotAlikeAndItsFixHasItsHost) {
     EXPECT_EQ(reply.findings[2].remedy.line(), "On gpu0: rdmactl start");
 }
 
-TEST(Compare, ATieNamesBothSides) {
-    const auto reply = compare_simulated(2, [](int host) {
-        auto profile = simulated_profile(host);
-        if (host == 1) profile.adapters[5].ports[0].traits["PFC"] = "off";
-        return profile;
-    });
-    EXPECT_THAT(outliers_of(reply),
-                testing::UnorderedElementsAre("gpu0|mlx5_5 PFC|priority 3|off",
-                                              "gpu1|mlx5_5 PFC|off|priority 3"));
+api::Profile without_pfc_from_host_1(int host) {
+    auto profile = simulated_profile(host);
+    if (host >= 1) profile.adapters[5].ports[0].traits["PFC"] = "off";
+    return profile;
+}
+
+TEST(Compare, ATieIsOneRowThatNamesBothSides) {
+    const auto reply = compare_simulated(2, without_pfc_from_host_1);
+    EXPECT_THAT(outliers_of(reply), testing::ElementsAre("gpu1|mlx5_5 PFC|off|priority 3"));
+    EXPECT_EQ(reply.outliers.at(0).tied_nodeset, "gpu0");
+}
+
+TEST(Compare, TheOneHostThatIsRightOutvotesTheRest) {
+    EXPECT_THAT(outliers_of(compare_simulated(4, without_pfc_from_host_1, 0)),
+                testing::ElementsAre("gpu[1-3]|mlx5_5 PFC|off|priority 3"));
+    const auto lost =
+        compare_simulated(2, [](int host) { return simulated_profile(host, 1 + host); }, 1);
+    EXPECT_THAT(outliers_of(lost), testing::ElementsAre("gpu0|mlx5_1 adapter|-|0000:01:00.0"));
+    const auto silent = HostProfiles().compare({"gpu0", "gpu1"}, {{0, {}}, {1, {}}}, 0);
+    EXPECT_EQ(silent.findings.back().message, "nothing was compared, because gpu0 gave no answer");
 }
 
 TEST(Compare, AHostThatHasLostHalfItsAdaptersIsNoNewKind) {
