@@ -164,7 +164,7 @@ class TestOneRail:
         with changed(node2, "ip link set fab1 down", "ip link set fab1 up"):
             down = cause(node1, "node2-mgmt -n 5", "port_down", "peer")
             fix = {"command": "ip link set fab1 up", "host": "node2-mgmt", "persistent": False, "disruptive": False}
-            assert (down["remedy"], down["fix"]) == (fix["command"], fix)
+            assert (down["remedy"], down["fix"]) == (fix["command"], {**fix, "steps": []})
             assert "On node2-mgmt: ip link set fab1 up" in node1.out("rdmactl doctor node2-mgmt --timeout 60", code=1)
 
 
