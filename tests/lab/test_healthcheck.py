@@ -50,6 +50,7 @@ def drain_during_a_job(node1, node2):
     wait_for(lambda: state(node1).startswith("draining|rdmactl: port_down: "), "the drain")
 
 
+@pytest.mark.long
 def test_the_drain_that_a_reboot_waits_for_stays(node1, node2, slurm):
     drain_during_a_job(node1, node2)
     node1.run("scontrol reboot ASAP node2")
@@ -61,6 +62,7 @@ def test_the_drain_that_a_reboot_waits_for_stays(node1, node2, slurm):
     wait_for(lambda: state(node1).startswith("allocated|"), "the resume")
 
 
+@pytest.mark.long
 def test_an_epilog_that_fails_during_our_drain_must_give_its_own_reason(node1, node2, slurm):
     """As the manual says. Slurm itself changes nothing on a node that is already drained."""
     for epilog, outcome in (

@@ -89,6 +89,7 @@ def test_a_flap_drains_without_the_monitor_and_can_be_accepted(node1):
     assert len(events(node1, "port_down")) == 20
 
 
+@pytest.mark.long
 def test_a_pulled_cable_is_an_error_in_every_view_though_its_address_has_gone(node1, node2):
     set_carrier(node2, "fab1", "off")
     try:
@@ -107,6 +108,7 @@ def test_a_pulled_cable_is_an_error_in_every_view_though_its_address_has_gone(no
         set_carrier(node2, "fab1", "on")
 
 
+@pytest.mark.long
 def test_a_lost_address_is_recorded_and_drains(node1):
     node1.run(f"ip address delete {node1.fab1}/24 dev fab1")
     assert node1.fab1 in wait_for_event(node1, "no_address")["message"]

@@ -97,6 +97,7 @@ def test_the_subnet_the_counters_and_the_kernel_log_are_recorded(node4, cards):
         assert f"rdmactl_port_{series}\n" in metrics
 
 
+@pytest.mark.long
 def test_tuning_an_interface_is_no_flap_and_a_loose_cable_is(node4, cards):
     eth = cards[2]
 

@@ -56,6 +56,7 @@ def test_a_link_below_what_both_ends_enable(node3, node4, rails):
     assert "link_degraded" not in codes(node4.rdmactl("status", code=None))
 
 
+@pytest.mark.long
 def test_a_link_that_cannot_be_judged_is_not_healthy(node3, node4, rails):
     rails[0].set_width("1X")
     until_active(node3, rails[0])
@@ -103,6 +104,7 @@ def test_one_of_two_rails_dies(node3, node4, rails):
     assert "not checked (ignored)" in node4.out("rdmactl status")
 
 
+@pytest.mark.long
 def test_a_link_that_keeps_dropping(node3, node4, rails):
     port = rails[0]
     for drop in range(3):
@@ -135,6 +137,7 @@ def test_a_port_that_waits_for_a_manager_is_not_told_to_start_one(node3, node4, 
     assert node4.rdmactl("wait")["ok"]
 
 
+@pytest.mark.long
 def test_each_port_has_its_own_opensm_conf(node3, node4, rails):
     first, second = ports(node3)
     assert codes(node3.rdmactl("sm status")) == ["subnet_prefix"]
@@ -157,6 +160,7 @@ def test_doctor_and_a_scan_name_the_link_that_loses_packets(node3, node4, rails)
     assert {end["name"] for end in finding["ends"]} == {f"{node} {rails[1].device}" for node in ("node3", "node4")}
 
 
+@pytest.mark.long
 def test_a_new_m_key_can_be_installed(node3, node4, rails):
     node3.run(f"rdmactl sm stop --port {ports(node3)[1].guid}")
     query = f"smpquery -C {rails[0].device} -t 300 -D portinfo 0 -y"

@@ -82,6 +82,7 @@ def test_a_healthy_host_shows_and_proves_each_interface(node3):
         ("ipoib without an address", "ip address flush dev ibp0s3", "no_address"),
     ],
 )
+@pytest.mark.long
 def test_only_the_peer_shows_that_an_interface_is_needed(node3, node4, name, change, cause):
     node3.run(f"ip link delete tenant; {change}")
     assert not rping(node3, node4, "10.77.0.4")
@@ -116,6 +117,7 @@ def test_a_partition_that_the_port_lacks_or_has_lost(node3, node4):
 
 
 @pytest.mark.case
+@pytest.mark.long
 def test_a_partition_without_a_broadcast_group_drains_nobody(node3, node4):
     restart_manager(node4, "Default=0x7fff: ALL=full;", TENANT)
     node3.run("ip link delete tenant; ip link set ibp0s3 down; ip link set ibp0s3 up")
@@ -124,6 +126,7 @@ def test_a_partition_without_a_broadcast_group_drains_nobody(node3, node4):
     node3.run("rdmactl healthcheck")
 
 
+@pytest.mark.long
 def test_different_modes_are_a_warning_and_show_in_compare(node3, node4):
     node3.run("ip link set ibp0s3 type ipoib mode connected")
     reply = node3.run(f"{DOCTOR} --json").json
@@ -134,6 +137,7 @@ def test_different_modes_are_a_warning_and_show_in_compare(node3, node4):
 
 
 @pytest.mark.case
+@pytest.mark.long
 def test_both_rails_in_one_subnet(node3, node4):
     for number, guest in ((3, node3), (4, node4)):
         guest.run(f"ip address add 10.77.0.1{number}/24 dev ibp0s4; ip link set ibp0s4 up")
@@ -149,6 +153,7 @@ def test_both_rails_in_one_subnet(node3, node4):
     assert reply["verdict"] == "healthy" and "10.77.0.14 from ibp0s4" in row(reply, "rdma_cm")["detail"]
 
 
+@pytest.mark.long
 def test_ibacm_on_one_host_makes_rdma_cm_slow(node3, node4):
     node3.run("systemctl start ibacm.service")
     node3.wait_until("ib_acme -f i -s 10.77.0.3 -d 10.77.0.3 | grep -q dlid")

@@ -56,6 +56,7 @@ def test_stop_start_and_restart_leave_ethernet_up(node3, eight):
     assert node3.out(links) == before
 
 
+@pytest.mark.long
 def test_a_restart_keeps_the_names(node3, eight):
     """Without udev's rule the kernel numbers the devices, and would close the gap and undo the swap."""
     node3.run("ln -s /dev/null /etc/udev/rules.d/60-rdma-persistent-naming.rules; udevadm control --reload")
@@ -94,7 +95,10 @@ def test_probes_between_two_hosts(node3, node4, pair):
     assert (finding["code"], finding["where"], finding["port"]) == ("port_down", "peer", ours[1].name)
 
 
-@pytest.mark.parametrize("server, client", [("ibv_rc_pingpong", "rdmactl pingpong"), ("rdmactl pingpong", "ibv_rc_pingpong")])
+@pytest.mark.parametrize(
+    "server, client",
+    [("ibv_rc_pingpong", "rdmactl pingpong"), pytest.param("rdmactl pingpong", "ibv_rc_pingpong", marks=pytest.mark.long)],
+)
 def test_pingpong_with_the_stock_tool_shows_in_top(node3, node4, pair, server, client):
     device = pair[0][0].device
     options = f"-d {device} -g 3 -n 200 -c -e"
@@ -127,6 +131,7 @@ def test_the_monitor_compare_and_a_baseline(node3, node4, pair):
     node3.wait_until("journalctl -u rdmactld RDMACTL_CODE=link_degraded | grep 'runs at 25 Gb/s'")
 
 
+@pytest.mark.long
 def test_a_link_that_our_restart_takes_down_has_not_dropped(node3, node4, pair):
     """As bnxt_re does on Linux 6.1."""
     rail = pair[0][0]

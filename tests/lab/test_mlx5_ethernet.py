@@ -54,6 +54,7 @@ def test_each_kind_of_module_reads_as_ethtool_reads_it(node3, port):
 
 
 @pytest.mark.case
+@pytest.mark.long
 def test_a_module_outside_its_own_limits(node3, port):
     port.set("rx_power", "1 30")
     port.set("rx_power", "3 0")  # a lane that the link does not use
@@ -92,6 +93,7 @@ def test_why_a_link_is_down(node3, port):
 
 
 @pytest.mark.case
+@pytest.mark.long
 def test_only_uncorrectable_blocks_convict_the_cable(node3, port):
     port.set("fec", "0 0 5")  # long ago
     with port.keep_adding("fec", "2 100000 0"):
@@ -118,6 +120,7 @@ def test_frames_that_came_damaged_drain_nothing(node3, port):
     "counter, code, total",
     [("tx_pause_storm_error_events", "pause_storm", "pauses"), ("rx_pci_signal_integrity", "pcie_errors", "errors")],
 )
+@pytest.mark.long
 def test_the_adapters_own_counts(node3, port, counter, code, total):
     with port.keep_adding("count", f"{counter} 100"):
         assert f"{counter} +" in only_finding(node3, code)["message"]
@@ -163,6 +166,7 @@ def test_a_firmware_that_owns_dcbx_gets_no_command(node3, port):
     assert finding["fix"] is None and "by DCBX" in finding["remedy"]
 
 
+@pytest.mark.long
 def test_neither_pfc_nor_ecn(node3, port):
     node3.run(f"rdmactl config set IGNORE_PORTS roceP1p2s0; ethtool -A {port.netdev} rx off tx off; rdmactl wait")
     assert is_quiet(node3) and "ECN not reported" in node3.out("rdmactl status -v")

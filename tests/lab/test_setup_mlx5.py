@@ -80,6 +80,7 @@ def test_a_firmware_that_puts_pfc_back_is_not_fought(node3, ports):
     assert "mlxconfig" in node3.rdmactl("reload", code=1)["error"]["remedy"] and bounces(port) == count
 
 
+@pytest.mark.long
 def test_networkd_is_named_as_the_owner_of_an_mtu(node3, ports):
     port = ports[1]
     node3.run(f"printf '[Link]\\nMTUBytes=2000\\n' >>/etc/systemd/network/20-{port.netdev}.network; networkctl reload")
