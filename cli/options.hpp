@@ -73,6 +73,12 @@ Option option(std::string names, std::string value, T& target, Parse parse, std:
             }};
 }
 
+template <class Via>
+Option via_option(std::optional<Via>& via) {
+    return option("--via", "clush|srun", via,
+                  "The launcher; srun inside an allocation, else clush");
+}
+
 template <class T>
 Option argument(std::string name, T& target, std::string help) {
     return option(std::move(name), "", target, std::move(help));

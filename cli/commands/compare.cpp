@@ -13,10 +13,7 @@ struct CompareArguments {
 };
 
 void render_comparison(const api::CompareReply& reply, const std::optional<std::string>& like) {
-    const auto state = !reply.outliers.empty() ? count_of(reply.outliers.size(), "difference")
-                       : reply.ok              ? "alike"
-                                               : "some could not be compared";
-    print_headline(strf("Comparison of {} hosts", reply.hosts), state,
+    print_headline(strf("Comparison of {} hosts", reply.hosts), cluster::comparison_state(reply),
                    reply.ok ? Tone::good : Tone::bad);
     for (const auto& group : reply.groups)
         print_field(&group == reply.groups.data() ? "Hardware" : "",
@@ -77,8 +74,7 @@ Commands compare_commands() {
                                   "The hosts; inside a Slurm allocation, its nodes"),
                          option("--like", "HOST", given->like,
                                 "Compare with this host, and not with the majority"),
-                         option("--via", "clush|srun", given->via,
-                                "The launcher; srun inside an allocation, else clush"),
+                         via_option(given->via),
                          option("--timeout", "SECONDS", given->timeout, parse_seconds,
                                 "Give up on hosts that stay silent for this long (30)")},
              .run = with(given, compare_nodeset)},

@@ -197,8 +197,7 @@ Commands doctor_commands() {
             dry_run_option(given->order.dry_run),
             option("--hosts", "NODESET", given->hosts,
                    "Run on these hosts, and tell each finding once"),
-            option("--via", "clush|srun", given->via,
-                   "The launcher; srun inside an allocation, else clush")});
+            via_option(given->via)});
     const auto order = std::make_shared<std::string>();
     return {{
                 .name = "doctor",

@@ -2,6 +2,7 @@
 
 #include "base/output.hpp"
 #include "cli/command.hpp"
+#include "cluster/compare/topology.hpp"
 #include "fabric/links.hpp"
 #include "fabric/page.hpp"
 #include "fabric/slurm.hpp"
@@ -20,6 +21,8 @@ struct FabricArguments {
     bool switches = false;
     std::optional<int> below_gbps;
     bool slurm = false;
+    std::optional<std::string> hosts;
+    std::optional<cluster::Via> via;
     bool dry_run = false;
 };
 
@@ -120,10 +123,35 @@ Result<Exit> show_path(const Session& session, const FabricArguments& given) {
     return reply.ok ? Exit::ok : Exit::failed;
 }
 
+Result<fabric::SlurmTopology> ask_for_neighbours(const FabricArguments& given,
+                                                 const std::string& hosts) {
+    const auto targets = TRY(cluster::find_targets(given.via, hosts, 1));
+    cluster::HostProfiles answers;
+    ProgressLine line;
+    const auto failures =
+        TRY(answers.ask(targets, std::min<Duration>(from_seconds(given.request.timeout), 30s),
+                        [&line](const std::string& text) { line.show(text); }));
+    line.clear();
+    return cluster::lldp_topology(targets.names, answers.profiles(), failures);
+}
+
+// An InfiniBand fabric can be walked from one host. On Ethernet each host knows only its own
+// switch.
+Result<fabric::SlurmTopology> find_topology(const Session& session, const FabricArguments& given) {
+    if (given.hosts) return ask_for_neighbours(given, *given.hosts);
+    const auto scan = walk_fabric(session, given.request);
+    if (scan) return fabric::slurm_topology(*scan);
+    auto error = scan.error();
+    if (error.code != Code::not_infiniband || !given.request.ports.empty()) return Failure(error);
+    if (const auto nodes = cluster::slurm_nodes()) return ask_for_neighbours(given, *nodes);
+    error.remedy = "On RoCE, name the hosts with --hosts NODESET.";
+    return Failure(error);
+}
+
 Result<Exit> show_topology(const Session& session, const FabricArguments& given) {
     if (!given.slurm) return fail(Code::usage, "say for which program: --slurm");
     const auto output = TRY(Output::open(given.output));
-    auto topology = TRY(fabric::slurm_topology(TRY(walk_fabric(session, given.request))));
+    auto topology = TRY(find_topology(session, given));
     // With --strict a warning fails the command, which must then leave the file alone.
     session.apply_strictness(topology);
     const bool is_file = !output.is_standard_output();
@@ -228,10 +256,14 @@ Commands fabric_commands() {
                 {.name = "topology",
                  .summary = "Write which hosts share a switch, for a scheduler",
                  .example = "rdmactl fabric topology --slurm -o /etc/slurm/topology.conf",
-                 .options = {flag("--slurm", given->slurm, "As Slurm's topology.conf"),
-                             option("-o,--output", "FILE", given->output,
-                                    "Replace this file in one step, or leave it as it is"),
-                             port, timeout},
+                 .options =
+                     {flag("--slurm", given->slurm, "As Slurm's topology.conf"),
+                      option("-o,--output", "FILE", given->output,
+                             "Replace this file in one step, or leave it as it is"),
+                      option(
+                          "--hosts", "NODESET", given->hosts,
+                          "Ask these for their LLDP neighbours; on RoCE by default all of Slurm's"),
+                      via_option(given->via), port, timeout},
                  .run = with(given, show_topology)},
             },
     }};

@@ -2,7 +2,11 @@
 
 #include "base/output.hpp"
 #include "cli/command.hpp"
+#include "cli/commands/probe.hpp"
+#include "cluster/launch/launcher.hpp"
+#include "cluster/mesh/acceptance.hpp"
 #include "cluster/mesh/blame.hpp"
+#include "cluster/mesh/page.hpp"
 #include "cluster/mesh/picture.hpp"
 #include "cluster/mesh/run.hpp"
 #include "fabric/names.hpp"
@@ -75,6 +79,13 @@ std::optional<mesh::RailLog> prepare_burn_in(MeshArguments& arguments) {
     return mesh::RailLog(arguments.thresholds);
 }
 
+std::string command_line() {
+    Strings words;
+    for (const auto& word : split(Root{}.read("/proc/self/cmdline").value_or(""), {"\0", 1}))
+        words.push_back(shell_quote(word));
+    return join(words, " ");
+}
+
 // As one document in memory, the pairs of 4,096 hosts would take gigabytes.
 void print_json(const api::MeshReply& reply, const mesh::Results& results) {
     const auto head = to_json(reply, 2);
@@ -125,9 +136,13 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
     const auto started_at = time(nullptr);
     const auto start = std::chrono::steady_clock::now();
     ProgressLine line;
-    const auto results = TRY(mesh::run_mesh(targets, arguments.options, log ? &*log : nullptr,
-                                            [&line](const std::string& text) { line.show(text); }));
-    line.clear();
+    const auto progress = [&line](const std::string& text) { line.show(text); };
+    const bool is_acceptance = arguments.options.duration > 0ms;
+    if (is_acceptance) std::ignore = mesh::scan_from(targets, 0, progress);
+    const auto results =
+        TRY(mesh::run_mesh(targets, arguments.options, log ? &*log : nullptr, progress));
+    // An interrupt must not cost the record of hours.
+    if (is_acceptance) cluster::defer_interrupts();
 
     // Only root on a host of the fabric gets the routes. Without them no link can be blamed.
     const auto routes =
@@ -145,7 +160,13 @@ Result<Exit> mesh(const Session& session, MeshArguments arguments) {
         record.duration_s = to_seconds(arguments.options.duration);
         record.elapsed_s =
             std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        record.command = command_line();
+        if (is_acceptance)
+            mesh::add_final_checks(
+                reply,
+                mesh::run_final_checks(targets, record, arguments.options.host_timeout, progress));
     }
+    line.clear();
     if (page) {
         // The results took minutes, and are shown whatever becomes of the page.
         const auto written =
@@ -168,6 +189,15 @@ Result<Exit> agent(const Session& /*session*/) {
     return Exit::ok;
 }
 
+Result<Exit> scan_for_a_burn_in(const Session& session) {
+    const auto scan = [&]() -> Result<api::FabricReply> {
+        const auto heartbeat = TRY(cluster::start_heartbeat());
+        return session.call(api::scan_fabric, {});
+    }();
+    write_out(mesh::encode_scan(scan));
+    return Exit::ok;
+}
+
 }  // namespace
 
 Commands mesh_commands() {
@@ -181,11 +211,11 @@ Commands mesh_commands() {
          .options =
              {argument("NODESET", given->nodeset,
                        "The hosts; by default those of the Slurm allocation"),
-              option("--via", "clush|srun", given->via,
-                     "The launcher; srun inside an allocation, else clush"),
+              via_option(given->via),
               option("--sample", "K", rounds.sample, parse_sample,
                      "Give each host K peers, not all"),
               flag("--bandwidth", probe.bandwidth, "Measure the bandwidth too"),
+              flows_option(probe.flows),
               option("--duration", "TIME", given->options.duration, parse_duration,
                      "Burn in: repeat the rounds under load for this long, such as 8h"),
               option("--min-bandwidth", "GBPS", given->thresholds, parse_floor,
@@ -203,7 +233,8 @@ Commands mesh_commands() {
               flag("-e,--events", probe.tuning.events,
                    "Sleep until a completion instead of polling")},
          .run = [given](const Session& session) { return mesh(session, *given); }},
-        {.name = mesh::agent_command, .run = agent}};
+        {.name = mesh::agent_command, .run = agent},
+        {.name = mesh::scan_agent_command, .run = scan_for_a_burn_in}};
 }
 
 }  // namespace rdmactl::cli

@@ -28,6 +28,12 @@ void print_details(const api::Path& path) {
     if (path.iterations > 0)
         print_field("Timed", strf("{} of {} bytes, MTU {}", count_of(path.iterations, "round trip"),
                                   path.size, path.mtu));
+    if (const auto& flows = path.flows)
+        print_field("Flows", strf("{} tried, {} failed{}{}{}", flows->tried, flows->failed,
+                                  flows->pinned ? "" : "; their paths were sampled, and not pinned",
+                                  flows->untried.empty() ? "" : "; ", flows->untried));
+    if (path.connections)
+        print_field("Streamed", "over " + count_of(*path.connections, "connection"));
     if (const auto& cycles = path.completion_cycles)
         print_field("Cycles", strf("{} to {} between receive completions, {:.1f} on average",
                                    cycles->min, cycles->max, cycles->mean));
@@ -103,6 +109,17 @@ std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& de
     };
 }
 
+Option flows_option(std::optional<uint32_t>& flows) {
+    const auto parse = [](const std::string& text) -> Result<uint32_t> {
+        if (const auto count = parse_int<uint32_t>(text);
+            count && *count >= 1 && *count <= api::max_flows)
+            return *count;
+        return fail(Code::usage, strf("'{}' is not a number from 1 to {}", text, api::max_flows));
+    };
+    return option("--flows", "N", flows, parse,
+                  strf("Try so many flows on each RoCE v2 rail (default: {})", api::default_flows));
+}
+
 std::string paths_table(const api::ProbeReply& reply) {
     const bool bandwidth = std::ranges::any_of(
         reply.paths, [](const api::Path& path) { return path.bandwidth_gbps.has_value(); });
@@ -160,6 +177,7 @@ Commands probe_commands() {
         option("--max-rtt", "TIME", request->max_rtt_us, parse_microseconds,
                "Fail if the median round trip is longer, such as 50us or 2ms"),
         flag("--bandwidth", request->bandwidth, "Also measure the send bandwidth"),
+        flows_option(request->flows),
         flag("--rdma-cm", request->rdma_cm, "Also try each interface through rdma_cm"),
         flag("--histogram", request->histogram, "Draw the round-trip times"),
         flag("--all-pairs", request->all_pairs, "Try every local port with every port of the peer"),
@@ -177,7 +195,7 @@ Commands probe_commands() {
     options.push_back({"-c,--chk", "", "Accepted; a probe always checks what comes back",
                        [](const std::string&) { return Result<>{}; }});
     const Strings common{"--timeout", "--max-rtt", "--bandwidth", "--histogram", "--loopback",
-                         "--ib-dev",  "--size",    "--iters",     "--events"};
+                         "--flows",   "--ib-dev",  "--size",      "--iters",     "--events"};
     for (auto& one : options) one.is_rare = !contains(common, one.long_name());
     return {{.name = "probe",
              .summary = "Prove that RDMA works to other hosts, or name the cause",

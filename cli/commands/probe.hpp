@@ -11,6 +11,7 @@ struct TuningDefaults {
     std::string_view device, size, mtu, rx_depth, iterations, sl;
 };
 std::vector<Option> tuning_options(api::Tuning& tuning, const TuningDefaults& defaults);
+Option flows_option(std::optional<uint32_t>& flows);
 
 // One row for each path, and one for each host that has none.
 std::string paths_table(const api::ProbeReply& reply);

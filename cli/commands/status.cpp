@@ -77,10 +77,14 @@ void print_ports(const std::vector<host::Device>& devices, bool all) {
         return std::tuple(fold ? "" : port.label(), port.transport, port.role, port.state,
                           port.rate_gbps, device_of(port).virtual_function);
     };
-    Table table({"DEVICE", "PORT", "LINK", "STATE", "RATE", "NETDEV", "ADDRESS"});
+    const bool has_lldp = std::ranges::any_of(ports, [](auto& port) { return !!port.neighbour; });
+    Strings header{"DEVICE", "PORT", "LINK", "STATE", "RATE", "NETDEV", "ADDRESS"};
+    if (has_lldp) header.emplace_back("NEIGHBOUR");
+    Table table(header);
     for (const auto& alike : grouped(ports, kind_of)) {
         auto row = port_row(device_of(alike[0]), alike[0]);
         if (alike.size() > 1) row[1] += strf(" and {} more", alike.size() - 1);
+        if (has_lldp) row.push_back(alike[0].neighbour ? alike[0].neighbour->text() : "");
         table.add(std::move(row));
     }
     if (!devices.empty()) print("\n{}", table.text());
@@ -156,6 +160,8 @@ void print_details(const api::PortDetails& details, const host::Device& device,
     if (port.transport == host::Transport::roce)
         print_field("QoS", details.qos.value_or("not reported by the driver"));
     for (const auto& cable : details.cables) print_cable(cable, cable.netdev != port.netdev);
+    for (const auto& one : details.neighbours)
+        print_field("Neighbour", (one.netdev != port.netdev ? one.netdev + ": " : "") + one.text());
 }
 
 void render_status(const api::StatusReply& status, bool all) {

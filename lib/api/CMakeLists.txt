@@ -1,1 +1,1 @@
-rdmactl_library(client.cpp history.cpp)
+rdmactl_library(client.cpp flows.cpp history.cpp)

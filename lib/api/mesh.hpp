@@ -2,6 +2,9 @@
 #pragma once
 
 #include "api/fabric.hpp"
+#include "api/snapshot.hpp"
+#include "host/transceiver.hpp"
+#include "host/vpd.hpp"
 
 namespace rdmactl::api {
 
@@ -49,6 +52,20 @@ struct PairCounts {
     RDMACTL_FIELDS(PairCounts, passed, slow, failed, untested, recovered)
 };
 
+// How well the flows of the RoCE v2 rails were covered.
+struct FlowCounts {
+    uint64_t complete = 0;    // probes that tried them all on each rail
+    uint64_t incomplete = 0;  // for want of time or memory, or with a peer that is too old
+    uint32_t flows = 0;       // on each rail, in a complete one
+    bool pinned = true;
+    RDMACTL_FIELDS(FlowCounts, complete, incomplete, flows, pinned)
+
+    void add(const FlowCounts& more) {
+        *this = {complete + more.complete, incomplete + more.incomplete,
+                 std::max(flows, more.flows), pinned && more.pinned};
+    }
+};
+
 // One port of one host, over a whole burn-in.
 struct RailRecord {
     std::string port;  // DEVICE/N
@@ -63,8 +80,13 @@ struct RailRecord {
     std::optional<double> mean_bandwidth_gbps;
     uint64_t link_drops = 0;
     std::map<std::string, uint64_t> counters;  // how far they rose
+    host::Transport transport = host::Transport::roce;
+    std::optional<host::AdapterLabel> adapter;  // absent for a software device
+    std::vector<host::Cable> cables;            // a bond has several
+    host::LldpNeighbours neighbours;
     RDMACTL_FIELDS(RailRecord, port, ok, guid, model, firmware, line_gbps, probes, worst_rtt_us,
-                   worst_bandwidth_gbps, mean_bandwidth_gbps, link_drops, counters)
+                   worst_bandwidth_gbps, mean_bandwidth_gbps, link_drops, counters, transport,
+                   adapter, cables, neighbours)
 };
 
 struct HostRecord {
@@ -97,8 +119,14 @@ struct Acceptance {
     double elapsed_s = 0;
     Thresholds thresholds;
     std::vector<HostRecord> hosts;
+    std::string command;
+    // After a run with a duration. Each check has its whole reply below, if it gave one.
+    std::vector<CheckResult> checks;
+    std::optional<HostsDoctorReply> doctor;
+    std::optional<CompareReply> compare;
+    std::optional<FabricReply> fabric;  // on InfiniBand
     RDMACTL_FIELDS(Acceptance, format, interrupted, started_at, ended_at, duration_s, elapsed_s,
-                   thresholds, hosts)
+                   thresholds, hosts, command, checks, doctor, compare, fabric)
 };
 
 // `mesh --json` adds "pairs", one MeshPair at a time: there can be millions.
@@ -109,6 +137,7 @@ struct MeshReply {
     int rounds = 0;
     int retest_rounds = 0;
     PairCounts counts;
+    FlowCounts flows;
     std::optional<double> typical_rtt_us;
     std::optional<double> typical_bandwidth_gbps;
     std::vector<Suspect> suspects;
@@ -116,8 +145,9 @@ struct MeshReply {
     std::vector<Group> groups;    // empty unless the fabric is split; the largest first
     Findings findings;
     std::optional<Acceptance> acceptance;
-    RDMACTL_FIELDS(MeshReply, ok, nodeset, hosts, rounds, retest_rounds, counts, typical_rtt_us,
-                   typical_bandwidth_gbps, suspects, suspect_nodeset, groups, findings, acceptance)
+    RDMACTL_FIELDS(MeshReply, ok, nodeset, hosts, rounds, retest_rounds, counts, flows,
+                   typical_rtt_us, typical_bandwidth_gbps, suspects, suspect_nodeset, groups,
+                   findings, acceptance)
 };
 
 }  // namespace rdmactl::api

@@ -1,6 +1,7 @@
 // Probing other hosts with real RDMA traffic.
 #pragma once
 
+#include "api/flows.hpp"
 #include "api/method.hpp"
 #include "host/counters.hpp"
 
@@ -47,9 +48,12 @@ struct ProbeRequest {
     bool rdma_cm = false;    // also try each interface through the RDMA connection manager
     bool load = false;       // with `bandwidth`: in both directions at once, with verified payloads
     bool side_by_side = false;  // try a host's rails at once, which makes their figures less exact
+    std::optional<uint32_t> flows;  // on each RoCE v2 rail; default_flows when absent
+    std::optional<std::vector<uint32_t>> flow_labels;  // these very flows instead
+    bool trace_flows = false;  // even if none fails, and list all their hops
     RDMACTL_FIELDS(ProbeRequest, hosts, loopback, port, tuning, timeout, max_rtt_us, pkey, tclass,
                    all_pairs, bandwidth, histogram, fallback, check_host, rdma_cm, load,
-                   side_by_side)
+                   side_by_side, flows, flow_labels, trace_flows)
 };
 
 struct PathEnd {
@@ -123,10 +127,12 @@ struct Path {
     Findings findings;
     std::optional<std::string> rdma_cm_address;  // at which rdma_cm has reached the peer
     std::vector<InterfacePath> interfaces;       // with `rdma_cm`
-    bool are_apart = false;  // the two Ethernet ports have no subnet in common, and no route
+    bool are_apart = false;      // the two Ethernet ports have no subnet in common, and no route
+    std::optional<Flows> flows;  // on RoCE v2, between two hosts
+    std::optional<int> connections;  // over which the bandwidth was measured
     RDMACTL_FIELDS(Path, host, ok, local, peer, transport, mtu, sl, tclass, size, iterations,
                    rtt_us, bandwidth_gbps, completion_cycles, histogram, findings, rdma_cm_address,
-                   interfaces, are_apart)
+                   interfaces, are_apart, flows, connections)
 };
 
 // A host that could not be reached has no paths, but always one of these.

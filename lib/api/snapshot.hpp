@@ -3,6 +3,7 @@
 
 #include "api/doctor.hpp"
 #include "api/stack.hpp"
+#include "host/lldp.hpp"
 
 namespace rdmactl::api {
 
@@ -18,8 +19,9 @@ struct PortProfile {
     Traits traits;
     Traits identity;                    // what no two hosts have in common
     std::vector<int> ipoib_partitions;  // in which it has a carrier and a static address
+    host::LldpNeighbours neighbours;
     RDMACTL_FIELDS(PortProfile, port, guid, netdev, works, rate_gbps, traits, identity,
-                   ipoib_partitions)
+                   ipoib_partitions, neighbours)
 };
 
 struct AdapterProfile {
@@ -113,6 +115,11 @@ struct Outlier {
     uint64_t usual_hosts = 0;
     std::optional<std::string> tied_nodeset;  // those that have `usual`, if they are no majority
     RDMACTL_FIELDS(Outlier, nodeset, fact, value, usual, hosts, usual_hosts, tied_nodeset)
+
+    std::string text() const {
+        return strf("{} is {}, and not {}", fact, value.value_or("absent"),
+                    usual.value_or("absent"));
+    }
 };
 
 struct HardwareGroup {

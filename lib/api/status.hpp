@@ -36,8 +36,9 @@ struct PortDetails {
     std::optional<std::string> qos;
     std::vector<uint16_t> pkeys;
     std::vector<host::Cable> cables;  // a bond has several
+    host::LldpNeighbours neighbours;
     RDMACTL_FIELDS(PortDetails, device, port, mtu, interface_mtu, pci, pcie_link, pcie_max_link,
-                   numa_node, local_cpus, iommu, qos, pkeys, cables)
+                   numa_node, local_cpus, iommu, qos, pkeys, cables, neighbours)
 };
 
 struct StatusReply {

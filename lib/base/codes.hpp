@@ -39,6 +39,8 @@ enum class Property {
     fabric_setup,
     // A walk of the fabric that finds it may have missed nodes.
     cuts_walk_short,
+    // It may be the fault of a port's cable, so its message names the far end too.
+    about_a_cable,
 };
 
 constexpr unsigned bit_of(Property property) {

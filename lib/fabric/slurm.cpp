@@ -12,25 +12,21 @@ namespace {
 constexpr size_t max_switch_name = 64;
 constexpr std::string_view top_switch = "top";
 
-struct Leaf {
-    std::string name;
-    std::set<std::string> hosts;
-};
-
-std::string slurm_name(std::string_view description) {
-    auto name = switch_name_in(description).substr(0, max_switch_name);
+std::string slurm_name(const std::string& text) {
+    auto name = text.substr(0, max_switch_name);
     std::ranges::replace_if(name, [](unsigned char c) { return isalnum(c) == 0 && c != '-'; }, '_');
     return name;
 }
 
-// By GUID where the description is the factory's, which many switches share.
-void make_names_unique(std::map<std::string, Leaf>& leaves) {
+// By its id where the name is the factory's, which many switches share.
+void make_names_unique(Leaves& leaves) {
+    for (auto& [id, leaf] : leaves) leaf.name = slurm_name(leaf.name);
     std::map<std::string, int> uses{{std::string(top_switch), 1}, {"", 1}};
-    for (const auto& [guid, leaf] : leaves) ++uses[leaf.name];
-    for (auto& [guid, leaf] : leaves)
+    for (const auto& [id, leaf] : leaves) ++uses[leaf.name];
+    for (auto& [id, leaf] : leaves)
         if (uses[leaf.name] > 1 ||
             leaf.name.size() - (leaf.name.find_last_not_of("0123456789") + 1) > 9)
-            leaf.name = strf("switch-{}-leaf", guid.substr(2));
+            leaf.name = strf("switch-{}-leaf", slurm_name(id));
 }
 
 // Gives the warnings that bear on the topology.
@@ -52,33 +48,13 @@ Result<Findings> check_coverage(const api::FabricReply& scan, const api::Links& 
 
 }  // namespace
 
-Result<SlurmTopology> slurm_topology(const api::FabricReply& scan) {
-    if (!scan.fresh && scan.has_private_names)
-        return fail(Code::not_permitted, "only root may read the names in ib-node-name-map",
-                    "Run the command again with sudo.");
-    const auto links = scan.links.value_or(api::Links{});
-    const auto warnings = TRY(check_coverage(scan, links));
-    std::map<std::string, Leaf> by_guid;
-    std::vector<api::LinkEnd> nameless;
-    for (const auto& link : links) {
-        if (link.ends[0].kind != api::NodeKind::switch_ ||
-            link.ends[1].kind != api::NodeKind::adapter)
-            continue;
-        if (const auto host = host_in(link.ends[1].name))
-            by_guid.try_emplace(link.ends[0].guid, Leaf{slurm_name(link.ends[0].name)})
-                .first->second.hosts.insert(*host);
-        else
-            nameless.push_back(link.ends[1]);
-    }
-    if (by_guid.empty())
-        return fail(Code::not_found, "no switch has an adapter that is named after its host",
-                    "Start rdma-ndd on the hosts, or name the adapters in ib-node-name-map.");
-    make_names_unique(by_guid);
+std::string topology_conf(Leaves by_id) {
+    make_names_unique(by_id);
 
     // A host with several rails goes under its fullest leaf, where its neighbours go too.
     std::vector<Leaf> leaves;
-    leaves.reserve(by_guid.size());
-    for (auto& [guid, leaf] : by_guid) leaves.push_back(std::move(leaf));
+    leaves.reserve(by_id.size());
+    for (auto& [id, leaf] : by_id) leaves.push_back(std::move(leaf));
     std::ranges::sort(leaves, natural_less, &Leaf::name);
     std::ranges::stable_sort(leaves, std::greater<>(),
                              [](const Leaf& leaf) { return leaf.hosts.size(); });
@@ -89,16 +65,39 @@ Result<SlurmTopology> slurm_topology(const api::FabricReply& scan) {
     std::erase_if(leaves, [](const Leaf& leaf) { return leaf.hosts.empty(); });
     std::ranges::sort(leaves, natural_less, &Leaf::name);
 
-    SlurmTopology topology{"# Made by rdmactl fabric topology, for TopologyPlugin=topology/tree.\n",
-                           warnings};
+    std::string text = "# Made by rdmactl fabric topology, for TopologyPlugin=topology/tree.\n";
     Strings names;
     for (const auto& [name, hosts] : leaves) {
-        topology.text +=
-            strf("SwitchName={} Nodes={}\n", name, fold_nodeset({hosts.begin(), hosts.end()}));
+        text += strf("SwitchName={} Nodes={}\n", name, fold_nodeset({hosts.begin(), hosts.end()}));
         names.push_back(name);
     }
-    if (names.size() > 1)
-        topology.text += strf("SwitchName={} Switches={}\n", top_switch, join(names, ","));
+    if (names.size() > 1) text += strf("SwitchName={} Switches={}\n", top_switch, join(names, ","));
+    return text;
+}
+
+Result<SlurmTopology> slurm_topology(const api::FabricReply& scan) {
+    if (!scan.fresh && scan.has_private_names)
+        return fail(Code::not_permitted, "only root may read the names in ib-node-name-map",
+                    "Run the command again with sudo.");
+    const auto links = scan.links.value_or(api::Links{});
+    const auto warnings = TRY(check_coverage(scan, links));
+    Leaves by_guid;
+    std::vector<api::LinkEnd> nameless;
+    for (const auto& link : links) {
+        if (link.ends[0].kind != api::NodeKind::switch_ ||
+            link.ends[1].kind != api::NodeKind::adapter)
+            continue;
+        if (const auto host = host_in(link.ends[1].name))
+            by_guid
+                .try_emplace(link.ends[0].guid.substr(2), Leaf{switch_name_in(link.ends[0].name)})
+                .first->second.hosts.insert(*host);
+        else
+            nameless.push_back(link.ends[1]);
+    }
+    if (by_guid.empty())
+        return fail(Code::not_found, "no switch has an adapter that is named after its host",
+                    "Start rdma-ndd on the hosts, or name the adapters in ib-node-name-map.");
+    SlurmTopology topology{topology_conf(std::move(by_guid)), warnings};
     if (!nameless.empty())
         topology.findings.push_back(warning_finding(
             Code::not_found,

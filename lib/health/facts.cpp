@@ -75,4 +75,13 @@ bool Facts::leaves_out(std::string_view device) const {
            std::ranges::count(its_ports, host::PortRole::fabric, &host::Port::role) == 0;
 }
 
+host::LldpNeighbours Facts::neighbours_of(const host::Port& port) const {
+    auto own = neighbours;
+    std::erase_if(own, [&](const host::LldpNeighbour& one) {
+        return one.netdev != port.netdev &&
+               !hardware->interface(port.netdev).members.contains(one.netdev);
+    });
+    return own;
+}
+
 }  // namespace rdmactl::health

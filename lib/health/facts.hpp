@@ -232,6 +232,7 @@ struct Facts {
     std::optional<DeviceFacts> hardware;
     std::vector<host::DevicelessFunction> deviceless;
     std::map<std::string, host::LinkDownReason> down_reasons;  // by interface
+    host::LldpNeighbours neighbours;
     std::optional<AccessFacts> access;
     ByPort<host::Counters> counters;
     ByPort<mad::SubnetView> subnets;
@@ -281,7 +282,7 @@ struct Facts {
                    pkeys, job_variables, cables, cables_are_hidden, counter_rises, refusals, verbs,
                    image, cgroup_limits, memlock, loopback, path, unread, partitions, sandbox,
                    storage, names_a_peer, recording, worked_ports, lent_functions, borrowed_devices,
-                   traffic, setup)
+                   traffic, setup, neighbours)
 
     // Takes each member that the other has, and appends its unread sources.
     void add(Facts more);
@@ -300,6 +301,8 @@ struct Facts {
     bool leaves_out(std::string_view device) const;
     // The interfaces that hold the port's addresses, or else its own.
     Strings netdevs_of(const host::Port& port) const;
+    // By LLDP. A bond has one for each member.
+    host::LldpNeighbours neighbours_of(const host::Port& port) const;
     bool is_monitored() const { return history && history->started && now; }
 };
 

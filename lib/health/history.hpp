@@ -30,11 +30,15 @@ struct PeerHistory {
     std::vector<PathHistory> paths;   // one for each local port
     std::optional<double> failing_s;  // a time at which its probes had certainly begun to fail
     std::optional<double> reached_others_s;  // a time at which its own monitor reached some host
+    std::vector<uint32_t> failing_flows;     // some of their labels, to try again
     RDMACTL_FIELDS(PeerHistory, latest, tried_s, probes, failures, paths, failing_s,
-                   reached_others_s)
+                   reached_others_s, failing_flows)
 
-    // On one rail at least.
-    bool was_reached() const { return latest.ok || std::ranges::any_of(paths, &PathHistory::ok); }
+    // On one rail and one flow at least.
+    bool was_reached() const {
+        return latest.ok || has_code(latest.findings, Code::flows_failing) ||
+               std::ranges::any_of(paths, &PathHistory::ok);
+    }
 };
 
 struct RttHistogram {

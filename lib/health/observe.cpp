@@ -23,6 +23,7 @@ Facts observe(const Call& call, const Sources& more) {
     if (is_responder_idle(call.root)) second.push_back(responder_unit_source());
     const Stage with_ports = [&](const Facts& known) {
         append(second, port_sources(known));
+        append(second, neighbour_sources(known, call.root));
         append(second, setting_sources(known, call));
         return second;
     };

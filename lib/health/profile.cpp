@@ -87,6 +87,11 @@ api::PortProfile port_profile(const Facts& facts, const host::Port& port) {
     traits[key_of(Trait::state)] = fault ? name_of(fault->code) : "active";
     if (const auto qos = facts.qos.find(port.label()); qos != facts.qos.end())
         add_qos_traits(traits, qos->second);
+    profile.neighbours = facts.neighbours_of(port);
+    // One for each member of a bond, so that one which has not been heard is no difference.
+    for (const auto& one : profile.neighbours)
+        profile.identity[(one.netdev == port.netdev ? "" : one.netdev + " ") +
+                         key_of(Trait::neighbour)] = one.text();
     // A port that does not work has no rate, MTU or P_Keys worth comparing.
     if (fault) return profile;
 

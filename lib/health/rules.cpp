@@ -25,6 +25,7 @@ std::vector<Graded> apply_rules(const Facts& facts) {
             const auto check = rule.check ? rule.check : check_of(finding.code);
             const bool leaves_doubt = !finding.is_error() && rule.warnings_leave_doubt != nullptr &&
                                       rule.warnings_leave_doubt(facts);
+            name_far_end(finding, facts);
             all.push_back({std::move(finding), check.value_or(Check::modules), leaves_doubt});
         }
     }

@@ -84,6 +84,8 @@ bool jobs_leave_out(const Facts& facts, const host::Port& port);
 Findings unsteady_links(const Facts& facts);
 Findings logged_faults(const Facts& facts);
 Findings degraded_optics(const Facts& facts);
+// Adds the switch and its port, if the finding may be about a cable and LLDP has told them.
+void name_far_end(Finding& finding, const Facts& facts);
 Findings qos_faults(const Facts& facts);
 Findings bad_job_settings(const Facts& facts);
 

@@ -35,6 +35,7 @@ Source refusals_source();
 
 // sources/cables.cpp. Each list is empty if there is nothing to ask.
 Sources down_reason_sources(const Facts& known);
+Sources neighbour_sources(const Facts& known, const Root& root);
 Sources cable_sources(const Facts& known);  // a module is slow to read
 
 // sources/ipoib.cpp. One for each active port that has an IPoIB interface in use.

@@ -36,6 +36,7 @@ std::string key_of(Trait trait) {
     case Trait::cm_class: return "rdma_cm traffic class";
     case Trait::ipoib: return "IPoIB";
     case Trait::ipoib_addresses: return "IPoIB addresses";
+    case Trait::neighbour: return "neighbour";
     }
     return {};
 }

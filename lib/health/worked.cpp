@@ -50,7 +50,8 @@ WorkedPort as_worked(const Facts& facts, const host::Port& port) {
         .software = device.software,
         .rate_gbps = has_own_rate ? port.rate_gbps : 0,
         .had_static_address = std::ranges::any_of(port.interfaces.value_or(host::PortInterfaces{}),
-                                                  &host::PortInterface::has_static_address)};
+                                                  &host::PortInterface::has_static_address),
+        .neighbours = facts.neighbours_of(port)};
 }
 
 bool is_same_card(const WorkedPort& was, const WorkedPort& now) {
@@ -167,6 +168,7 @@ WorkedPorts with_working_ports(const Facts& facts) {
         if (was && (!works || (now.rate_gbps > 0 && now.rate_gbps < was->rate_gbps)))
             now.rate_gbps = was->rate_gbps;
         if (!works) now.had_static_address = was->had_static_address;
+        if (was) add_all_new(now.neighbours, was->neighbours, &host::LldpNeighbour::netdev);
         ports.push_back(std::move(now));
     }
     return ports;

@@ -19,8 +19,9 @@ struct WorkedPort {
     bool software = false;
     double rate_gbps = 0;  // the best that it has had, or 0 if its rate says nothing
     bool had_static_address = false;
+    host::LldpNeighbours neighbours;  // the last that were heard, for a link that is down has none
     RDMACTL_FIELDS(WorkedPort, device, port, node_guid, pci, netdev, transport, software, rate_gbps,
-                   had_static_address)
+                   had_static_address, neighbours)
 
     bool operator==(const WorkedPort&) const = default;
     std::string label() const { return strf("{}/{}", device, port); }

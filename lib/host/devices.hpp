@@ -4,6 +4,7 @@
 
 #include "base/files.hpp"
 #include "host/interfaces.hpp"
+#include "host/lldp.hpp"
 #include "host/transceiver.hpp"
 
 namespace rdmactl::host {
@@ -56,10 +57,11 @@ struct Port {
     Silence silence = Silence::none;
     std::optional<double> rounded_rate_gbps;   // what sysfs says, where the interface knows better
     std::optional<Cable> cable;                // only in the reply of `status -v`
+    std::optional<LldpNeighbour> neighbour;    // only in the reply of `status`
     std::optional<PortInterfaces> interfaces;  // absent if they were not read
     RDMACTL_FIELDS(Port, device, port, state, physical_state, link_layer, transport, rate_gbps,
                    guid, lid, sm_lid, netdev, gids, role, raw_only, sm_disabled, smi_device,
-                   smi_port, smp_access, silence, rounded_rate_gbps, cable, interfaces)
+                   smi_port, smp_access, silence, rounded_rate_gbps, cable, neighbour, interfaces)
 
     std::string label() const { return strf("{}/{}", device, port); }
     std::string device_sysfs() const { return "/sys/class/infiniband/" + device; }

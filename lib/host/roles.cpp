@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/json.hpp"
+#include "host/vpd.hpp"
 
 namespace rdmactl::host {
 namespace {
@@ -36,7 +37,7 @@ std::set<std::string> slots_of_bridges(const Root& root, const std::vector<Devic
         const auto key = strf("{} {}", device.pci, device.node_guid);
         if (!known.marked.contains(key)) {
             if (device.ports[0].is_silent()) continue;
-            const auto vpd = root.read(strf("/sys/class/infiniband/{}/device/vpd", device.name));
+            const auto vpd = read_vpd(root, device);
             if (!vpd) continue;
             known.marked[key] = mentions(*vpd, "SMDL=SW_MNG");
         }

@@ -124,6 +124,29 @@ class Turn {
         return {};
     }
 
+    Result<api::ProbeReply> probe_batch(const Strings& hosts) const {
+        // No fallback: a stock server on 18515 takes one connection, and it is somebody's.
+        api::ProbeRequest request{.hosts = hosts,
+                                  .tuning = {.iterations = round_trips, .events = true},
+                                  .histogram = true,
+                                  .fallback = false,
+                                  .check_host = false,
+                                  .flow_labels = flows_to_try(history_, hosts)};
+        auto reply = TRY(probe::launch(request));
+        request.hosts = need_all_flows(history_, reply);
+        if (request.hosts.empty()) return reply;
+        add_all_new(*request.flow_labels, api::flow_labels(api::default_flows));
+        auto again = TRY(probe::launch(request));
+        const auto is_repeated = [&request](auto& one) {
+            return contains(request.hosts, one.host);
+        };
+        std::erase_if(reply.hosts, is_repeated);
+        std::erase_if(reply.paths, is_repeated);
+        append(reply.hosts, std::move(again.hosts));
+        append(reply.paths, std::move(again.paths));
+        return reply;
+    }
+
     Result<> probe_peers() {
         const double slack = tick_seconds(history_.interval_s) / 2;
 
@@ -139,18 +162,15 @@ class Turn {
             for (const auto& name : batch)
                 if (!contains(hosts, name)) history_.peers.erase(name);
             if (hosts.empty()) continue;
-            // No fallback: a stock server on 18515 takes one connection, and it is somebody's.
-            const auto reply = probe::launch({.hosts = hosts,
-                                              .tuning = {.iterations = round_trips, .events = true},
-                                              .histogram = true,
-                                              .fallback = false,
-                                              .check_host = false});
+            const auto reply = probe_batch(hosts);
             if (!host::is_stack_up(call_.root)) break;
             if (!reply) {
                 note(reply.error(), "the monitor cannot probe");
                 break;
             }
-            if (std::ranges::any_of(reply->hosts, &api::HostVerdict::ok))
+            if (std::ranges::any_of(reply->hosts, [](const api::HostVerdict& one) {
+                    return one.ok || has_code(one.findings, Code::flows_failing);
+                }))
                 TRY(health::save_last_success(call_.root, history_.checked));
             const auto changes = observe_probe(history_, *reply, history_.checked);
             if (!changes.empty()) TRY(commit(changes));

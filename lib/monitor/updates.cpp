@@ -25,7 +25,13 @@ Findings findings_to_announce(const Facts& facts) {
     return findings;
 }
 
+constexpr uint32_t flows_in_a_turn = 4;
+
 void add_path(PeerHistory& peer, const api::Path& path) {
+    if (path.flows)
+        for (const auto& flow : path.flows->failing)
+            if (peer.failing_flows.size() < flows_in_a_turn)
+                add_new(peer.failing_flows, flow.label);
     auto known = std::ranges::find_if(peer.paths, [&path](const PathHistory& other) {
         return other.device == path.local.device && other.port == path.local.port;
     });
@@ -74,6 +80,33 @@ Changes observe_host(History& history, Facts facts) {
     return changes;
 }
 
+std::vector<uint32_t> flows_to_try(const History& history, const Strings& hosts) {
+    uint64_t turn = 0;
+    std::vector<uint32_t> failing;
+    for (const auto& host : hosts)
+        if (const auto peer = history.peers.find(host); peer != history.peers.end()) {
+            turn = std::max(turn, peer->second.probes);
+            add_all_new(failing, peer->second.failing_flows);
+        }
+    auto labels = api::flow_labels(flows_in_a_turn, turn * flows_in_a_turn);
+    add_all_new(labels, failing);
+    return labels;
+}
+
+Strings need_all_flows(const History& history, const api::ProbeReply& reply) {
+    Strings hosts;
+    for (const auto& path : reply.paths) {
+        if (path.ok || !path.flows) continue;
+        const auto& before = history.peers.at(path.host);
+        const bool was_cut_off = before.latest.checked_at != 0 && !before.was_reached();
+        if (path.flows->failed > 0
+                ? before.latest.ok || !has_code(before.latest.findings, Code::flows_failing)
+                : !was_cut_off)
+            add_new(hosts, path.host);
+    }
+    return hosts;
+}
+
 Changes observe_probe(History& history, const api::ProbeReply& reply, Moment now) {
     Changes changes;
     for (const auto& verdict : reply.hosts) {
@@ -84,9 +117,20 @@ Changes observe_probe(History& history, const api::ProbeReply& reply, Moment now
 
         const auto before = std::exchange(
             peer.latest, {verdict.host, verdict.ok, now.unix_s, now.unix_s, {}, verdict.findings});
+        // The first finding is from all flows, and so has their share and the link.
+        if (!verdict.ok && !before.ok && has_code(verdict.findings, Code::flows_failing))
+            if (const auto first =
+                    std::ranges::find(before.findings, Code::flows_failing, &Finding::code);
+                first != before.findings.end())
+                std::ranges::replace_if(
+                    peer.latest.findings, [](auto& one) { return one.code == Code::flows_failing; },
+                    *first);
         ++peer.probes;
         if (!verdict.ok) ++peer.failures;
         peer.paths.clear();
+        // A probe that got nowhere has not shown them to be well.
+        if (verdict.ok || has_code(verdict.findings, Code::flows_failing))
+            peer.failing_flows.clear();
         for (const auto& path : reply.paths) {
             if (path.host != verdict.host || path.local.device.empty()) continue;
             add_path(peer, path);

@@ -20,6 +20,10 @@ using Changes = std::vector<Change>;
 
 // Gives what the verdict on this host has gained or lost.
 Changes observe_host(History& history, health::Facts facts);
+// A few new flows for each probe of these peers, and then those that have failed.
+std::vector<uint32_t> flows_to_try(const History& history, const Strings& hosts);
+// The peers whose failure takes all flows to judge: a few may all have met one bad link.
+Strings need_all_flows(const History& history, const api::ProbeReply& reply);
 Changes observe_probe(History& history, const api::ProbeReply& reply, health::Moment now);
 // Forgets every peer but these. Returns those not tried since `before_s`, the oldest first.
 Strings due_peers(History& history, const Strings& hosts, double before_s);

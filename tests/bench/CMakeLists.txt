@@ -1,4 +1,4 @@
-foreach(name mesh compare)
+foreach(name mesh compare fabric)
   add_executable(simulate-${name} simulate_${name}.cpp)
   target_include_directories(simulate-${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(simulate-${name} PRIVATE all-layers)

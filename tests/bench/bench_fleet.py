@@ -46,6 +46,20 @@ def bench_blame_on_simulated_results():
     assert not mistakes
 
 
+def bench_bad_links_of_a_simulated_fabric():
+    subprocess.run(["cmake", "--build", BUILD, "--target", "simulate-fabric"], check=True, stdout=subprocess.DEVNULL)
+    rows = []
+    for sample, runs in ((0, 10), (8, 10)):
+        counts = [1 + run % 5 for run in range(runs)]
+        results = (simulate(bad, 100 + run, sample, program="simulate-fabric") for run, bad in enumerate(counts))
+        scores, seconds, mib = zip(*results)
+        found = sum(score["found"] for score in scores)
+        named = found + sum(len(score["wrong"]) for score in scores)
+        print(*(line for score in scores for line in score["missed"] + score["wrong"]), sep="\n")
+        rows.append([sample or "all", runs, f"{found} of {sum(counts)}", f"{found} of {named}", f"{max(seconds):.1f} s", f"{max(mib):.0f} MiB"])
+    table(["Peers", "Runs", "Bad links named", "Named links that are bad", "Most CPU", "Most memory"], rows)
+
+
 def bench_compare_on_simulated_hosts():
     subprocess.run(["cmake", "--build", BUILD, "--target", "simulate-compare"], check=True, stdout=subprocess.DEVNULL)
     reply, seconds, mib = simulate(program="simulate-compare")

@@ -31,18 +31,21 @@ def comparisons(client: Guest, peer: Guest, mode: str) -> list[tuple[str, Measur
     return [
         (
             "`probe -s 2` median, us; twice `ib_send_lat`'s typical",
-            lambda: float(json.loads(probe("-s 2 -n 500"))["paths"][0]["rtt_us"]["p50"]),
+            lambda: float(json.loads(probe("-s 2 -n 500 --flows 1"))["paths"][0]["rtt_us"]["p50"]),
             lambda: 2 * perftest(client, peer, f"ib_send_lat -s 2 -n 500 {mode}", 4),
         ),
         (
-            "`probe --bandwidth`, Mbit/s; `ib_send_bw`",
+            "`probe --bandwidth`, Mbit/s; `ib_send_bw -q 4`",
             lambda: 1000 * float(json.loads(probe("-n 1 --bandwidth"))["paths"][0]["bandwidth_gbps"]),
-            lambda: perftest(client, peer, f"ib_send_bw -n 150 {mode}", 3) * 8 * 2**20 / 1e6,
+            lambda: perftest(client, peer, f"ib_send_bw -q 4 -n 40 {mode}", 3) * 8 * 2**20 / 1e6,
         ),
-        (
-            "`probe -n 100`, ms in all; the stock server over ssh, then its client",
-            partial(wall_time, client, f"rdmactl probe {peer} -n 100 {mode}"),
-            partial(wall_time, client, by_hand),
+        *(
+            (
+                f"`probe{flows}`, ms in all; the stock server over ssh, then its client",
+                partial(wall_time, client, f"rdmactl probe {peer}{flows} {mode}"),
+                partial(wall_time, client, by_hand),
+            )
+            for flows in ("", " --flows 1")
         ),
     ]
 

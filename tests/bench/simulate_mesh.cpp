@@ -6,6 +6,7 @@
 #include <numeric>
 #include <set>
 
+#include "cluster/mesh/page.hpp"
 #include "cluster/mesh/picture.hpp"
 #include "tests/bench/simulated_cluster.hpp"
 

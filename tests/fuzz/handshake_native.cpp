@@ -3,6 +3,8 @@
 #include <cstdlib>
 
 #include "probe/client/diagnosis.hpp"
+#include "probe/flows/finding.hpp"
+#include "probe/flows/tracer.hpp"
 #include "probe/protocol/wire.hpp"
 
 using namespace rdmactl;
@@ -30,6 +32,24 @@ void act_on(const ControlReply& answer) {
     }
 }
 
+// The peer's traces stand for both ways, of flows that have each fault in turn.
+void locate_with(std::vector<Trace> traces) {
+    std::vector<TracedFlow> flows(traces.size() + 1);
+    for (size_t i = 0; i < flows.size(); ++i) {
+        flows[i] = {.has_passed = i % 8 > 3, .messages = 20, .late = i % 8 == 3 ? 4U : 0U};
+        if (!flows[i].has_passed) flows[i].fault = static_cast<api::FlowFault>(i % 8);
+    }
+    FlowTracer tracer(flows, 1024, 0, [&traces](const TraceRequest& request) {
+        std::array ways{traces, std::vector(traces.rbegin(), traces.rend())};
+        for (auto& way : ways) way.resize(request.labels.size());
+        return ways;
+    });
+    tracer.trace_ways();
+    tracer.find_onsets(1s);
+    flows_failing({}, sum_up_flows(flows, true));
+    tracer.judge_by_large_datagrams();
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -42,6 +62,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
             std::abort();
         if (!decode_request(to_json(*ask))) std::abort();
     }
-    if (const auto answer = decode_reply(input)) act_on(*answer);
+    if (const auto answer = decode_reply(input)) {
+        act_on(*answer);
+        locate_with(answer->traces);
+    }
     return 0;
 }

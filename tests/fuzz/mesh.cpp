@@ -5,6 +5,7 @@
 #include "cluster/doctor/doctor.hpp"
 #include "cluster/mesh/agent_pool.hpp"
 #include "cluster/mesh/blame.hpp"
+#include "cluster/mesh/page.hpp"
 #include "cluster/mesh/picture.hpp"
 
 using namespace rdmactl;

@@ -45,21 +45,46 @@ def rails(reply):
 @pytest.mark.long
 def test_a_user_can_run_it_on_hosts_with_a_baseline(node1, node2):
     for node in (node1, node2):
-        node.run("rdmactl baseline save")
+        node.run("rdmactl memlock set unlimited; rdmactl baseline save")
     command = MESH.removeprefix("rdmactl ").replace("1-3", "1-2")
     assert node1.rdmactl(f"{command} --duration 1s {ANY_BANDWIDTH}", user="alice", timeout=300)["ok"]
 
 
-def test_a_healthy_cluster_is_accepted_with_a_record(node1, node3):
-    reply = node1.run(f"{MESH} --duration 5s {ANY_BANDWIDTH} --max-rtt 1s --html page.html --json").json
+def checks(reply):
+    return {one["name"]: one["verdict"] for one in reply["acceptance"]["checks"]}
+
+
+def test_a_healthy_cluster_is_accepted_with_a_record(node1, node2):
+    command = f"{MESH.replace('1-3', '1-2')} --duration 5s {ANY_BANDWIDTH} --max-rtt 1s --html page.html --json"
+    reply = node1.run(command).json
     record = reply["acceptance"]
     assert reply["ok"] and not record["interrupted"] and record["elapsed_s"] >= record["duration_s"] == 5
     assert record["thresholds"] == {"min_bandwidth_gbps": 0.00001, "min_bandwidth_percent": None, "max_rtt_us": 1e6}
-    assert record["hosts"][2]["kernel"] == node3.out("uname -r")
-    assert len(rails(reply)) == 6
+    assert (record["command"], record["hosts"][1]["kernel"]) == (command, node2.out("uname -r"))
+    assert checks(reply) == {"doctor": "ok", "compare": "ok", "cables": "ok"}
+    assert (record["doctor"]["healthy_nodeset"], record["compare"]["hosts"], record["fabric"]) == ("node[1-2]", 2, None)
+    assert len(rails(reply)) == 4
     assert all(rail["ok"] and rail["worst_bandwidth_gbps"] > 0 for rail in rails(reply).values())
     page = node1.read("page.html")
-    assert all(text in page for text in (node3.out("uname -r"), "rxe_fab1/1", "at least 1e-05 Gb/s", "Started"))
+    assert all(text in page for text in (node2.out("uname -r"), "rxe_fab1/1", "at least 1e-05 Gb/s", "--duration 5s"))
+
+
+@pytest.mark.long
+def test_good_rails_are_not_accepted_on_hosts_that_are_ill_or_unlike(node1, node2):
+    node2.run("rdmactl config set MEMLOCK_NEED 1T")
+    reply = node1.run(f"{MESH} --duration 1s {ANY_BANDWIDTH} --html page.html --json", code=1).json
+    assert checks(reply) == {"doctor": "failed", "compare": "failed", "cables": "ok"}
+    assert [one["code"] for one in reply["findings"]] == ["memlock_low", "drift"] and reply["suspects"] == []
+    assert "kernel is 6.12" in node1.read("page.html")
+
+
+@pytest.mark.long
+def test_an_interrupt_during_the_last_checks_leaves_the_record(node1, node2):
+    run = node1.spawn(f"exec {MESH} --duration 1s {ANY_BANDWIDTH} --json")
+    node2.wait_until("pgrep -f 'rdmactl doctor-agen[t]'", timeout=300)
+    node1.run(f"kill -INT {run.pid}")
+    reply = run.wait(code=1).json
+    assert len(rails(reply)) == 6 and checks(reply)["compare"] == "failed"
 
 
 def test_a_cluster_that_is_slow_everywhere_fails_and_blames_nobody(node1):

@@ -181,3 +181,14 @@ def test_traffic_outlasts_a_handover_and_a_killed_master(node3, node4, fabric):
     check_that_traffic_flows()
     assert disturbances() == before
     assert node3.rdmactl("status")["sm"][0]["master_guid"] == theirs.guid
+
+
+@pytest.mark.long
+def test_an_acceptance_scans_the_fabric_before_and_after(node3, node4, fabric):
+    in_parallel(lambda guest: guest.run("rdmactl memlock set unlimited"), (node3, node4))
+    command = f"mesh 'node[3-4]' {QUICK} --timeout 60 --duration 1s"
+    record = node3.rdmactl(command, timeout=600)["acceptance"]
+    assert record["checks"][2] == {"name": "cables", "verdict": "ok", "detail": "0 switches, 2 adapters, 1 link"}
+    assert record["fabric"]["ok"] and record["fabric"]["scanned_at"] >= record["ended_at"]
+    reply = node3.rdmactl(command, user="alice", code=1, timeout=600)
+    assert any("only root may scan" in one["message"] for one in reply["findings"])

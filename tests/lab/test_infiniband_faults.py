@@ -117,6 +117,7 @@ def test_a_link_that_keeps_dropping(node3, node4, rails):
     agree(node4, ["link_flapping"])
 
 
+@pytest.mark.long
 def test_a_port_that_waits_for_a_manager_is_not_told_to_start_one(node3, node4, rails):
     # Such a manager answers, and sweeps only when it is told to.
     node3.write("/etc/opensm/opensm.conf", "sweep_interval 0\nsweep_on_trap FALSE\n")

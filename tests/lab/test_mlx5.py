@@ -114,6 +114,18 @@ def test_pingpong_with_the_stock_tool_shows_in_top(node3, node4, pair, server, c
     node4.wait_until(f"jq -se 'any(.[].ports[0]; .rx_bytes_per_second > 0)' /run/{top.unit}.out")
 
 
+@pytest.mark.long
+def test_the_acceptance_record_has_the_serial_numbers(node3, node4, pair):
+    reply = node3.rdmactl("mesh 'node[3-4]' -e -n 5 --timeout 60 --duration 1s --html page.html", timeout=600)
+    page = node3.read("page.html")
+    for guest, host in zip((node3, node4), reply["acceptance"]["hosts"]):
+        for function, rail in zip(pair[guest is node4], host["rails"], strict=True):
+            (cable,) = rail["cables"]
+            assert f"[SN] Serial number: {rail['adapter']['serial']}\n" in guest.run(f"lspci -vvs {function.address}").out
+            assert f": {cable['serial']}" in guest.out(f"ethtool -m {function.netdev} | grep 'Vendor SN'")
+            assert all(text and text in page for text in (rail["adapter"]["part"], rail["adapter"]["serial"], cable["part"], cable["serial"]))
+
+
 def test_the_monitor_compare_and_a_baseline(node3, node4, pair):
     rail = pair[0][1]
     node3.run("rdmactl baseline save; rdmactl config set MONITOR_INTERVAL 2s; rdmactl config set MONITOR_PEERS node4")

@@ -103,7 +103,9 @@ def test_the_new_build_undoes_what_the_release_did(node1):
 def test_old_and_new_probe_each_other(node1, node2):
     upgrade(node1)
     for caller, peer in ((node1, node2), (node2, node1)):
-        assert healthy(caller, f"{peer} -n 10 --bandwidth --rdma-cm")["paths"][0]["bandwidth_gbps"] > 0
+        (path,) = healthy(caller, f"{peer} -n 10 --bandwidth --rdma-cm")["paths"]
+        assert path["bandwidth_gbps"] > 0
+        assert caller is node2 or (path["flows"]["tried"], path["flows"]["pinned"], path["connections"]) == (1, False, 1)
         with firewall(peer, "output", "udp dport 4791 drop"):
             cause(caller, f"{peer} -e", "rdma_traffic_blocked", "peer")
         with server(peer, "rdmactl pingpong -e -n 5 -c"):

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/nodeset.hpp"
+#include "cluster/compare/cabling.hpp"
 #include "cluster/launch/protocol.hpp"
 #include "health/profile.hpp"
 
@@ -83,6 +84,28 @@ std::string hardware_text(const api::Profile& profile) {
     return join(parts);
 }
 
+// Adapters are matched by slot, because names shift when one is missing. In a virtual machine they
+// are matched by name, because PCI addresses may differ from guest to guest.
+std::string key_of(const api::Profile& profile, const api::AdapterProfile& adapter) {
+    return profile.virtualized && host::is_pci_address(adapter.slot) ? adapter.name : adapter.slot;
+}
+
+std::vector<HostUplinks> uplinks_of(Hosts hosts, const std::string* like) {
+    std::ranges::sort(hosts, {}, &NamedProfile::host);
+    std::vector<HostUplinks> all;
+    for (const auto& [name, profile] : hosts) {
+        auto& rails = all.emplace_back(HostUplinks{*name, {}, name == like}).rails;
+        for (const auto& adapter : profile->adapters)
+            for (const auto& port : adapter.ports)
+                for (const auto& one : port.neighbours)
+                    if (one.is_switch)
+                        rails[strf("{}/{} {}", key_of(*profile, adapter), port.port,
+                                   one.netdev == port.netdev ? "" : one.netdev)] = {
+                            strf("{}/{}", adapter.name, port.port), one};
+    }
+    return all;
+}
+
 // Which hosts have each value of each trait, for each part: the host, an adapter or a port.
 class TraitCounts {
   public:
@@ -158,12 +181,8 @@ class TraitCounts {
         for (const auto& [trait, value] : traits) part.traits[trait][value].push_back(host);
     }
 
-    // Adapters are matched by slot, because names shift when one is missing. In a virtual machine
-    // they are matched by name, because PCI addresses may differ from guest to guest.
     void count_adapter(const NamedProfile& host, const api::AdapterProfile& adapter) {
-        const auto key = host.profile->virtualized && host::is_pci_address(adapter.slot)
-                             ? adapter.name
-                             : adapter.slot;
+        const auto key = key_of(*host.profile, adapter);
         count(host, key, adapter.name, adapter.traits);
         count(host, key, adapter.name, {{"adapter", key}});
         for (const auto& port : adapter.ports)
@@ -215,12 +234,14 @@ api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failu
     for (const auto& group : group_by_hardware(hosts)) {
         reply.groups.push_back({nodeset_of(group), group.size(), hardware_text(*group[0].profile)});
         if (!like) append(reply.outliers, TraitCounts(group).outliers(nullptr));
+        append(reply.findings,
+               find_miscabled(uplinks_of(group, like ? &names.at(*like) : nullptr)));
     }
     if (like) reply.outliers = TraitCounts(hosts).outliers(&names.at(*like));
     std::ranges::stable_sort(reply.outliers, natural_less, &api::Outlier::nodeset);
 
     failures.insert(incompatible_.begin(), incompatible_.end());
-    reply.findings = fold_failures(names, failures);
+    append(reply.findings, fold_failures(names, failures));
     append(reply.findings, fold_findings(names, {unread_.begin(), unread_.end()}));
     if (like && !profiles_.contains(*like))
         reply.findings.push_back(error_finding(
@@ -230,19 +251,31 @@ api::CompareReply HostProfiles::compare(const Strings& names, HostFailures failu
     for (const auto& [host, failure] : failures) silent.insert(host);
     for (const auto& [host, finding] : unread_) silent.insert(host);
     reply.silent_nodeset = fold_nodeset(names_of(names, silent));
-    reply.ok = reply.outliers.empty() && silent.empty();
+    reply.ok = reply.outliers.empty() && silent.empty() && !has_error(reply.findings);
     return reply;
+}
+
+Result<HostFailures> HostProfiles::ask(const Targets& targets, Duration timeout,
+                                       const Progress& progress) {
+    const auto take = [this](HostId host, const std::string& json) { add(host, json); };
+    auto failures = TRY(ask_hosts(targets, compare_agent_command, timeout, take, progress));
+    failures.insert(incompatible_.begin(), incompatible_.end());
+    return failures;
 }
 
 Result<api::CompareReply> compare_hosts(const Targets& targets, std::optional<HostId> like,
                                         Duration timeout, const Progress& progress) {
     HostProfiles profiles;
-    const auto add = [&profiles](HostId host, const std::string& json) {
-        profiles.add(host, json);
-    };
-    return profiles.compare(targets.names,
-                            TRY(ask_hosts(targets, compare_agent_command, timeout, add, progress)),
-                            like);
+    auto failures = TRY(profiles.ask(targets, timeout, progress));
+    return profiles.compare(targets.names, std::move(failures), like);
+}
+
+std::string comparison_state(const api::CompareReply& reply) {
+    Strings parts;
+    if (!reply.outliers.empty()) parts.push_back(count_of(reply.outliers.size(), "difference"));
+    if (const auto cables = std::ranges::count(reply.findings, Code::miscabled, &Finding::code))
+        parts.push_back(count_of(cables, "miscabled rail"));
+    return !parts.empty() ? join(parts) : reply.ok ? "alike" : "some could not be compared";
 }
 
 }  // namespace rdmactl::cluster

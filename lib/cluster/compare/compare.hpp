@@ -14,7 +14,10 @@ class HostProfiles {
   public:
     // Takes the answer of one host.
     void add(HostId host, const std::string& json);
-    // `failures` has the hosts that gave none.
+    // Takes those of all the targets, and gives the hosts that gave none.
+    Result<HostFailures> ask(const Targets& targets, Duration timeout, const Progress& progress);
+    const std::map<HostId, api::Profile>& profiles() const { return profiles_; }
+    // `failures` has the hosts that gave no answer.
     api::CompareReply compare(const Strings& names, HostFailures failures,
                               std::optional<HostId> like = {}) const;
 
@@ -26,5 +29,8 @@ class HostProfiles {
 
 Result<api::CompareReply> compare_hosts(const Targets& targets, std::optional<HostId> like,
                                         Duration timeout, const Progress& progress);
+
+// "alike", or "2 differences".
+std::string comparison_state(const api::CompareReply& reply);
 
 }  // namespace rdmactl::cluster

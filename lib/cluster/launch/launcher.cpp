@@ -8,7 +8,7 @@
 
 namespace rdmactl::cluster {
 
-Launcher::Launcher() {
+sigset_t defer_interrupts(sigset_t* mask_before) {
     sigset_t deferred;
     sigemptyset(&deferred);
     for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
@@ -16,7 +16,12 @@ Launcher::Launcher() {
         sigaction(number, nullptr, &action);
         if (action.sa_handler != SIG_IGN) sigaddset(&deferred, number);  // as under nohup
     }
-    sigprocmask(SIG_BLOCK, &deferred, &mask_before_);
+    sigprocmask(SIG_BLOCK, &deferred, mask_before);
+    return deferred;
+}
+
+Launcher::Launcher() {
+    const auto deferred = defer_interrupts(&mask_before_);
     signals_.reset(signalfd(-1, &deferred, SFD_CLOEXEC | SFD_NONBLOCK));
 }
 

@@ -12,6 +12,10 @@ namespace rdmactl::cluster {
 // How often srun is run before it counts as unable to start the agents.
 inline constexpr int max_launches = 4;
 
+// Blocks the signals that ask us to end, and gives them. One that comes then only fails each
+// launcher.
+sigset_t defer_interrupts(sigset_t* mask_before = nullptr);
+
 class Launcher {
   public:
     Launcher();

@@ -129,6 +129,11 @@ Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::st
     return targets;
 }
 
+Result<std::string> slurm_nodes() {
+    return join(split(TRY(query({{"sinfo", "--all", "--noheader", "--format=%N"}}, Code::refused))),
+                ",");
+}
+
 void apply_node_states(Targets& targets, std::string_view sinfo, bool in_allocation) {
     std::map<std::string, Strings> nodes;
     for (const auto line : lines_of(sinfo))

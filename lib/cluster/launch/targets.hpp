@@ -54,6 +54,9 @@ Strings names_of(const Strings& names, const HostIds& hosts) {
 Result<Targets> find_targets(std::optional<Via> via, const std::optional<std::string>& nodeset,
                              size_t least_hosts = 2);
 
+// All nodes that Slurm knows, as a nodeset.
+Result<std::string> slurm_nodes();
+
 // Runs one of the launchers' programs, and gives what it prints.
 Result<std::string> query(const Launch& launch, Code on_refusal);
 

@@ -30,22 +30,26 @@ Result<bool> MeshAgent::on_line(const std::string& line) {
     gone_.insert(order.leaving.begin(), order.leaving.end());
     if (order.inspect) backlog_.push_back({order.id, self()});
     if (const auto peer = peer_in(order))
-        backlog_.push_back({order.id, *peer, order.round.has_value()});
+        backlog_.push_back({order.id, *peer, order.round.has_value(), order.retests_flows});
     return true;
 }
 
 Report MeshAgent::probe_next(const RunProbe& probe) {
-    const auto [order, peer, scheduled] = backlog_.front();
+    const auto [order, peer, scheduled, retests_flows] = backlog_.front();
     backlog_.pop_front();
     if (peer == self()) {
         const auto seen = varlink::isolate<api::HostRecord>(
             "the read of the counters", Deadline(from_seconds(request_.timeout)),
-            [this] { return inspect_host({}, request_.tuning.device); });
+            [this] { return inspect_host({}, request_.tuning.device, !has_inspected_); });
+        has_inspected_ = has_inspected_ || seen;
         return {.order = order, .inspection = seen ? std::optional(*seen) : std::nullopt};
     }
     if (!addresses_.contains(peer) || (scheduled && is_called_off(peer))) return {.order = order};
-    request_.hosts = {addresses_[peer]};
-    return {.order = order, .outcome = summarise(probe(request_))};
+    auto request = request_;
+    request.hosts = {addresses_[peer]};
+    request.trace_flows = retests_flows;
+    if (retests_flows) request.bandwidth = request.load = false;
+    return {.order = order, .outcome = summarise(probe(request), request)};
 }
 
 bool MeshAgent::set_up(const Setup& setup) {

@@ -36,7 +36,8 @@ struct Order {
     std::vector<HostId> leaving;  // their scheduled probes are off, even those of earlier orders
     HostPairs pairs;
     bool inspect = false;  // every host describes itself, and probes nobody
-    RDMACTL_FIELDS(Order, id, round, leaving, pairs, inspect)
+    bool retests_flows = false;
+    RDMACTL_FIELDS(Order, id, round, leaving, pairs, inspect, retests_flows)
 };
 
 // The first one has the protocol and the token, and each later one answers an order.
@@ -70,6 +71,7 @@ class MeshAgent {
         int order = 0;
         HostId peer = 0;
         bool scheduled = false;
+        bool retests_flows = false;
     };
 
     HostId self() const { return schedule_.hosts()[*position_]; }
@@ -84,6 +86,7 @@ class MeshAgent {
     std::set<HostId> gone_;
     std::deque<QueuedProbe> backlog_;
     api::ProbeRequest request_;
+    bool has_inspected_ = false;
 };
 
 // Follows the orders on standard input until it ends.

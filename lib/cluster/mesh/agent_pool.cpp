@@ -67,7 +67,11 @@ void AgentPool::begin(const Round& round, Duration now) {
     deadline_ = Duration::max();
     stragglers_ = round.may_overlap ? round.pairs.size() / 10 : 0;
     announce_leavers();
-    Order order{.id = ++order_, .round = round.scheduled, .inspect = round.inspect};
+    Order order{.id = ++order_,
+                .round = round.scheduled,
+                .inspect = round.inspect,
+                .retests_flows = round.retests_flows};
+    retests_flows_ = round.retests_flows;
     if (!round.scheduled && !round.inspect) order.pairs = round.pairs;
     orders_ += to_json(order) + '\n';
     for (const auto [from, to] : round.pairs)
@@ -77,7 +81,7 @@ void AgentPool::begin(const Round& round, Duration now) {
 
 // An agent takes one pair from an order, so a straggler's older probes stay untested.
 Round AgentPool::unfinished_round() {
-    Round round;
+    Round round{.retests_flows = retests_flows_};
     for (const auto& [from, probes] : std::exchange(pending_, {}))
         if (const HostId to = probes.peers.rbegin()->second; !results_.absent.contains(to))
             round.pairs.push_back({from, to});

@@ -85,6 +85,7 @@ class AgentPool {
     std::vector<AgentState> agents_;
 
     int order_ = 0;
+    bool retests_flows_ = false;
     Duration round_began_{};
     size_t stragglers_ = 0;  // how many the round may leave behind
     Duration next_overdue_check_{};

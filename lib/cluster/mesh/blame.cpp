@@ -44,10 +44,11 @@ class SuspectFinder {
         : results_(results), hosts_(results.size()), group_(results.size(), -1) {
         results.for_each([this](HostPair pair, const Cell& cell) {
             auto& counts = reply_.counts;
-            ++(cell.state == PairState::passed ? counts.passed
-               : cell.state == PairState::slow ? counts.slow
-                                               : counts.failed);
-            counts.recovered += cell.recovered() ? 1 : 0;
+            ++(cell.verdict() == PairState::passed ? counts.passed
+               : cell.verdict() == PairState::slow ? counts.slow
+                                                   : counts.failed);
+            counts.recovered += cell.recovered() && !cell.has_failing_flows ? 1 : 0;
+            any_pair_works_ = any_pair_works_ || cell.state != PairState::failed;
             tally(pair, cell, 1);
             for (const HostId host : {pair.from, pair.to}) {
                 ++hosts_[host].tested;
@@ -64,13 +65,14 @@ class SuspectFinder {
         blame_links(routes);
         find_groups();
         // When nothing passes, each host fails with all others and counting singles nobody out.
-        if (reply_.counts.passed + reply_.counts.slow == 0) {
+        if (!any_pair_works_) {
             blame_by_finding();
         } else {
             blame_by_count();
             blame_intermittent();
         }
         blame_pairs();
+        blame_flows(reply_, results_);
         add_warnings();
         return finish();
     }
@@ -283,7 +285,7 @@ class SuspectFinder {
 
     void blame_pairs() {
         const auto pairs = unexplained(bad_);
-        if (pairs.size() > 1 && reply_.counts.passed + reply_.counts.slow == 0)
+        if (pairs.size() > 1 && !any_pair_works_)
             return report(pairs[0],
                           "no pair passes, so the cause is in the fabric or common to the hosts");
         HostPairs unconfirmed;
@@ -344,6 +346,7 @@ class SuspectFinder {
         reply_.ok = reply_.suspects.empty() && !has_error(reply_.findings);
         reply_.nodeset = fold_nodeset(results_.names());
         reply_.hosts = results_.size();
+        reply_.flows = results_.flows.counts;
         reply_.rounds = results_.rounds;
         reply_.retest_rounds = results_.retest_rounds;
         auto& counts = reply_.counts;
@@ -358,6 +361,7 @@ class SuspectFinder {
     std::vector<HostTally> hosts_;
     std::vector<HostId> group_;  // -1 unless the host is in a group of a split fabric
     HostPairs bad_;
+    bool any_pair_works_ = false;
     std::set<std::pair<HostId, HostId>> in_fabric_;  // the pairs that a link or a switch explains
     api::MeshReply reply_;
 };

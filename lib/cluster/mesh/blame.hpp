@@ -20,6 +20,10 @@ void blame_lost_rails(api::MeshReply& reply, const Results& results, const std::
 void blame_rails(api::MeshReply& reply, const Results& results, RailLog log,
                  const RoundOptions& options);
 
+// A step of blame(): the links and switches of a RoCE fabric on which flows fail. It blames no
+// host.
+void blame_flows(api::MeshReply& reply, const Results& results);
+
 struct FabricSuspect {
     api::Suspect suspect;
     HostPairs explains;

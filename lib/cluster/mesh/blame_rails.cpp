@@ -64,6 +64,10 @@ class RailSuspectFinder {
     }
 
     void run(const RoundOptions& options) {
+        // In a burn-in a flow that has failed counts, even if it passes later.
+        for (auto& finding : reply_.findings)
+            if (finding.code == Code::flows_failing && results_.flows.errors > 0)
+                finding.severity = Severity::error;
         // A fault in the fabric slows down many ports, which must not be blamed for it.
         const bool is_in_fabric =
             has_error(reply_.findings) || std::ranges::any_of(reply_.suspects, [](auto& suspect) {
@@ -151,6 +155,9 @@ class RailSuspectFinder {
         for (const auto& [end, rail] : log_.rails)
             if (auto fault = fault_of(rail)) {
                 fault->port = end.port;
+                if (has_property(fault->code, Property::about_a_cable))
+                    for (const auto& one : rail.record.neighbours)
+                        fault->message += one.cable_clause();
                 blame(end, *fault, fault->message);
             }
     }
@@ -336,7 +343,8 @@ class RailSuspectFinder {
             if (rail.counters && rail.record.probes == 0 && rail.miss_count == 0 &&
                 !has_suspect(end.host) && !is_dead(end))
                 untested.push_back(title(end));
-        if (!untested.empty())
+        // A rail on which some flows fail gives no figures.
+        if (!untested.empty() && results_.flows.errors == 0)
             reply_.findings.push_back(
                 warning_finding(Code::unknown,
                                 strf("{}, such as {}, had a link but carried no probe",

@@ -3,44 +3,17 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <set>
 
 #include "base/nodeset.hpp"
 
 namespace rdmactl::mesh {
 namespace {
 
-constexpr std::string_view page_template =
-#include "page.html.inc"
-    ;
-
 constexpr size_t max_rows_with_figures = 8;
 constexpr size_t max_suspect_rows = 8;
 constexpr size_t max_label_size = 26;
-constexpr size_t max_suspects_on_page = 2000;
 
 using MapRow = std::vector<HostId>;  // the hosts that share it
-
-// The hosts group by group when the fabric is split, and otherwise in the nodeset's order.
-std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply) {
-    std::map<std::string, size_t> group_of;
-    for (size_t i = 0; i < reply.groups.size(); ++i)
-        for (const auto& host : reply.groups[i].hosts) group_of[host] = i;
-    std::vector<HostId> order(results.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, {}, [&](HostId host) {
-        const auto group = group_of.find(results.name(host));
-        return group == group_of.end() ? reply.groups.size() : group->second;
-    });
-    return order;
-}
-
-std::set<std::string> suspect_hosts(const api::MeshReply& reply) {
-    std::set<std::string> hosts;
-    for (const auto& suspect : reply.suspects)
-        if (suspect.kind != api::SuspectKind::pair) hosts.insert(suspect.host);
-    return hosts;
-}
 
 void spread(const MapRow& hosts, size_t count, std::vector<MapRow>& rows) {
     const size_t each = (hosts.size() + count - 1) / count;
@@ -78,84 +51,6 @@ std::string_view shade(const Cell& cell, const Baseline& baseline) {
     return ratio > 2 ? "▒" : ratio > 1.4 ? "░" : "·";
 }
 
-std::string table_row(const Strings& cells, std::string_view tag = "td") {
-    std::string row = "<tr>";
-    for (const auto& cell : cells) row += strf("<{0}>{1}</{0}>", tag, cell);
-    return row + "</tr>\n";
-}
-
-std::string table_section(const std::string& title, const std::string& rows,
-                          const std::string& preface = "") {
-    return strf("<h2>{}</h2>\n{}<div class=scroll tabindex=0><table>\n{}</table></div>\n", title,
-                preface, rows);
-}
-
-std::string message_html(const std::string& message, const Finding& finding) {
-    return html_text(message) + (finding.remedy.empty() ? ""
-                                                        : strf("<br><small>→ {}</small>",
-                                                               html_text(finding.remedy.line())));
-}
-
-std::string suspects_html(const api::MeshReply& reply) {
-    if (reply.suspects.empty()) return "";
-    auto html = table_row({"Host", "Kind", "Cause", "Evidence"}, "th");
-    for (size_t i = 0; i < std::min(reply.suspects.size(), max_suspects_on_page); ++i) {
-        const auto& suspect = reply.suspects[i];
-        html += table_row({strf("<button data-host=\"{0}\">{0}</button>", html_text(suspect.host)),
-                           std::string(name_of(suspect.kind)),
-                           std::string(name_of(suspect.finding.code)),
-                           message_html(suspect.message, suspect.finding)});
-    }
-    if (reply.suspects.size() > max_suspects_on_page)
-        html += table_row({"", "", "",
-                           strf("{} more are in the output of --json.",
-                                reply.suspects.size() - max_suspects_on_page)});
-    return table_section(count_of(reply.suspects.size(), "suspect"), html,
-                         reply.suspect_nodeset.empty()
-                             ? ""
-                             : strf("<pre>{}</pre>\n", html_text(drain_command(reply))));
-}
-
-std::string rails_html(const api::Acceptance& acceptance) {
-    const auto number = [](std::optional<double> value) {
-        return value ? strf("{:.4g}", *value) : "-";
-    };
-    const auto text = [](const std::string& value) {
-        return value.empty() ? "-" : html_text(value);
-    };
-    std::string hosts = table_row({"Hosts", "rdmactl", "Kernel", "Distribution"}, "th");
-    for (const auto& alike : grouped(acceptance.hosts, [](auto& host) {
-             return std::tuple(host.rdmactl, host.kernel, host.distribution);
-         })) {
-        Strings names;
-        names.reserve(alike.size());
-        for (const auto& host : alike) names.push_back(host.host);
-        hosts += table_row({text(fold_nodeset(names)), text(alike[0].rdmactl),
-                            text(alike[0].kernel), text(alike[0].distribution)});
-    }
-    std::string rails =
-        table_row({"Host", "Port", "Result", "Model and firmware", "Line Gb/s", "Probes",
-                   "Worst Gb/s", "Mean Gb/s", "Worst µs", "Drops", "Counters that rose"},
-                  "th");
-    for (const bool ok : {false, true})
-        for (const auto& host : acceptance.hosts)
-            for (const auto& rail : host.rails) {
-                if (rail.ok != ok) continue;
-                rails +=
-                    table_row({text(host.host),
-                               strf("{}<br><small>{}</small>", text(rail.port), text(rail.guid)),
-                               !ok               ? "<b>failed</b>"
-                               : rail.probes > 0 ? "passed"
-                                                 : "untested",
-                               text(rail.model + " " + rail.firmware), number(rail.line_gbps),
-                               std::to_string(rail.probes), number(rail.worst_bandwidth_gbps),
-                               number(rail.mean_bandwidth_gbps), number(rail.worst_rtt_us),
-                               std::to_string(rail.link_drops),
-                               html_text(host::describe_rises(rail.counters, "-"))});
-            }
-    return table_section("Software", hosts) + table_section("Rails", rails);
-}
-
 void add_acceptance_facts(std::vector<std::pair<std::string, std::string>>& facts,
                           const api::Acceptance& acceptance) {
     const auto& [gbps, percent, rtt_us] = acceptance.thresholds;
@@ -176,73 +71,40 @@ void add_acceptance_facts(std::vector<std::pair<std::string, std::string>>& fact
         facts.emplace_back(
             "Worst", strf("{:.1f} µs a round trip, {:.3g} Gb/s", most_us.value_or(0), *least_gbps));
     if (acceptance.duration_s > 0)
-        facts.emplace_back("Load", "each rail in turn, in both directions, over one connection");
+        facts.emplace_back("Load", "each rail in turn, in both directions");
     facts.emplace_back("Started", local_time(acceptance.started_at));
     facts.emplace_back("Lasted", acceptance.interrupted
                                      ? strf("{:.0f} s of {:g} s, until it was interrupted",
                                             acceptance.elapsed_s, acceptance.duration_s)
                                      : strf("{:.0f} s", acceptance.elapsed_s));
-}
-
-std::string summary_html(const api::MeshReply& reply, std::string_view when) {
-    std::string html = strf("<h1>{} Mesh of {} hosts: {}</h1>\n<dl>\n", reply.ok ? "✓" : "✗",
-                            reply.hosts, mesh_state(reply));
-    auto facts = mesh_facts(reply);
-    facts.emplace_back("Ended", when);
-    for (const auto& [key, value] : facts)
-        html += strf("<dt>{}</dt><dd>{}</dd>\n", key, html_text(value));
-    html += "</dl>\n";
-    for (const auto& finding : reply.findings)
-        html += strf("<p class=finding><b>{} ({})</b>: {}</p>\n", name_of(finding.severity),
-                     name_of(finding.code), message_html(finding.message, finding));
-    auto groups = table_row({"Hosts", "Nodeset"}, "th");
-    for (const auto& group : reply.groups)
-        groups += table_row({std::to_string(group.hosts.size()), html_text(group.nodeset)});
-    if (!reply.groups.empty()) html += table_section("Groups", groups);
-    return html + suspects_html(reply) + (reply.acceptance ? rails_html(*reply.acceptance) : "");
-}
-
-// Each figure is two characters of 64 values each: the state in two bits, then ten bits that
-// hold the logarithm of its ratio to the usual one. Zero there means that it was not measured.
-void append_figure(std::string& text, PairState state, double value, double usual) {
-    constexpr std::string_view alphabet =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    long level = 0;
-    if (value > 0 && usual > 0)
-        level = std::clamp(std::lround(384 + 32 * std::log2(value / usual)), 1L, 1023L);
-    const long code = static_cast<long>(state) << 10 | level;
-    text += alphabet[code >> 6];
-    text += alphabet[code & 63];
-}
-
-struct PageData {
-    Strings hosts;
-    Strings suspects;
-    double usual_rtt_us = 0;
-    double usual_gbps = 0;
-    std::string rtt;  // the upper triangle, row by row
-    std::string bandwidth;
-    RDMACTL_FIELDS(PageData, hosts, suspects, usual_rtt_us, usual_gbps, rtt, bandwidth)
-};
-
-std::string page_data(const Results& results, const api::MeshReply& reply) {
-    const auto order = display_order(results, reply);
-    const auto suspects = suspect_hosts(reply);
-    const auto& usual = results.baseline();
-    PageData data{
-        results.names(order), {suspects.begin(), suspects.end()}, usual.rtt_us, usual.gbps};
-    for (size_t row = 0; row < order.size(); ++row) {
-        for (size_t column = row + 1; column < order.size(); ++column) {
-            const auto& cell = results.cell({order[row], order[column]});
-            append_figure(data.rtt, cell.state, cell.rtt_us, usual.rtt_us);
-            if (usual.gbps > 0) append_figure(data.bandwidth, cell.state, cell.gbps, usual.gbps);
-        }
-    }
-    // Inside a script element only "<" can end the data.
-    return replace_all(to_json(data), "<", "\\u003c");
+    for (const auto& [name, verdict, detail] : acceptance.checks)
+        facts.emplace_back(
+            static_cast<char>(toupper(name[0])) + name.substr(1),
+            strf("{} ({})", verdict == api::CheckState::ok ? "passed" : "failed", detail));
 }
 
 }  // namespace
+
+std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply) {
+    std::map<std::string, size_t> group_of;
+    for (size_t i = 0; i < reply.groups.size(); ++i)
+        for (const auto& host : reply.groups[i].hosts) group_of[host] = i;
+    std::vector<HostId> order(results.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, {}, [&](HostId host) {
+        const auto group = group_of.find(results.name(host));
+        return group == group_of.end() ? reply.groups.size() : group->second;
+    });
+    return order;
+}
+
+std::set<std::string> suspect_hosts(const api::MeshReply& reply) {
+    std::set<std::string> hosts;
+    for (const auto& suspect : reply.suspects)
+        if (suspect.kind != api::SuspectKind::pair && !suspect.host.empty())
+            hosts.insert(suspect.host);
+    return hosts;
+}
 
 std::string heat_map(const Results& results, const api::MeshReply& reply, const Paint& paint) {
     const auto rows = rows_of(results, reply);
@@ -258,7 +120,8 @@ std::string heat_map(const Results& results, const api::MeshReply& reply, const 
     results.for_each([&](HostPair pair, const Cell& cell) {
         const auto [low, high] = std::minmax(row_of_host[pair.from], row_of_host[pair.to]);
         auto& known = worst[low * rows.size() + high];
-        if (std::pair(cell.state, cell.rtt_us) > std::pair(known.state, known.rtt_us)) known = cell;
+        if (std::pair(cell.verdict(), cell.rtt_us) > std::pair(known.state, known.rtt_us))
+            known = {.rtt_us = cell.rtt_us, .state = cell.verdict()};
     });
 
     const bool figures = rows.size() <= max_rows_with_figures;
@@ -286,17 +149,6 @@ std::string heat_map(const Results& results, const api::MeshReply& reply, const 
                                                    : "Round trips: ");
 }
 
-std::string html_page(const Results& results, const api::MeshReply& reply, std::string_view when) {
-    std::string page(page_template);
-    // The later place first, so that no text of a peer is ever searched for a marker.
-    const auto fill = [&page](std::string_view marker, const std::string& content) {
-        page.replace(page.find(marker), marker.size(), content);
-    };
-    fill("{{data}}", page_data(results, reply));
-    fill("{{summary}}", summary_html(reply, when));
-    return page;
-}
-
 std::string_view mesh_state(const api::MeshReply& reply) {
     if (reply.acceptance && reply.acceptance->interrupted && reply.suspects.empty() &&
         !has_error(reply.findings))
@@ -318,6 +170,13 @@ std::vector<std::pair<std::string, std::string>> mesh_facts(const api::MeshReply
         {"Rounds", reply.retest_rounds == 0
                        ? std::to_string(reply.rounds)
                        : strf("{}, and {} of retests", reply.rounds, reply.retest_rounds)}};
+    if (const auto& [complete, incomplete, flows, pinned] = reply.flows; flows > 0)
+        facts.emplace_back(
+            "Flows",
+            strf("{} on each rail{}{}", flows, pinned ? "" : ", sampled and not pinned",
+                 incomplete == 0 ? ""
+                                 : strf("; {} of {} could not try all that were asked for",
+                                        incomplete, count_of(complete + incomplete, "probe"))));
     Strings usual;
     if (reply.typical_rtt_us)
         usual.push_back(strf("{:.1f} µs a round trip", *reply.typical_rtt_us));

@@ -1,4 +1,4 @@
-// The results of a mesh test as heat maps.
+// The results of a mesh test for a terminal, and what the web page has in common with that.
 #pragma once
 
 #include <functional>
@@ -14,8 +14,9 @@ inline constexpr size_t max_map_rows = 32;
 using Paint = std::function<std::string(std::string_view, PairState)>;
 std::string heat_map(const Results& results, const api::MeshReply& reply, const Paint& paint);
 
-// One page that needs no other file and no network.
-std::string html_page(const Results& results, const api::MeshReply& reply, std::string_view when);
+// The hosts group by group when the fabric is split, and otherwise in the nodeset's order.
+std::vector<HostId> display_order(const Results& results, const api::MeshReply& reply);
+std::set<std::string> suspect_hosts(const api::MeshReply& reply);
 
 // "healthy", "split", "unhealthy" or "interrupted".
 std::string_view mesh_state(const api::MeshReply& reply);

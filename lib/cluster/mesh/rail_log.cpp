@@ -50,7 +50,8 @@ health::Facts observe_rails(const Root& root, const health::Sources& more) {
     // Only root may read the baseline, and only the daemon can look for drivers.
     auto known = root.is_live() ? health::ask_daemon(Deadline(5s)).value_or(health::Facts{})
                                 : health::Facts{};
-    health::Facts facts{.deviceless = std::move(known.deviceless)};
+    health::Facts facts{.deviceless = std::move(known.deviceless),
+                        .neighbours = std::move(known.neighbours)};
     health::Sources sources{health::config_source(), health::hardware_source(),
                             health::service_source()};
     append(sources, more);
@@ -60,6 +61,18 @@ health::Facts observe_rails(const Root& root, const health::Sources& more) {
     }
     health::gather_here(facts, sources, {.root = root});
     return facts;
+}
+
+void add_labels(api::HostRecord& record, health::Facts facts, const Root& root) {
+    health::gather_here(facts, health::cable_sources(facts), {.root = root});
+    for (const auto& port : facts.ports()) {
+        auto& rail = *std::ranges::find(record.rails, port.label(), &api::RailRecord::port);
+        if (const auto& device = facts.hardware->device(port.device); !device.software)
+            rail.adapter =
+                host::parse_vpd(port.is_silent() ? "" : host::read_vpd(root, device).value_or(""));
+        rail.cables = facts.cables[rail.port];
+        rail.neighbours = facts.neighbours_of(port);
+    }
 }
 
 }  // namespace
@@ -91,7 +104,8 @@ Findings lost_rails(const Root& root) {
     return findings;
 }
 
-Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device) {
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device,
+                                     bool with_labels) {
     auto facts = observe_rails(root, {health::all_counters_source()});
     if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
 
@@ -119,7 +133,9 @@ Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_d
                      .firmware = device.firmware,
                      .line_gbps =
                          health::expected_rate(facts.settings(), port).value_or(port.rate_gbps),
-                     .counters = facts.counters[port.label()]});
+                     .counters = facts.counters[port.label()],
+                     .transport = port.transport});
+    if (with_labels) add_labels(record, std::move(facts), root);
     return record;
 }
 
@@ -151,6 +167,8 @@ void RailLog::add_inspection(HostId host, const std::optional<api::HostRecord>& 
         if (!rail.counters) {
             std::tie(record.guid, record.model, record.firmware, record.line_gbps) =
                 std::tie(seen.guid, seen.model, seen.firmware, seen.line_gbps);
+            std::tie(record.transport, record.adapter, record.cables, record.neighbours) =
+                std::tie(seen.transport, seen.adapter, seen.cables, seen.neighbours);
             auto& highest = line_rates_[{seen.port, seen.model}];
             highest = std::max(highest, seen.line_gbps);
             if (!host::full_counters(seen.counters).empty())

@@ -9,8 +9,10 @@
 
 namespace rdmactl::mesh {
 
-// What an agent tells of its own host. With `only_device`, other devices' ports need not work.
-Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device);
+// What an agent tells of its own host. With `only_device`, other devices' ports need not work. The
+// labels of adapters and cables are slow to read.
+Result<api::HostRecord> inspect_host(const Root& root, const std::string& only_device,
+                                     bool with_labels = false);
 // Only the errors of ports that should work, and are down, gone or slow.
 Findings lost_rails(const Root& root);
 

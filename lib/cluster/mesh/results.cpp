@@ -30,6 +30,52 @@ bool names_a_port_or_device(const Findings& findings) {
     return !findings.empty() && (findings[0].port || findings[0].code == Code::no_device);
 }
 
+api::FlowCounts count_flows(const std::vector<api::Path>& paths, bool has_all_rails) {
+    api::FlowCounts counts;
+    bool is_complete = has_all_rails;
+    for (const auto& path : paths) {
+        if (!path.flows || (!path.ok && path.flows->failed == 0)) continue;
+        counts.add({.flows = path.flows->tried, .pinned = path.flows->pinned});
+        is_complete = is_complete && path.flows->untried.empty();
+    }
+    if (counts.flows > 0) (is_complete ? counts.complete : counts.incomplete) = 1;
+    return counts;
+}
+
+// Takes the rails on which some flows fail out of the reply, for their figures are the fabric's.
+FlowReport take_flows(api::ProbeReply& reply, const api::ProbeRequest& request) {
+    FlowReport report{.is_retest = request.trace_flows,
+                      .counts = count_flows(reply.paths, !has_code(reply.findings, Code::timeout))};
+    std::erase_if(reply.paths, [&](const api::Path& path) {
+        const auto flows = path.flows.value_or(api::Flows{});
+        append(report.hops, std::vector(flows.hops_seen));
+        add_all_new(report.suspects, flows.suspects);
+        const auto found = std::ranges::find(path.findings, Code::flows_failing, &Finding::code);
+        if (found == path.findings.end()) return false;
+        auto finding = *found;
+        // The load of other pairs can make flows lag and lose packets.
+        if (request.bandwidth && std::ranges::all_of(flows.failing, [](auto& flow) {
+                return flow.fault > api::FlowFault::drops_large;
+            }))
+            finding.severity = Severity::warning;
+        if (!report.finding || finding.severity < report.finding->severity)
+            report.finding = finding;
+        return true;
+    });
+    if (!report.finding) return report;
+    // The later rails had little time left, and may have met the same link.
+    std::erase_if(reply.findings, [&report](const Finding& one) {
+        return one.code == Code::flows_failing ||
+               (report.finding->is_error() && one.where == Where::path &&
+                one.code != Code::data_corrupt);
+    });
+    reply.ok = !has_error(reply.findings);
+    if (reply.ok) std::erase_if(reply.paths, std::not_fn(&api::Path::ok));
+    // 0.2.0 knows no flows, and shows at least this warning.
+    if (reply.ok) reply.findings.push_back(as_warnings({*report.finding})[0]);
+    return report;
+}
+
 // The value a third of the way from the best. Unlike the median it holds in a small cluster, where
 // one bad host is in half of the pairs.
 template <class Better>
@@ -47,9 +93,11 @@ std::optional<double> figure(double measured) {
     return std::round(measured * 1e4) / 1e4;
 }
 
-ProbeSummary summarise(const Result<api::ProbeReply>& reply) {
-    if (!reply) return {.finding = to_finding(reply.error())};
-    ProbeSummary outcome{.ok = reply->ok};
+ProbeSummary summarise(Result<api::ProbeReply> reply, const api::ProbeRequest& request) {
+    if (!reply)
+        return {.finding = to_finding(reply.error()), .flows = {.is_retest = request.trace_flows}};
+    ProbeSummary outcome{.flows = take_flows(*reply, request)};
+    outcome.ok = reply->ok;
     const auto& findings = reply->findings;
     if (!findings.empty())
         outcome.finding = *std::ranges::min_element(findings, {}, &Finding::severity);
@@ -145,7 +193,18 @@ const PortPair* Results::guids(HostPair pair) const {
     return found == guids_.end() ? nullptr : &found->second;
 }
 
+void Results::record_flows(HostPair pair, const ProbeSummary& outcome) {
+    constexpr size_t most_findings = 10'000;
+    const auto& finding = outcome.flows.finding;
+    flows.add(pair, outcome.flows);
+    if (finding || (outcome.ok && outcome.flows.counts.incomplete == 0))
+        cells_[index(pair)].has_failing_flows = finding && finding->is_error();
+    if (finding && flow_findings_.size() < most_findings) flow_findings_[index(pair)] = *finding;
+}
+
 void Results::record(HostPair pair, const ProbeSummary& outcome) {
+    record_flows(pair, outcome);
+    if (outcome.flows.is_retest && cell(pair).state != PairState::untested) return;
     auto& cell = cells_[index(pair)];
     cell.rtt_us = static_cast<float>(outcome.rtt_us);
     cell.gbps = static_cast<float>(outcome.gbps);
@@ -165,7 +224,7 @@ void Results::record(HostPair pair, const ProbeSummary& outcome) {
     }
     cell.weak_from = outcome.weak.empty() ? 0 : port_number(pair.from, outcome.weak[0].from);
     cell.weak_to = outcome.weak.empty() ? 0 : port_number(pair.to, outcome.weak[0].to);
-    if (outcome.finding) {
+    if (outcome.finding && outcome.finding->code != Code::flows_failing) {
         auto& warning = warnings_[outcome.finding->code];
         if (warning.probes++ == 0) warning = {pair, with_host_in_remedy(*outcome.finding, pair), 1};
         ++warning.by_host[pair.from];
@@ -219,6 +278,13 @@ Finding Results::finding(HostPair pair) const {
     return with_host_in_remedy(*failure->second.finding, pair);
 }
 
+Finding Results::flows_finding(HostPair pair) const {
+    if (const auto kept = flow_findings_.find(index(pair)); kept != flow_findings_.end())
+        return kept->second;
+    return {Code::flows_failing, Severity::error, Where::path, "some flows fail while others pass",
+            strf("On {}: rdmactl probe {}", name(pair.from), name(pair.to))};
+}
+
 std::vector<PortPair> Results::weak_ports(HostPair pair) const {
     const auto& one = cell(pair);
     if (one.state == PairState::failed || one.recovered()) return failures_.at(index(pair)).weak;
@@ -230,12 +296,14 @@ api::MeshPair Results::describe(HostPair pair) const {
     const auto& one = cell(pair);
     return {.from = name(pair.from),
             .to = name(pair.to),
-            .ok = !one.is_bad(),
-            .slow = one.state == PairState::slow,
+            .ok = !one.is_bad() && !one.has_failing_flows,
+            .slow = one.verdict() == PairState::slow,
             .probes = one.probes,
             .rtt_us = figure(one.rtt_us),
             .bandwidth_gbps = figure(one.gbps),
-            .finding = one.is_bad() ? std::optional(finding(pair)) : std::nullopt};
+            .finding = one.is_bad()            ? std::optional(finding(pair))
+                       : one.has_failing_flows ? std::optional(flows_finding(pair))
+                                               : std::nullopt};
 }
 
 HostGroups::HostGroups(const Results& results) : parent_(results.size()) {

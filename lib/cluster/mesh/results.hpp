@@ -5,7 +5,7 @@
 
 #include "api/mesh.hpp"
 #include "api/probe.hpp"
-#include "cluster/mesh/schedule.hpp"
+#include "cluster/mesh/flow_log.hpp"
 
 namespace rdmactl::mesh {
 
@@ -42,10 +42,11 @@ struct ProbeSummary {
     std::optional<Finding> finding;  // the first error, or else the first warning
     std::optional<PortPair> guids;   // of the worst path's ports, on InfiniBand
     std::vector<PathResult> rails;   // one path for each, if the bandwidth was measured
-    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids, rails)
+    FlowReport flows;                // a rail on which only some flows fail counts for nothing else
+    RDMACTL_FIELDS(ProbeSummary, ok, rtt_us, gbps, weak, finding, guids, rails, flows)
 };
 
-ProbeSummary summarise(const Result<api::ProbeReply>& reply);
+ProbeSummary summarise(Result<api::ProbeReply> reply, const api::ProbeRequest& request = {});
 
 // Nothing if it was not measured, and else rounded: a float's 2.1 would print as 2.09999990463.
 std::optional<double> figure(double measured);
@@ -62,7 +63,9 @@ struct Cell {
     bool has_failed = false;
     uint8_t weak_from = 0;  // of a pair that passes: 1 + an index into the host's port names
     uint8_t weak_to = 0;
+    bool has_failing_flows = false;  // `state` leaves them out, since they say nothing of its hosts
 
+    PairState verdict() const { return has_failing_flows ? PairState::failed : state; }
     bool is_bad() const { return state == PairState::slow || state == PairState::failed; }
     bool is_confirmed() const { return bad_in_a_row >= probes_to_confirm; }
     bool recovered() const { return has_failed && state == PairState::passed; }
@@ -112,6 +115,7 @@ class Results {
     bool has_left(HostId host) const { return set_aside[host] || absent.contains(host); }
     // Why the pair is bad, or why it once failed.
     Finding finding(HostPair pair) const;
+    Finding flows_finding(HostPair pair) const;
     // For a finding of the pair's probe. The reader is on neither host, so its remedy must name
     // one.
     Finding with_host_in_remedy(Finding finding, HostPair pair) const;
@@ -139,6 +143,7 @@ class Results {
     std::map<HostId, Findings> lost_rails;
     // Hosts that failed so steadily that their remaining pairs were skipped.
     std::vector<bool> set_aside;
+    FlowLog flows;
     int rounds = 0;
     int retest_rounds = 0;
     bool interrupted = false;  // so there were no retests
@@ -146,6 +151,7 @@ class Results {
   private:
     size_t index(HostPair pair) const;
     uint8_t port_number(HostId host, const std::string& port);
+    void record_flows(HostPair pair, const ProbeSummary& outcome);
     void classify(Cell& cell) const;
     void count_streaks(HostPair pair, bool failed);
 
@@ -155,6 +161,7 @@ class Results {
     std::vector<int> failures_as_caller_;  // in a row
     std::vector<int> failures_as_responder_;
     std::unordered_map<size_t, ProbeSummary> failures_;
+    std::unordered_map<size_t, Finding> flow_findings_;  // of the first pairs
     std::unordered_map<size_t, PortPair> guids_;
     std::map<Code, CommonWarning> warnings_;
     Baseline baseline_;

@@ -15,6 +15,10 @@ constexpr int retests_for_a_bad_host = 8;
 // Once a retest has passed, it takes more to tell a flaky host from a set of bad pairs.
 constexpr int retests_for_a_doubtful_host = 32;
 
+constexpr size_t max_flow_retests = 10'000;
+constexpr int rounds_to_retest_flows = 8;
+constexpr int rounds_to_map_routers = 2;
+
 // Fills a round with pairs that share no host.
 class Matching {
   public:
@@ -56,6 +60,7 @@ class RoundRunner {
     }
 
     Result<> follow_up(const RoundOptions& options) {
+        TRY(retest_flows());
         results_.find_outliers(options.slow_factor, options.least_share);
         TRY(retest());
         TRY(join_groups());
@@ -65,6 +70,54 @@ class RoundRunner {
     }
 
   private:
+    // For each thing that the probes suspect, the most often suspected first, one pair that does.
+    // Then come more pairs with failing flows.
+    HostPairs flow_witnesses() const {
+        std::vector<FlowEvidence> suspected{results_.flows.unlocated};
+        for (const auto& [part, evidence] : results_.flows.parts) suspected.push_back(evidence);
+        std::ranges::stable_sort(suspected, std::greater<>(), &FlowEvidence::probes);
+        HostPairs pairs;
+        std::set<std::pair<HostId, HostId>> listed;
+        const auto add = [&](HostPair pair) {
+            if (pairs.size() < max_flow_retests &&
+                listed.insert(std::minmax(pair.from, pair.to)).second)
+                pairs.push_back(pair);
+        };
+        for (const auto& one : suspected)
+            if (one.probes > 0) add(one.example);
+        results_.for_each([&](HostPair pair, const Cell& cell) {
+            if (cell.has_failing_flows) add(pair);
+        });
+        return pairs;
+    }
+
+    // A retest takes the same flows, and traces them all. Then some healthy pairs are traced, which
+    // shows the addresses that belong to one router.
+    Result<> retest_flows() {
+        if (results_.flows.all.probes == 0) return {};
+        const auto run = [this](HostPairs& waiting) {
+            Matching matching(results_);
+            std::erase_if(waiting, [&](HostPair pair) {
+                return results_.has_left(pair.from) || results_.has_left(pair.to) ||
+                       matching.add(pair);
+            });
+            ++results_.retest_rounds;
+            return run_(
+                {.pairs = matching.pairs, .progress = "Tracing the flows", .retests_flows = true});
+        };
+        auto waiting = flow_witnesses();
+        for (int number = 0; number < rounds_to_retest_flows && !waiting.empty(); ++number)
+            TRY(run(waiting));
+        if (results_.flows.parts.empty()) return {};
+        for (int number = 0; number < schedule_.rounds(rounds_to_map_routers); ++number) {
+            waiting = schedule_.pairs(number);
+            std::erase_if(waiting,
+                          [this](HostPair pair) { return results_.cell(pair).has_failing_flows; });
+            if (!waiting.empty()) TRY(run(waiting));
+        }
+        return {};
+    }
+
     // Repeats each bad pair until it passes or is confirmed.
     Result<> retest() {
         HostPairs doubtful;

@@ -23,6 +23,7 @@ struct Round {
     bool may_overlap = false;
     std::string progress;
     bool inspect = false;  // each host is its own pair
+    bool retests_flows = false;
 };
 
 // Runs a round and records the result of each probe, or else its caller as absent.

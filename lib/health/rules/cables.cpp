@@ -1,4 +1,4 @@
-// What an Ethernet port's driver and module say of its cable.
+// What an Ethernet port's driver, module and neighbour say of its cable.
 
 #include "health/rules.hpp"
 
@@ -60,6 +60,20 @@ Findings degraded_optics(const Facts& facts) {
             if (auto finding = degraded_module(cable, !facts.down_reasons.contains(cable.netdev)))
                 findings.push_back(about(port, std::move(*finding)));
     return findings;
+}
+
+void name_far_end(Finding& finding, const Facts& facts) {
+    if (!has_property(finding.code, Property::about_a_cable) || finding.where != Where::local)
+        return;
+    for (const auto& port : facts.ports()) {
+        if (port.label() != finding.port) continue;
+        const auto heard = facts.neighbours_of(port);
+        auto known = heard;
+        add_all_new(known, present_worked_ports(facts)[port.label()].neighbours,
+                    &host::LldpNeighbour::netdev);
+        for (const auto& one : known)
+            finding.message += one.cable_clause(contains(heard, one) ? "leads" : "last led");
+    }
 }
 
 NoCarrier why_no_carrier(const Facts& facts, const std::string& netdev) {

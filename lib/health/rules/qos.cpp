@@ -1,5 +1,5 @@
-// The RoCE audit: it follows a traffic class to its DSCP, its priority and PFC. The switch's side
-// cannot be seen from here, so these rules only warn.
+// The RoCE audit: it follows a traffic class to its DSCP, its priority and PFC. Little of the
+// switch's side can be seen from here, so these rules only warn.
 
 #include <bit>
 
@@ -93,6 +93,23 @@ std::optional<Finding> broken_chain(const NetdevQos& qos, std::optional<int> tra
     return std::nullopt;
 }
 
+std::optional<Finding> unlike_its_switch(const NetdevQos& qos,
+                                         const host::LldpNeighbours& neighbours) {
+    const auto neighbour = std::ranges::find(neighbours, qos.netdev, &host::LldpNeighbour::netdev);
+    if (neighbour == neighbours.end() || !neighbour->pfc_mask || !qos.pfc_mask ||
+        neighbour->pfc_mask == qos.pfc_mask)
+        return std::nullopt;
+    const auto state = [](std::optional<int> mask) {
+        return mask == 0 ? "off" : "on for " + NetdevQos{.pfc_mask = mask}.pfc_text();
+    };
+    return warning_finding(
+        Code::qos_mismatch,
+        strf("PFC is {} on {}, and {} at the far end of its cable, {}", state(qos.pfc_mask),
+             qos.netdev, state(neighbour->pfc_mask), neighbour->text()),
+        strf("Correct the switch port, or set ROCE_PFC to match it and run `rdmactl reload`. {}",
+             pfc_caveat));
+}
+
 // NFS, NVMe and libfabric connect through rdma_cm, and have no setting of their own.
 std::optional<Finding> stray_cm_class(const Facts& facts, const host::Port& port,
                                       const host::PortQos& qos) {
@@ -168,10 +185,13 @@ Findings qos_faults(const Facts& facts) {
     for (const auto& port : facts.ports()) {
         const auto qos = facts.qos.find(port.label());
         if (qos == facts.qos.end() || port_fault(facts, port)) continue;
-        for (const auto& netdev : qos->second.netdevs)
+        for (const auto& netdev : qos->second.netdevs) {
+            if (auto unlike = unlike_its_switch(netdev, facts.neighbours))
+                findings.push_back(about(port.label(), std::move(*unlike)));
             if (auto broken = broken_chain(netdev, class_of_jobs(facts, qos->second),
                                            is_tagged(facts, port), qos->second.ignores_congestion))
                 findings.push_back(about(port.label(), std::move(*broken)));
+        }
         if (auto stray = stray_cm_class(facts, port, qos->second))
             findings.push_back(about(port.label(), std::move(*stray)));
     }

@@ -1,4 +1,4 @@
-// What the drivers of Ethernet adapters know of their cables.
+// What the drivers of Ethernet adapters, and lldpd, know of their cables.
 
 #include "health/sources.hpp"
 
@@ -53,7 +53,24 @@ Facts read_cables(const Facts& known, const Call& /*call*/) {
     return facts;
 }
 
+// A neighbour only adds names. No verdict rests on it, so a failing lldpd leaves none in doubt.
+Facts ask_lldpd(const Facts& known, const Call& call) {
+    const Facts heard{.hardware = known.hardware,
+                      .neighbours = host::read_neighbours(call.deadline.half().within(2s))
+                                        .value_or(host::LldpNeighbours{})};
+    Facts facts;
+    for (const auto& port : known.ports()) add_all_new(facts.neighbours, heard.neighbours_of(port));
+    return facts;
+}
+
 }  // namespace
+
+Sources neighbour_sources(const Facts& known, const Root& root) {
+    if (!host::has_lldpd(root) ||
+        std::ranges::count(known.ports(), host::LinkLayer::ethernet, &host::Port::link_layer) == 0)
+        return {};
+    return {{"lldpd's neighbours", Check::cables, ask_lldpd}};
+}
 
 Sources down_reason_sources(const Facts& known) {
     if (std::ranges::all_of(cabled_interfaces(known), &CabledInterface::has_link)) return {};

@@ -18,6 +18,7 @@ Result<Facts> look_at_host(const Root& root) {
     if (!facts.hardware) return fail(Code::unknown, "the devices could not be read");
     // In the middle of a stop, ports would be forgotten.
     if (!host::is_stack_up(root)) return facts;
+    health::gather_here(facts, health::neighbour_sources(facts, root), call);
     health::remember_ports(root, facts, health::Past::keep);
     health::gather_here(facts, {health::service_source()}, call);
     facts = health::gather(health::down_reason_sources(facts), call, facts);

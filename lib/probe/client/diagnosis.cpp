@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "probe/client/ip_causes.hpp"
+#include "probe/flows/finding.hpp"
 #include "probe/protocol/bounds.hpp"
 
 namespace rdmactl::probe {
@@ -173,6 +174,19 @@ Findings diagnose(const TrialResult& trial, const api::ProbeRequest& request) {
                      trial.pairing.local.title(), trial.pairing.peer.title(), trial.path.rtt_us.p50,
                      *request.max_rtt_us),
                 "Look for congestion, a longer route, traffic shaping, or busy or sleeping CPUs."));
+    }
+    if (trial.has_failing_flows()) {
+        const auto cause = flows_failing(trial.pairing, *trial.flows);
+        // Whatever else has failed on the way may have taken a bad flow, as rdma_cm and TCP do by
+        // chance.
+        if (cause.is_error())
+            std::erase_if(findings, [](const Finding& one) {
+                return (one.where == Where::path && one.code != Code::data_corrupt) ||
+                       has_property(one.code, Property::lost_traffic);
+            });
+        findings.insert(findings.begin(), cause);
+    } else if (trial.flows && !has_error(findings)) {
+        if (auto few = too_few_flows(trial.pairing, *trial.flows)) findings.push_back(*few);
     }
     if (auto mismatch = mtu_mismatch(trial)) findings.push_back(*mismatch);
     return with_qos(std::move(findings), trial.path);

@@ -9,6 +9,13 @@ namespace rdmactl::probe {
 RDMACTL_ENUM(Stage, create, open, connect, greet, sizes, poll_for_timing, time, sink,
              poll_for_stream, stream, interfaces, finished)
 
+struct FlowResult {
+    api::Flows flows;
+    std::vector<uint32_t> passing;  // their labels, the best proved first
+    double lag_us = 0;              // of the slowest
+    size_t undecided = 0;           // flows that were asked for, and neither passed nor failed
+};
+
 // What happened on one pairing.
 struct TrialResult {
     Pairing pairing;
@@ -32,6 +39,10 @@ struct TrialResult {
     uint32_t largest_passed = 0;
     // After a stall: whether small messages pass on a new connection.
     std::optional<bool> small_passes;
+    std::optional<FlowResult> flows;
+    std::vector<uint32_t> used_labels;  // by the stream
+
+    bool has_failing_flows() const { return flows && flows->flows.failed > 0; }
 };
 
 // The cause first. Empty if the path is healthy.

@@ -1,5 +1,7 @@
 // Runs the client's state machines on a real socket, device and clock.
 
+#include "probe/flows/driver.hpp"
+
 #include "base/debug.hpp"
 #include "probe/client/interface_driver.hpp"
 #include "probe/client/session.hpp"
@@ -21,6 +23,12 @@ bool has_route(const Address& from, const Address& to) {
     return host::route_interface(from.ip(), to.ip(), from.netdev).has_value();
 }
 
+// If the trial's own flow is a lossy one, it must leave time to find out that the others are not.
+Duration time_for_own_flow(const TrialSpec& spec) {
+    if (!spec.tries_flows || spec.labels.size() < 2) return spec.stop;
+    return std::min<Duration>(spec.stop, std::max<Duration>(spec.stop / 4, 1500ms));
+}
+
 class TrialDriver {
   public:
     TrialDriver(ControlConnection& control, const TrialSpec& spec, const HostPorts& all,
@@ -29,17 +37,20 @@ class TrialDriver {
           all_(all),
           request_(request),
           trial_(spec, request, usable_cpus()),
+          flows_to_try_(spec.tries_flows ? spec.labels : std::vector<uint32_t>{}),
           silence_(spec.silence),
           stop_(spec.stop),
+          own_stop_(time_for_own_flow(spec)),
           deadline_(spec.limit) {}
 
     TrialResult run() {
         const CounterWatch counters(local_.port);
         const auto queues = QueueWatch::for_rdma_of(local_.port);
-        // The kernel's own packets for rdma_cm are no evidence about the probe's.
-        std::optional<host::Counters> rises_before_cm;
+        // The kernel's own packets for rdma_cm, and those of other flows, are no evidence about
+        // this one.
+        std::optional<host::Counters> own_rises;
         while (trial_.is_running()) {
-            if (result_.stage == Stage::interfaces) rises_before_cm = counters.changes();
+            if (result_.stage == Stage::interfaces) own_rises = counters.changes();
             DebugTimer timer(
                 strf("{} to {}: {}", local_.title(), peer_.title(), name_of(result_.stage)));
             const auto request = trial_.request();
@@ -48,8 +59,12 @@ class TrialDriver {
             if (!reply) timer.set_outcome("failed: " + reply.error().message);
             trial_.on_stage_end(reply, deadline_.passed());
         }
+        if (!flows_to_try_.empty() && result_.stage >= Stage::greet && !control_.failure) {
+            if (!own_rises && flows_to_try_.size() > 1) own_rises = counters.changes();
+            result_.flows = try_flows();
+        }
         close();
-        result_.local.counters = rises_before_cm ? *rises_before_cm : counters.changes();
+        result_.local.counters = own_rises ? *own_rises : counters.changes();
         if (result_.stage != Stage::finished)
             investigate(local_.port, local_.address, peer_.address.ip(), result_.local, queues);
         if (result_.stage <= Stage::greet && result_.silent) try_tcp();
@@ -79,7 +94,7 @@ class TrialDriver {
         return {};
     }
 
-    Result<> create() {
+    EndpointSpec endpoint_spec() const {
         EndpointSpec spec{.device = local_.port.device,
                           .port = local_.port.port,
                           .pkey_index = trial_.pkeys.local,
@@ -94,7 +109,11 @@ class TrialDriver {
             spec.receive_depth =
                 std::max(spec.receive_depth, request_.load ? default_receive_depth : 8);
         }
-        link_ = TRY(Link::open(spec));
+        return spec;
+    }
+
+    Result<> create() {
+        link_ = TRY(Link::open(endpoint_spec()));
         link_->watch(control_.socket.get());
         if (local_.port.transport == host::Transport::iwarp)
             cm_.emplace(TRY(CmConnection::bind(local_.port, local_.address)));
@@ -154,14 +173,40 @@ class TrialDriver {
         return peer_.port.software && peer_.port.interfaces ? ping() : Result<>{};
     }
 
+    // A peer that takes no label chooses its flow by chance, and so may we.
+    QpPath qp_path() const {
+        return {trial_.opened.responder,
+                local_.address,
+                path_.mtu,
+                path_.sl,
+                path_.tclass,
+                trial_.opened.has_flows ? trial_.flow_label : 0};
+    }
+
+    FlowDriver flow_driver() {
+        return {control_,  result_.pairing,     endpoint_spec(),
+                qp_path(), trial_.opened.token, request_.trace_flows};
+    }
+
+    // A fault may take half of the time that the later rails would have.
+    FlowResult try_flows() {
+        if (!trial_.opened.has_flows)
+            return {{.pinned = false, .untried = "the peer's rdmactl is too old for more"}};
+        if (flows_to_try_.size() == 1) return {{.pinned = flow_driver().is_pinned()}};
+        // Soft-RoCE repeats at full speed what it cannot send.
+        if (result_.stage != Stage::finished) release_device();
+        const auto share = stop_.left() + 2 * silence_;
+        return flow_driver().examine(
+            flows_to_try_, result_.silent, silence_, deadline_.within(stop_.left() + silence_),
+            deadline_.most().within(share + (deadline_.left() - share) / 2));
+    }
+
     Result<> connect() {
         // Sending against the firewall would make Soft-RoCE retry at full speed.
         result_.local.firewall_refuses =
             firewall_refuses_roce(local_, peer_.address.ip(), path_.tclass);
         if (result_.local.firewall_refuses) return fail(Code::refused, "");
-        auto connected = link_->endpoint().connect(
-            {trial_.opened.responder, local_.address, path_.mtu, path_.sl, path_.tclass},
-            deadline_.within(2 * silence_));
+        auto connected = link_->endpoint().connect(qp_path(), deadline_.within(2 * silence_));
         result_.local.no_neighbour = !connected && connected.error().number == ETIMEDOUT;
         return connected;
     }
@@ -172,13 +217,14 @@ class TrialDriver {
         do {
             result_.packets += 2 * long_message / path_.mtu;
             TRY(traffic_->verify(long_message));
-        } while (result_.packets < 2 * packets_to_show_loss && !stop_.passed());
+        } while (result_.packets < 2 * packets_to_show_loss && !own_stop_.passed());
         return {};
     }
 
     Result<> send_timed() {
         link_->set_polling(trial_.polls);
-        const Deadline stop(stop_.left() / (request_.bandwidth ? 2 : 1));
+        const Deadline most(stop_.left() / (request_.bandwidth ? 2 : 1));
+        const auto stop = request_.tuning.iterations ? most : most.within(own_stop_.left());
         auto timed = traffic_->time(work_.count, true, stop, request_.histogram, path_);
         result_.packets += 2 * path_.iterations * (work_.size / path_.mtu + 1);
         if (timed && request_.tuning.iterations)
@@ -187,6 +233,19 @@ class TrialDriver {
     }
 
     Result<> stream() {
+        if (auto labels = trial_.stream_labels(); !labels.empty()) {
+            Stream stream{work_.stream_size,
+                          request_.load ? 0 : std::max(work_.stream_batch / 2, 1U), trial_.polls};
+            const auto time = stop_.within(stream_time).left();
+            while (stream.sent == 0)
+                path_.bandwidth_gbps =
+                    TRY(flow_driver().stream(labels, stream, *traffic_, time, deadline_));
+            path_.connections = labels.size();
+            result_.used_labels = labels;
+            result_.packets += stream.sent * (work_.stream_size / path_.mtu + 1);
+            return {};
+        }
+        path_.connections = 1;
         const auto before = link_->sent();
         const auto stop = stop_.within(stream_time);
         path_.bandwidth_gbps =
@@ -196,18 +255,23 @@ class TrialDriver {
         return {};
     }
 
-    void close() {
+    void release_device() {
         if (traffic_) {
             result_.last_size = traffic_->last_size();
             result_.largest_passed = traffic_->largest_passed();
             result_.sent = link_->sent();
             result_.local.received = link_->received();
         }
+        traffic_.reset();
+        cm_.reset();
+        link_.reset();
+    }
+
+    void close() {
         // Both ends tear down at the same time.
         const auto request = trial_.request();
         if (request) control_.send(*request);
-        cm_.reset();
-        link_.reset();
+        release_device();
         if (request)
             result_.peer =
                 control_.receive().value_or(ControlReply{}).evidence.value_or(Evidence{});
@@ -218,8 +282,10 @@ class TrialDriver {
     const HostPorts& all_;
     const api::ProbeRequest& request_;
     Trial trial_;
+    const std::vector<uint32_t> flows_to_try_;
     const Duration silence_;
     const Deadline stop_;
+    const Deadline own_stop_;
     const Deadline deadline_;
     const Workload& work_ = trial_.workload;
     TrialResult& result_ = trial_.result;

@@ -132,6 +132,12 @@ Result<> check_request(const api::ProbeRequest& request) {
                     strf("'{}' is not the name of a host", host)));
     TRY(in_range(request.tuning.size, 0, max_message_size, "--size"));
     TRY(in_range(request.pkey, 1, UINT16_MAX, "--pkey"));
+    TRY(in_range(request.flows, 1, api::max_flows, "--flows"));
+    if (const auto& labels = request.flow_labels) {
+        TRY(in_range(std::ssize(*labels), 1, api::max_flows, "the number of flow labels"));
+        for (const auto label : *labels)
+            TRY(in_range(label, 1, api::max_flow_label, "a flow label"));
+    }
     TRY(in_range(request.tclass, 0, UINT8_MAX, "--tclass"));
     TRY(require(!request.max_rtt_us || *request.max_rtt_us > 0,
                 "--max-rtt must be more than zero"));

@@ -18,10 +18,20 @@ api::Path path_of(const TrialResult& trial, const api::ProbeRequest& request) {
     path.transport = trial.pairing.local.port.transport;
     path.are_apart =
         trial.pairing.affinity == Affinity::none && path.transport != host::Transport::infiniband;
+    if (trial.flows) path.flows = trial.flows->flows;
     path.findings = diagnose(trial, request);
     path.ok = trial.stage == Stage::finished && !has_error(path.findings);
     if (trial.peer_mtu == 0) path.mtu = 0;  // none was agreed
     return path;
+}
+
+// Only RoCE v2 has flows, and only traffic that leaves the host can take different ways.
+std::vector<uint32_t> labels_for(const Pairing& pairing, const api::ProbeRequest& request) {
+    if (pairing.local.address.type != host::GidType::roce_v2 || request.loopback ||
+        pairing.local.address.text == pairing.peer.address.text)
+        return {};
+    return request.flow_labels.value_or(
+        api::flow_labels(request.flows.value_or(api::default_flows)));
 }
 
 // Adds to a trial that stalled what a greeting on a new connection showed.
@@ -67,7 +77,23 @@ void ClientSession::on_result(TrialResult trial, Duration left) {
     const auto rest = left - end_at_;
     if (started_late_ && rest <= 0ms && trial.stage != Stage::finished) return finish();
     const bool lost = trial.responder_lost;
-    if (stalled_) {
+    const bool is_first = !flows_;
+    if (trial.flows) flows_ = trial.flows;
+    trial.flows = flows_;
+    if (trial.has_failing_flows()) {
+        // The figures of a path are those of a flow that works.
+        auto used = trial.used_labels;
+        used.push_back(next_->labels[0]);
+        const bool took_a_bad_one =
+            trial.stage != Stage::finished || std::ranges::any_of(used, [this](uint32_t label) {
+                return !contains(flows_->passing, label);
+            });
+        if (is_first && took_a_bad_one && !lost && !has_code(trial.findings, Code::data_corrupt) &&
+            rest > 2 * fair_turn) {
+            stop_at_ = std::min(stop_at_, left - fair_turn);
+            return schedule(Stage::interfaces, std::min(silence_, rest / 6), left);
+        }
+    } else if (stalled_) {
         trial = with_recheck(*std::exchange(stalled_, {}), trial);
     } else if (!lost && !has_error(trial.findings) && trial.stage != Stage::finished) {
         // Nothing resends an iWARP connection request, and Soft-iWARP has been seen to leave one
@@ -93,6 +119,7 @@ void ClientSession::start_next(Duration left) {
     current_ = std::move(queue_.front());
     queue_.pop_front();
     reconnected_ = false;
+    flows_.reset();
     started_late_ = !paths_.empty() && left < fair_turn;
 
     const size_t to_come = current_.index == 0
@@ -115,13 +142,16 @@ void ClientSession::schedule(Stage last, Duration silence, Duration left) {
                       .silence = silence,
                       .stop = left - stop_at_,
                       .limit = left - end_at_,
-                      .qos = qos};
+                      .qos = qos,
+                      .labels = flows_ && flows_->flows.failed > 0 ? flows_->passing
+                                                                   : labels_for(pairing, request_),
+                      .tries_flows = !flows_ && last == Stage::interfaces};
 }
 
 void ClientSession::record(const TrialResult& trial) {
     const auto& plan = plans_[current_.plan];
     auto path = path_of(trial, request_);
-    const bool nothing_passed = trial.stage <= Stage::greet;
+    const bool nothing_passed = trial.stage <= Stage::greet && !trial.has_failing_flows();
     if (current_.index == 0) {
         if (nothing_passed && !path.findings.empty() &&
             has_property(path.findings.front().code, Property::depends_on_pairing)) {

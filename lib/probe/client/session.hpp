@@ -53,6 +53,7 @@ class ClientSession {
     Duration end_at_{};
     bool reconnected_ = false;
     bool started_late_ = false;
+    std::optional<FlowResult> flows_;     // once they have been tried
     std::optional<TrialResult> stalled_;  // while a second trial shows whether small messages pass
 };
 

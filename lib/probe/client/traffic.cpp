@@ -12,6 +12,8 @@ using Clock = std::chrono::steady_clock;
 constexpr uint32_t slowest_bytes_per_ms = 512;
 constexpr uint64_t batches_in_flight = 4;
 
+}  // namespace
+
 void fill_randomly(std::span<std::byte> bytes) {
     uint64_t state = random_number() | 1;
     for (size_t offset = 0; offset < bytes.size(); offset += sizeof state) {
@@ -22,7 +24,20 @@ void fill_randomly(std::span<std::byte> bytes) {
     }
 }
 
-}  // namespace
+Result<> compare_echo(std::span<const std::byte> sent, std::span<const std::byte> echo) {
+    const char* const remedy = "Suspect an adapter, its firmware or either host's memory.";
+    if (echo.size() != sent.size())
+        return fail(Code::data_corrupt,
+                    strf("a message of {} bytes came back with {}", sent.size(), echo.size()),
+                    remedy);
+    if (std::memcmp(sent.data(), echo.data(), sent.size()) == 0) return {};
+    const auto [ours, theirs] = std::ranges::mismatch(sent, echo);
+    return fail(
+        Code::data_corrupt,
+        strf("a message of {} bytes came back changed: byte {} was {:#04x} and is {:#04x}",
+             sent.size(), ours - sent.begin(), static_cast<int>(*ours), static_cast<int>(*theirs)),
+        remedy);
+}
 
 Traffic::Traffic(Link& link, Duration timeout, Deadline deadline, Ping ping)
     : link_(link), timeout_(timeout), deadline_(deadline), ping_(std::move(ping)) {}
@@ -41,10 +56,14 @@ Result<> Traffic::await(Wait wait) {
     // The first wait is short and reads no clock, which is all that a healthy round trip sees.
     constexpr Duration first_wait = 50ms;
     if (TRY((link_.*wait)(first_wait)) == Wake::done) return {};
+    return await_patiently([&](Duration timeout) { return (link_.*wait)(timeout); }, last_size_);
+}
 
-    auto timeout = timeout_ + Duration(last_size_ / slowest_bytes_per_ms);
+Result<> Traffic::await_patiently(const std::function<Result<Wake>(Duration)>& wait,
+                                  uint64_t bytes) {
+    auto timeout = timeout_ + Duration(bytes / slowest_bytes_per_ms);
     for (bool pinged = false;; pinged = true) {
-        const Wake wake = TRY((link_.*wait)(std::min(timeout, deadline_.left())));
+        const Wake wake = TRY(wait(std::min(timeout, deadline_.left())));
         if (wake == Wake::done) return {};
         if (deadline_.passed()) return fail(Code::timeout, "the time ran out");
         if (pinged && wake == Wake::silence)
@@ -66,19 +85,7 @@ Result<> Traffic::check_echo(uint32_t size) {
     const auto sent = outgoing().first(size);
     const auto echo = incoming().first(size);
     TRY(link_.endpoint().copy_from_device(echo));
-    const char* const remedy = "Suspect an adapter, its firmware or either host's memory.";
-    if (link_.received_size() != size)
-        return fail(Code::data_corrupt,
-                    strf("a message of {} bytes came back with {}", size, link_.received_size()),
-                    remedy);
-    if (std::memcmp(sent.data(), echo.data(), size) != 0) {
-        const auto [ours, theirs] = std::ranges::mismatch(sent, echo);
-        return fail(
-            Code::data_corrupt,
-            strf("a message of {} bytes came back changed: byte {} was {:#04x} and is {:#04x}",
-                 size, ours - sent.begin(), static_cast<int>(*ours), static_cast<int>(*theirs)),
-            remedy);
-    }
+    TRY(compare_echo(sent, incoming().first(link_.received_size())));
     largest_passed_ = std::max(largest_passed_, size);
     // Otherwise these bytes could pass for the next echo, if the device did not write that.
     std::memset(echo.data(), 0, size);

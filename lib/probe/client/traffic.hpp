@@ -8,6 +8,10 @@
 
 namespace rdmactl::probe {
 
+void fill_randomly(std::span<std::byte> bytes);
+// Code::data_corrupt unless they are the same.
+Result<> compare_echo(std::span<const std::byte> sent, std::span<const std::byte> echo);
+
 // The link's buffer must be two equal halves: what is sent, and what comes back.
 class Traffic {
   public:
@@ -32,6 +36,9 @@ class Traffic {
     Result<double> stream(uint32_t size, uint32_t batch, Deadline stop);
     // Gb/s in each direction, while the peer echoes a window of messages.
     Result<double> load(uint32_t size, Deadline stop);
+
+    // Such a wait for any other traffic of the session, of which so many bytes are on their way.
+    Result<> await_patiently(const std::function<Result<Wake>(Duration)>& wait, uint64_t bytes);
 
     uint32_t last_size() const { return last_size_; }
     uint32_t largest_passed() const { return largest_passed_; }

@@ -4,13 +4,15 @@ namespace rdmactl::probe {
 
 Trial::Trial(const TrialSpec& spec, const api::ProbeRequest& request, size_t cpus)
     : workload{request.tuning},
+      flow_label(spec.labels.empty() ? 0 : spec.labels[0]),
       // Two pollers on one CPU would time the scheduler.
       polls(!request.tuning.events &&
             (cpus > 1 || spec.pairing.local.address.text != spec.pairing.peer.address.text)),
       result{.pairing = spec.pairing,
              .path = {.sl = spec.qos.sl, .tclass = spec.qos.tclass, .size = workload.size}},
       request_(request),
-      last_(spec.last) {
+      last_(spec.last),
+      labels_(spec.labels) {
     const auto common =
         common_partition(spec.pairing.local.port, spec.pairing.peer.port, request.pkey);
     pkeys = common.value_or(PkeyIndexes{});
@@ -33,12 +35,28 @@ std::optional<ControlRequest> Trial::request() const {
                                      .sl = result.path.sl,
                                      .tclass = result.path.tclass,
                                      .caller_gid = result.pairing.local.address.text,
-                                     .bandwidth = request_.bandwidth}}};
+                                     .bandwidth = request_.bandwidth,
+                                     .flow_label = flow_label}}};
     case Stage::poll_for_timing: return {{.verb = ControlOp::poll, .count = workload.count}};
     case Stage::sink: return {{.verb = ControlOp::sink, .count = workload.stream_batch}};
     case Stage::poll_for_stream: return {{.verb = ControlOp::poll, .count = UINT32_MAX}};
     default: return std::nullopt;
     }
+}
+
+// One connection does not fill a fast link. The options that choose how memory and sends work apply
+// only to the trial's own.
+std::vector<uint32_t> Trial::stream_labels() const {
+    constexpr uint32_t connections = 4;
+    const auto& tuning = request_.tuning;
+    const auto count = std::min({connections, request_.flows.value_or(connections),
+                                 max_message_size / workload.stream_size});
+    if (!opened.has_flows || count < 2 || tuning.odp || tuning.implicit_odp ||
+        tuning.device_memory || tuning.new_send || tuning.cc_unprotected)
+        return {};
+    std::vector<uint32_t> labels(count);
+    for (size_t i = 0; i < count && !labels_.empty(); ++i) labels[i] = labels_[i % labels_.size()];
+    return labels;
 }
 
 void Trial::on_created(const QpAddress& own, int mtu, bool requires_grh) {
@@ -94,6 +112,7 @@ bool Trial::skips(Stage stage) const {
     const bool streams = stage >= Stage::sink && stage <= Stage::stream;
     return stage > last_ || (asks_to_poll && !polls) || (streams && !request_.bandwidth) ||
            (stage == Stage::sink && request_.load) ||
+           (streams && stage != Stage::stream && !stream_labels().empty()) ||
            (stage == Stage::interfaces && !request_.rdma_cm);
 }
 

@@ -19,6 +19,10 @@ struct TrialSpec {
     Duration stop{};     // from now: no round trip begins later
     Duration limit{};    // from now: all waiting ends
     Qos qos;
+    // The first is the trial's own flow, and the next few carry its stream. Empty if the path has
+    // none.
+    std::vector<uint32_t> labels;
+    bool tries_flows = false;  // all of these, after the trial itself
 };
 
 // The messages that a request asks for.
@@ -40,11 +44,15 @@ class Trial {
     // nothing is one for the device.
     std::optional<ControlRequest> request() const;
 
+    // The labels of the connections that carry the stream, unless the trial's own does.
+    std::vector<uint32_t> stream_labels() const;
+
     void on_created(const QpAddress& own, int mtu, bool requires_grh);
     void on_stage_end(const Result<ControlReply>& reply, bool deadline_passed);
     void on_responder_lost(const Finding& why, bool deadline_passed);
 
     const Workload workload;
+    const uint32_t flow_label;
     const bool polls;  // both ends busy-poll while they are timed
     PkeyIndexes pkeys;
     OpenReply opened;
@@ -56,6 +64,7 @@ class Trial {
 
     const api::ProbeRequest& request_;
     const Stage last_;
+    const std::vector<uint32_t> labels_;
     QpAddress own_;
     bool failed_ = false;
 };

@@ -48,6 +48,13 @@ void shorten(host::PortInterfaces& interfaces) {
     }
 }
 
+// bnxt_re hands the label to its firmware, and we cannot tell what that makes of it.
+bool pins_flows(const Root& root, const host::Device& device) {
+    if (device.driver == host::soft_roce.module)
+        return !natural_less(root.attribute("/proc/sys/kernel/osrelease"), "5.17");
+    return device.driver == "mlx5_core" || device.driver == "ice";
+}
+
 PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::Device& device,
                      const host::Port& port) {
     PortAdvert advert{.device = port.device,
@@ -74,6 +81,7 @@ PortAdvert advert_of(const Root& root, const health::Facts& facts, const host::D
         for (const auto& text : facts.hardware->interface(port.netdev).addresses)
             if (advert.ipoib.empty() && !text.starts_with("fe80:")) advert.ipoib = text;
     advert.interfaces = port.interfaces;
+    advert.pins_flows = pins_flows(root, device);
     advert.lacks_ipoib_module =
         port.transport == host::Transport::infiniband && !root.exists("/sys/module/ib_ipoib");
     if (advert.interfaces) shorten(*advert.interfaces);

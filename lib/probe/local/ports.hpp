@@ -47,9 +47,10 @@ struct PortAdvert {
     std::string ipoib;  // ADDRESS/PREFIX of `netdev`, which is all that 0.2.0 knows of IPoIB
     std::optional<host::PortInterfaces> interfaces;  // absent if they are not known
     bool lacks_ipoib_module = false;
+    bool pins_flows = false;  // its driver takes the UDP source port from the flow label
     RDMACTL_FIELDS(PortAdvert, device, port, transport, software, active, lid, sm_lid, netdev,
                    netdev_mtu, addresses, pkeys, problems, spare, ignored, takes_rdma_cm, ipoib,
-                   interfaces, lacks_ipoib_module)
+                   interfaces, lacks_ipoib_module, pins_flows)
 
     std::string label() const { return strf("{}/{}", device, port); }
     bool is_usable() const { return problems.empty(); }

@@ -7,8 +7,6 @@
 namespace rdmactl::probe {
 namespace {
 
-constexpr uint16_t roce_port = 4791;
-
 // Makes replies from the port's address leave by the port's interface.
 Remedy source_routing(const Side& side, const std::string& other) {
     const auto subnet = side.address.subnet();

@@ -5,6 +5,8 @@
 
 namespace rdmactl::probe {
 
+inline constexpr uint16_t roce_port = 4791;
+
 struct Side {
     PortAdvert port;
     Address address;

@@ -13,6 +13,9 @@ inline constexpr size_t max_sessions_per_address = 4;
 inline constexpr size_t sessions_for_newcomers = 12;
 inline constexpr size_t max_pinned = size_t{256} << 20;
 inline constexpr uint32_t max_message_size = uint32_t{16} << 20;
+// Of the queues of a session's flows: each, and all together.
+inline constexpr uint32_t max_flow_depth = 128;
+inline constexpr size_t max_flow_requests = 2048;
 inline constexpr Duration handshake_limit = 5s;
 inline constexpr Duration session_limit = 60s;
 

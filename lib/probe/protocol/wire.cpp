@@ -34,7 +34,43 @@ Result<> check(const OpenRequest& open) {
     TRY(valid(open.sl >= 0 && open.sl <= 15, "service level"));
     TRY(valid(open.tclass >= 0 && open.tclass <= 255, "traffic class"));
     TRY(valid(host::Ip::parse(open.caller_gid).has_value(), "GID"));
+    TRY(valid(open.flow_label <= api::max_flow_label, "flow label"));
     return check(open.caller);
+}
+
+bool are_within(const std::vector<uint32_t>& numbers, uint32_t most) {
+    return !numbers.empty() && numbers.size() <= api::max_flows &&
+           std::ranges::max(numbers) <= most;
+}
+
+Result<> check(const FlowsRequest& flows) {
+    return valid(are_within(flows.labels, api::max_flow_label) && flows.size >= nonce_size &&
+                     flows.size * uint64_t{flows.labels.size()} <= max_message_size &&
+                     flows.depth >= 2 && flows.depth <= max_flow_depth &&
+                     flows.depth * flows.labels.size() <= max_flow_requests,
+                 "list of flows");
+}
+
+Result<> check(const FlowEnds& ends) {
+    return valid(are_within(ends.qpns, max_24_bits) && ends.psn <= max_24_bits,
+                 "list of queue pairs");
+}
+
+Result<> check(const TraceRequest& trace) {
+    return valid(are_within(trace.labels, api::max_flow_label) && trace.size <= max_trace_size &&
+                     trace.probes <= max_trace_probes && trace.routers <= max_routers &&
+                     trace.wait_ms >= 0 && trace.limit_ms >= 0,
+                 "trace");
+}
+
+// The addresses go into findings, and from there to other hosts.
+Result<> check(const std::vector<Trace>& traces) {
+    const auto is_valid = [](const Trace& trace) {
+        return trace.size() <= max_routers && std::ranges::all_of(trace, [](const TracedHop& hop) {
+                   return hop.address.empty() || host::Ip::parse(hop.address);
+               });
+    };
+    return valid(traces.size() <= api::max_flows && std::ranges::all_of(traces, is_valid), "trace");
 }
 
 Result<> check(const PortList& list) {
@@ -124,13 +160,22 @@ Result<ControlRequest> decode_request(std::string_view body) {
         request.verb != ControlOp::sink || (request.count >= 1 && request.count <= max_sink_batch),
         "batch"));
     TRY(valid(request.verb != ControlOp::examine || host::Ip::parse(request.caller), "address"));
+    TRY(valid((request.verb == ControlOp::open_flows) == request.flows.has_value() &&
+                  (request.verb == ControlOp::connect_flows) == request.ends.has_value() &&
+                  (request.verb == ControlOp::trace) == request.trace.has_value(),
+              "request"));
     if (request.open) TRY(check(*request.open));
+    if (request.flows) TRY(check(*request.flows));
+    if (request.ends) TRY(check(*request.ends));
+    if (request.trace) TRY(check(*request.trace));
     return request;
 }
 
 Result<ControlReply> decode_reply(std::string_view body) {
     auto reply = TRY(decode_body<ControlReply>(body));
     if (reply.survey) TRY(check(*reply.survey));
+    if (reply.ends) TRY(check(*reply.ends));
+    TRY(check(reply.traces));
     if (reply.opened) {
         TRY(valid(is_mtu(reply.opened->mtu), "MTU"));
         TRY(check(reply.opened->responder));

@@ -5,6 +5,7 @@
 #include "probe/local/evidence.hpp"
 #include "probe/protocol/bounds.hpp"
 #include "probe/protocol/tcp.hpp"
+#include "probe/protocol/trace.hpp"
 
 namespace rdmactl::probe {
 
@@ -42,20 +43,40 @@ struct OpenRequest {
     // For a responder whose port requires a global route header although `caller` has no GID.
     std::string caller_gid = "::";
     bool bandwidth = false;  // will be measured
+    uint32_t flow_label = 0;
     RDMACTL_FIELDS(OpenRequest, port, address, caller, mtu, size, pkey_index, sl, tclass,
-                   caller_gid, bandwidth)
+                   caller_gid, bandwidth, flow_label)
 };
 
 struct OpenReply {
     QpAddress responder;
-    int mtu = 0;           // of the responder's port; the path has the smaller of the two
-    uint16_t cm_port = 0;  // where rdma_cm connects
-    uint64_t token = 0;    // the first RDMA message
-    bool echoes = false;   // a message on the connection to `cm_port`; 0.2.0 only accepts that
-    RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token, echoes)
+    int mtu = 0;             // of the responder's port; the path has the smaller of the two
+    uint16_t cm_port = 0;    // where rdma_cm connects
+    uint64_t token = 0;      // the first RDMA message
+    bool echoes = false;     // a message on the connection to `cm_port`; 0.2.0 only accepts that
+    bool has_flows = false;  // it heeds `flow_label`, and opens flows; 0.2.0 does not
+    RDMACTL_FIELDS(OpenReply, responder, mtu, cm_port, token, echoes, has_flows)
 };
 
-RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close, listen, examine)
+// Asks for a further queue pair for each label, on the path of the last `open`.
+struct FlowsRequest {
+    std::vector<uint32_t> labels;
+    uint32_t size = 0;   // of the largest message
+    uint32_t depth = 0;  // of each queue
+    bool is_for_stream = false;
+    bool polls = false;  // while messages keep coming, if the responder has a CPU to spare
+    RDMACTL_FIELDS(FlowsRequest, labels, size, depth, is_for_stream, polls)
+};
+
+// One end's queue pairs, in the order of the labels.
+struct FlowEnds {
+    std::vector<uint32_t> qpns;
+    uint32_t psn = 0;
+    RDMACTL_FIELDS(FlowEnds, qpns, psn)
+};
+
+RDMACTL_ENUM(ControlOp, unknown, hello, open, ping, poll, sink, close, listen, examine, open_flows,
+             connect_flows, close_flows, trace)
 
 struct ControlRequest {
     ControlOp verb = ControlOp::unknown;
@@ -66,7 +87,11 @@ struct ControlRequest {
     bool failed = false;  // close: look for a cause
     std::string address;  // listen: at which of the port's IP addresses
     std::string caller;   // examine: the address from which the caller did not get through to it
-    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed, address, caller)
+    std::optional<FlowsRequest> flows;
+    std::optional<FlowEnds> ends;
+    std::optional<TraceRequest> trace;
+    RDMACTL_FIELDS(ControlRequest, verb, timeout, open, count, failed, address, caller, flows, ends,
+                   trace)
 };
 
 struct ControlReply {
@@ -75,7 +100,9 @@ struct ControlReply {
     std::optional<OpenReply> opened;
     Findings findings;  // why nothing was opened
     std::optional<Evidence> evidence;
-    RDMACTL_FIELDS(ControlReply, error, survey, opened, findings, evidence)
+    std::optional<FlowEnds> ends;
+    std::vector<Trace> traces;
+    RDMACTL_FIELDS(ControlReply, error, survey, opened, findings, evidence, ends, traces)
 };
 
 inline constexpr size_t header_size = 12;

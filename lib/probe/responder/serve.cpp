@@ -7,7 +7,7 @@
 #include "base/child.hpp"
 #include "base/debug.hpp"
 #include "probe/protocol/tcp.hpp"
-#include "probe/responder/session.hpp"
+#include "probe/responder/flow_server.hpp"
 #include "probe/stock/stock.hpp"
 #include "probe/verbs/cm.hpp"
 #include "probe/verbs/scheduling.hpp"
@@ -41,14 +41,14 @@ PortList survey() {
     return list_ports();
 }
 
-Result<std::unique_ptr<Link>> open_link(const PortAdvert& port, const OpenRequest& open) {
-    return Link::open({.device = port.device,
-                       .port = port.port,
-                       .pkey_index = open.pkey_index,
-                       .buffer_size = open.size,
-                       .inline_size = 64,
-                       .receive_depth = 8 * max_sink_batch,  // twice what a stream has in flight
-                       .relaxed_ordering = open.bandwidth});
+EndpointSpec spec_for(const PortAdvert& port, const OpenRequest& open) {
+    return {.device = port.device,
+            .port = port.port,
+            .pkey_index = open.pkey_index,
+            .buffer_size = open.size,
+            .inline_size = 64,
+            .receive_depth = 8 * max_sink_batch,  // twice what a stream has in flight
+            .relaxed_ordering = open.bandwidth};
 }
 
 // A session's queue pair, from `open` to `close`.
@@ -58,15 +58,15 @@ class EchoServer {
         : session_(session), side_(session.side()), open_(std::move(open)), control_(control) {}
 
     ControlReply start(Deadline deadline) {
-        OpenReply opened{.token = session_.token()};
+        OpenReply opened{.token = session_.token(),
+                         .has_flows = side_.port.transport != host::Transport::iwarp};
         if (const auto made = create(opened); !made) {
             stop();
             return {.findings = explain(made.error(), side_.port.device)};
         }
         if (cm_) return {.opened = opened};
-        const auto connected = link_->endpoint().connect(
-            {open_.caller, side_.address, std::min(open_.mtu, opened.mtu), open_.sl, open_.tclass},
-            deadline);
+        open_.mtu = std::min(open_.mtu, opened.mtu);
+        const auto connected = link_->endpoint().connect(path(), deadline);
         if (connected) return {.opened = opened};
         evidence_.no_neighbour = connected.error().number == ETIMEDOUT;
         stop(connected.error().message);
@@ -93,7 +93,7 @@ class EchoServer {
         visited_ = session_.rdma_cm_side(wanted);
         if (!link_ || !visited_) return {};
         // The kernel's own packets for rdma_cm are no evidence about the probe's.
-        if (!rises_before_cm_) rises_before_cm_ = counters_.changes();
+        if (!own_rises_) own_rises_ = counters_.changes();
         visit_failure_.clear();
         queues_.emplace();
         const auto port = listen_at(*visited_, visit_);
@@ -110,11 +110,28 @@ class EchoServer {
         return evidence;
     }
 
+    // Flows that are not for a stream come after all traffic of this queue pair, and are no
+    // evidence about it.
+    FlowServer begin_flows(const FlowsRequest& request, bool cpu_is_free) {
+        if (!request.is_for_stream) {
+            if (!own_rises_) own_rises_ = counters_.changes();
+            stop(evidence_.failure);
+        }
+        return {session_, spec_for(side_.port, open_), path(), request.polls && cpu_is_free};
+    }
+
+    std::vector<Trace> trace(TraceRequest request, Deadline deadline) const {
+        request.limit_ms = std::min(request.limit_ms, deadline.left().count());
+        request.wait_ms = std::min(request.wait_ms, request.limit_ms);
+        return trace_flows(side_, open_.caller.ip(), open_.tclass, request);
+    }
+
+    size_t memory() const { return open_.size + queue_memory; }
     void poll_for(uint32_t messages) { polls_left_ = messages; }
 
     Evidence finish(bool failed) {
         stop(evidence_.failure);
-        evidence_.counters = rises_before_cm_ ? *rises_before_cm_ : counters_.changes();
+        evidence_.counters = own_rises_ ? *own_rises_ : counters_.changes();
         if (!failed) return evidence_;
         const auto caller = open_.caller.ip();
         investigate(side_.port, side_.address, caller, evidence_, queues_);
@@ -125,9 +142,13 @@ class EchoServer {
     }
 
   private:
+    QpPath path() const {
+        return {open_.caller, side_.address, open_.mtu, open_.sl, open_.tclass, open_.flow_label};
+    }
+
     Result<> create(OpenReply& opened) {
         if (open_.bandwidth) binding_.emplace(side_.port.device);
-        link_ = TRY(open_link(side_.port, open_));
+        link_ = TRY(Link::open(spec_for(side_.port, open_)));
         link_->watch(control_);
         if (link_->endpoint().requires_grh() && open_.caller.ip().is_unspecified())
             open_.caller.gid = open_.caller_gid;
@@ -200,7 +221,7 @@ class EchoServer {
     OpenRequest open_;
     const int control_;
     const CounterWatch counters_{side_.port};
-    std::optional<host::Counters> rises_before_cm_;
+    std::optional<host::Counters> own_rises_;
     Evidence evidence_;
     std::optional<NumaBinding> binding_;
     std::unique_ptr<Link> link_;
@@ -218,12 +239,13 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
     using Action = ResponderSession::Action;
     ResponderSession session;
     std::optional<EchoServer> echo;
+    std::optional<FlowServer> flows;
     Deadline deadline(session_limit);
     Duration caller_timeout{};
     for (auto request = read_request(socket, handshake);;
          request = read_request(socket, deadline)) {
-        const auto action =
-            TRY(session.on_request(request, table.active_sessions() <= usable_cpus()));
+        const bool cpu_is_free = table.active_sessions() <= usable_cpus();
+        const auto action = TRY(session.on_request(request, cpu_is_free));
         if (action == Action::end) return {};
         std::optional<DebugTimer> timer(strf("request {}", name_of(request->verb)));
         ControlReply reply;
@@ -234,6 +256,7 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
             session.on_ports(reply.survey.emplace(survey()).ports);
             reply.survey->reached_others_s_ago = health::since_last_success({});
         } else if (action == Action::open) {
+            flows.reset();
             echo.reset();
             TRY(table.pin(slot, request->open->size + queue_memory));
             reply = echo.emplace(session, *request->open, socket)
@@ -244,6 +267,18 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
             reply = echo->listen(request->address);
         } else if (action == Action::examine) {
             reply.evidence = echo->examine(*host::Ip::parse(request->caller));
+        } else if (action == Action::flows && request->flows) {
+            flows.emplace(echo->begin_flows(*request->flows, cpu_is_free));
+            const auto pinned =
+                table.pin(slot, echo->memory() + FlowServer::memory_for(*request->flows));
+            // The path has been tried by now, and that verdict stands without the flows.
+            if (request->flows->is_for_stream) TRY(pinned);
+            reply = pinned ? flows->answer(*request, deadline)
+                           : ControlReply{.findings = {to_finding(pinned.error())}};
+        } else if (action == Action::flows) {
+            reply = flows->answer(*request, deadline);
+        } else if (action == Action::trace) {
+            reply.traces = echo->trace(*request->trace, deadline);
         } else if (action == Action::close) {
             reply.evidence = echo->finish(request->failed);
             echo.reset();
@@ -251,9 +286,11 @@ Result<> serve_native(int socket, SessionTable& table, size_t slot, Deadline han
         }
         TRY(send_message(socket, reply, deadline));
         timer.reset();
+        // After the reply, since the caller takes as long to destroy its own.
+        if (action == Action::close || request->verb == ControlOp::close_flows) flows.reset();
         // Loads the providers while the caller does the same.
         if (reply.survey && !reply.survey->ports.empty()) verbs_devices();
-        if (echo) TRY(echo->run(deadline));
+        if (echo) TRY(flows ? flows->run(socket, deadline) : echo->run(deadline));
     }
 }
 
@@ -265,7 +302,7 @@ Result<> serve_stock(int socket, SessionTable& table, size_t slot, Deadline hand
         TRY(choose_stock_side(list.ports, {.reached_at = own_address(socket), .remote = remote}));
     // The client does not say how long its messages are.
     TRY(table.pin(slot, max_message_size + queue_memory));
-    const auto link = TRY(open_link(side.port, {.size = max_message_size}));
+    const auto link = TRY(Link::open(spec_for(side.port, {.size = max_message_size})));
     TRY(connect_stock(*link, side, remote, {.mtu = stock_mtu}));
     TRY(answer_stock_client(socket, link->endpoint().address(side.address.ip()),
                             Deadline(handshake_limit)));

@@ -23,6 +23,21 @@ Result<ResponderSession::Action> ResponderSession::on_request(const Result<Contr
     if (verb == ControlOp::poll && cpu_is_free) return Action::poll;
     if (verb == ControlOp::listen) return Action::listen;
     if (verb == ControlOp::examine) return Action::examine;
+    // A trace sends datagrams towards the caller, and so must not be aimed at a third host.
+    // Only on RoCE v2 does RDMA prove the caller's IP address.
+    if (verb == ControlOp::trace)
+        return (is_caller_proved_ || state_ == State::greeted) &&
+                       side_.address.type == host::GidType::roce_v2
+                   ? Action::trace
+                   : Action::none;
+    if (verb == ControlOp::open_flows) sunk_by_flow_.assign(request->flows->labels.size(), 0);
+    if (verb == ControlOp::open_flows || verb == ControlOp::connect_flows ||
+        verb == ControlOp::close_flows) {
+        if (sunk_by_flow_.empty()) return fail(Code::protocol, "the request is out of turn");
+        if (verb == ControlOp::close_flows) sunk_by_flow_.clear();
+        sink_batch_ = 0;
+        return Action::flows;
+    }
     if (verb == ControlOp::sink) sink_batch_ = request->count;
     if (verb != ControlOp::close) return Action::none;
     state_ = State::idle;
@@ -47,6 +62,8 @@ Result<ResponderSession::Action> ResponderSession::on_open(const OpenRequest& op
     token_ = random_number();
     nonce_ = random_number();
     sunk_ = sink_batch_ = 0;
+    sunk_by_flow_.clear();
+    is_caller_proved_ = false;
     return Action::open;
 }
 
@@ -71,6 +88,27 @@ Result<bool> ResponderSession::on_message(std::span<std::byte> message) {
     state_ = is_first ? State::awaiting_nonce : State::greeted;
     std::memcpy(message.data(), &nonce_, nonce_size);
     return true;
+}
+
+// Each flow begins with the token. They all lead to one address, so one nonce proves them all.
+Result<std::optional<size_t>> ResponderSession::on_flow_message(size_t flow,
+                                                                std::span<std::byte> message) {
+    const auto begins_with = [message](uint64_t number) {
+        return message.size() >= nonce_size &&
+               std::memcmp(message.data(), &number, nonce_size) == 0;
+    };
+    if (is_caller_proved_ && sink_batch_ > 0)
+        return ++sunk_by_flow_.at(flow) % sink_batch_ == 0
+                   ? std::optional(std::min(nonce_size, message.size()))
+                   : std::nullopt;
+    if (message.size() == nonce_size && begins_with(htobe64(token_))) {
+        std::memcpy(message.data(), &nonce_, nonce_size);
+        return nonce_size;
+    }
+    is_caller_proved_ = is_caller_proved_ || begins_with(nonce_);
+    if (is_caller_proved_) return message.size();
+    return fail(Code::data_corrupt, "the opening message of a flow reached the responder changed",
+                "Suspect an adapter, its firmware or either host's memory.");
 }
 
 }  // namespace rdmactl::probe

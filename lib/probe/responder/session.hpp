@@ -12,7 +12,7 @@ namespace rdmactl::probe {
 class ResponderSession {
   public:
     // What to do before replying. After `end` there is nobody to reply to.
-    enum class Action { none, list_ports, open, poll, listen, examine, close, end };
+    enum class Action { none, list_ports, open, poll, listen, examine, flows, trace, close, end };
 
     // Takes what read_request() gave. An error ends the session.
     Result<Action> on_request(const Result<ControlRequest>& request, bool cpu_is_free);
@@ -24,6 +24,9 @@ class ResponderSession {
     bool echoes() const { return state_ == State::greeted && sink_batch_ == 0; }
     // Whether to reply with the first eight bytes of the buffer, which it may have changed.
     Result<bool> on_message(std::span<std::byte> message);
+
+    // The same for a message of a flow. It gives how many bytes of it to send back, if any.
+    Result<std::optional<size_t>> on_flow_message(size_t flow, std::span<std::byte> message);
 
     // These two belong to the latest `open`.
     const Side& side() const { return side_; }
@@ -42,6 +45,8 @@ class ResponderSession {
     uint64_t nonce_ = 0;
     uint32_t sink_batch_ = 0;
     uint64_t sunk_ = 0;
+    std::vector<uint64_t> sunk_by_flow_;  // empty unless flows are open
+    bool is_caller_proved_ = false;       // to be at the address that it has named
 };
 
 }  // namespace rdmactl::probe

@@ -58,16 +58,20 @@ Result<Endpoint> Endpoint::open(const EndpointSpec& spec) {
     TRY(made.allocate());
     TRY(made.register_buffer());
     TRY(made.create_cq());
-    TRY(made.create_qp());
+    made.qp_ = TRY(made.create_initialised_qp());
+    return made;
+}
 
+Result<Endpoint::QueuePair> Endpoint::create_initialised_qp() {
+    auto qp = TRY(create_qp());
     // No access flags: the peer can never read or write our memory.
     ibv_qp_attr init{.qp_state = IBV_QPS_INIT};
-    init.pkey_index = spec.pkey_index;
-    init.port_num = spec.port;
+    init.pkey_index = spec_.pkey_index;
+    init.port_num = spec_.port;
     int mask = IBV_QP_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_PORT;
-    if (made.context_->device->transport_type != IBV_TRANSPORT_IWARP) mask |= IBV_QP_PKEY_INDEX;
-    TRY(succeeded(ibv_modify_qp(made.qp_.get(), &init, mask), "cannot initialise the queue pair"));
-    return made;
+    if (context_->device->transport_type != IBV_TRANSPORT_IWARP) mask |= IBV_QP_PKEY_INDEX;
+    TRY(succeeded(ibv_modify_qp(qp.get(), &init, mask), "cannot initialise the queue pair"));
+    return qp;
 }
 
 Result<> Endpoint::open_device() {
@@ -190,7 +194,7 @@ Result<> Endpoint::create_cq() {
     if (!channel_) return fail_errno("cannot create a completion channel");
     fcntl(channel_->fd, F_SETFL, O_NONBLOCK);
 
-    const int entries = spec_.send_depth + spec_.receive_depth;
+    const int entries = spec_.queue_pairs * (spec_.send_depth + spec_.receive_depth);
     if (spec_.tuning.timestamps || base_pd_) {
         ibv_cq_init_attr_ex wanted{.cqe = static_cast<uint32_t>(entries),
                                    .channel = channel_.get()};
@@ -209,7 +213,7 @@ Result<> Endpoint::create_cq() {
     return {};
 }
 
-Result<> Endpoint::create_qp() {
+Result<Endpoint::QueuePair> Endpoint::create_qp() {
     const bool worth_inline = spec_.inline_size <= max_useful_inline && !device_memory_;
     // No query tells how much a device can send inline.
     for (const uint32_t inline_size : {worth_inline ? spec_.inline_size : 0U, 0U}) {
@@ -223,10 +227,10 @@ Result<> Endpoint::create_qp() {
             wanted.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
             wanted.send_ops_flags = IBV_QP_EX_WITH_SEND;
         }
-        qp_.reset(ibv_create_qp_ex(context_.get(), &wanted));
-        if (!qp_) continue;
+        QueuePair qp(ibv_create_qp_ex(context_.get(), &wanted));
+        if (!qp) continue;
         max_inline_ = device_memory_ ? 0 : wanted.cap.max_inline_data;
-        return {};
+        return qp;
     }
     if (errno == EOPNOTSUPP && spec_.tuning.new_send)
         return lacks(spec_.device, "the ibv_wr_* way of posting sends", "-N");
@@ -250,7 +254,7 @@ int Endpoint::present_gid_index(const Address& address) const {
     return address.gid_index;
 }
 
-Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
+Result<> Endpoint::connect(ibv_qp* qp, const QpPath& path, Deadline deadline) {
     if (requires_grh() && path.to.ip().is_unspecified())
         return fail(
             Code::no_address,
@@ -272,12 +276,13 @@ Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
             TRY(narrow_gid_index(present_gid_index(path.from), spec_.device));
         ready.ah_attr.grh.hop_limit = hop_limit;
         ready.ah_attr.grh.traffic_class = path.tclass;
+        ready.ah_attr.grh.flow_label = path.flow_label;
     }
     // On RoCE the kernel waits a second for the next hop's address, and one lost ARP is no fault.
     int status = 0;
     do {
         status =
-            ibv_modify_qp(qp_.get(), &ready,
+            ibv_modify_qp(qp, &ready,
                           IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                               IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
     } while (status == ETIMEDOUT && !deadline.passed());
@@ -289,7 +294,7 @@ Result<> Endpoint::connect(const QpPath& path, Deadline deadline) {
     sending.timeout = ack_timeout;
     sending.retry_cnt = retries;
     sending.rnr_retry = retries;
-    return succeeded(ibv_modify_qp(qp_.get(), &sending,
+    return succeeded(ibv_modify_qp(qp, &sending,
                                    IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                                        IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC),
                      "cannot make the queue pair ready to send");

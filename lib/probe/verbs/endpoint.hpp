@@ -29,6 +29,7 @@ struct EndpointSpec {
     uint32_t inline_size = 0;   // worth sending inline, if the device can
     int send_depth = 32;
     int receive_depth = 0;
+    int queue_pairs = 1;            // that the completion queue must have room for
     bool relaxed_ordering = false;  // of PCIe writes; full bandwidth needs it on some hosts
     api::Tuning tuning;             // only its flags, such as odp, and its size
 };
@@ -40,6 +41,7 @@ struct QpPath {
     int mtu = 1024;
     int sl = 0;
     int tclass = 0;
+    uint32_t flow_label = 0;
 };
 
 class Endpoint {
@@ -47,7 +49,9 @@ class Endpoint {
     // Errors keep their errno for explain(); a missing capability is Code::unsupported.
     static Result<Endpoint> open(const EndpointSpec& spec);
     // With the number ETIMEDOUT when the next hop does not answer ARP or neighbour discovery.
-    Result<> connect(const QpPath& path, Deadline deadline);
+    Result<> connect(const QpPath& path, Deadline deadline) {
+        return connect(qp_.get(), path, deadline);
+    }
 
     QpAddress address(const host::Ip& gid) const;
     int active_mtu() const { return 128 << port_.active_mtu; }
@@ -62,13 +66,17 @@ class Endpoint {
 
   private:
     friend class Link;
+    friend class FlowSet;
+    using QueuePair = Owned<ibv_qp, ibv_destroy_qp>;
 
+    Result<> connect(ibv_qp* qp, const QpPath& path, Deadline deadline);
     Result<> open_device();
     Result<> check_capabilities();
     Result<> allocate();
     Result<> register_buffer();
     Result<> create_cq();
-    Result<> create_qp();
+    Result<QueuePair> create_qp();
+    Result<QueuePair> create_initialised_qp();
     int present_gid_index(const Address& address) const;
 
     EndpointSpec spec_;
@@ -89,7 +97,7 @@ class Endpoint {
 #endif
     Owned<ibv_mr, ibv_dereg_mr> mr_;
     Owned<ibv_cq, ibv_destroy_cq> cq_;
-    Owned<ibv_qp, ibv_destroy_qp> qp_;
+    QueuePair qp_;
 };
 
 }  // namespace rdmactl::probe

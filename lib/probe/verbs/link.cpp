@@ -4,12 +4,6 @@
 #include <poll.h>
 
 namespace rdmactl::probe {
-namespace {
-
-// Some milliseconds on hardware. A count is cheaper than reading the clock.
-constexpr unsigned max_empty_polls = 1U << 19;
-
-}  // namespace
 
 Result<std::unique_ptr<Link>> Link::open(const EndpointSpec& spec) {
     auto link = std::make_unique<Link>(TRY(Endpoint::open(spec)));

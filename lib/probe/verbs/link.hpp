@@ -7,6 +7,9 @@
 
 namespace rdmactl::probe {
 
+// Some milliseconds on hardware. A count is cheaper than reading the clock.
+inline constexpr unsigned max_empty_polls = 1U << 19;
+
 enum class Wake {
     done,     // what was waited for has happened
     control,  // the control socket is readable

@@ -103,7 +103,8 @@ bool reaches_a_peer(const Facts& facts, Deadline deadline) {
             request.hosts.push_back(host);
     const auto reply = probe::launch(request);
     return !reply || std::ranges::any_of(reply->hosts, &api::HostVerdict::ok) ||
-           std::ranges::any_of(reply->paths, &api::Path::ok);
+           std::ranges::any_of(reply->paths, &api::Path::ok) ||
+           has_code(reply->findings, Code::flows_failing);
 }
 
 }  // namespace

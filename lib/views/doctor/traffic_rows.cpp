@@ -18,7 +18,15 @@ std::string round_trip(const std::optional<api::ProbeReply>& reply) {
     if (passed == 0) return "";
     double slowest = 0;
     for (const auto& path : reply->paths) slowest = std::max(slowest, path.rtt_us.p50);
-    return strf("{}, round trip {:.1f} µs", count_of(passed, "path"), slowest);
+    std::optional<api::Flows> fewest;
+    for (const auto& path : reply->paths)
+        if (path.flows && (!fewest || path.flows->tried < fewest->tried)) fewest = path.flows;
+    const auto flows = !fewest
+                           ? ""
+                           : strf(" with {}{}{}", count_of(fewest->tried, "flow"),
+                                  fewest->pinned ? "" : ", sampled and not pinned",
+                                  fewest->untried.empty() ? "" : strf(" ({})", fewest->untried));
+    return strf("{}{}, round trip {:.1f} µs", count_of(passed, "path"), flows, slowest);
 }
 
 const std::optional<api::ProbeReply>& rdma_cm_probe(const Facts& facts) {

@@ -106,7 +106,8 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
     // No rule reads these, and they name hosts in folded sets.
     if (snapshot.facts.history) snapshot.facts.history->announced.clear();
     for_each_string(snapshot, "", [&redactor](std::string_view field, const std::string& text) {
-        if (field == "host" || field == "host name" || field == "node") redactor.add_host(text);
+        if (field == "host" || field == "host name" || field == "node" || field == "system")
+            redactor.add_host(text);
         if (field == "user") redactor.add_user(text);
         if (contains(device_fields, field)) redactor.add_device(text);
     });
@@ -118,7 +119,7 @@ void redact(Snapshot& snapshot, const Strings& more_users) {
     for (const auto& name : more_users) redactor.add_user(name);
 
     for_each_string(snapshot, "", [&redactor](std::string_view field, std::string& text) {
-        if (field == "serial")
+        if (field == "serial" || field == "chassis")
             text = "withheld";
         else if (field == "line")  // of the kernel's log
             text = redactor.rewrite_known(text);

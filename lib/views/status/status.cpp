@@ -50,6 +50,7 @@ api::PortDetails details_of(const health::Facts& facts, const host::Port& port) 
     if (auto qos = health::describe_qos(facts, port); !qos.empty()) details.qos = std::move(qos);
     if (facts.pkeys.contains(port.label())) details.pkeys = facts.pkeys.at(port.label());
     if (facts.cables.contains(port.label())) details.cables = facts.cables.at(port.label());
+    details.neighbours = facts.neighbours_of(port);
     return details;
 }
 
@@ -81,6 +82,10 @@ api::StatusReply describe(const health::Facts& facts) {
     for (const auto& module : facts.modules.value_or(std::vector<health::ModuleFacts>{}))
         reply.modules.push_back({module.name, module.loaded});
     if (facts.hardware) reply.devices = facts.hardware->devices;
+    for (auto& device : reply.devices)
+        for (auto& port : device.ports)
+            if (const auto heard = facts.neighbours_of(port); !heard.empty())
+                port.neighbour = heard[0];
     const auto units = facts.opensm_units.value_or(host::OpensmUnits{});
     for (const auto& port : facts.ports()) {
         if (const auto view = facts.subnets.find(port.label()); view != facts.subnets.end())
@@ -108,7 +113,8 @@ void add_details(api::StatusReply& reply, const health::Facts& facts) {
             if (const auto cables = facts.cables.find(port.label());
                 cables != facts.cables.end() && !cables->second.empty())
                 port.cable = cables->second[0];
-    append(reply.findings, health::degraded_optics(facts));
+    for (const auto& finding : health::degraded_optics(facts))
+        health::name_far_end(reply.findings.emplace_back(finding), facts);
 }
 
 health::Source login_limit_source() {

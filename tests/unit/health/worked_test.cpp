@@ -134,7 +134,7 @@ TEST_F(Worked, AnImageDoesNotInheritItAndARenamedHostKeepsIt) {
         HasSubstr(R"({"format":1,"host":"gpu1","machine":0,"ports":[{"device":"mlx5_1","port":1,)"
                   R"("node_guid":"0x0002c90300000001","pci":"0000:01:00.0","netdev":"",)"
                   R"("transport":"infiniband","software":false,"rate_gbps":200.0,)"
-                  R"("had_static_address":false})"));
+                  R"("had_static_address":false,"neighbours":[]})"));
     ASSERT_TRUE(tree.root().remove("/run/rdmactl/recorder/ports.json"));
     EXPECT_EQ(load_worked_ports(tree.root(), {}), facts.worked_ports);
     tree.write("/sys/class/dmi/id/product_uuid", "another board\n");

@@ -51,6 +51,25 @@ api::ProbeReply probed(const std::string& host, std::optional<Code> failure = {}
     return reply;
 }
 
+TEST(Peers, FlowsTakeTurnsAndABadOneIsKept) {
+    History history;
+    const auto first = flows_to_try(history, {"a"});
+    auto failing = probed("a", Code::flows_failing);
+    failing.paths = {{.host = "a",
+                      .local = {"mlx5_0", 1},
+                      .flows = api::Flows{.failed = 1, .failing = {{first[2]}}}}};
+    due_peers(history, {"a"}, 0);
+    EXPECT_THAT(need_all_flows(history, failing), ElementsAre("a"));
+    observe_probe(history, failing, at(0));
+    EXPECT_TRUE(history.peers["a"].was_reached());
+    EXPECT_THAT(need_all_flows(history, failing), IsEmpty());
+    observe_probe(history, probed("a", Code::peer_unreachable), at(1));
+    EXPECT_THAT(flows_to_try(history, {"a"}),
+                ElementsAre(first[0] + 8, first[1] + 8, first[2] + 8, first[3] + 8, first[2]));
+    observe_probe(history, probed("a"), at(2));
+    EXPECT_EQ(flows_to_try(history, {"a"}).size(), first.size());
+}
+
 TEST(Ports, AFaultAndItsEndAreEachAnnouncedOnce) {
     History history;
     const auto look = [&history](host::PortState state) {

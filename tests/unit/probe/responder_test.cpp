@@ -120,5 +120,45 @@ TEST_F(Responder, TellsASlowCallerWhyAndReportsOneThatVanishes) {
     EXPECT_EQ(read_fails(ECONNRESET).error().number, ECONNRESET);
 }
 
+TEST_F(Responder, NeitherEchoesNorTracesOnFlowsBeforeTheNonceHasComeBack) {
+    const auto on_flow = [this](uint64_t& word) {
+        return session.on_flow_message(1, std::as_writable_bytes(std::span(&word, 1)));
+    };
+    say_hello();
+    ASSERT_TRUE(open(0, 3));
+    EXPECT_FALSE(hear(ControlOp::connect_flows));
+    ASSERT_EQ(
+        session.on_request(ControlRequest{.verb = ControlOp::open_flows, .flows = {{{1, 2}}}}, true)
+            .value(),
+        Action::flows);
+    uint64_t word = 7;
+    EXPECT_FALSE(on_flow(word));
+    word = htobe64(session.token());
+    EXPECT_TRUE(on_flow(word));
+    EXPECT_EQ(hear(ControlOp::trace).value(), Action::none);
+    EXPECT_TRUE(on_flow(word));
+    EXPECT_EQ(hear(ControlOp::close_flows).value(), Action::flows);
+    EXPECT_EQ(hear(ControlOp::trace).value(), Action::trace);
+    ASSERT_TRUE(open(0, 3));
+    EXPECT_EQ(hear(ControlOp::trace).value(), Action::none) << "it may have named another address";
+    ASSERT_TRUE(open(0, 2));
+    greet();
+    EXPECT_EQ(hear(ControlOp::trace).value(), Action::none) << "RoCE v1 goes by the MAC address";
+}
+
+TEST(FlowRequests, StayWithinTheBounds) {
+    const auto is_taken = [](size_t flows, uint32_t size, uint32_t depth) {
+        const FlowsRequest request{std::vector<uint32_t>(flows, 1), size, depth};
+        return decode_request(
+                   to_json(ControlRequest{.verb = ControlOp::open_flows, .flows = request}))
+            .has_value();
+    };
+    EXPECT_TRUE(is_taken(api::max_flows, 4096, 8));
+    EXPECT_FALSE(is_taken(api::max_flows + 1, 4096, 2));
+    EXPECT_FALSE(is_taken(0, 4096, 8));
+    EXPECT_FALSE(is_taken(api::max_flows, 4096, 9));
+    EXPECT_FALSE(is_taken(2, max_message_size, 8));
+}
+
 }  // namespace
 }  // namespace rdmactl::probe
