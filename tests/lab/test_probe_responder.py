@@ -135,7 +135,7 @@ def test_sleeps_in_the_read_and_still_hears_the_caller(node1: Guest, node2: Gues
     with changed(node1, "tc qdisc add dev fab0 root netem delay 10ms", "tc qdisc del dev fab0 root"):
         with node2.spawn(trace):
             node2.wait_until(f"grep -q 'TracerPid:.[1-9]' /proc/{pid}/status")
-            healthy(node1, "node2 -e -n 300")
+            healthy(node1, "node2 --flows 1 -e -n 300")
             wait_until_responder_is_idle(node2)
     traced = node2.read("/run/calls")
     assert "--- SIGIO" in traced and "SIGALRM" not in traced, traced[-1000:]

@@ -62,6 +62,8 @@ def roce_hosts(node1: Guest, node2: Guest) -> set[str]:
     host.ask("doctor", "--timeout 60")
     host.ask("healthcheck", "--timeout 60")
     host.ask("env")
+    # A burn-in passes only on hosts that are alike.
+    node2.run("rdmactl memlock set unlimited; rdmactl config set MEMLOCK_NEED 64M")
     host.ask("mesh", f"{MESH} --duration 1s --min-bandwidth 0.00001 --max-rtt 1s")
     host.ask("baseline", "save")
     host.seen |= shapes.reply_keys("snapshot", node1.run("rdmactl snapshot | tee before.json").json)

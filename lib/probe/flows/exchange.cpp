@@ -11,6 +11,7 @@ namespace {
 // A host that is not scheduled delays all flows alike, so a message counts as late only if one that
 // was sent well after it has come back first.
 constexpr auto passed_by = 5ms;
+constexpr auto long_passed_by = 40ms;
 constexpr auto between_witnesses = 20ms;
 
 // Soft-RoCE's timer runs on from earlier messages, so a retransmission may come at almost any time.
@@ -50,6 +51,7 @@ FlowRecords FlowExchange::records() const {
         if (!sent_at) continue;
         now.silent_s =
             std::max(0.0, std::chrono::duration<double>(latest_answered_ - *sent_at).count());
+        if (now.answered > 0 && latest_answered_ - *sent_at > long_passed_by) ++now.very_late;
         // An adapter takes half a second to send it again, which need not be waited for.
         if (is_overdue(now, latest_answered_ - *sent_at) && now.late++ == 0)
             now.until_late = now.answered;
@@ -88,6 +90,7 @@ void FlowExchange::take(const FlowSet::Event& event) {
     record.is_waiting = false;
     if (is_overdue(record, rtt) && latest_answered_ > sent + passed_by && record.late++ == 0)
         record.until_late = record.answered + 1;
+    if (record.answered > 0 && latest_answered_ - sent > long_passed_by) ++record.very_late;
     latest_answered_ = std::max(latest_answered_, sent);
     quickest_ = std::min(quickest_, rtt);
     if (!std::exchange(record.is_greeted, true)) {

@@ -45,6 +45,7 @@ LossComparison::LossComparison(const FlowRecords& before, const FlowRecords& now
                 std::min(now[i].late, 1U)};
         controls.messages += as_control.messages;
         controls.late += as_control.late;
+        very_late += now[i].very_late - before[i].very_late;
         suspects.messages += now[i].answered - before[i].answered - as_control.messages;
         suspects.late += now[i].late - before[i].late - as_control.late;
     }
@@ -55,6 +56,8 @@ bool LossComparison::is_uneven() const {
     constexpr double chance_bound = 1e-4;
     constexpr double least_ratio = 3;
     if (suspects.messages == 0 || controls.messages == 0) return false;
+    // A device that is short of time may serve some flows last, but not for so long.
+    if (5 * very_late < suspects.late) return false;
     const double share =
         suspects.messages / static_cast<double>(suspects.messages + controls.messages);
     if (suspects.late * (1 - share) < least_ratio * controls.late * share) return false;

@@ -11,6 +11,7 @@ struct FlowRecord {
     uint32_t answered = 0;    // messages of the path's MTU
     uint32_t late = 0;        // of those: as slow as a retransmission, while others passed them
     uint32_t until_late = 0;  // how many were answered up to the first that was late
+    uint32_t very_late = 0;   // so late that no queue in a busy host explains it
     double least_rtt_us = 0;
     double recent_rtt_us = 0;  // the least in the last pass, if it took part in that
     bool is_waiting = false;   // for an answer
@@ -37,6 +38,7 @@ struct Losses {
 struct LossComparison {
     Losses suspects;
     Losses controls;
+    uint32_t very_late = 0;  // of both
 
     LossComparison(const FlowRecords& before, const FlowRecords& now);
     // Whether the suspects lose so many more that it is no chance.

@@ -40,7 +40,8 @@ TEST(Flows, TheTrialsOwnFlowNeedsNoSecondLongWait) {
 }
 
 // Half of the flows have been late before. It looks after every round, as the probe does.
-bool looks_uneven(double suspects_loss, double controls_loss, unsigned seed) {
+bool looks_uneven(double suspects_loss, double controls_loss, unsigned seed,
+                  bool is_very_late = true) {
     std::mt19937 random(seed);
     FlowRecords flows(24, sound_flow);
     for (size_t i = 0; i < 12; ++i) flows[i].late = 1;
@@ -51,6 +52,7 @@ bool looks_uneven(double suspects_loss, double controls_loss, unsigned seed) {
             if (std::bernoulli_distribution(i < 12 ? suspects_loss : controls_loss)(random) &&
                 flows[i].late++ == 0)
                 flows[i].until_late = flows[i].answered;
+            if (is_very_late) flows[i].very_late = flows[i].late - before[i].late;
         }
         if (LossComparison(before, flows).is_uneven()) return true;
     }
@@ -60,6 +62,7 @@ bool looks_uneven(double suspects_loss, double controls_loss, unsigned seed) {
 TEST(Flows, LossThatAllShareIsNotThatOfSome) {
     for (unsigned seed = 0; seed < 100; ++seed) {
         EXPECT_TRUE(looks_uneven(0.05, 0, seed));
+        EXPECT_FALSE(looks_uneven(0.05, 0, seed, false));
         EXPECT_FALSE(looks_uneven(0.05, 0.05, seed));
         EXPECT_FALSE(looks_uneven(0.005, 0.005, seed));
     }
