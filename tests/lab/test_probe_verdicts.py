@@ -118,6 +118,7 @@ def test_a_burn_in_fails_with_a_whole_rail_dead_from_the_start(node1, node2):
         node.run("ip address flush fab1; ip link set fab1 down; rdmactl config set EXPECT_PORTS 2")
     reply = node1.rdmactl(f"{MESH} --duration 1s", code=1)
     errors = [(one["code"], one["where"]) for one in reply["findings"] if one["severity"] == "error"]
-    assert (errors, suspects(reply)) == ([("port_down", "fabric")], [])
+    # The second is that of `doctor`, among the final checks.
+    assert (errors, suspects(reply)) == ([("port_down", "fabric"), ("port_down", "local")], [])
     for host in reply["acceptance"]["hosts"]:
         assert {rail["port"]: rail["ok"] for rail in host["rails"]} == {"rxe_fab0/1": True, "rxe_fab1/1": False}
